@@ -1,0 +1,3 @@
+from papabot.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""The one door between an executor and the board."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from papabot.core.message import Message
+from papabot.core.model import Model
+from papabot.core.names import Key
+from papabot.core.settings import Rules
+
+
+class Ticket(Model):
+    """Names one attempt. The board refuses it once the attempt is over."""
+
+    key: Key
+    attempt: int
+
+
+class Brief(Model):
+    """All that an attempt needs to know."""
+
+    ticket: Ticket
+    executor: str
+    title: str
+    text: str
+    run: str | None
+    rules: Rules
+    repository: Path
+    base: str
+    # Where in the repository this task's work is kept.
+    refs: str
+    earlier_work: str | None = None
+    predecessors: tuple[str, ...] = ()
+    feedback: str = ""
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Idle:
+    """Nothing to claim now. Ask again when the board changes, or after this long."""
+
+    seconds: float
+    # A task is there, but someone else has a hand on it for a moment.
+    soon: bool = False
+
+
+class Desk(Protocol):
+    def claim(self, key: Key | None = None) -> Brief | Idle:
+        """Start an attempt on the best task, or on the named one (or raise Refused)."""
+
+    def renew(self, ticket: Ticket) -> bool:
+        """Whether the attempt is still wanted."""
+
+    def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
+        """Hand in a commit, or None where nothing changed. Raises Refused past the fence."""
+
+    def fail(self, ticket: Ticket, error: Message) -> None:
+        """End the attempt for the cause in the message. Raises Refused past the fence."""
+
+    def post(self, key: Key, message: Message) -> None:
+        """Append to the task's thread."""

@@ -1,0 +1,43 @@
+"""Expected failures. Each carries the exit code that the command line gives it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class PapabotError(Exception):
+    exit_code = 1
+
+
+class Refused(PapabotError):
+    """The request makes sense, but the state of things does not allow it."""
+
+
+class BadInput(PapabotError):
+    """Bad usage or bad settings: trying again unchanged cannot help."""
+
+    exit_code = 2
+
+
+class NothingToClaim(PapabotError):
+    exit_code = 3
+
+
+class Invalid(BadInput):
+    """Something that a person wrote is wrong. Whoever read it adds the file's name."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}. {fix}")
+        self.cause = cause
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A file or folder that papabot leaves alone until a person mends it."""
+
+    path: Path
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}. {self.fix}"

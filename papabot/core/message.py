@@ -1,0 +1,85 @@
+"""The one envelope for everything that is said about a task."""
+
+import uuid
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from papabot.core.errors import PapabotError
+from papabot.core.model import Model
+from papabot.core.times import Instant
+
+
+class Cause(StrEnum):
+    """Why an attempt came to nothing. Only FAILED is the task's fault."""
+
+    FAILED = "failed"
+    CONFLICT = "conflict"
+    STOPPED = "stopped"
+    RATE_LIMIT = "rate_limit"
+    UNAVAILABLE = "unavailable"
+
+
+class Usage(Model):
+    input_tokens: int = Field(default=0, ge=0)
+    output_tokens: int = Field(default=0, ge=0)
+    # In USD. None is unknown, which is not zero.
+    cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class Metadata(Model):
+    attempt: int | None = None
+    agent: str | None = None
+    duration: float | None = None
+    usage: Usage | None = None
+    cause: Cause | None = None
+    commit: str | None = None
+
+
+class Subject(Model):
+    name: str = ""
+    input: str = ""
+
+
+class Context(Model):
+    ref: str = ""
+    summary: str = ""
+
+
+class Message(Model):
+    protocol: Literal["acp/1.0"] = "acp/1.0"
+    message_id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
+    parent_id: str | None = None
+    msg_type: Literal["task", "result", "query", "error"]
+    from_agent: str
+    to_agent: str
+    task: Subject = Subject()
+    content: str = ""
+    type: Literal["text"] = "text"
+    context: Context = Context()
+    enforced_rules: tuple[str, ...] = ()
+    metadata: Metadata = Metadata()
+    timeout: float | None = None
+    # Stamped by the board when the message joins a thread.
+    created_at: Instant | None = None
+
+    def answer(self, content: str, **metadata: Any) -> "Message":
+        return Message(
+            parent_id=self.message_id,
+            msg_type="error" if metadata.get("cause") else "result",
+            from_agent=self.to_agent,
+            to_agent=self.from_agent,
+            task=Subject(name=self.task.name),
+            content=content,
+            context=Context(ref=self.context.ref),
+            metadata=Metadata(attempt=self.metadata.attempt, **metadata),
+        )
+
+
+class Failure(PapabotError):
+    """Ends an attempt. The first line is for the history; the whole text is for the next prompt."""
+
+    def __init__(self, reason: str, output: str = "", cause: Cause = Cause.FAILED) -> None:
+        super().__init__(f"{reason}\n\n{output}".strip())
+        self.cause = cause

@@ -1,0 +1,62 @@
+"""What every validated value shares, and plain words for what validation finds."""
+
+import json
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import ErrorDetails
+
+from papabot.core.text import one_line
+
+
+class Model(BaseModel):
+    # A command uses few of the models, so each is built on first use.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+def _keyword(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _as_list(value: object) -> object:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("should not hold a NUL character")
+    return text
+
+
+Keyword = BeforeValidator(_keyword)
+OneOrMany = BeforeValidator(_as_list)
+BlankIsNone = BeforeValidator(lambda value: None if _keyword(value) == "" else value)
+Argument = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
+Arguments = Annotated[tuple[Argument, ...], OneOrMany]
+Count = Annotated[int, Field(ge=1)]
+
+_PLAIN = {
+    "bool_parsing": "should be true or false",
+    "bool_type": "should be true or false",
+    "dict_type": "should hold keys and values",
+    "int_from_float": "should be a whole number",
+    "int_parsing": "should be a whole number",
+    "int_type": "should be a whole number",
+    "model_type": "should hold keys and values",
+    "string_too_short": "should not be empty",
+    "string_type": "should be text in quotes",
+    "tuple_type": "should be a list",
+}
+
+
+def explain(error: ErrorDetails) -> str:
+    """One finding of pydantic's as a sentence that names the key and the value."""
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    if error["type"] == "missing":
+        return f'"{key}" is missing'
+    rule = _PLAIN.get(error["type"]) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    value = one_line(json.dumps(error["input"], ensure_ascii=False, default=str), 60)
+    return f'"{key}" {rule}, not {value}' if key else f"it {rule}"

@@ -1,0 +1,100 @@
+"""How tasks, their files, projects and executors are named."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator
+
+from papabot.core.errors import Invalid
+from papabot.core.text import composed, printable, slug
+
+_DATE = r"(?:\d{8}|\d{4}-\d\d-\d\d)"
+_NUMBER = r"\d{1,18}"
+_TAIL = rf"(?P<id>{_NUMBER})-(?P<layer>{_NUMBER})-(?P<after>{_NUMBER}(?:\+{_NUMBER})*)(?:-.*)?\.json"
+_BACKUP = re.compile(r"^[.#]|(?:~|\.(?:bak|orig|save|sw.|te?mp\S*)|___jb_\w+)$", re.IGNORECASE)
+# More predecessors than this go into `depends_on`, so that a name stays under 255 bytes.
+MOST_IN_NAME = 6
+
+
+class Key(NamedTuple):
+    """A task's identity."""
+
+    project: str
+    number: int
+
+    @property
+    def id(self) -> str:
+        return f"{self.number:03d}"
+
+    def __str__(self) -> str:
+        return f"{self.project}/{self.id}"
+
+
+def parse_name(text: str) -> str:
+    """A project's or an executor's name, which also names folders."""
+    name = composed(text.strip())
+    unsafe = re.search(r"^[.-]|[/\\\t\n]", name) or printable(name) != name
+    if unsafe or not 0 < len(name.encode()) <= 80:
+        raise ValueError("should be a name of at most 80 bytes, with no slash and no leading dot or dash")
+    return name
+
+
+def parse_number(value: object) -> int:
+    text = str(value).strip()
+    if not re.fullmatch(_NUMBER, text) or int(text) == 0:
+        raise ValueError('should be a number from 1 up, such as "004"')
+    return int(text)
+
+
+def parse_reference(value: object) -> tuple[str | None, int]:
+    """`api/002` or `002`; the project is None where it was left out."""
+    project, _, number = str(value).rpartition("/")
+    try:
+        return (parse_name(project) if project else None), parse_number(number)
+    except ValueError:
+        raise ValueError('should be a task id such as "002" or "api/002"') from None
+
+
+Name = Annotated[str, AfterValidator(parse_name)]
+Number = Annotated[int, BeforeValidator(parse_number)]
+Reference = Annotated[tuple[str | None, int], BeforeValidator(parse_reference)]
+
+
+@dataclass(frozen=True)
+class FileName:
+    """What a task file's name says."""
+
+    layer: int
+    after: tuple[int, ...]
+
+
+def format_file_name(date: str, key: Key, name: FileName, title: str) -> str:
+    after = "+".join(map(str, name.after)) or "0"
+    return f"{date}-{key.project}-{key.id}-{name.layer}-{after}-{slug(title, 32) or 'task'}.json"
+
+
+def parse_file_name(text: str, key: Key) -> FileName:
+    """Hyphens and digits make a name ambiguous, so it is read with the help of the JSON's key."""
+    match = re.fullmatch(rf"{_DATE}-{re.escape(key.project)}-{_TAIL}", composed(text), re.IGNORECASE)
+    if match and int(match["id"]) == key.number:
+        return FileName(int(match["layer"]), tuple(int(n) for n in match["after"].split("+") if int(n)))
+    if named := guess_key(text):
+        raise Invalid(f"its name says {named}, but its JSON says {key}", "Make the two agree")
+    raise Invalid(
+        "its name is not DATE-PROJECT-ID-LAYER-PREDECESSOR-DESCRIPTION.json",
+        f"Rename it like {format_file_name('20260217', key, FileName(1, ()), 'description')}",
+    )
+
+
+def guess_key(text: str) -> Key | None:
+    """The likeliest key of a file whose JSON cannot help. Ids are usually padded; layers never are."""
+    for hint in (r"(?=\d{3})", ""):
+        if match := re.fullmatch(rf"{_DATE}-(?P<project>.+?)-{hint}{_TAIL}", composed(text), re.IGNORECASE):
+            return Key(match["project"], int(match["id"]))
+    return None
+
+
+def is_task_file(text: str) -> bool:
+    """Whether a person meant this as a task, so that passing over it would hide a mistake."""
+    return not _BACKUP.search(text) and (text.lower().endswith(".json") or bool(re.match(_DATE, text)))

@@ -1,0 +1,36 @@
+"""The transitions that a reader has not heard of yet, whoever made them."""
+
+from typing import NamedTuple
+
+from papabot.core.names import Key
+from papabot.core.record import Status, Transition
+from papabot.core.snapshot import Snapshot
+from papabot.core.text import one_line
+
+
+class Item(NamedTuple):
+    key: Key
+    before: Status
+    step: Transition
+
+    def __str__(self) -> str:
+        step = self.step
+        who = f"{step.by}, attempt {step.attempt}" if step.status is Status.RUNNING else step.by
+        return one_line(f"{self.key} {self.before} -> {step.status} ({who}) {step.note or ''}")
+
+
+class News:
+    def __init__(self, since: float) -> None:
+        self._since = since
+        self._heard: dict[Key, int] = {}
+
+    def read(self, snapshot: Snapshot) -> list[Item]:
+        items = []
+        for key, record in snapshot.records.items():
+            history = record.history
+            if key not in self._heard:
+                self._heard[key] = sum(step.at < self._since for step in history)
+            for n in range(self._heard[key], len(history)):
+                items.append(Item(key, history[n - 1].status if n else Status.PENDING, history[n]))
+            self._heard[key] = max(self._heard[key], len(history))
+        return sorted(items, key=lambda item: item.step.at)

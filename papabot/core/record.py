@@ -1,0 +1,95 @@
+"""What papabot knows about a task, beyond what a person wrote."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from papabot.core.model import Keyword, Model
+from papabot.core.names import Name
+from papabot.core.times import Instant
+
+# Who made a transition, where it was not an executor.
+HAND, USER, COORDINATOR = "hand", "user", "coordinator"
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCESS = "success"
+    APPROVED = "approved"
+    FAILED = "failed"
+    ESCALATED = "escalated"
+    CANCELLED = "cancelled"
+
+
+FINISHED = frozenset({Status.APPROVED, Status.CANCELLED})
+FINAL = FINISHED | {Status.ESCALATED}
+
+
+class Transition(Model):
+    at: Instant
+    status: Annotated[Status, Keyword]
+    by: Name | None = None
+    attempt: int = 0
+    note: str | None = None
+
+
+class Holder(Model):
+    """Who has the running attempt."""
+
+    executor: str
+    # The `execute` process. A claim from outside has none, so only its timeout can end it.
+    session: str | None = None
+    agent: str | None = None
+
+
+class Origin(Model):
+    """How the task file stood when papabot set out to change it."""
+
+    folder: Status
+    status: Status | None
+
+
+class Record(Model):
+    """Kept apart from the task file, so that an editor saving a stale copy cannot roll it back."""
+
+    status: Status = Status.PENDING
+    history: tuple[Transition, ...] = ()
+    # The task file's name: the only link to a file that has become unreadable.
+    file: str = ""
+    # Set while a change to the task file is intended but not finished.
+    origin: Origin | None = None
+    attempt: int = 0
+    holder: Holder | None = None
+    failures: int = 0
+    conflicts: int = 0
+    # The work of attempts up to this one has landed or was set aside; it is never resumed.
+    spent: int = 0
+    work: str | None = None
+    summary: str = ""
+    # Why the last attempt came to nothing, and what a person said since: both go into the next prompt.
+    feedback: str = ""
+    advice: str = ""
+    # A person has approved the work that waits.
+    approval: bool = False
+    waiting: str | None = None
+    # Set just before the branch moves, so that recovery can ask git whether it did.
+    candidate: str | None = None
+    landed: str | None = None
+    checked: bool = False
+
+    @property
+    def since(self) -> float:
+        return self.history[-1].at if self.history else 0.0
+
+    @property
+    def note(self) -> str:
+        return (self.history[-1].note or "") if self.history else ""
+
+    @property
+    def worker(self) -> str | None:
+        """The executor of the latest attempt."""
+        return next((t.by for t in reversed(self.history) if t.status is Status.RUNNING), None)
+
+    def holds(self, attempt: int) -> bool:
+        """The fence: only the latest attempt of a running task counts."""
+        return self.status is Status.RUNNING and self.attempt == attempt

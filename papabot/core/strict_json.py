@@ -1,0 +1,83 @@
+"""Reading and writing JSON that people edit."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+from papabot.core.errors import Invalid
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+_TOO_DEEP = (f"it nests deeper than {MAX_DEPTH} levels", "Flatten it")
+
+
+def parse_object(raw: bytes) -> dict[str, Any]:
+    """The file's object. Anything that could not be written back unharmed is refused."""
+    if len(raw) > MAX_BYTES:
+        raise Invalid("it is larger than 1 MiB", "Put the long text in the repository and refer to it")
+    try:
+        value = json.loads(raw, object_pairs_hook=_unique)
+        _check_depth(value)
+        render(value)
+    except json.JSONDecodeError as error:
+        raise _in_plain_words(error) from None
+    except UnicodeError:
+        raise Invalid("it is not valid UTF-8 text", "Save it as UTF-8") from None
+    except RecursionError:
+        raise Invalid(*_TOO_DEEP) from None
+    except ValueError:
+        raise Invalid("it holds NaN, Infinity or an oversized number", "Write that value as text") from None
+    if not isinstance(value, dict):
+        raise Invalid("it is not a JSON object", "Write one object, { ... }, in each file")
+    return value
+
+
+def render(value: object) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise Invalid(f'the key "{key}" appears twice', "Keep one of them")
+    return result
+
+
+def _check_depth(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        holders = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)]
+        if not holders:
+            return
+        level = [child for holder in holders for child in holder]
+    raise Invalid(*_TOO_DEEP)
+
+
+def _in_plain_words(error: json.JSONDecodeError) -> Invalid:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    line = error.lineno
+    if not error.doc.strip():
+        cause, fix = "the file is empty", "Finish writing it, or delete it"
+    elif rest.startswith("```"):
+        cause, fix = "a Markdown code fence", "Remove the ``` lines"
+    elif rest.startswith(("//", "/*", "#")):
+        cause, fix = "a comment, which JSON does not allow", 'Remove it, or put it in a key such as "note"'
+    # Python 3.13 points at the comma; earlier versions at the bracket after it.
+    elif re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest.startswith(("]", "}"))):
+        line = before.count("\n") + 1
+        cause, fix = "a trailing comma", "Remove it"
+    elif rest.startswith(("'", "\u201c", "\u201d", "\u2018")):
+        cause, fix = "the wrong kind of quote", 'Use straight double quotes (")'
+    elif not rest.strip() or error.msg.startswith("Unterminated"):
+        cause, fix = "the file ends too early", "Finish writing it"
+    elif error.msg.startswith("Invalid control"):
+        cause, fix = "a line break or tab inside a string", r"Close the quote, or write \n or \t"
+    elif error.msg.startswith("Invalid \\"):
+        cause, fix = "a lone backslash", r"Write it twice (\\)"
+    elif error.msg.startswith("Expecting ','"):
+        cause, fix = "a missing comma, or a quote inside a string", r"Add the comma, or write the quote as \""
+    else:
+        cause, fix = f"not JSON at column {error.colno} ({error.msg.lower()})", "Correct it"
+    return Invalid(f"line {line}: {cause}", fix)

@@ -1,0 +1,48 @@
+"""Instants and durations. In code both are seconds; in files they are text."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PlainSerializer
+
+Clock = Callable[[], float]
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_TEN_YEARS = 3650 * 86400
+
+
+def parse_duration(value: object) -> float:
+    text = str(value).strip().lower()
+    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        raise ValueError('should be a duration with a unit, such as "90s", "3m" or "24h"')
+    return min(sum(float(n) * _UNITS[unit] for n, unit in re.findall(_PART, text)), _TEN_YEARS)
+
+
+def format_duration(seconds: float) -> str:
+    if 0 < seconds < 1:
+        return f"{seconds:.1f}s"
+    minutes, secs = divmod(max(round(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "m")] if hours else [(minutes, "m"), (secs, "s")]
+    return "".join(f"{n}{unit}" for n, unit in parts if n) or "0s"
+
+
+def format_instant(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_instant(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _parse_instant(value: object) -> object:
+    return parse_instant(value) if isinstance(value, str) else value
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(lambda s: f"{s:f}s")]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+Instant = Annotated[float, BeforeValidator(_parse_instant), PlainSerializer(format_instant)]

@@ -1,0 +1,111 @@
+"""Why each unfinished task is not moving, down to the root cause."""
+
+import shlex
+from dataclasses import dataclass
+
+from papabot.core.entry import Entry
+from papabot.core.names import Key
+from papabot.core.record import Status
+from papabot.core.schedule import Situation, agent_for, serves
+from papabot.core.text import listed
+from papabot.core.times import format_duration
+
+AWAITS_APPROVAL = "awaits your approval"
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    # What a person must do. None where the wait ends by itself, or where the cause is another task's.
+    action: str | None = None
+    # The task at the root of a wait that cannot end by itself, and what ails it.
+    root: str | None = None
+
+
+def waits(situation: Situation) -> dict[Key, Wait]:
+    snapshot = situation.snapshot
+    found: dict[Key, Wait] = {}
+    # Predecessors come first, so that their root cause is known; cycles come last.
+    cycles = sorted(snapshot.unfinished, key=lambda key: key not in snapshot.graph_problems)
+    for key in dict.fromkeys([*snapshot.in_order, *cycles]):
+        entry = snapshot.entries[key]
+        if wait := _own_wait(situation, entry) or _pending_wait(situation, entry, found):
+            found[key] = wait
+    return found
+
+
+def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
+    key, record = entry.key, entry.record
+    name = shlex.quote(str(key))
+    problem = situation.snapshot.graph_problems.get(key) or situation.project_problems.get(key.project)
+    if entry.status is Status.ESCALATED:
+        action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
+        return Wait(record.note or "escalated", action, f"{key} is escalated")
+    if problem:
+        return Wait(problem.cause, root=f"{key} has a problem: {problem.cause}")
+    if record.waiting == AWAITS_APPROVAL:
+        action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
+        return Wait(record.waiting, action, f"{key} {AWAITS_APPROVAL}")
+    if record.waiting:
+        how = "it then lands by itself" if situation.coordinator else "then papabot run"
+        return Wait(record.waiting, f"clear the way; {how}", f"{key} cannot land: {record.waiting}")
+    if not situation.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.request):
+        return Wait("no coordinator is running", "papabot run")
+    return None
+
+
+def _pending_wait(situation: Situation, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
+    if entry.status is not Status.PENDING:
+        return None
+    if blockers := situation.snapshot.blockers(entry):
+        return _behind(situation, entry, blockers, found)
+    project = entry.key.project
+    if situation.board_paused:
+        return Wait("the board is paused", "papabot resume", "the board is paused")
+    if project in situation.paused:
+        reason = f"{project} is paused: {situation.paused[project]}"
+        return Wait(reason, f"papabot resume {shlex.quote(project)}", f"{project} is paused")
+    return _for_executor(situation, entry)
+
+
+def _behind(situation: Situation, entry: Entry, blockers: list[Key], found: dict[Key, Wait]) -> Wait:
+    snapshot = situation.snapshot
+    after = f"after {listed(key.id if key.project == entry.key.project else key for key in blockers)}"
+    for key in blockers:
+        if key in snapshot.unreadable:
+            root = f"{key} has a problem: {snapshot.unreadable[key].cause}"
+            return Wait(f"{after}; {root}", root=root)
+        if snapshot.entries[key].status is Status.CANCELLED:
+            name = shlex.quote(str(key))
+            action = f"papabot retry {name}, or papabot approve {name} --discard to go on without it"
+            return Wait(f"{key} is cancelled", action, f"{key} is cancelled")
+        if key in found and found[key].root:
+            return Wait(f"{after}; {found[key].root}", root=found[key].root)
+    return Wait(after)
+
+
+def _for_executor(situation: Situation, entry: Entry) -> Wait:
+    able = [card for card in situation.cards if serves(card, entry)]
+    owner = entry.task.executor
+    if not able:
+        if owner and all(card.name != owner for card in situation.cards):
+            reason = f"exclusive to {owner}, which is not running"
+            return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"{entry.key} is {reason}")
+        settings = situation.settings
+        has_agent = settings.agent or any(table.agent for table in settings.executors.values())
+        if not situation.cards and (entry.task.run or has_agent):
+            return Wait("no executor is running", "papabot run")
+        action = 'set "agent" in papabot.toml, or papabot run --agent NAME'
+        return Wait("needs an agent, and no executor has one", action, f"{entry.key} needs an agent")
+    idle = [card for card in able if card in situation.idle]
+    if not idle:
+        return Wait("ready; every executor that could take it is busy")
+    agent, now = agent_for(idle[0], entry), situation.now
+    if (until := situation.limited.get(agent or "", 0.0)) > now:
+        return Wait(f"agent {agent} is rate limited for {format_duration(until - now)}")
+    if situation.is_full(agent):
+        return Wait(f"agent {agent} is at its max_concurrent")
+    until = min(situation.cools_until(card, entry.key.project) for card in idle)
+    if not owner and until > now and situation.settings.project(entry.key.project).cooldown_mode == "fixed":
+        return Wait(f"ready; executors cool down for {format_duration(until - now)}")
+    return Wait("ready")
