@@ -1,0 +1,112 @@
+"""Writes that survive a crash, and renames that cannot destroy what a person saved."""
+
+import ctypes
+import errno
+import os
+import secrets
+import sys
+from pathlib import Path
+
+# The flags of renameat2 (Linux) and renamex_np (macOS).
+_NO_REPLACE, _EXCHANGE = (4, 2) if sys.platform == "darwin" else (1, 2)
+_AT_FDCWD = -100
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Readers see the old content or the new, never a part."""
+    _staged(path, data, durable=durable).replace(path)
+    if durable:
+        _sync(path.parent)
+
+
+def create(path: Path, data: bytes) -> None:
+    """Publish a new file whole. Raises FileExistsError."""
+    staged = _staged(path, data)
+    try:
+        move(staged, path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename without replacing anything. Raises FileExistsError or FileNotFoundError."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not _rename(source, target, _NO_REPLACE):
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+        source.rename(target)
+    for folder in {target.parent, source.parent}:
+        _sync(folder)
+
+
+def replace_if_unchanged(path: Path, expected: bytes, data: bytes) -> bool:
+    """Compare and swap, against an editor that takes no lock.
+
+    Comparing first and then replacing would lose a save made in between, and would bring back a
+    file that was just moved away. So the two files trade places, and what came out is compared.
+    """
+    staged = _staged(path, data)
+    try:
+        unchanged = path.read_bytes() == expected
+        if unchanged:
+            staged.chmod(path.stat().st_mode)
+            if not _rename(staged, path, _EXCHANGE):
+                staged.replace(path)
+            elif staged.read_bytes() != expected:
+                unchanged = False
+                _put_back(staged, path, data)
+    except FileNotFoundError:
+        unchanged = False
+    staged.unlink(missing_ok=True)
+    if unchanged:
+        _sync(path.parent)
+    return unchanged
+
+
+def _put_back(staged: Path, path: Path, ours: bytes) -> None:
+    try:
+        _rename(staged, path, _EXCHANGE)
+    except FileNotFoundError:
+        # Saved and moved within microseconds. The save reappears as a second file, which is reported.
+        move(staged, path)
+    else:
+        if staged.read_bytes() != ours:  # a still newer save
+            staged.replace(path)
+
+
+def _staged(path: Path, data: bytes, *, durable: bool = True) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        with staged.open("xb") as file:
+            file.write(data)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+    except OSError as error:
+        staged.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    return staged
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _rename(source: Path, target: Path, flag: int) -> bool:
+    """False where the system or the filesystem lacks the flag."""
+    if hasattr(_libc, "renameat2"):
+        failed = _libc.renameat2(_AT_FDCWD, bytes(source), _AT_FDCWD, bytes(target), flag)
+    elif hasattr(_libc, "renamex_np"):
+        failed = _libc.renamex_np(bytes(source), bytes(target), flag)
+    else:
+        return False
+    code = ctypes.get_errno()
+    if failed and code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        raise OSError(code, os.strerror(code), str(source), None, str(target))
+    return not failed

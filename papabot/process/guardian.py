@@ -1,0 +1,108 @@
+"""Runs one command and makes sure that nothing it started outlives it.
+
+    python -I -S guardian.py SOCKET SECONDS PROGRAM [ARGUMENT...]
+
+The guardian is a process of its own, in a session of its own, so it still acts when papabot is
+killed or suspended. End of file on the socket means stop. It answers with one line: `exit CODE`,
+`timeout`, `stopped` or `unstartable REASON`. It starts once per command, so it imports little.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+
+GRACE_SECONDS = 1.5
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(channel: int, seconds: float, argv: list[str]) -> str:
+    # Among them is the worktree's lock, which must last as long as the guardian and no longer.
+    for name in os.listdir("/dev/fd"):  # noqa: PTH208 (pathlib is slow to import)
+        if int(name) > 2:
+            with suppress(OSError):
+                os.set_inheritable(int(name), False)
+    if sys.platform == "linux":
+        # Orphans, even those in a new session, now become our children rather than init's.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals, notify = os.pipe()
+    os.set_blocking(notify, False)
+    signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    try:
+        ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+        child = os.posix_spawnp(argv[0], argv, os.environ, setpgroup=0, setsigdef=ignored_by_python)
+    except OSError as error:
+        return f"unstartable {error.strerror}"
+    try:
+        return _wait(child, channel, signals, time.monotonic() + seconds)
+    finally:
+        _end_all(child)
+
+
+def _wait(child: int, channel: int, signals: int, deadline: float) -> str:
+    while (left := deadline - time.monotonic()) > 0:
+        ready = select.select([channel, signals], [], [], min(left, 3600))[0]
+        if channel in ready or (ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}):
+            return "stopped"
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == child:
+                return f"exit {os.waitstatus_to_exitcode(ended[1])}"
+    return "timeout"
+
+
+def _end_all(group: int) -> None:
+    """Only our own unreaped children and their group are signalled, so a reused pid is never hit."""
+    kill_at = time.monotonic() + GRACE_SECONDS
+    warned: set[int] = set()
+    group_alive = True
+    while time.monotonic() < kill_at + 5:
+        has_children = _reap()
+        group_alive = group_alive and _signal(-group, 0)
+        if not (has_children or group_alive):
+            return
+        for target in [-group] * group_alive + _strays(group):
+            if time.monotonic() >= kill_at:
+                _signal(target, signal.SIGKILL)
+            elif target not in warned:
+                warned.add(target)
+                _signal(target, signal.SIGTERM)
+        time.sleep(0.01)
+
+
+def _reap() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _signal(target: int, number: int) -> bool:
+    try:
+        os.kill(target, number)
+    except OSError:
+        return False
+    return True
+
+
+def _strays(group: int) -> list[int]:
+    """Our children outside the command's group."""
+    found = []
+    for name in os.listdir("/proc") if sys.platform == "linux" else []:  # noqa: PTH208
+        with suppress(OSError, ValueError), open(f"/proc/{int(name)}/stat", "rb") as file:  # noqa: PTH123
+            parent, its_group = map(int, file.read().rpartition(b")")[2].split()[1:3])
+            if parent == os.getpid() and its_group != group:
+                found.append(int(name))
+    return found
+
+
+if __name__ == "__main__":
+    verdict = main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:])
+    with suppress(OSError):
+        os.write(int(sys.argv[1]), verdict.encode())

@@ -1,0 +1,170 @@
+"""Supervised commands: a time limit, output to a log, and no survivors."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from papabot.core.message import Cause, Failure
+from papabot.core.text import one_line, printable
+from papabot.core.times import format_duration
+from papabot.process.log import Log
+
+TAG_VARIABLE = "PAPABOT_TAG"
+FEEDBACK_BYTES = 6000
+_GUARDIAN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
+_TICK_SECONDS = 0.25
+# Past the deadline by this much, the guardian itself is stuck.
+_OVERTIME_SECONDS = 10
+
+
+class Unstartable(Failure):
+    pass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    # The end of what it printed.
+    output: str
+
+    @property
+    def ending(self) -> str:
+        if self.code < 0:
+            return f"was killed ({signal.strsignal(-self.code)})"
+        return f"exited {self.code}"
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    """Runs commands in one folder, all within one time limit."""
+
+    folder: Path
+    env: Mapping[str, str]
+    log: Log
+    timeout: float
+    # Marks every descendant, for the day that a guardian is killed too.
+    tag: str
+    wanted: Callable[[], bool] = lambda: True
+    # Lock descriptors that stay held for as long as a command lives.
+    locks: Sequence[int] = ()
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.started + self.timeout - time.monotonic()
+
+    def restarted(self) -> "Supervisor":
+        """With the whole time limit ahead of it again."""
+        return replace(self, started=time.monotonic())
+
+    def check(self, commands: Sequence[str]) -> None:
+        for command in commands:
+            self.shell("check", command)
+
+    def shell(self, what: str, command: str) -> str:
+        """Run a shell command that must succeed."""
+        label = f"{what} `{one_line(command, 120)}`"
+        self.log.say(f"[papabot] {what}: {command}")
+        outcome = self.run(label, ["/bin/sh", "-c", "--", command])
+        if outcome.code:
+            raise Failure(f"{label} {outcome.ending}", outcome.output)
+        return outcome.output
+
+    def run(
+        self,
+        what: str,
+        argv: Sequence[str],
+        *,
+        stdin: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Outcome:
+        """Raises Failure if the command cannot start, runs out of time or is no longer wanted."""
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, (stdin or Path(os.devnull)).open("rb") as source:
+                guardian = subprocess.Popen(
+                    [*_GUARDIAN, str(theirs.fileno()), str(self.seconds_left), *argv],
+                    cwd=self.folder,
+                    env={**self.env, **(env or {}), "PWD": str(self.folder), TAG_VARIABLE: self.tag},
+                    stdin=source,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[theirs.fileno(), *self.locks],
+                    start_new_session=True,
+                )
+            with guardian:
+                try:
+                    verdict, tail = self._follow(guardian, ours)
+                finally:
+                    _hang_up(ours)
+        if not verdict or sys.platform != "linux":
+            end_tagged(self.tag)
+        output = printable(tail.decode(errors="replace")).strip()
+        word, _, detail = verdict.partition(" ")
+        if word == "unstartable":
+            raise Unstartable(f"{what} cannot start: {argv[0]}: {detail}")
+        # A shutdown signals the command along with us; its death is then not its own doing.
+        if verdict != "exit 0" and not self.wanted():
+            raise Failure("stopped", output, Cause.STOPPED)
+        if word == "exit":
+            return Outcome(int(detail), output)
+        if word == "timeout" or self.seconds_left <= 0:
+            raise Failure(f"{what} timed out after {format_duration(self.timeout)}", output)
+        raise Failure(f"{what} was killed", output)
+
+    def _follow(self, guardian: "subprocess.Popen[bytes]", channel: socket.socket) -> tuple[str, bytes]:
+        assert guardian.stdout is not None
+        verdict: str | None = None
+        tail, next_look = b"", time.monotonic() + _TICK_SECONDS
+        # After the verdict, take what a pipe can hold but never wait: an escapee may keep it open.
+        last_reads = 32
+        with selectors.DefaultSelector() as selector:
+            selector.register(channel, selectors.EVENT_READ)
+            selector.register(guardian.stdout, selectors.EVENT_READ)
+            while last_reads and selector.get_map():
+                last_reads -= verdict is not None
+                for source, _ in selector.select(_TICK_SECONDS if verdict is None else 0):
+                    data = os.read(source.fd, 65536)
+                    if source.fileobj is channel or not data:
+                        selector.unregister(source.fileobj)
+                    if source.fileobj is channel:
+                        verdict = data.decode()
+                    elif data:
+                        self.log.write(data)
+                        tail = (tail + data)[-FEEDBACK_BYTES:]
+                if verdict is None and time.monotonic() >= next_look:
+                    next_look = time.monotonic() + _TICK_SECONDS
+                    if not self.wanted():
+                        _hang_up(channel)
+                    if self.seconds_left < -_OVERTIME_SECONDS:
+                        guardian.kill()
+        return verdict or "", tail
+
+
+def _hang_up(channel: socket.socket) -> None:
+    with suppress(OSError):
+        channel.shutdown(socket.SHUT_WR)
+
+
+def end_tagged(tag: str) -> None:
+    """Kill whatever descends from commands with this tag. psutil guards against a reused pid."""
+    import psutil
+
+    for _ in range(20):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get(TAG_VARIABLE) == tag:
+                    process.kill()
+                    found.append(process)
+        if not found:
+            return
+        time.sleep(0.02)
