@@ -1,0 +1,122 @@
+"""Moving a branch forward without harming the checkout of the person who works on it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from papabot.core.errors import Refused
+from papabot.core.text import listed, one_line
+from papabot.vcs.git import Git, finish
+from papabot.vcs.repository import Repository
+
+_UNDER_WAY = {
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "SQUASH_MSG": "a squash merge",
+    "rebase-apply": "a `git am`",
+}
+# Files first, then the ref. One detached shell does both, so papabot's death cannot come between.
+_UPDATE_FILES_THEN_COMMIT = '"$@" >/dev/null && rm -f -- "$0" && echo commit'
+
+
+class Obstacle(Refused):
+    """Something of the user's is in the way. It may be gone in a moment."""
+
+
+def check_way(repository: Repository, branch: str, old: str, new: str) -> Git | None:
+    """Raises Obstacle, or gives the checkout that has the branch. Takes no lock, so it can be polled."""
+    ref = f"refs/heads/{branch}"
+    # Mid-rebase the branch looks unused, yet `rebase --abort` would throw a landing away.
+    for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
+        if any(os.fsdecode(file.read_bytes()).strip() == ref for file in repository.common_dir.glob(pattern)):
+            raise Obstacle(f"a rebase of {branch} is under way; finish or abort it")
+    folder = _checkout_of(repository, ref)
+    if folder is None:
+        return None
+    checkout = Git(folder)
+    git_dir = _git_dir(repository, checkout)
+    for name, what in _UNDER_WAY.items():
+        if (git_dir / name).exists():
+            raise Obstacle(f"{what} is under way in {folder} ({name} exists); finish or abort it")
+    if paths := _overlap(repository, checkout, old, new):
+        raise Obstacle(f"your local changes to {listed(paths)} are in the way; commit, stash or move them")
+    return checkout
+
+
+def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequence[int]) -> bool:
+    """Compare and swap: False if the branch is no longer at `old`. Raises Obstacle.
+
+    `merge --ff-only` alone would not do: it moves whichever branch is checked out by then, and
+    brings back commits that the user has just reset away. So a prepared ref transaction pins the
+    branch while the files change. The children hold `locks` until they are done.
+    """
+    ref = f"refs/heads/{branch}"
+    checkout = check_way(repository, branch, old, new)
+    git = checkout or repository.git
+    argv = [*git.argv, "update-ref", "-m", "papabot: land", "--stdin"]
+    transaction = git.start(argv, env=git.env | repository.git.identity, pass_fds=locks, bufsize=0)
+    assert transaction.stdin and transaction.stdout
+    complaint, last_word = "", ""
+    try:
+        transaction.stdin.write(os.fsencode(f"start\nupdate {ref} {new} {old}\nprepare\n"))
+        prepared = transaction.stdout.readline() and transaction.stdout.readline()
+        if prepared and checkout is None:
+            last_word = "commit\n"
+        elif prepared and git.ask("symbolic-ref", "--quiet", "HEAD") == ref:
+            merge = [
+                *git.argv,
+                "-c",
+                f"branch.{branch}.mergeOptions=",
+                "merge",
+                "--quiet",
+                "--squash",
+                "--ff-only",
+            ]
+            merge += ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", new]
+            script = [
+                "/bin/sh",
+                "-c",
+                _UPDATE_FILES_THEN_COMMIT,
+                str(_git_dir(repository, git) / "SQUASH_MSG"),
+            ]
+            env = git.env | repository.git.identity
+            complaint = finish(
+                git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks)
+            )[1]
+    finally:
+        # End of input without `commit` aborts the transaction.
+        complaint += finish(transaction, last_word)[1]
+    if repository.contains(branch, new):
+        return True
+    if repository.head(branch) != old or not complaint:
+        return False
+    raise Obstacle(f"git cannot update {git.folder}: {one_line(complaint, 300)}")
+
+
+def _git_dir(repository: Repository, checkout: Git) -> Path:
+    if checkout.folder / ".git" == repository.common_dir:
+        return repository.common_dir
+    return Path(checkout("rev-parse", "--absolute-git-dir"))
+
+
+def _checkout_of(repository: Repository, ref: str) -> Path | None:
+    folder = None
+    for line in repository.git.paths("worktree", "list", "--porcelain", "-z"):
+        if line.startswith("worktree "):
+            folder = Path(line.removeprefix("worktree "))
+            # A submodule, or a repository with a separate git directory, lists that directory instead.
+            folder = repository.path if folder == repository.common_dir else folder
+        elif line == f"branch {ref}" and folder and folder.is_dir():
+            return folder
+    return None
+
+
+def _overlap(repository: Repository, checkout: Git, old: str, new: str) -> list[str]:
+    """git's merge is the guard. This names the files, and covers a deleted file, which git would restore."""
+    status = checkout.paths("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    dirty = {line[3:] for line in status}
+    changed = repository.changed(old, new)
+    present = [path for path in changed if (checkout.folder / path).is_file()]
+    added = set(repository.changed(old, new, only="A")) if present else set()
+    return [path for path in changed if path in dirty or (path in added and path in present)]

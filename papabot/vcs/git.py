@@ -1,0 +1,101 @@
+"""One doorway to git, which keeps personal settings and inherited variables out of the way."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from papabot.core.errors import BadInput, PapabotError
+from papabot.core.text import one_line
+from papabot.process.environment import clean_environment
+
+TIMEOUT_SECONDS = 600
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.fsync=committed",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "color.ui=false",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+    "i18n.commitEncoding=UTF-8",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+)
+
+
+class GitError(PapabotError):
+    pass
+
+
+class Git:
+    def __init__(self, folder: Path, **env: str) -> None:
+        self.folder = folder
+        self.argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting))]
+        self.env = clean_environment() | {
+            # A folder that has lost its .git must not resolve to the repository around it.
+            "GIT_CEILING_DIRECTORIES": str(folder.parent),
+            # Otherwise a mere `status` takes the index lock and breaks the user's own commands.
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_TERMINAL_PROMPT": "0",
+            **env,
+        }
+
+    def __call__(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        return self.run(*args, stdin=stdin, env=env)[1].removesuffix("\n")
+
+    def ask(self, *args: str) -> str | None:
+        """The answer of a command whose exit code 1 means no."""
+        code, output = self.run(*args, ok=(0, 1))
+        return None if code else output.removesuffix("\n")
+
+    def paths(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
+        """The items of a command that was given -z."""
+        return [item for item in self.run(*args, env=env)[1].split("\0") if item]
+
+    def run(
+        self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, ok: Collection[int] = (0,)
+    ) -> tuple[int, str]:
+        process = self.start([*self.argv, *args], env=self.env | dict(env or {}))
+        output, errors = finish(process, stdin)
+        if process.returncode not in ok:
+            raise GitError(f"git {args[0]} failed in {self.folder}: {one_line(errors or output, 500)}")
+        return process.returncode, output
+
+    def start(self, argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+        """In its own session, git finishes its step even when papabot's process group is killed."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options = {"env": self.env, **pipes, **options}
+        try:
+            return subprocess.Popen(argv, cwd=self.folder, start_new_session=True, **options)
+        except FileNotFoundError as error:
+            if error.filename == "git":
+                raise BadInput("git is not on PATH. Install git 2.38 or newer") from None
+            raise GitError(f"{self.folder} is missing") from None
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """Variables that let git commit where the user has set no name or address."""
+        if all(self.run("var", f"GIT_{who}_IDENT", ok=(0, 128))[0] == 0 for who in ("AUTHOR", "COMMITTER")):
+            return {}
+        fallback = {"NAME": "papabot", "EMAIL": "papabot@localhost"}
+        return {f"GIT_{who}_{part}": fallback[part] for who in ("AUTHOR", "COMMITTER") for part in fallback}
+
+
+def finish(process: "subprocess.Popen[bytes]", stdin: str = "") -> tuple[str, str]:
+    """Wait for a process from `Git.start`; gives its output and its errors."""
+    try:
+        streams = process.communicate(stdin.encode(errors="surrogateescape"), timeout=TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        raise GitError(f"git did not finish within {TIMEOUT_SECONDS} s") from None
+    output, errors = ((stream or b"").decode(errors="surrogateescape") for stream in streams)
+    return output, errors

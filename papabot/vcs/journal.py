@@ -1,0 +1,32 @@
+"""A folder whose whole content is committed from time to time."""
+
+from pathlib import Path
+
+from papabot.vcs.git import Git
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.git = Git(path)
+
+    def create(self) -> None:
+        self.git("init", "--quiet", "--initial-branch=main", "--template=")
+
+    def last_commit_at(self) -> float:
+        if self.git.ask("rev-parse", "--quiet", "--verify", "HEAD") is None:
+            return 0.0
+        return float(self.git("log", "-1", "--no-show-signature", "--format=%ct"))
+
+    def stage(self) -> list[tuple[str, str]]:
+        """Gives git's letter and the path for each change."""
+        self.git("-c", "core.excludesFile=/dev/null", "add", "--all")
+        items = self.git.paths("diff", "--cached", "--name-status", "--no-renames", "-z")
+        return list(zip(items[::2], items[1::2], strict=True))
+
+    def commit(self, message: str) -> None:
+        self.git(
+            "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message, env=self.git.identity
+        )
+
+    def pack(self) -> None:
+        self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")

@@ -1,0 +1,142 @@
+"""A project's commits, trees and refs. Nothing here touches a checkout."""
+
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from papabot.core.errors import BadInput
+from papabot.vcs.git import Git, GitError
+
+# merge-tree labels a conflict with the commit ids that it was given.
+_OUR_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
+
+
+def pathspecs(patterns: Iterable[str]) -> list[str]:
+    """As in .gitignore: a pattern with no inner slash matches at any depth; a folder covers all in it."""
+    globs = [p.strip("/") if "/" in p.rstrip("/") else "**/" + p.rstrip("/") for p in patterns]
+    return [f":(glob){glob}{below}" for glob in globs for below in ("", "/**")]
+
+
+def enclosing_repository(folder: Path) -> Path | None:
+    code, top = Git(folder, GIT_CEILING_DIRECTORIES="").run("rev-parse", "--show-toplevel", ok=(0, 128))
+    return None if code else Path(top.removesuffix("\n"))
+
+
+class Repository:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.git = Git(path)
+
+    def create(self, branch: str) -> None:
+        """Make the repository, or finish making it, with an empty first commit."""
+        self.git("init", "--quiet", f"--initial-branch={branch}")
+        first = self.commit(self.git("mktree"), None, "Start the project")
+        self.git("update-ref", f"refs/heads/{branch}", first, "")
+
+    @cached_property
+    def common_dir(self) -> Path:
+        return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+
+    def current_branch(self) -> str | None:
+        ref = self.git.ask("symbolic-ref", "--quiet", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    def resolve(self, name: str) -> str | None:
+        return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", name)
+
+    def head(self, branch: str) -> str:
+        if commit := self.resolve(f"refs/heads/{branch}"):
+            return commit
+        raise GitError(f"{self.path} has no branch {branch}")
+
+    def ensure_branch(self, branch: str) -> None:
+        """A new branch starts at HEAD."""
+        if self.git.ask("check-ref-format", f"refs/heads/{branch}") is None or branch.startswith("-"):
+            raise BadInput(f'"{branch}" cannot be the name of a branch')
+        if self.resolve(f"refs/heads/{branch}") is None:
+            self.git("update-ref", f"refs/heads/{branch}", "HEAD", "")
+
+    def tree(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def tracks_anything(self, folder: Path) -> bool:
+        return bool(self.git.paths("ls-files", "-z", "--", f":(literal){folder}"))
+
+    def contains(self, branch: str, commit: str) -> bool:
+        if self.resolve(f"{commit}^{{commit}}") is None:
+            return False
+        return self.git.ask("merge-base", "--is-ancestor", commit, f"refs/heads/{branch}") is not None
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        parents = ["-p", parent] if parent else []
+        return self.git("commit-tree", tree, *parents, stdin=message + "\n", env=self.git.identity)
+
+    def merge(self, work: str, head: str) -> tuple[str, list[str]]:
+        """The tree of `head` with the one commit `work` applied, and the paths that conflict."""
+        base, tree = self.git("rev-parse", f"{work}^", f"{work}^{{tree}}").split()
+        if base == head:
+            return tree, []
+        # Merging with the real head would bring back commits that the user has since reset away.
+        # A stand-in for it on the same parent makes that parent the merge base.
+        ours = self.commit(f"{head}^{{tree}}", base, "head")
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        tree, *conflicts = self.git.run("merge-tree", *options, ours, work, ok=(0, 1))[1].split("\0")
+        if not tree:
+            raise GitError(f"git merge-tree cannot merge {work} in {self.path}")
+        return tree, [path for path in conflicts if path]
+
+    def changed(self, old: str, new: str, patterns: Sequence[str] | None = None, only: str = "") -> list[str]:
+        """The paths that differ, among those that match. `only` takes git's letters, such as A for added."""
+        if patterns is not None and not patterns:
+            return []
+        options = ["-r", "-z", "--name-only", "--no-renames", *([f"--diff-filter={only}"] if only else [])]
+        return self.git.paths("diff-tree", *options, old, new, "--", *pathspecs(patterns or ()))
+
+    def marked(self, old: str, new: str) -> list[str]:
+        """The paths where `new` adds conflict markers from one of our own merges."""
+        touched = self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{_OUR_MARKER}", old, new)
+        added = re.compile(r"^\+" + _OUR_MARKER[1:], re.MULTILINE)
+        return [
+            p for p in touched if added.search(self.git("diff-tree", "-p", old, new, "--", f":(literal){p}"))
+        ]
+
+    def revert(self, tree: str, paths: Iterable[str], source: str) -> str:
+        """The tree with these paths as they are in `source`."""
+        wanted = set(paths)
+        if not wanted:
+            return tree
+        items = self.git.paths("diff-tree", "-r", "-z", "--no-renames", tree, source)
+        changes = ((info.split(), path) for info, path in zip(items[::2], items[1::2], strict=True))
+        lines = "".join(f"{info[1]} {info[3]}\t{path}\0" for info, path in changes if path in wanted)
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self.git("read-tree", tree, env=env)
+            self.git("update-index", "-z", "--index-info", stdin=lines, env=env)
+            return self.git("write-tree", env=env)
+
+    def patch(self, commit: str, *, stat: bool = False) -> str:
+        form = "--stat" if stat else "--patch"
+        return self.git("diff-tree", "-r", "-M", "--no-commit-id", "--root", form, commit)
+
+    def keep_work(self, refs: str, attempt: int, commit: str) -> None:
+        """The first snapshot of an attempt is its work. What comes later is kept, but never resumed."""
+        ref = f"{refs}/{attempt}"
+        if self.git.run("update-ref", ref, commit, "", ok=(0, 1, 128))[0]:
+            self.git("update-ref", f"{ref}-late-{self.tree(commit)[:10]}", commit)
+
+    def latest_work(self, refs: str, after: int) -> str | None:
+        lines = self.git("for-each-ref", "--format=%(refname:lstrip=-1) %(objectname)", refs + "/")
+        kept = {int(name): commit for name, commit in map(str.split, lines.splitlines()) if name.isdigit()}
+        return kept[max(kept)] if max(kept, default=0) > after else None
+
+    def exclude(self, folders: Iterable[Path]) -> None:
+        """Keep these folders out of `git status`, without changing a tracked file."""
+        file = self.common_dir / "info" / "exclude"
+        present = file.read_bytes().splitlines() if file.exists() else []
+        names = (re.sub(rb"([][*?\\])", rb"\\\1", bytes(f.relative_to(self.path))) for f in folders)
+        if missing := [line for line in (b"/%s/" % name for name in names) if line not in present]:
+            file.parent.mkdir(exist_ok=True)
+            with file.open("ab") as stream:
+                stream.write(b"\n".join([b"", b"# papabot", *missing, b""]))

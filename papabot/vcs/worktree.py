@@ -1,0 +1,86 @@
+"""A linked worktree that papabot owns and reuses."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from papabot.vcs.git import Git, GitError
+from papabot.vcs.repository import Repository
+
+# State that survives `checkout -f`, left by an agent or by a crash.
+_LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "info/sparse-checkout")
+
+
+class Worktree:
+    """Its git directory is named outright, so nothing that an agent does to `.git` can redirect us."""
+
+    def __init__(self, path: Path, git_dir: Path) -> None:
+        self.path = path
+        self.git_dir = git_dir
+        self.git = Git(path, GIT_DIR=str(git_dir), GIT_WORK_TREE=str(path))
+
+    @classmethod
+    def find(cls, repository: Repository, path: Path) -> "Worktree | None":
+        """The worktree at this path, if it is fit to reuse."""
+        try:
+            git_dir = (
+                path / (path / ".git").read_text("utf-8").removeprefix("gitdir: ").rstrip("\n")
+            ).resolve()
+            points_back = (git_dir / (git_dir / "gitdir").read_text("utf-8").rstrip("\n")).resolve()
+        except (OSError, ValueError):
+            return None
+        ours = (
+            git_dir.parent == repository.common_dir / "worktrees" and points_back == path.resolve() / ".git"
+        )
+        if not ours or any(any(git_dir.glob(pattern)) for pattern in _LEFTOVERS):
+            return None
+        return cls(path, git_dir)
+
+    @classmethod
+    def create(cls, repository: Repository, path: Path, commit: str) -> "Worktree":
+        """Callers take turns: git's own bookkeeping of worktrees is not safe in parallel."""
+        if path.exists():
+            shutil.rmtree(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Forcing twice replaces our stale entry; `prune` would also drop the user's unmounted worktrees.
+        repository.git(
+            "worktree", "add", "--quiet", "-f", "-f", "--detach", "--no-checkout", str(path), commit
+        )
+        git_dir = Path(Git(path)("rev-parse", "--absolute-git-dir"))
+        # Inherited from the user's checkout; work and checks need the whole tree.
+        for name in ("info/sparse-checkout", "config.worktree"):
+            (git_dir / name).unlink(missing_ok=True)
+        return cls(path, git_dir)
+
+    def reset(self, commit: str, keep: Sequence[str]) -> None:
+        self.git("checkout", "--quiet", "--force", "--detach", commit)
+        self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+
+    def lay_over(self, tree: str) -> None:
+        """Make the files those of a tree, leaving the difference from HEAD uncommitted."""
+        self.git("read-tree", "--reset", "-u", tree)
+        self.git("reset", "--quiet", "--intent-to-add")
+
+    def write_tree(self, skip: Sequence[str]) -> tuple[str, list[str]]:
+        """The files as a tree, and the nested repositories, which a tree cannot hold.
+
+        It works on a copy of the index, so it needs no lock and disturbs nobody who still works here.
+        """
+        if not self.git_dir.is_dir():
+            raise GitError(f"{self.path} is no longer a worktree")
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            try:
+                # With its mtime, which git compares to find files changed in the same instant.
+                shutil.copy2(self.git_dir / "index", env["GIT_INDEX_FILE"])
+            except FileNotFoundError:
+                self.git("read-tree", "HEAD", env=env)
+            self.git("add", "--update", env=env)
+            excludes = (f"--exclude={pattern}" for pattern in skip)
+            new = self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *excludes, env=env)
+            if files := "".join(f"{path}\0" for path in new if not path.endswith("/")):
+                self.git(
+                    "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env
+                )
+            return self.git("write-tree", env=env), [path for path in new if path.endswith("/")]
