@@ -1,0 +1,165 @@
+"""The board: look at all of it without a lock, or open one task under its lock."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from papabot.board.cache import FileCache
+from papabot.board.index import Index
+from papabot.board.layout import make_board, read_board_id
+from papabot.board.locked import LockedTask
+from papabot.board.presence import Presence
+from papabot.board.projects import Projects
+from papabot.board.threads import Threads
+from papabot.core import lifecycle
+from papabot.core.desk import Ticket
+from papabot.core.entry import ARCHIVE
+from papabot.core.errors import BadInput, Invalid, Problem
+from papabot.core.names import Key
+from papabot.core.record import HAND, Status
+from papabot.core.schedule import Situation
+from papabot.core.settings import Settings, parse_settings
+from papabot.core.snapshot import Snapshot
+from papabot.core.times import Clock
+from papabot.core.workspace import Workspace
+from papabot.process import files
+from papabot.process.locks import Lock
+
+# Some editors save by renaming the file away and writing a new one.
+_SAVE_SECONDS = 0.5
+
+
+class Board:
+    def __init__(self, workspace: Workspace, clock: Clock = time.time) -> None:
+        self.workspace = workspace
+        self.clock = clock
+        self.index = Index(workspace)
+        self.projects = Projects(workspace, lambda: self.settings, self.prepare)
+        self.presence = Presence(workspace)
+        self.threads = Threads(workspace, clock)
+        self._paused = workspace.records / "all.paused"
+        self._settings_file = FileCache(_parse_settings)
+        self._settings = Settings()
+        if problem := self._reload_settings():
+            raise BadInput(str(problem))
+        read_board_id(workspace)
+
+    def prepare(self) -> str:
+        """Make whatever is missing. Gives the board's id."""
+        return make_board(self.workspace)
+
+    @property
+    def settings(self) -> Settings:
+        """An edit applies at once. While the file is invalid, the last valid settings stay in force."""
+        self._reload_settings()
+        return self._settings
+
+    def _reload_settings(self) -> Problem | None:
+        try:
+            found = self._settings_file.get(str(self.workspace.settings))
+        except FileNotFoundError:
+            return None
+        if isinstance(found, Problem):
+            return found
+        # An editor that saves in place empties the file first, and no settings means no checks.
+        if found.model_fields_set or time.time() - self.workspace.settings.stat().st_mtime > _SAVE_SECONDS:
+            self._settings = found
+        return None
+
+    def scan(self) -> Snapshot:
+        return self.index.scan()
+
+    def situation(self, also: Iterable[str] = ()) -> Situation:
+        """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
+        snapshot = self.scan()
+        projects = sorted({*also, *(key.project for key in snapshot.unfinished)})
+        return Situation(
+            now=self.clock(),
+            snapshot=snapshot,
+            settings=self.settings,
+            settings_problem=self._reload_settings(),
+            # Read after the tasks: a claim is then never seen without the card of its executor.
+            cards=self.presence.cards(),
+            coordinator=self.presence.has_coordinator(),
+            board_paused=self.is_paused,
+            paused={name: why for name in projects if (why := self.projects.state(name).paused)},
+            project_problems={name: found for name in projects if (found := self.projects.problem(name))},
+            limited=self.presence.rate_limits(),
+        )
+
+    @contextmanager
+    def open(self, key: Key, wait: float = 30) -> Iterator[LockedTask]:
+        """The task under its lock, with crashes recovered and hand edits taken into account. Raises Busy."""
+        with Lock(self.workspace.lock("tasks", key.project, key.id), wait) as lock:
+            task = LockedTask(self.workspace, self.index, key, lock)
+            self._settle(task)
+            yield task
+
+    def recover_landing(self, task: LockedTask) -> None:
+        """Git alone knows whether the recorded candidate made it onto the branch."""
+        record = task.record
+        if record.candidate:
+            project = self.projects.open(task.key.project)
+            if project.repository.contains(project.branch, record.candidate):
+                task.write(lifecycle.land(record, record.candidate, self.clock()))
+            else:
+                task.write(record.but(candidate=None))
+
+    def is_running(self, ticket: Ticket) -> bool:
+        record = self.scan().records.get(ticket.key)
+        return record is not None and record.holds(ticket.attempt)
+
+    def _settle(self, task: LockedTask) -> None:
+        # A landing holds the lock for as long as it has a candidate, so one found here was interrupted.
+        self.recover_landing(task)
+        if task.deleted and task.record.status is Status.RUNNING:
+            time.sleep(_SAVE_SECONDS)
+            task.reload()
+            if task.deleted:
+                task.write(
+                    lifecycle.request(
+                        task.record, Status.CANCELLED, HAND, "its file was deleted", self.clock()
+                    )
+                )
+        if (entry := task.entry) is None:
+            return
+        if entry.request:
+            task.write(lifecycle.request(entry.record, entry.request, HAND, "", self.clock()))
+        elif task.snapshot.is_unsettled(entry):
+            task.write(entry.record)
+
+    def archive(self, key: Key) -> bool:
+        with self.open(key, wait=0) as task:
+            entry = task.entry
+            if not entry or entry.status is not Status.APPROVED or entry.file.archived:
+                return False
+            executor = entry.record.worker or entry.task.executor or HAND
+            with suppress(FileExistsError, FileNotFoundError):
+                files.move(entry.file.path, self.workspace.board / ARCHIVE / executor / entry.file.path.name)
+                return True
+        return False
+
+    def pause(self, project: str | None) -> None:
+        if project:
+            self.projects.update(project, lambda state: state.but(paused="you paused it"))
+        else:
+            files.write_atomically(self._paused, b"")
+
+    def resume(self, project: str | None) -> None:
+        """Without a project, resumes the board and every project."""
+        if project is None:
+            self._paused.unlink(missing_ok=True)
+        for name in [project] if project else self.projects.names():
+            self.projects.update(name, lambda state: state.but(paused=None, streak=0))
+
+    @property
+    def is_paused(self) -> bool:
+        return self._paused.exists()
+
+
+def _parse_settings(path: str, raw: bytes, _: float) -> Settings | Problem:
+    try:
+        return parse_settings(raw)
+    except Invalid as error:
+        return Problem(Path(path), error.cause, error.fix)

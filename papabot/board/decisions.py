@@ -1,0 +1,53 @@
+"""What a person decides by command. Each is the same request that a hand move would make."""
+
+from collections.abc import Collection
+
+from papabot.board.board import Board
+from papabot.core import lifecycle
+from papabot.core.errors import Refused
+from papabot.core.names import Key
+from papabot.core.record import USER, Record, Status
+from papabot.core.text import printable
+
+_IDLE = {Status.PENDING, Status.SUCCESS, Status.FAILED, Status.ESCALATED, Status.CANCELLED}
+
+
+def approve(board: Board, key: Key, note: str = "", *, discard: bool = False) -> Record:
+    return _decide(board, key, "approved", Status.APPROVED, _IDLE, note, discard)
+
+
+def reject(board: Board, key: Key, note: str = "") -> Record:
+    reason = "a person rejected the work" + (f": {note}" if note else "")
+    return _decide(board, key, "rejected", Status.FAILED, {Status.SUCCESS}, reason)
+
+
+def retry(board: Board, key: Key, note: str = "", *, discard: bool = False) -> Record:
+    return _decide(board, key, "retried", Status.PENDING, set(Status), note, discard)
+
+
+def cancel(board: Board, key: Key, note: str = "") -> Record:
+    return _decide(board, key, "cancelled", Status.CANCELLED, set(Status) - {Status.APPROVED}, note)
+
+
+def _decide(
+    board: Board,
+    key: Key,
+    verb: str,
+    status: Status,
+    allowed: Collection[Status],
+    note: str,
+    discard: bool = False,
+) -> Record:
+    board.prepare()
+    with board.open(key) as task:
+        record = task.record
+        if task.entry is None:
+            raise Refused(str(task.snapshot.unreadable.get(key, f"{key} is gone")))
+        if record.status is status and status is not Status.PENDING and status is not Status.FAILED:
+            return record
+        if record.status not in allowed:
+            raise Refused(f"{key} is {record.status}, so it cannot be {verb}")
+        if discard:
+            record = record.but(spent=record.attempt, work=None)
+        task.write(lifecycle.request(record, status, USER, printable(note), board.clock()))
+        return task.record

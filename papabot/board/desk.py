@@ -1,0 +1,157 @@
+"""The Desk of an executor that shares the board's filesystem."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from papabot.board.board import Board
+from papabot.board.locked import LockedTask
+from papabot.board.projects import Project, ProjectProblem
+from papabot.core import lifecycle
+from papabot.core.desk import Brief, Idle, Ticket
+from papabot.core.entry import Entry
+from papabot.core.errors import Refused
+from papabot.core.message import Cause, Message
+from papabot.core.names import Key
+from papabot.core.record import Holder, Status
+from papabot.core.schedule import Card, Situation, agent_for, free_at, offers, serves
+from papabot.core.snapshot import Snapshot
+from papabot.core.text import one_line
+from papabot.core.waits import waits
+from papabot.process.locks import Busy, Lock
+
+# For waits whose end raises no file event, such as a missing project.
+_LOOK_AGAIN_SECONDS = 2.0
+_LOST_RACE_SECONDS = 0.1
+
+
+class LocalDesk:
+    def __init__(self, board: Board, card: Card) -> None:
+        """A card without a session claims from outside: it is not published, and never cools down."""
+        self._board = board
+        self._card = card
+
+    def claim(self, key: Key | None = None) -> Brief | Idle:
+        self._publish(task=None)
+        situation = self._board.situation()
+        seconds = _LOOK_AGAIN_SECONDS if situation.snapshot.ready else situation.settings.heartbeat
+        soon = False
+        for entry, start in offers(situation, self._card):
+            if key not in (None, entry.key):
+                continue
+            if start > situation.now:
+                seconds = min(seconds, start - situation.now)
+                soon |= free_at(situation, self._card, entry) <= situation.now
+                continue
+            try:
+                if brief := self._take(entry, situation, wait=10 if key else 0):
+                    return brief
+            except (Busy, ProjectProblem):
+                seconds, soon = _LOST_RACE_SECONDS, True
+        if key:
+            raise Refused(f"{key} cannot be claimed: {self._why_not(key)}")
+        return Idle(seconds, soon)
+
+    def _take(self, seen: Entry, situation: Situation, wait: float) -> Brief | None:
+        board, agent = self._board, agent_for(self._card, seen)
+        table = situation.settings.agents.get(agent or "")
+        capped = bool(table and table.max_concurrent)
+        # Counting an agent's attempts and starting one more must be a single step.
+        counting = Lock(board.workspace.lock("concurrency"), wait) if capped else nullcontext()
+        with counting, board.open(seen.key, wait) as task:
+            entry = task.entry
+            if not entry or not task.snapshot.is_ready(entry) or entry.task != seen.task:
+                return None
+            if capped and Situation(situation.now, task.snapshot, situation.settings).is_full(agent):
+                return None
+            project = board.projects.open(entry.key.project)
+            holder = Holder(executor=self._card.name, session=self._card.session, agent=agent)
+            record = lifecycle.claim(entry.record, holder, board.clock(), clean=bool(entry.task.run))
+            brief = self.brief(Entry(entry.file, record), task.snapshot, project)
+            self._publish(task=str(entry.key))
+            task.write(record)
+            return brief
+
+    def brief(self, entry: Entry, snapshot: Snapshot, project: Project) -> Brief:
+        record = entry.record
+        return Brief(
+            ticket=Ticket(key=entry.key, attempt=record.attempt),
+            executor=self._card.name,
+            title=entry.task.title,
+            text=entry.task.text,
+            run=entry.task.run,
+            rules=entry.rules(self._board.settings),
+            repository=project.repository.path,
+            base=self._board.projects.head(project),
+            refs=project.refs(entry.key),
+            earlier_work=project.work(entry.key, record.but(attempt=record.attempt - 1)),
+            predecessors=tuple(_summary(snapshot, key) for key in entry.file.predecessors),
+            feedback=record.feedback,
+            advice=record.advice,
+        )
+
+    def _why_not(self, key: Key) -> str:
+        situation = self._board.situation()
+        entry = situation.snapshot.entries.get(key)
+        if entry is None:
+            return str(situation.snapshot.unreadable.get(key, "it is gone"))
+        if entry.status is not Status.PENDING:
+            return f"it is {entry.status}"
+        if not serves(self._card, entry):
+            return f"it is exclusive to {entry.task.executor}"
+        if any(entry.key == ready.key for ready in situation.startable):
+            return "its last attempt is still stopping; try again"
+        return waits(situation)[key].reason
+
+    def renew(self, ticket: Ticket) -> bool:
+        entry = self._board.index.peek(ticket.key)
+        if entry and entry.in_line:
+            return entry.record.holds(ticket.attempt)
+        try:
+            with self._board.open(ticket.key, wait=0) as task:
+                return task.record.holds(ticket.attempt)
+        except Busy:
+            return True
+
+    def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
+        with self._ending(ticket, result, cools=True) as task:
+            task.write(lifecycle.submit(task.record, work, result.content, self._board.clock()))
+
+    def fail(self, ticket: Ticket, error: Message) -> None:
+        cause = error.metadata.cause or Cause.FAILED
+        with self._ending(ticket, error, cools=cause is Cause.FAILED) as task:
+            # With its file unreadable, nobody can tell that the task is safe to start again.
+            once = task.entry is None or task.entry.task.once
+            by = task.record.worker or self._card.name
+            task.write(lifecycle.fail(task.record, cause, error.content, by, self._board.clock(), once=once))
+
+    def post(self, key: Key, message: Message) -> None:
+        self._board.threads.append(key, message)
+
+    @contextmanager
+    def _ending(self, ticket: Ticket, reply: Message, *, cools: bool) -> Iterator[LockedTask]:
+        """Others learn of the cooldown and the rate limit before they can see the task move."""
+        board, agent = self._board, reply.metadata.agent
+        self._publish(task=None, finished_at=board.clock() if cools else self._card.finished_at)
+        if agent and reply.metadata.cause is Cause.RATE_LIMIT:
+            board.presence.back_off(agent, board.clock())
+        elif agent and cools:
+            board.presence.forgive(agent, board.clock())
+        self.post(ticket.key, reply)
+        with board.open(ticket.key, wait=300) as task:
+            record = task.record
+            if not record.holds(ticket.attempt):
+                state = f"it is {record.status}, and its latest attempt is {record.attempt}"
+                raise Refused(f"attempt {ticket.attempt} of {ticket.key} is refused: {state}")
+            yield task
+
+    def _publish(self, **changes: object) -> None:
+        card = self._card.but(**changes)
+        if card != self._card and card.session:
+            self._board.presence.publish(card)
+            self._card = card
+
+
+def _summary(snapshot: Snapshot, key: Key) -> str:
+    entry, record = snapshot.entries.get(key), snapshot.records.get(key)
+    parts = [str(key), entry.task.title if entry else "", one_line(record.summary, 600) if record else ""]
+    return ": ".join(part for part in parts if part)

@@ -1,0 +1,68 @@
+"""One task under its lock: the one place that writes a task."""
+
+from papabot.board.index import INTENT, STATE, Index
+from papabot.core.entry import Entry, TaskFile
+from papabot.core.lifecycle import check_transition
+from papabot.core.names import Key
+from papabot.core.record import Origin, Record
+from papabot.core.strict_json import render
+from papabot.core.workspace import Workspace
+from papabot.process import files
+from papabot.process.locks import Lock
+from papabot.process.small_files import write_model
+
+
+class LockedTask:
+    def __init__(self, workspace: Workspace, index: Index, key: Key, lock: Lock) -> None:
+        self._workspace = workspace
+        self._index = index
+        self.key = key
+        self.lock = lock
+        self.reload()
+
+    def reload(self) -> None:
+        self.snapshot = self._index.scan()
+        # None where the file is missing or is a problem. The record can go on without it.
+        self.entry: Entry | None = self.snapshot.entries.get(self.key)
+        self.record = self.entry.record if self.entry else self.snapshot.records.get(self.key, Record())
+
+    @property
+    def deleted(self) -> bool:
+        return self.entry is None and self.key not in self.snapshot.unreadable
+
+    def write(self, record: Record) -> None:
+        """Make this the task's record, and bring its file in line.
+
+        The intent is the point of no return. Whatever is left undone after it, because of a crash,
+        an editor or a stale copy in the way, is done by whoever next holds the lock.
+        """
+        check_transition(self.record, record)
+        file, unfinished = self.entry.file if self.entry else None, self.record.origin
+        if file is None:
+            origin = None if self.deleted else unfinished or Origin(folder=self.record.status, status=None)
+        else:
+            record = record.but(file=file.path.name)
+            same_history = record.history == self.record.history
+            in_line = same_history and not unfinished and Entry(file, record).in_line
+            origin = None if in_line else Origin(folder=file.folder, status=file.task.status)
+        record = record.but(origin=origin)
+        intent, state = (self._index.record_path(self.key, suffix) for suffix in (INTENT, STATE))
+        if record != self.snapshot.records.get(self.key):
+            write_model(intent if origin or unfinished else state, record)
+        if (origin or unfinished) and (self.deleted or (file and self._bring_in_line(file, record))):
+            intent.replace(state)
+        self.reload()
+
+    def _bring_in_line(self, file: TaskFile, record: Record) -> bool:
+        # The content changes first, so that a file is whole and right when it appears in its new folder.
+        if file.task.status is not record.status or file.task.history != record.history:
+            history = [step.model_dump(mode="json") for step in record.history]
+            content = render(file.document | {"status": record.status.value, "history": history})
+            if not files.replace_if_unchanged(file.path, file.raw, content):
+                return False
+        if file.folder is not record.status:
+            try:
+                files.move(file.path, self._workspace.board / record.status / file.path.name)
+            except (FileExistsError, FileNotFoundError):
+                return False
+        return True

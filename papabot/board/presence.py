@@ -1,0 +1,93 @@
+"""Who is alive, and which agents are resting. All of it is disposable, so it lives in .papabot/."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from papabot.core.errors import Refused
+from papabot.core.model import Model
+from papabot.core.schedule import Card
+from papabot.core.times import Instant
+from papabot.core.workspace import Workspace
+from papabot.process.locks import Busy, Lock, is_held
+from papabot.process.small_files import read_model, write_model
+
+FIRST_BACK_OFF_SECONDS = 2.0
+LONGEST_BACK_OFF_SECONDS = 15 * 60.0
+# Someone probing a lock holds it for an instant.
+_PROBE_SECONDS = 0.5
+
+
+class RateLimit(Model):
+    agent: str
+    until: Instant
+    strikes: int
+
+
+class Presence:
+    """A process is alive for exactly as long as it holds its lock."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._cards = workspace.scratch / "executors"
+        self._limits = workspace.scratch / "rate-limits"
+
+    def become_coordinator(self) -> Lock:
+        try:
+            return Lock(self._workspace.lock("coordinator"), _PROBE_SECONDS)
+        except Busy:
+            raise Refused(
+                "this board already has a coordinator. Stop it, or add `papabot execute --as NAME`"
+            ) from None
+
+    def has_coordinator(self) -> bool:
+        return is_held(self._workspace.lock("coordinator"))
+
+    @contextmanager
+    def become_executor(self, card: Card) -> Iterator[Card]:
+        """Gives the card with a new session, and the cooldown left from the last one."""
+        try:
+            lock = Lock(self._workspace.lock("executors", card.name), _PROBE_SECONDS)
+        except Busy:
+            raise Refused(f"an executor named {card.name} is already running. Choose another name") from None
+        with lock:
+            last = read_model(self._cards / f"{card.name}.json", Card, disposable=True)
+            card = card.but(session=secrets.token_hex(8), finished_at=last and last.finished_at)
+            self.publish(card)
+            yield card
+
+    def publish(self, card: Card) -> None:
+        write_model(self._cards / f"{card.name}.json", card, durable=False)
+
+    def cards(self) -> list[Card]:
+        alive = (
+            f
+            for f in sorted(self._cards.glob("*.json"))
+            if is_held(self._workspace.lock("executors", f.stem))
+        )
+        return [card for file in alive if (card := read_model(file, Card, disposable=True))]
+
+    def rate_limits(self) -> dict[str, float]:
+        limits = (read_model(file, RateLimit, disposable=True) for file in self._limits.glob("*.json"))
+        return {limit.agent: limit.until for limit in limits if limit}
+
+    def back_off(self, agent: str, now: float) -> None:
+        with Lock(self._workspace.lock("rate-limits")):
+            last = read_model(self._limit_path(agent), RateLimit, disposable=True)
+            # Several executors run into one limit; that is one strike.
+            if last is None or last.until <= now:
+                strikes = last.strikes if last else 0
+                seconds = min(FIRST_BACK_OFF_SECONDS * 2 ** min(strikes, 20), LONGEST_BACK_OFF_SECONDS)
+                limit = RateLimit(agent=agent, until=now + seconds, strikes=strikes + 1)
+                write_model(self._limit_path(agent), limit, durable=False)
+
+    def forgive(self, agent: str, now: float) -> None:
+        """The agent has got through, so its next back-off starts short again."""
+        with Lock(self._workspace.lock("rate-limits")):
+            if self.rate_limits().get(agent, now + 1) <= now:
+                self._limit_path(agent).unlink()
+
+    def _limit_path(self, agent: str) -> Path:
+        return self._limits / f"{quote(agent, safe='')}.json"

@@ -1,0 +1,163 @@
+"""The projects of a workspace: their repositories, and what the board remembers about each."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from papabot.core.errors import BadInput, Problem
+from papabot.core.model import Model
+from papabot.core.names import Key
+from papabot.core.record import Record
+from papabot.core.settings import Rules, Settings
+from papabot.core.text import composed, nearest
+from papabot.core.workspace import PROJECTS, Workspace
+from papabot.process.locks import Lock
+from papabot.process.small_files import read_model, write_model
+from papabot.vcs.git import GitError
+from papabot.vcs.repository import Repository
+
+
+class ProjectState(Model):
+    # The branch that was checked out when the project was first seen.
+    branch: str | None = None
+    paused: str | None = None
+    # Tasks in a row that used up their attempts.
+    streak: int = 0
+    last_id: int = 0
+
+
+class ProjectProblem(BadInput):
+    def __init__(self, path: Path, cause: str, fix: str) -> None:
+        self.problem = Problem(path, cause, fix)
+        super().__init__(str(self.problem))
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    repository: Repository
+    branch: str
+    board_id: str
+
+    def refs(self, key: Key) -> str:
+        """Task ids recur across boards, and several boards may work on one repository."""
+        project = re.sub(r"[.~]", lambda match: f"%{ord(match[0]):02X}", quote(self.name, safe=""))
+        return f"refs/papabot/{self.board_id}/{project}/{key.id}"
+
+    def work(self, key: Key, record: Record) -> str | None:
+        """The task's unlanded work: what was handed in, or else what its latest attempt left."""
+        if record.work or record.attempt <= record.spent:
+            return record.work
+        return self.repository.latest_work(self.refs(key), after=record.spent)
+
+
+class Projects:
+    def __init__(
+        self, workspace: Workspace, settings: Callable[[], Settings], board_id: Callable[[], str]
+    ) -> None:
+        self._workspace = workspace
+        self._settings = settings
+        self._board_id = board_id
+        self._opened: dict[tuple[str, Path, str | None], Project] = {}
+
+    def names(self) -> list[str]:
+        folders = (f for f in self._workspace.projects.glob("*") if f.is_dir() and not f.name.startswith("."))
+        taken = {self.path(name) for name in self._settings().projects}
+        return sorted(
+            {*self._settings().projects, *(composed(f.name) for f in folders if f.resolve() not in taken)}
+        )
+
+    def path(self, name: str) -> Path:
+        return (
+            self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()
+        ).resolve()
+
+    def problem(self, name: str) -> Problem | None:
+        """What keeps the project from being used. Changes nothing."""
+        try:
+            if self._identity(name) not in self._opened:
+                self._examine(name)
+        except ProjectProblem as error:
+            return error.problem
+        return None
+
+    def open(self, name: str) -> Project:
+        """Raises ProjectProblem. An empty folder becomes a repository."""
+        identity = self._identity(name)
+        if identity not in self._opened:
+            workspace, repository = self._workspace, Repository(self.path(name))
+            with self.lock(name):
+                branch, is_new = self._examine(name)
+                if is_new:
+                    repository.create(branch)
+                if (state := self.state(name)).branch is None:
+                    self.save(name, state.but(branch=branch))
+                if workspace.root.is_relative_to(repository.path):
+                    repository.exclude([workspace.board, workspace.scratch])
+            self._opened[identity] = Project(name, repository, branch, self._board_id())
+        return self._opened[identity]
+
+    def head(self, project: Project) -> str:
+        """Also notices a repository or a branch that has gone since the project was opened."""
+        try:
+            return project.repository.head(project.branch)
+        except GitError:
+            self._opened.clear()
+            self._examine(project.name)
+            raise
+
+    def lock(self, name: str) -> Lock:
+        return Lock(self._workspace.lock("projects", name))
+
+    def state(self, name: str) -> ProjectState:
+        return read_model(self._state_path(name), ProjectState) or ProjectState()
+
+    def save(self, name: str, state: ProjectState) -> None:
+        """The caller holds the project's lock."""
+        write_model(self._state_path(name), state)
+
+    def update(self, name: str, change: Callable[[ProjectState], ProjectState]) -> ProjectState:
+        with self.lock(name):
+            old = self.state(name)
+            if (new := change(old)) != old:
+                self.save(name, new)
+            return new
+
+    def _state_path(self, name: str) -> Path:
+        return self._workspace.records / name / "project.state"
+
+    def _rules(self, name: str) -> Rules:
+        return self._settings().project(name)
+
+    def _identity(self, name: str) -> tuple[str, Path, str | None]:
+        return name, self.path(name), self._rules(name).branch
+
+    def _examine(self, name: str) -> tuple[str, bool]:
+        """The branch, and whether the repository has yet to be made."""
+        path, table = self.path(name), f"[projects.{name}] in papabot.toml"
+        if not path.is_dir():
+            meant = nearest(name, set(self.names()) - {name}, 0.6)
+            fix = f'Create or clone it there, or set "path" under {table}'
+            raise ProjectProblem(
+                path, f'project "{name}" is missing', f'Did you mean "{meant}"? {fix}' if meant else fix
+            )
+        repository, wanted = Repository(path), self._rules(name).branch or self.state(name).branch
+        try:
+            has_git = (path / ".git").exists()
+            branch = wanted or (repository.current_branch() if has_git else "main")
+            if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
+                return branch, False
+            has_commit = has_git and bool(
+                repository.git("for-each-ref", "--count=1") or repository.resolve("HEAD")
+            )
+        except GitError as error:
+            raise ProjectProblem(path, str(error), "Make `git status` work there") from None
+        if has_commit:
+            cause = f'has no branch "{branch}"' if branch else "has no branch checked out"
+            raise ProjectProblem(path, f'project "{name}" {cause}', f'Set "branch" under {table}')
+        if any(item.name not in (".git", ".DS_Store") for item in path.iterdir()):
+            fix = f"In that folder, run: {'' if has_git else 'git init && '}git add -A && git commit -m Start"
+            raise ProjectProblem(path, f'project "{name}" has files but no commit', fix)
+        return branch or "main", True

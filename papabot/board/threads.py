@@ -1,0 +1,40 @@
+"""A task's thread: every message about it, one JSON object a line."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from papabot.core.message import Message
+from papabot.core.names import Key
+from papabot.core.times import Clock
+from papabot.core.workspace import Workspace
+from papabot.process.locks import Lock
+
+
+class Threads:
+    def __init__(self, workspace: Workspace, clock: Clock) -> None:
+        self._workspace = workspace
+        self._clock = clock
+
+    def append(self, key: Key, message: Message) -> None:
+        line = message.but(created_at=self._clock()).model_dump_json().encode() + b"\n"
+        path = self._path(key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with Lock(self._workspace.lock("threads", key.project, key.id)), path.open("a+b") as file:
+            # A line torn by a crash must not swallow the next one.
+            size = file.seek(0, os.SEEK_END)
+            torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write(b"\n" * torn + line)
+
+    def read(self, key: Key) -> list[Message]:
+        messages = []
+        with suppress(FileNotFoundError):
+            for line in self._path(key).read_bytes().splitlines():
+                with suppress(ValidationError):
+                    messages.append(Message.model_validate_json(line))
+        return messages
+
+    def _path(self, key: Key) -> Path:
+        return self._workspace.board / "messages" / key.project / f"{key.id}.jsonl"
