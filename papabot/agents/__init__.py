@@ -1,0 +1,1 @@
+"""What does a task: one small interface, a message in and a message out."""

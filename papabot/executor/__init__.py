@@ -1,0 +1,1 @@
+"""Claims tasks and does them. It knows the board only as a Desk."""

@@ -1,0 +1,1 @@
+"""A prepared worktree: copies, setup, checks and snapshots."""

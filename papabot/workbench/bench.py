@@ -1,0 +1,138 @@
+"""A bench in use: its worktree is reset and prepared, and commands run in it."""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self
+
+from papabot.core.desk import Brief, Ticket
+from papabot.core.settings import Rules
+from papabot.core.workspace import POINTER
+from papabot.process.environment import clean_environment
+from papabot.process.files import write_atomically
+from papabot.process.locks import Lock
+from papabot.process.log import Log
+from papabot.process.supervisor import Supervisor
+from papabot.vcs.repository import Repository
+from papabot.vcs.worktree import Worktree
+from papabot.workbench.benches import Benches
+from papabot.workbench.draft import LITTER, Draft, Saved
+
+
+class Bench:
+    def __init__(self, benches: Benches, owner: str, project: str, repository: Repository) -> None:
+        self._benches = benches
+        self._repository = repository
+        self._seat, self._lock = benches.take(owner, project)
+        self._home = benches.workspace.worktrees(repository.path)
+        self.path = self._home / project / self._seat.name
+        self.scratch = benches.scratch(self._seat)
+        self.slot = self._seat.slot
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A draft that is still there was not saved; it stays for whoever salvages it.
+        with self._lock:
+            self._benches.write(self._seat.but(tag=None))
+
+    def variables(self, ticket: Ticket, executor: str | None, role: str | None) -> dict[str, str]:
+        values = {
+            "WORKSPACE": self._benches.workspace.root,
+            "PROJECT": ticket.key.project,
+            "TASK_ID": ticket.key.id,
+            "ATTEMPT": ticket.attempt,
+            "EXECUTOR": executor,
+            "ROLE": role,
+            "SLOT": self.slot,
+        }
+        return {f"PAPABOT_{name}": str(value) for name, value in values.items() if value is not None}
+
+    def supervisor(
+        self, variables: Mapping[str, str], log: Log, timeout: float, wanted: Callable[[], bool]
+    ) -> Supervisor:
+        stale = ("PAPABOT_ROLE", "PAPABOT_EXECUTOR", "PAPABOT_PROMPT_FILE", "PAPABOT_RESULT_FILE")
+        env = {name: value for name, value in clean_environment().items() if name not in stale}
+        return Supervisor(
+            self.path,
+            env | dict(variables),
+            log,
+            timeout,
+            self._seat.tag or "",
+            wanted,
+            [self._lock.descriptor],
+        )
+
+    def prepare(self, commit: str, rules: Rules, supervisor: Supervisor) -> tuple[Worktree, list[str]]:
+        """A clean checkout of the commit, set up. Also gives the files that were copied in."""
+        worktree = Worktree.find(self._repository, self.path)
+        if worktree is None:
+            workspace = self._benches.workspace
+            with Lock(workspace.lock("worktrees"), wait=600):
+                write_atomically(self._home / POINTER, os.fsencode(workspace.root), durable=False)
+                worktree = Worktree.create(self._repository, self.path, commit)
+        worktree.reset(commit, rules.keep)
+        copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
+        if rules.setup:
+            supervisor.shell("setup", rules.setup)
+        return worktree, copies
+
+    def begin(self, brief: Brief, supervisor: Supervisor, *, lend: bool = False) -> list[str]:
+        """Ready the worktree for an attempt. Gives the paths where the earlier work conflicts."""
+        rules, repository = brief.rules, self._repository
+        # Setup sees the head alone: earlier work that broke it could otherwise never be mended.
+        worktree, copies = self.prepare(brief.base, rules, supervisor)
+        draft = Draft(
+            ticket=brief.ticket,
+            title=brief.title,
+            repository=repository.path,
+            worktree=self.path,
+            git_dir=worktree.git_dir,
+            refs=brief.refs,
+            base=brief.base,
+            prepared=worktree.write_tree([*rules.keep, *LITTER])[0] if rules.setup else brief.base,
+            copies=tuple(copies),
+            keep=rules.keep,
+        )
+        conflicts: list[str] = []
+        if brief.earlier_work:
+            tree, conflicts = repository.merge(brief.earlier_work, brief.base)
+            # Changes that could never land are not worth resuming.
+            protected = repository.changed(brief.base, tree, rules.protect)
+            conflicts = [path for path in conflicts if path not in protected]
+            worktree.lay_over(repository.revert(tree, protected, brief.base))
+            for pattern in rules.copy_:
+                self._copy(pattern, supervisor.log)
+        self._seat = self._seat.but(draft=draft, lent=lend)
+        self._benches.write(self._seat)
+        return conflicts
+
+    def save(self) -> Saved:
+        saved = self._seat.draft.save() if self._seat.draft else Saved(None, [])
+        self._seat = self._seat.but(draft=None)
+        return saved
+
+    def _copy(self, pattern: str, log: Log) -> list[str]:
+        source = self._repository.path
+        matches = list(source.glob(pattern.strip("/")))
+        if not matches:
+            log.say(f"[papabot] copy: nothing in {source} matches {pattern}")
+        found = (file for match in matches for file in (match, *match.rglob("*")) if file.is_file())
+        names = [file.relative_to(source) for file in found]
+        names = [
+            name
+            for name in names
+            if ".git" not in name.parts and _is_inside(self.path / name.parent, self.path)
+        ]
+        for name in names:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).unlink(missing_ok=True)
+            shutil.copy2(source / name, self.path / name)
+        return [name.as_posix() for name in names]
+
+
+def _is_inside(path: Path, folder: Path) -> bool:
+    """A committed symlink may lead out of the worktree, even back to the user's own files."""
+    return path.resolve().is_relative_to(folder.resolve())

@@ -1,0 +1,52 @@
+"""Work under way in a worktree. A draft says enough for anyone to save that work after a crash."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from papabot.core.desk import Ticket
+from papabot.core.model import Model
+from papabot.vcs.repository import Repository
+from papabot.vcs.worktree import Worktree
+
+# Left by merely running Python, in the many repositories that do not ignore it.
+LITTER = ("__pycache__/",)
+
+
+@dataclass(frozen=True)
+class Saved:
+    # None where nothing changed.
+    commit: str | None
+    # Git repositories inside the worktree, whose files are not in the commit.
+    left_out: list[str]
+
+
+class Draft(Model):
+    ticket: Ticket
+    title: str
+    repository: Path
+    worktree: Path
+    git_dir: Path
+    refs: str
+    base: str
+    # The tree as `setup` left it. What it changed is not the task's work.
+    prepared: str
+    copies: tuple[str, ...]
+    keep: tuple[str, ...]
+
+    def save(self) -> Saved:
+        """Commit the files as they are, on top of the base, and keep the commit under a ref."""
+        repository = Repository(self.repository)
+        tree, nested = Worktree(self.worktree, self.git_dir).write_tree([*self.keep, *LITTER])
+        changed = repository.changed(self.base, tree)
+        unwanted = set(self.copies).intersection(changed)
+        if changed:
+            # An agent may have staged these by force.
+            unwanted.update(repository.changed(self.base, tree, [*self.keep, *LITTER], only="A"))
+        if changed and self.prepared != self.base:
+            unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
+        if unwanted.issuperset(changed):
+            return Saved(None, nested)
+        message = f"{self.title}\n\nWork of {self.ticket.key}, attempt {self.ticket.attempt}."
+        commit = repository.commit(repository.revert(tree, unwanted, self.base), self.base, message)
+        repository.keep_work(self.refs, self.ticket.attempt, commit)
+        return Saved(commit, nested)
