@@ -1,0 +1,1 @@
+"""Lands what passes the checks, and keeps every other task moving."""

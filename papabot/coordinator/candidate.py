@@ -1,0 +1,62 @@
+"""A candidate: one task's work squashed onto a parent, as the very commit that would land."""
+
+from dataclasses import dataclass
+
+from papabot.board.projects import Project
+from papabot.core.desk import Ticket
+from papabot.core.entry import Entry
+from papabot.core.message import Cause, Failure
+from papabot.core.record import HAND, Status
+from papabot.core.settings import Rules, Settings
+from papabot.core.text import listed
+
+
+@dataclass(frozen=True)
+class Basis:
+    """All that a candidate and its verdict depend on, besides the parent."""
+
+    ticket: Ticket
+    work: str | None
+    title: str
+    rules: Rules
+
+
+@dataclass(frozen=True)
+class Candidate:
+    basis: Basis
+    project: Project
+    executor: str
+    parent: str
+    # The parent itself where there is nothing to land.
+    commit: str
+
+
+def basis_of(entry: Entry | None, settings: Settings) -> Basis | None:
+    """None unless the task is there to be landed."""
+    if entry is None or entry.status is not Status.SUCCESS or entry.request not in (None, Status.APPROVED):
+        return None
+    ticket = Ticket(key=entry.key, attempt=entry.record.attempt)
+    return Basis(ticket, entry.record.work, entry.task.title, entry.rules(settings))
+
+
+def merged(project: Project, work: str, parent: str, rules: Rules) -> str | None:
+    """The tree of the work on the parent, or None if the parent has it all already. Raises Failure."""
+    repository = project.repository
+    tree, conflicts = repository.merge(work, parent)
+    # A merge follows renames, so it can carry a change into a protected path that the work never named.
+    for old, new in ((f"{work}^", work), (parent, tree)):
+        if protected := repository.changed(old, new, rules.protect):
+            raise Failure(f"it changes protected paths: {listed(protected)}")
+    if conflicts:
+        raise Failure(f"merge conflict in {listed(conflicts)}", cause=Cause.CONFLICT)
+    if marked := repository.marked(parent, tree):
+        raise Failure(f"conflict markers are left in {listed(marked)}")
+    return None if tree == repository.tree(parent) else tree
+
+
+def commit_message(entry: Entry) -> str:
+    record = entry.record
+    trailers = {"Task": entry.key, "Executor": record.worker or HAND, "Attempt": record.attempt}
+    return (
+        entry.task.title + "\n\n" + "\n".join(f"Papabot-{name}: {value}" for name, value in trailers.items())
+    )

@@ -1,0 +1,143 @@
+"""The coordinator's loop. Each pass compares the files with reality, and is safe to repeat."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Self
+
+from papabot.board.board import Board
+from papabot.board.history import History
+from papabot.board.projects import ProjectProblem
+from papabot.coordinator.train import PROBE_SECONDS, Train
+from papabot.coordinator.upkeep import Upkeep
+from papabot.core.desk import Ticket
+from papabot.core.entry import Entry
+from papabot.core.errors import PapabotError
+from papabot.core.record import Status
+from papabot.core.schedule import Situation
+from papabot.core.times import Clock
+from papabot.core.waits import AWAITS_APPROVAL
+from papabot.process.bell import Bell
+from papabot.process.locks import Busy
+from papabot.workbench.benches import Benches
+
+log = logging.getLogger(__name__)
+# An executor's death raises no file event.
+_WATCH_EXECUTORS_SECONDS = 0.5
+_SOON_SECONDS = 0.05
+
+
+class Coordinator:
+    """A context manager, which holds the board's one coordinator lock."""
+
+    def __init__(self, board: Board, bell: Bell, uptime: Clock = time.monotonic) -> None:
+        self._board = board
+        self._bell = bell
+        self._uptime = uptime
+        self._benches = Benches(board.workspace)
+        self._upkeep = Upkeep(board, self._benches, uptime)
+        self._trains: dict[str, Train] = {}
+        self._beat_at = float("-inf")
+        self._complaints: set[str] = set()
+        self._pause = 0.0
+        self._moving = False
+
+    def __enter__(self) -> Self:
+        self._board.prepare()
+        self._lock = self._board.presence.become_coordinator()
+        self._history = History(self._board.workspace, self._board.scan)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            for train in self._trains.values():
+                train.stop()
+            self._history.close()
+
+    def serve(self, until: Callable[[Situation], bool] = lambda _: False) -> None:
+        """Until the bell stops, or `until` accepts a situation in which the coordinator has nothing to do."""
+        while not self._bell.stopped:
+            heard = self._bell.rings
+            self._pause, self._moving = PROBE_SECONDS, False
+            with self._carrying_on():
+                situation = self.step()
+                if not self._moving and until(situation):
+                    return
+            self._bell.wait(heard, self._pause)
+
+    def sweep(self) -> None:
+        """One whole sweep, which waits for the checks that it starts."""
+        self.serve(until=lambda _: True)
+
+    def step(self) -> Situation:
+        """One pass. It never waits for a check."""
+        situation = self._board.situation()
+        self._pause, self._moving = situation.settings.heartbeat, False
+        for key in dict.fromkeys(self._upkeep.due(situation)):
+            with self._carrying_on():
+                if self._upkeep.tend(key, situation) or key not in situation.snapshot.unsettled:
+                    self._again(_SOON_SECONDS)
+        self._accept(situation)
+        if self._uptime() >= self._beat_at + situation.settings.heartbeat:
+            self._beat_at = self._uptime()
+            with self._carrying_on():
+                self._beat(situation)
+        self._pause = min(self._pause, self._beat_at + situation.settings.heartbeat - self._uptime())
+        if situation.running:
+            self._pause = min(self._pause, _WATCH_EXECUTORS_SECONDS)
+        self._history.commit_soon()
+        return situation
+
+    def _accept(self, situation: Situation) -> None:
+        queues: dict[str, list[Entry]] = defaultdict(list)
+        for entry in sorted(
+            situation.snapshot.having(Status.SUCCESS), key=lambda e: (-e.task.priority, e.since)
+        ):
+            record = entry.record
+            # Moved here by hand while it ran, a task may have work that is not saved yet.
+            if not record.work and not self._upkeep.is_saved(Ticket(key=entry.key, attempt=record.attempt)):
+                self._again(_SOON_SECONDS)
+            elif entry.key.project not in situation.project_problems:
+                queues[entry.key.project].append(entry)
+            if record.waiting != AWAITS_APPROVAL:
+                self._pause = min(self._pause, PROBE_SECONDS)
+        for name in queues.keys() - self._trains.keys():
+            self._trains[name] = Train(self._board, self._benches, self._bell, name)
+        for name, train in self._trains.items():
+            with self._carrying_on():
+                if train.step(queues[name]):
+                    self._again(0)
+                elif train.busy:
+                    self._again(PROBE_SECONDS)
+
+    def _beat(self, situation: Situation) -> None:
+        board, snapshot = self._board, situation.snapshot
+        board.prepare()
+        for name in board.projects.names():
+            with suppress(ProjectProblem):
+                board.projects.open(name)
+        self._benches.salvage(lambda ticket: not board.is_running(ticket))
+        for entry in snapshot.having(Status.APPROVED):
+            if not entry.file.archived and situation.now - entry.since >= situation.settings.archive_after:
+                with suppress(Busy):
+                    board.archive(entry.key)
+                    self._benches.take_back(entry.key)
+        self._history.beat(board.situation())
+
+    def _again(self, seconds: float) -> None:
+        self._pause, self._moving = min(self._pause, seconds), True
+
+    @contextmanager
+    def _carrying_on(self) -> Iterator[None]:
+        """Trouble with one task or project must not stop the others."""
+        try:
+            yield
+        except Busy:
+            self._again(_SOON_SECONDS)
+        except (PapabotError, OSError) as error:
+            self._pause = min(self._pause, PROBE_SECONDS)
+            if str(error) not in self._complaints:
+                self._complaints.add(str(error))
+                log.warning("%s", error)

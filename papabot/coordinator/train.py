@@ -1,0 +1,191 @@
+"""A project's merge train: candidates are stacked (A, A+B, A+B+C), checked at once, and landed in order."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from papabot.board.board import Board
+from papabot.board.projects import Project
+from papabot.coordinator.candidate import Basis, Candidate, basis_of, commit_message, merged
+from papabot.coordinator.checking import Checking
+from papabot.coordinator.verdicts import Outdated, Verdicts, needs_approval
+from papabot.core.entry import Entry
+from papabot.core.errors import PapabotError
+from papabot.core.message import Cause, Failure
+from papabot.core.names import Key
+from papabot.core.record import HAND
+from papabot.core.text import one_line
+from papabot.core.waits import AWAITS_APPROVAL
+from papabot.process.bell import Bell
+from papabot.process.locks import Busy
+from papabot.vcs.advance import check_way
+from papabot.workbench.benches import Benches
+
+# Nothing tells us when the user has cleared the way, so a held task looks again this often.
+PROBE_SECONDS = 2.0
+
+
+@dataclass
+class Car:
+    candidate: Candidate
+    # What the next car is built on: the parent, if this one will not land.
+    tip: str
+    checked: bool = False
+    checking: Checking | None = None
+    # Set where it could not even be built.
+    failure: Failure | None = None
+    # Whether any other candidate was being checked at the same time.
+    crowded: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.candidate.basis.ticket.key
+
+
+class Train:
+    def __init__(self, board: Board, benches: Benches, bell: Bell, project: str) -> None:
+        self._board = board
+        self._benches = benches
+        self._bell = bell
+        self._name = project
+        self._verdicts = Verdicts(board)
+        self._cars: list[Car] = []
+        # Including those of cars that were taken off, which need a moment to end.
+        self._checks: list[Checking] = []
+        # Failed on a stack or in a crowd. Each is checked again alone before it is blamed.
+        self._suspects: set[Key] = set()
+        # So that a task which only waits for a person is not checked over and over.
+        self._passed: dict[Key, Car] = {}
+        self._probe_at: dict[Key, float] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._cars or self._checks)
+
+    def step(self, entries: Sequence[Entry]) -> bool:
+        """Move on as far as can be done without waiting. True if another step should follow at once."""
+        self._checks = [check for check in self._checks if not check.over]
+        settings = self._board.settings
+        queue = {entry.key: (entry, basis) for entry in entries if (basis := basis_of(entry, settings))}
+        self._suspects &= queue.keys()
+        self._passed = {key: car for key, car in self._passed.items() if key in queue}
+        self._probe_at = {key: at for key, at in self._probe_at.items() if key in queue}
+        if not queue:
+            self._cut(0)
+            return False
+        project = self._board.projects.open(self._name)
+        head = self._board.projects.head(project)
+        self._prune(head, {basis for _, basis in queue.values()})
+        if self._settle_front():
+            return True
+        aboard = {car.key for car in self._cars}
+        for entry, basis in queue.values():
+            if entry.key in aboard or not self._is_due(entry, basis):
+                continue
+            if not self._has_room(entry.key, basis):
+                break
+            try:
+                self._couple(self._build(entry, basis, project, head))
+            except (Busy, Outdated):
+                return True
+            except (PapabotError, OSError) as obstacle:
+                self._hold(basis, obstacle)
+        return self._settle_front()
+
+    def stop(self) -> None:
+        self._cut(0)
+        for check in self._checks:
+            check.join()
+
+    def _prune(self, head: str, wanted: set[Basis]) -> None:
+        """Take off the first car that has become pointless, and with it all that were built on it."""
+        for place, car in enumerate(self._cars):
+            parent = self._cars[place - 1].tip if place else head
+            if car.candidate.parent != parent or car.candidate.basis not in wanted:
+                return self._cut(place)
+            if car.checking and isinstance(car.checking.error, Failure) and (place or car.crowded):
+                self._suspects.add(car.key)
+                return self._cut(place)
+        return None
+
+    def _cut(self, place: int) -> None:
+        for car in self._cars[place:]:
+            if car.checking:
+                car.checking.stop()
+        del self._cars[place:]
+
+    def _settle_front(self) -> bool:
+        """The front car stands on the real head, so its verdict counts."""
+        if not self._cars or ((checking := self._cars[0].checking) and not checking.over):
+            return False
+        car = self._cars[0]
+        basis, error = car.candidate.basis, checking.error if checking else car.failure
+        if isinstance(error, Failure) and checking and car.crowded:
+            return True  # it failed after the pruning; the next step makes it a suspect
+        try:
+            if error is None:
+                self._passed[car.key] = car
+                self._verdicts.land(car.candidate, checked=car.checked)
+            elif not isinstance(error, Failure):
+                self._hold(basis, error)
+            elif error.cause is not Cause.STOPPED and self._is_on_head(car.candidate):
+                self._verdicts.turn_down(basis, error)
+        except Busy:
+            return True
+        except Outdated:
+            pass
+        except (PapabotError, OSError) as obstacle:
+            self._hold(basis, obstacle)
+        del self._cars[0]
+        return True
+
+    def _is_on_head(self, candidate: Candidate) -> bool:
+        return self._board.projects.head(candidate.project) == candidate.parent
+
+    def _is_due(self, entry: Entry, basis: Basis) -> bool:
+        if entry.record.waiting == AWAITS_APPROVAL:
+            return not needs_approval(entry.record, basis)
+        return not entry.record.waiting or time.monotonic() >= self._probe_at.get(entry.key, 0)
+
+    def _has_room(self, key: Key, basis: Basis) -> bool:
+        if key in self._suspects:
+            return not self.busy
+        alone = any(car.key in self._suspects for car in self._cars)
+        return not alone and max(len(self._cars), len(self._checks)) < basis.rules.parallel_checks
+
+    def _build(self, entry: Entry, basis: Basis, project: Project, head: str) -> Car:
+        record, parent = entry.record, self._cars[-1].tip if self._cars else head
+        work = project.work(entry.key, record)
+        candidate = Candidate(basis, project, record.worker or HAND, parent, parent)
+        try:
+            tree = merged(project, work, parent, basis.rules) if work else None
+        except Failure as failure:
+            return Car(candidate, parent, failure=failure)
+        if record.waiting:
+            if tree:
+                check_way(project.repository, project.branch, parent, tree)
+            self._verdicts.hold(basis, None)
+        passed = self._passed.get(entry.key)
+        if passed and (passed.candidate.basis, passed.candidate.parent) == (basis, parent):
+            return Car(passed.candidate, passed.candidate.commit, passed.checked)
+        if tree:
+            commit = project.repository.commit(tree, parent, commit_message(entry))
+            candidate = Candidate(basis, project, candidate.executor, parent, commit)
+        car = Car(candidate, parent if needs_approval(record, basis) else candidate.commit)
+        # A person's approval of a task with no work is taken at its word.
+        if basis.rules.checks and (work or not record.approval):
+            car.checked, car.checking = True, Checking(candidate, self._benches, self._bell)
+        return car
+
+    def _couple(self, car: Car) -> None:
+        self._cars.append(car)
+        if car.checking:
+            self._checks.append(car.checking)
+            for other in self._cars if len(self._checks) > 1 else ():
+                other.crowded |= other.checking in self._checks
+
+    def _hold(self, basis: Basis, obstacle: Exception) -> None:
+        self._probe_at[basis.ticket.key] = time.monotonic() + PROBE_SECONDS
+        with suppress(Busy, Outdated):
+            self._verdicts.hold(basis, one_line(str(obstacle), 500))

@@ -1,0 +1,95 @@
+"""Keeping tasks moving: hand edits, dead executors, timeouts and retries."""
+
+from collections.abc import Iterator
+
+from papabot.board.board import Board
+from papabot.board.locked import LockedTask
+from papabot.board.projects import ProjectState
+from papabot.core import lifecycle
+from papabot.core.desk import Ticket
+from papabot.core.entry import Entry
+from papabot.core.message import Cause
+from papabot.core.names import Key
+from papabot.core.record import COORDINATOR, Status
+from papabot.core.schedule import WIND_DOWN_SECONDS, Situation
+from papabot.core.text import plural
+from papabot.core.times import Clock, format_duration
+from papabot.workbench.benches import Benches
+
+
+class Upkeep:
+    def __init__(self, board: Board, benches: Benches, uptime: Clock) -> None:
+        """`uptime` stands still while the machine sleeps and never jumps, so neither ends an attempt."""
+        self._board = board
+        self._benches = benches
+        self._uptime = uptime
+        self._started: dict[Ticket, float] = {}
+        self._winding_down: dict[Ticket, float] = {}
+
+    def due(self, situation: Situation) -> Iterator[Key]:
+        """The tasks that need `tend`."""
+        snapshot = situation.snapshot
+        running = {Ticket(key=entry.key, attempt=entry.record.attempt): entry for entry in situation.running}
+        self._started = {
+            ticket: self._started.get(ticket, self._uptime() - max(situation.now - entry.since, 0))
+            for ticket, entry in running.items()
+        }
+        yield from snapshot.unsettled
+        yield from (entry.key for entry in snapshot.having(Status.FAILED))
+        yield from (entry.key for entry in running.values() if self._end_of(entry, situation))
+
+    def tend(self, key: Key, situation: Situation) -> bool:
+        """True if the task has changed. Raises Busy."""
+        # Opening a task is what takes hand edits into account.
+        with self._board.open(key, wait=0) as task:
+            if task.entry and (reason := self._end_of(task.entry, situation)):
+                self._end(task, task.entry, reason)
+            if task.entry and task.entry.status is Status.FAILED:
+                self._retry(task, task.entry)
+            return task.record != situation.snapshot.records.get(key)
+
+    def is_saved(self, ticket: Ticket) -> bool:
+        """Keep the work of an attempt that is over. False while its processes are still ending."""
+        overdue = self._uptime() > self._winding_down.setdefault(
+            ticket, self._uptime() + WIND_DOWN_SECONDS / 2
+        )
+        if saved := self._benches.salvage(lambda other: other == ticket, force=overdue):
+            del self._winding_down[ticket]
+        return saved
+
+    def _end_of(self, entry: Entry, situation: Situation) -> str | None:
+        holder = entry.record.holder
+        # An attempt that began after the situation was taken has no start yet, and is left alone.
+        started = self._started.get(Ticket(key=entry.key, attempt=entry.record.attempt))
+        if entry.status is not Status.RUNNING or started is None:
+            return None
+        session = holder and holder.session
+        if holder and session and all(card.session != session for card in situation.cards):
+            return f"executor {holder.executor} died"
+        # An executor enforces the timeout itself, and has the output to show for it. This is the backstop.
+        timeout = entry.rules(situation.settings).timeout
+        if self._uptime() - started > timeout + (WIND_DOWN_SECONDS if session else 0):
+            return f"timed out after {format_duration(timeout)}"
+        return None
+
+    def _end(self, task: LockedTask, entry: Entry, reason: str) -> None:
+        # The work is saved first, so that the next attempt finds it.
+        if self.is_saved(Ticket(key=entry.key, attempt=entry.record.attempt)):
+            now = self._board.clock()
+            task.write(
+                lifecycle.fail(entry.record, Cause.FAILED, reason, COORDINATOR, now, once=entry.task.once)
+            )
+
+    def _retry(self, task: LockedTask, entry: Entry) -> None:
+        rules = entry.rules(self._board.settings)
+
+        def count(state: ProjectState) -> ProjectState:
+            streak = state.streak + 1
+            why = f"{plural(streak, 'task')} in a row used up their attempts; is the branch itself red?"
+            return state.but(streak=streak, paused=why if streak >= rules.pause_after else state.paused)
+
+        task.write(
+            lifecycle.retry(entry.record, rules.max_attempts, self._board.clock(), once=entry.task.once)
+        )
+        if entry.record.failures >= rules.max_attempts:
+            self._board.projects.update(entry.key.project, count)

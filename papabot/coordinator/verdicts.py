@@ -1,0 +1,86 @@
+"""What becomes of a task in success/. Each verdict is confirmed under the task's lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from papabot.board.board import Board
+from papabot.board.locked import LockedTask
+from papabot.coordinator.candidate import Basis, Candidate, basis_of
+from papabot.core import lifecycle
+from papabot.core.message import Context, Failure, Message, Metadata, Subject
+from papabot.core.record import COORDINATOR, HAND, Record
+from papabot.core.waits import AWAITS_APPROVAL
+from papabot.vcs.advance import advance
+
+# An executor holds the lock for a moment after it has handed a task in.
+_LOCK_SECONDS = 0.5
+
+
+class Outdated(Exception):
+    """The task or the branch has changed since the verdict was reached."""
+
+
+def needs_approval(record: Record, basis: Basis) -> bool:
+    return basis.rules.approval == "manual" and not record.approval
+
+
+class Verdicts:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def land(self, candidate: Candidate, *, checked: bool) -> None:
+        """Raises Obstacle if something of the user's is in the way."""
+        board, project = self._board, candidate.project
+        commit = None if candidate.commit == candidate.parent else candidate.commit
+        with self._confirmed(candidate.basis) as task:
+            if needs_approval(task.record, candidate.basis):
+                return task.write(task.record.but(waiting=AWAITS_APPROVAL))
+            if commit:
+                # Should papabot die from here on, recovery asks git whether the branch has the candidate.
+                task.write(task.record.but(candidate=commit, checked=checked))
+                try:
+                    advance(
+                        project.repository, project.branch, candidate.parent, commit, [task.lock.descriptor]
+                    )
+                finally:
+                    board.recover_landing(task)
+                if task.record.landed != commit:
+                    raise Outdated
+            else:
+                task.write(lifecycle.land(task.record.but(checked=checked), None, board.clock()))
+            self._tell(task, candidate.basis, task.record.note, commit=commit)
+        board.projects.update(project.name, lambda state: state.but(streak=0))
+        return None
+
+    def turn_down(self, basis: Basis, failure: Failure) -> None:
+        with self._confirmed(basis) as task:
+            once = bool(task.entry and task.entry.task.once)
+            now = self._board.clock()
+            self._tell(task, basis, str(failure), cause=failure.cause)
+            task.write(lifecycle.fail(task.record, failure.cause, str(failure), COORDINATOR, now, once=once))
+
+    def hold(self, basis: Basis, reason: str | None) -> None:
+        with self._confirmed(basis) as task:
+            task.write(task.record.but(waiting=reason))
+
+    @contextmanager
+    def _confirmed(self, basis: Basis) -> Iterator[LockedTask]:
+        with self._board.open(basis.ticket.key, _LOCK_SECONDS) as task:
+            if basis_of(task.entry, self._board.settings) != basis:
+                raise Outdated
+            yield task
+
+    def _tell(self, task: LockedTask, basis: Basis, content: str, **metadata: Any) -> None:
+        thread = self._board.threads.read(task.key)
+        message = Message(
+            parent_id=thread[-1].message_id if thread else None,
+            msg_type="error" if metadata.get("cause") else "result",
+            from_agent=COORDINATOR,
+            to_agent=task.record.worker or HAND,
+            task=Subject(name=basis.title),
+            content=content,
+            context=Context(ref=str(task.key)),
+            metadata=Metadata(attempt=basis.ticket.attempt, **metadata),
+        )
+        self._board.threads.append(task.key, message)
