@@ -1,0 +1,1 @@
+"""Uses that span the parts. The command line and the gateway are thin faces on these."""

@@ -1,0 +1,126 @@
+"""A coordinator, executors or both, as threads of one process."""
+
+import itertools
+import signal
+import string
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+from papabot.agents.registry import load_agent
+from papabot.board.board import Board
+from papabot.board.desk import LocalDesk
+from papabot.board.watch import watch
+from papabot.coordinator.loop import Coordinator
+from papabot.core.schedule import Card, Situation, serves
+from papabot.core.settings import Settings
+from papabot.executor.loop import Executor
+from papabot.process.bell import Bell
+from papabot.workbench.benches import Benches
+
+DEFAULT_EXECUTORS = 2
+
+
+def executor_names(settings: Settings, count: int | None) -> list[str]:
+    """The configured executors first; then executor-a, executor-b and so on."""
+    letters = (itertools.product(string.ascii_lowercase, repeat=n) for n in itertools.count(1))
+    spare = (f"executor-{''.join(word)}" for word in itertools.chain.from_iterable(letters))
+    names = itertools.chain(settings.executors, (name for name in spare if name not in settings.executors))
+    return list(itertools.islice(names, count or len(settings.executors) or DEFAULT_EXECUTORS))
+
+
+def is_at_rest(situation: Situation) -> bool:
+    """Whether no executor has, or can get, anything to do. Cooldowns and rate limits end by themselves."""
+    return not situation.running and not any(
+        serves(card, entry) for entry in situation.startable for card in situation.cards
+    )
+
+
+class Team:
+    """Hire its members, then `work`. A signal makes all of them hand their tasks back and stop."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._bell = Bell()
+        self._stack = ExitStack()
+        self._members: list[tuple[Callable[[], object], ExitStack]] = []
+        self._errors: list[BaseException] = []
+
+    def __enter__(self) -> Self:
+        self._board.prepare()
+        self._stack.enter_context(_stopping_on_signals(self._bell))
+        self._stack.enter_context(watch(self._board.workspace, self._bell))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def hire_coordinator(self, until: Callable[[Situation], bool]) -> None:
+        post = self._stack.enter_context(ExitStack())
+        coordinator = post.enter_context(Coordinator(self._board, self._bell))
+        post.callback(self._bell.stop)
+        self._members.append((lambda: coordinator.serve(until), post))
+
+    def hire_executor(self, name: str, agent: str | None, duty: Callable[[Executor], object]) -> None:
+        """Raises BadInput, before any task is touched, if its agent cannot start."""
+        board, settings = self._board, self._board.settings
+        agent = agent or settings.executor(name).agent or settings.agent
+        loaded = (agent, load_agent(agent, settings, board.workspace.root)) if agent else None
+        post = self._stack.enter_context(ExitStack())
+        card = post.enter_context(board.presence.become_executor(Card(name=name, agent=agent)))
+        executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded)
+        self._members.append((lambda: duty(executor), post))
+
+    def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:
+        """Until every member is done; gives what stopped them early.
+
+        `observe` is called whenever the board may have changed, and says how soon to call it again.
+        """
+        working = set(range(len(self._members)))
+        threads = [threading.Thread(target=self._serve, args=(n, working)) for n in sorted(working)]
+        for thread in threads:
+            thread.start()
+        try:
+            while True:
+                heard = self._bell.rings
+                if not working or self._bell.stopped:
+                    break
+                seconds = observe()
+                # A burst of events is shown as one.
+                threads[0].join(0.1)
+                self._bell.wait(heard, seconds)
+        finally:
+            self._bell.stop()
+            for thread in threads:
+                thread.join()
+        observe()
+        return self._errors
+
+    def _serve(self, member: int, working: set[int]) -> None:
+        duty, post = self._members[member]
+        try:
+            with post:
+                duty()
+        except BaseException as error:
+            self._errors.append(error)
+        working.discard(member)
+        self._bell.ring()
+
+
+@contextmanager
+def _stopping_on_signals(bell: Bell) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        # The handler may have interrupted this thread inside the bell, where a ring would be lost.
+        bell.stopped = True
+        threading.Thread(target=bell.stop).start()
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,129 @@
+"""The board as plain data: what `--json` prints, and what every other face is drawn from."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from papabot.board.board import Board
+from papabot.core.entry import Entry
+from papabot.core.errors import Problem, Refused
+from papabot.core.names import Key
+from papabot.core.record import Status
+from papabot.core.schedule import Card
+from papabot.core.times import format_instant
+from papabot.core.waits import Wait, waits
+
+Data = dict[str, Any]
+
+
+class View:
+    """One look at the board."""
+
+    def __init__(self, board: Board, also: Iterable[str] = ()) -> None:
+        self._board = board
+        self.situation = board.situation(also)
+        self.snapshot = self.situation.snapshot
+
+    @cached_property
+    def waits(self) -> dict[Key, Wait]:
+        return waits(self.situation)
+
+    @property
+    def is_done(self) -> bool:
+        return not self.snapshot.unfinished and not self.situation.problems
+
+    def entry(self, reference: str) -> Entry:
+        key = self.snapshot.find(reference)
+        if key not in self.snapshot.entries:
+            raise Refused(str(self.snapshot.unreadable[key]))
+        return self.snapshot.entries[key]
+
+    def tasks(
+        self, *, ready: bool = False, project: str | None = None, status: str | None = None
+    ) -> list[Data]:
+        entries = self.situation.startable if ready else self.snapshot.entries.values()
+        return [
+            self.task(entry)
+            for entry in entries
+            if project in (None, entry.key.project) and status in (None, entry.place, entry.outlook)
+        ]
+
+    def task(self, entry: Entry) -> Data:
+        """The file's own keys, and what papabot knows beside them."""
+        record, wait = entry.record, self.waits.get(entry.key)
+        landed = entry.status is Status.APPROVED
+        return entry.file.document | {
+            "id": str(entry.key),
+            "task_id": entry.key.id,
+            "task": entry.task.title,
+            "status": entry.outlook.value,
+            "executor": entry.task.executor,
+            "file": str(entry.file.path),
+            "archived": entry.file.archived,
+            "layer": entry.file.name.layer,
+            "predecessors": [str(key) for key in entry.file.predecessors],
+            "ready": self.snapshot.is_ready(entry),
+            "attempt": record.attempt,
+            "worker": record.worker,
+            "since": format_instant(entry.since),
+            "waiting": wait and wait.reason,
+            "action": wait and wait.action,
+            "commit": record.landed if landed else None,
+            "checked": record.checked if landed else None,
+            "summary": record.summary,
+            "feedback": record.feedback,
+            "history": [step.model_dump(mode="json") for step in record.history],
+        }
+
+    def status(self) -> Data:
+        situation = self.situation
+        return {
+            "needs_you": self.needs(),
+            "problems": [self.problem(problem) for problem in situation.problems],
+            "counts": self.snapshot.counts,
+            "coordinator": situation.coordinator,
+            "paused": situation.board_paused,
+            "paused_projects": dict(situation.paused),
+            "executors": [self._executor(card) for card in situation.cards],
+            "active": [self.task(e) for e in self.snapshot.unfinished.values() if self._is_active(e)],
+            "waiting": [
+                {"id": str(key), "task": self.snapshot.entries[key].task.title, "reason": wait.reason}
+                for key, wait in sorted(self.waits.items())
+                if not wait.action
+            ],
+        }
+
+    def needs(self) -> list[Data]:
+        """What only a person can do, with the tasks that wait for each."""
+        groups: dict[tuple[str, str], list[str]] = {}
+        for key, wait in sorted(self.waits.items()):
+            if wait.action:
+                groups.setdefault((wait.reason, wait.action), []).append(str(key))
+        return [
+            {"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()
+        ]
+
+    def problem(self, problem: Problem) -> Data:
+        file = self._board.workspace.relative(problem.path)
+        return {"file": str(file), "cause": problem.cause, "fix": problem.fix}
+
+    def patch(self, entry: Entry, *, stat: bool = False) -> tuple[str | None, str]:
+        """The task's unlanded work, or else the commit that it landed as."""
+        project = self._board.projects.open(entry.key.project)
+        commit = project.work(entry.key, entry.record) or entry.record.landed
+        return commit, project.repository.patch(commit, stat=stat) if commit else ""
+
+    def _is_active(self, entry: Entry) -> bool:
+        return entry.status is not Status.PENDING and entry.key not in self.waits
+
+    def _executor(self, card: Card) -> Data:
+        held = (
+            e for e in self.situation.running if e.record.holder and e.record.holder.session == card.session
+        )
+        entry = next(held, None)
+        return {
+            "name": card.name,
+            "agent": card.agent,
+            "task": entry and str(entry.key),
+            "finished_at": card.finished_at and format_instant(card.finished_at),
+        }

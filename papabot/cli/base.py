@@ -1,0 +1,115 @@
+"""What all commands share: the application, finding the board, and common options."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from papabot import __version__
+from papabot.board.board import Board
+from papabot.board.layout import find_workspace
+from papabot.core.errors import BadInput, PapabotError
+from papabot.core.names import parse_name
+from papabot.core.text import listed, nearest
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+
+
+def open_board() -> Board:
+    return Board(find_workspace(folder.get()))
+
+
+def known_project(board: Board, name: str | None) -> str:
+    """The named project, or the one that is meant where none is named."""
+    names = board.projects.names()
+    if name is None:
+        here = [n for n in names if Path.cwd().is_relative_to(board.projects.path(n))]
+        if len(here) == 1 or len(names) == 1:
+            return (here or names)[0]
+        if not names:
+            raise BadInput(f"there is no project yet. Make one: mkdir -p {board.workspace.projects}/NAME")
+        raise BadInput(f"name the project with --project: {listed(names, 10)}")
+    if name not in names:
+        meant = nearest(name, names)
+        fix = f'Did you mean "{meant}"?' if meant else f"Make it: mkdir -p {board.workspace.projects}/{name}"
+        raise BadInput(f'project "{name}" is missing. {fix}')
+    return name
+
+
+def name(text: str) -> str:
+    try:
+        return parse_name(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"it {error}") from None
+
+
+def _task_ids() -> list[tuple[str, str]]:
+    with suppress(PapabotError, OSError):
+        return [(str(key), entry.task.title) for key, entry in open_board().scan().entries.items()]
+    return []
+
+
+_ID_HELP = "A task: `project/004`, or `004` where that is unambiguous."
+TaskId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_task_ids)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+As = Annotated[str, typer.Option("--as", parser=name, metavar="NAME", help="The executor's name.")]
+AgentName = Annotated[
+    str | None, typer.Option("--agent", metavar="A", help="Use this agent, whatever the settings say.")
+]
+ProjectName = Annotated[
+    str | None,
+    typer.Option("--project", "-p", parser=name, metavar="P", help="Needed where there are several."),
+]
+
+
+def _taking_folder(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets -C stand after the command's name as well as before it."""
+
+    @functools.wraps(command)
+    def wrapper(late_folder: Path | None, **arguments: object) -> None:
+        folder.set(late_folder or folder.get())
+        command(**arguments)
+
+    kind = Annotated[Path | None, typer.Option("-C", hidden=True)]
+    extra = inspect.Parameter("late_folder", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+    wrapper.__dict__["__signature__"] = inspect.Signature(
+        [*inspect.signature(command).parameters.values(), extra]
+    )
+    return wrapper
+
+
+def register(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(_taking_folder(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"papabot {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    workspace: Annotated[
+        Path | None, typer.Option("-C", metavar="DIR", help="Use the workspace at DIR.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Hand a graph of tasks to a team of coding agents, and come back to a green branch.
+
+    New here? Try `papabot demo`, then `papabot init` in a repository of yours.
+    """
+    folder.set(workspace)

@@ -1,0 +1,13 @@
+"""Every command, in the order of the help page."""
+
+from papabot.cli import decide, look, outside, plan, run, start
+from papabot.cli.base import app, register
+
+register("Start", start.init, start.demo)
+register("Plan", plan.add, plan.validate)
+register("Run", run.run, run.coordinate, run.execute, run.pause, run.resume)
+register("Look", look.status, look.list_, look.show, look.logs, look.diff)
+register("Decide", decide.approve, decide.reject, decide.retry, decide.cancel)
+register("Work from outside", outside.claim, outside.done, outside.fail)
+
+__all__ = ["app"]

@@ -1,0 +1,76 @@
+"""approve, reject, retry and cancel."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from papabot.app.views import View
+from papabot.board import decisions
+from papabot.board.board import Board
+from papabot.cli.base import AsJson, TaskId, open_board
+from papabot.cli.output import Styled, print_json, say, state
+from papabot.core.names import Key
+
+_Note = Annotated[
+    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Kept in its history.")
+]
+_Advice = Annotated[
+    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")
+]
+_Discard = Annotated[bool, typer.Option("--discard", help="Set its unlanded work aside.")]
+
+
+def approve(reference: TaskId, note: _Note = "", discard: _Discard = False, as_json: AsJson = False) -> None:
+    """Let a task's work land, once it passes the checks. A task with no work is taken as done.
+
+    Example: papabot approve 004
+    """
+    _decide(reference, as_json, lambda board, key: decisions.approve(board, key, note, discard=discard))
+
+
+def reject(reference: TaskId, note: _Advice = "", as_json: AsJson = False) -> None:
+    """Turn down work that waits in success/. It counts as a failed attempt.
+
+    Example: papabot reject 004 --note "Keep the old URL working"
+    """
+    _decide(reference, as_json, lambda board, key: decisions.reject(board, key, note))
+
+
+def retry(reference: TaskId, note: _Advice = "", discard: _Discard = False, as_json: AsJson = False) -> None:
+    """Put a task back in pending/ with a fresh budget. An approved one starts anew.
+
+    Example: papabot retry 004 --note "The fixture is in tests/data"
+    """
+    _decide(reference, as_json, lambda board, key: decisions.retry(board, key, note, discard=discard))
+
+
+def cancel(reference: TaskId, note: _Note = "", as_json: AsJson = False) -> None:
+    """Stop a task. Its work is kept, and its dependants wait.
+
+    Example: papabot cancel 004
+    """
+    _decide(reference, as_json, lambda board, key: decisions.cancel(board, key, note))
+
+
+def _decide(reference: str, as_json: bool, decision: Callable[[Board, Key], object]) -> None:
+    board = open_board()
+    decision(board, board.scan().find(reference))
+    report(board, reference, as_json)
+
+
+def report(board: Board, reference: str, as_json: bool) -> None:
+    """Where the task stands now, and what it still waits for."""
+    view = View(board)
+    task = view.task(entry := view.entry(reference))
+    if as_json:
+        return print_json(task)
+    say(
+        Styled(task["id"], "bold"),
+        " is ",
+        state(task["status"]),
+        f": {entry.record.note}" if entry.record.note else "",
+    )
+    if task["action"]:
+        say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))
+    return None

@@ -1,0 +1,176 @@
+"""status, list, show, logs and diff. None of them changes the board."""
+
+import codecs
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from papabot.app.views import Data, View
+from papabot.board.board import Board
+from papabot.cli import overview
+from papabot.cli.base import AsJson, ProjectName, TaskId, known_project, open_board
+from papabot.cli.output import Styled, clock_time, is_terminal, print_json, say, state, table
+from papabot.cli.output import show as show_lines
+from papabot.core.errors import Refused
+from papabot.core.names import Key
+from papabot.core.record import FINAL, Status
+from papabot.core.text import printable
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+
+
+def status(as_json: AsJson = False) -> None:
+    """What needs you, who is doing what, and why the rest waits.
+
+    Example: papabot status
+    """
+    data = View(open_board()).status()
+    if as_json:
+        return print_json(data)
+    show_lines(overview.needs_you(data) or ["Nothing needs you.", ""])
+    show_lines([*overview.at_work(data), *overview.waiting(data, 20)])
+    coordinator = "coordinator running" if data["coordinator"] else "no coordinator"
+    return say(overview.counts(data), Styled(f" · {coordinator}" + " · paused" * data["paused"], "dim"))
+
+
+def list_(
+    ready: Annotated[
+        bool, typer.Option("--ready", help="Only what can start now, in the order of claiming.")
+    ] = False,
+    project: ProjectName = None,
+    only: Annotated[Status | None, typer.Option("--status", case_sensitive=False, help="Only these.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the tasks.
+
+    Example: papabot list --ready
+    """
+    board = open_board()
+    view = View(board)
+    tasks = view.tasks(ready=ready, project=project and known_project(board, project), status=only)
+    if as_json:
+        return print_json(tasks)
+    show_lines(table([t["id"], state(t["status"]), t["task"], Styled(_remark(t), "dim")] for t in tasks))
+    if view.situation.problems:
+        print("Some files have problems: papabot validate", file=sys.stderr)
+    return None
+
+
+def show(reference: TaskId, as_json: AsJson = False) -> None:
+    """One task: its text, its history, and why it waits or failed.
+
+    Example: papabot show simple-blog/004
+    """
+    board = open_board()
+    view = View(board)
+    entry = view.entry(reference)
+    task, rules = view.task(entry), entry.rules(board.settings)
+    if as_json:
+        return print_json(task)
+    say(Styled(f"{entry.key}  {entry.task.title}", "bold"))
+    facts = [
+        ("status", f"{task['status']}  {_remark(task)}"),
+        ("you can", task["action"]),
+        ("after", ", ".join(task["predecessors"])),
+        ("only for", task["executor"]),
+        ("run", entry.task.run),
+        *(("check", check) for check in rules.checks),
+        ("file", str(board.workspace.relative(entry.file.path))),
+    ]
+    show_lines(table(([Styled(name, "dim"), value] for name, value in facts if value), "  "))
+    text = "" if entry.task.text.endswith(f"Objective\n{entry.task.title}") else entry.task.text
+    for title, body in {
+        "Description": text,
+        "Summary": task["summary"],
+        "What went wrong": task["feedback"],
+    }.items():
+        if body:
+            say("\n", Styled(title, "bold"), "\n  ", body.replace("\n", "\n  "))
+    if history := entry.record.history:
+        say("\n", Styled("History", "bold"))
+        rows = (
+            (
+                clock_time(step.at, date=True),
+                state(step.status),
+                step.by or "",
+                f"#{step.attempt}",
+                step.note or "",
+            )
+            for step in history
+        )
+        show_lines(table(rows, "  "))
+    return None
+
+
+def logs(
+    reference: TaskId,
+    follow: Annotated[
+        bool, typer.Option("-f", "--follow", help="Keep printing until the task ends.")
+    ] = False,
+    attempt: Annotated[int | None, typer.Option(metavar="N", help="Only this attempt.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """The output of a task's attempts and checks.
+
+    Example: papabot logs 004 -f
+    """
+    board = open_board()
+    key = board.scan().find(reference)
+    if not follow and not board.workspace.attempt_logs(key, attempt):
+        raise Refused(f"{key} has no log" + (f" of attempt {attempt}" if attempt else " yet"))
+    if as_json:
+        found = board.workspace.attempt_logs(key, attempt).items()
+        return print_json([{"attempt": n, "text": path.read_text("utf-8", "replace")} for n, path in found])
+    for text in codecs.iterdecode(_follow(board, key, attempt, follow), "utf-8", "replace"):
+        print(printable(text), end="", flush=True)
+    return None
+
+
+def _follow(board: Board, key: Key, attempt: int | None, follow: bool) -> Iterator[bytes]:
+    offsets: dict[Path, int] = {}
+    while True:
+        entry = board.scan().entries.get(key)
+        for path in board.workspace.attempt_logs(key, attempt).values():
+            with path.open("rb") as file:
+                file.seek(offsets.get(path, 0))
+                yield file.read()
+                offsets[path] = file.tell()
+        if not follow or entry is None or entry.outlook in FINAL:
+            return
+        time.sleep(0.2)
+
+
+def diff(
+    reference: TaskId,
+    stat: Annotated[bool, typer.Option("--stat", help="Only which files changed, and by how much.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """A task's changes: its unlanded work, or else the commit that it landed as.
+
+    Example: papabot diff 004
+    """
+    view = View(open_board())
+    entry = view.entry(reference)
+    commit, patch = view.patch(entry, stat=stat)
+    if as_json:
+        print_json({"id": str(entry.key), "commit": commit, "diff": patch})
+    elif commit is None:
+        print(f"{entry.key} has no saved changes.", file=sys.stderr)
+    elif is_terminal():
+        for text in patch.split("\n"):
+            say(Styled(text, _DIFF_STYLES.get(text[:1])))
+    else:
+        # Byte for byte, so that `git apply` takes it.
+        sys.stdout.buffer.write(patch.encode(errors="surrogateescape") + b"\n")
+
+
+def _remark(task: Data) -> str:
+    if task["status"] == Status.APPROVED:
+        return (task["commit"] or "no commit")[:10] + ("" if task["checked"] else ", unchecked")
+    if task["status"] == Status.RUNNING:
+        return f"{task['worker'] or 'by hand'}, {overview.age(task['since'])}"
+    return str(task["waiting"] or "")

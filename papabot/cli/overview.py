@@ -1,0 +1,69 @@
+"""The sections of `status`, which `run` also shows as it goes and when it ends."""
+
+import time
+from collections.abc import Sequence
+
+from papabot.app.views import Data
+from papabot.cli.output import Styled, line, table
+from papabot.core.text import listed
+from papabot.core.times import format_duration, parse_instant
+
+_DOING = {"running": "working", "success": "checking", "failed": "failed"}
+
+
+def needs_you(status: Data) -> list[str]:
+    lines = []
+    for need in status["needs_you"]:
+        lines.append(line("  ", Styled(listed(need["tasks"], 3), "bold"), f": {need['reason']}"))
+        lines.append(line("    ", Styled(f"→ {need['action']}", "cyan")))
+    return _section("Needs you", "yellow", lines) + _section("Problems", "red", problems(status["problems"]))
+
+
+def problems(found: Sequence[Data]) -> list[str]:
+    return [
+        text
+        for problem in found
+        for text in (
+            line("  ", Styled(problem["file"], "bold"), f": {problem['cause']}"),
+            line("    ", Styled(f"→ {problem['fix']}", "cyan")),
+        )
+    ]
+
+
+def at_work(status: Data) -> list[str]:
+    rows = [
+        [
+            Styled(task["worker"] or "" if task["status"] == "running" else "coordinator", "cyan"),
+            task["id"],
+            task["task"],
+            f"{_DOING.get(task['status'], task['status'])} {age(task['since'])}"
+            + (f", attempt {task['attempt']}" if task["attempt"] > 1 else ""),
+        ]
+        for task in status["active"]
+    ]
+    rows += [
+        [Styled(e["name"], "dim"), "", "", Styled("idle", "dim")]
+        for e in status["executors"]
+        if not e["task"]
+    ]
+    return _section("At work", "bold", table(rows, "  "))
+
+
+def waiting(status: Data, limit: int) -> list[str]:
+    tasks = status["waiting"]
+    lines = table(([task["id"], task["task"], Styled(task["reason"], "dim")] for task in tasks[:limit]), "  ")
+    if len(tasks) > limit:
+        lines.append(line(Styled(f"  and {len(tasks) - limit} more: papabot list", "dim")))
+    return _section("Waiting", "bold", lines)
+
+
+def counts(status: Data) -> str:
+    return ", ".join(f"{count} {place}" for place, count in status["counts"].items() if count) or "no tasks"
+
+
+def age(instant: str) -> str:
+    return format_duration(round(time.time() - parse_instant(instant)))
+
+
+def _section(title: str, style: str, lines: list[str]) -> list[str]:
+    return [line(Styled(title, style)), *lines, ""] if lines else []

@@ -1,0 +1,161 @@
+"""run, coordinate, execute, pause and resume."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from papabot.app.views import View
+from papabot.board.board import Board
+from papabot.cli import overview
+from papabot.cli.base import AgentName, As, AsJson, known_project, name, open_board
+from papabot.cli.output import Styled, complain, print_json, say, show, table
+from papabot.cli.progress import Progress
+from papabot.core.errors import PapabotError
+from papabot.core.news import News
+from papabot.core.text import plural
+from papabot.core.times import format_duration
+
+if TYPE_CHECKING:
+    from papabot.executor.loop import Executor
+
+log = logging.getLogger(__name__)
+_Project = Annotated[
+    str | None, typer.Argument(parser=name, metavar="[PROJECT]", help="Default: the whole board.")
+]
+
+
+def run(
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "-j", "--jobs", min=1, max=256, metavar="N", help="Executors. Default: those configured, or 2."
+        ),
+    ] = None,
+    agent: AgentName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Work through the board with a coordinator and executors, until nothing more can move.
+
+    Exits 0 only if no task is unfinished and there is no problem.
+
+    Example: papabot run -j 4
+    """
+    raise typer.Exit(run_team(open_board(), jobs, agent, as_json=as_json))
+
+
+def run_team(board: Board, jobs: int | None, agent: str | None, *, as_json: bool = False) -> int:
+    from papabot.app.team import Team, executor_names, is_at_rest
+
+    progress = Progress(board, quiet=as_json)
+    with Team(board) as team:
+        team.hire_coordinator(until=is_at_rest)
+        for executor in executor_names(board.settings, jobs):
+            team.hire_executor(executor, agent, lambda hired: hired.serve())
+        with progress.showing():
+            errors = team.work(progress.observe)
+    view = View(board)
+    status = view.status()
+    entries = (view.snapshot.entries.get(item.key) for item in progress.approved)
+    landed = [view.task(entry) for entry in entries if entry]
+    if as_json:
+        print_json(status | {"landed": landed})
+    else:
+        rows = (
+            [
+                Styled((task["commit"] or "no commit")[:10], "yellow"),
+                task["id"],
+                task["task"] + ("" if task["checked"] else " (unchecked)"),
+            ]
+            for task in landed
+        )
+        say()
+        say(Styled(f"Landed {plural(len(landed), 'task')}", "green" if landed else "bold"))
+        show([*table(rows, "  "), "", *overview.needs_you(status), *overview.waiting(status, 10)])
+        say(f"{overview.counts(status)} · {format_duration(board.clock() - progress.started)}")
+    return _report(errors) or int(not view.is_done)
+
+
+def coordinate(
+    once: Annotated[bool, typer.Option("--once", help="One whole sweep, then stop.")] = False,
+) -> None:
+    """Land what passes the checks, retry what failed, and keep the board's history. One per board.
+
+    Example: papabot coordinate & papabot execute --as executor-a
+    """
+    from papabot.app.team import Team
+
+    board = open_board()
+    logging.getLogger("papabot").setLevel(logging.INFO)
+    news = News(since=board.clock() - 0.001)
+
+    def tell() -> float:
+        for item in news.read(board.scan()):
+            log.info("%s", item)
+        return 3600
+
+    with Team(board) as team:
+        team.hire_coordinator(until=lambda _: once)
+        log.info("coordinating %s", board.workspace.board)
+        for problem in board.situation().problems:
+            log.warning("%s", problem)
+        raise typer.Exit(_report(team.work(tell)))
+
+
+def execute(
+    executor: As,
+    agent: AgentName = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="At most one attempt; exit 3 if there is none.")
+    ] = False,
+) -> None:
+    """Claim ready tasks and do them, one at a time, each in a git worktree.
+
+    Example: papabot execute --as executor-a
+    """
+    from papabot.app.team import Team
+
+    logging.getLogger("papabot").setLevel(logging.INFO)
+
+    def duty(hired: "Executor") -> None:
+        if once:
+            hired.once()
+        else:
+            log.info("%s is ready", executor)
+            hired.serve()
+
+    with Team(open_board()) as team:
+        team.hire_executor(executor, agent, duty)
+        raise typer.Exit(_report(team.work()))
+
+
+def pause(project: _Project = None) -> None:
+    """Start no more tasks. Those under way finish and land.
+
+    Example: papabot pause simple-blog
+    """
+    board = open_board()
+    board.prepare()
+    board.pause(project and known_project(board, project))
+    say(f"Paused {project or 'the board'}. To go on: papabot resume {project or ''}".rstrip())
+
+
+def resume(project: _Project = None) -> None:
+    """End a pause, whether you made it or a run of failures did.
+
+    Example: papabot resume
+    """
+    board = open_board()
+    board.prepare()
+    board.resume(project and known_project(board, project))
+    say(f"Resumed {project or 'the board'}.", " The whole board is still paused." if board.is_paused else "")
+
+
+def _report(errors: Sequence[BaseException]) -> int:
+    """The exit code for what stopped members of a team."""
+    for error in errors:
+        if not isinstance(error, PapabotError | OSError):
+            raise error
+        complain(error)
+    return max((error.exit_code if isinstance(error, PapabotError) else 1 for error in errors), default=0)
