@@ -1,0 +1,49 @@
+import os
+import shutil
+
+import pytest
+from harness import Shop
+from hypothesis import settings
+
+_ENVIRONMENT = dict(os.environ)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the settings, keys or workspace of whoever runs it."""
+    kept = ("PATH", "TMPDIR", "LANG", "PYENV_", "PYTEST_", "PIP_", "SSL_", "REQUESTS_", "HF_", "TEST_")
+    for name in list(os.environ):
+        if not name.startswith(kept):
+            monkeypatch.delenv(name)
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.org\n[init]\ndefaultBranch = main\n"
+    )
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shop(tmp_path, capfd):
+    made = Shop(tmp_path / "work", capfd)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def needs():
+    def check(program):
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def installing():
+    """The real environment, which says where packages come from."""
+    return {name: value for name, value in _ENVIRONMENT.items() if not name.startswith("PAPABOT_")}

@@ -1,0 +1,102 @@
+"""init, add, and finding the workspace."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+from harness import PAPABOT, ROOT, commit, git
+
+from papabot import __version__
+
+
+@pytest.fixture
+def repo(tmp_path):
+    (folder := tmp_path / "My Repo").mkdir()
+    git(folder, "init", "--quiet")
+    commit(folder, {"Makefile": "test:\n\ttest ! -e broken\n", "src/a": ""})
+    return folder
+
+
+def test_init_makes_a_repository_a_project(shop, repo):
+    assert "papabot run" in shop("init", folder=repo / "src").out
+    shop("add", "Good", "--run", "pwd > where", folder=repo / "src")
+    shop("add", "Bad", "--run", "touch broken", folder=repo)
+    shop("run", folder=repo, code=1)
+    assert shop.landed(repo) == ["my-repo/001"]
+    assert git(repo, "status", "--porcelain") == "?? papabot.toml"
+    assert str(repo) not in (repo / "where").read_text()
+
+
+def test_init_keeps_existing_settings_and_makes_a_new_branch(shop, repo):
+    shop("init", "--branch", "agents", folder=repo)
+    before = (repo / "papabot.toml").read_bytes()
+    assert "Kept" in shop("init", folder=repo).out
+    assert (repo / "papabot.toml").read_bytes() == before
+    assert git(repo, "branch", "--format=%(refname:short)%(HEAD)").split() == ["agents", "main*"]
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "checks"),
+    [
+        (
+            {"pyproject.toml": "[project.optional-dependencies]\ntests = []", "tests/test_a.py": ""},
+            "-e '.[tests]' pytest",
+            [".venv/bin/python -m pytest -q"],
+        ),
+        (
+            {"package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""},
+            "npm ci",
+            ["CI=1 npm run test"],
+        ),
+        ({"Cargo.toml": ""}, "", ["cargo test --quiet"]),
+    ],
+)
+def test_init_fits_the_toolchain(shop, repo, files, setup, checks):
+    commit(repo, files)
+    shop("init", folder=repo)
+    table = tomllib.loads((repo / "papabot.toml").read_text())["projects"]["my-repo"]
+    assert setup in table.get("setup", "") and table["checks"] == checks
+
+
+def test_add_names_the_file_and_never_reuses_an_id(shop):
+    shop.project("api")
+    assert "--project" in shop("add", "Which?", code=2).err
+    shop("add", "One", "-p", "app"), shop("add", "Two", "-p", "app"), shop("add", "Schema", "-p", "api")
+    shop("add", "Größe ändern", "-p", "app", "--after", 1, "--after", "002", "--after", "api/1")
+    path = shop.entry(3).file.path
+    assert path.name.endswith("-app-003-2-1+2-größe-ändern.json")
+    assert json.loads(path.read_bytes())["depends_on"] == ["api/001"]
+    path.unlink()
+    assert shop("add", "Next", "-p", "app", "--json").json["id"] == "app/004"
+    assert "ambiguous" in shop("show", 1, code=2).err
+    assert "no task app/077" in shop("add", "x", "-p", "app", "--after", 77, code=2).err
+
+
+def test_the_workspace_is_found_by_flag_variable_or_walking_up(shop, monkeypatch):
+    def papabot(*args, **options):
+        return subprocess.run([*PAPABOT, *args], capture_output=True, text=True, **options)
+
+    shop.task()
+    assert papabot("--version").stdout == f"papabot {__version__}\n"
+    lost = papabot("list")
+    assert lost.returncode == 2 and "papabot init" in lost.stderr
+    assert "Task 1" in papabot("list", cwd=shop.repo).stdout
+    assert "Task 1" in papabot("list", "-C", str(shop.root)).stdout
+    monkeypatch.setenv("PAPABOT_WORKSPACE", str(shop.root))
+    assert "Task 1" in papabot("list").stdout
+
+
+def test_task_ids_are_completed(shop, monkeypatch):
+    shop.task()
+    for name, value in {
+        "_PAPABOT_COMPLETE": "complete_bash",
+        "COMP_WORDS": "papabot show a",
+        "COMP_CWORD": "2",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert subprocess.check_output(PAPABOT, cwd=shop.root, text=True).split() == ["app/001"]
+
+
+def test_the_examples_are_valid(shop):
+    assert shop("validate", "--json", folder=ROOT / "examples", code=None).json["tasks"] == 10
