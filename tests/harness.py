@@ -92,7 +92,7 @@ class Shop:
     def project(self, name):
         folder = self.root / "papabot-projects" / name
         folder.mkdir(parents=True)
-        git(folder, "init", "--quiet")
+        git(folder, "init", "--quiet", "--initial-branch=main")
         commit(folder, {"README": "start\n"}, "Start")
         return folder
 

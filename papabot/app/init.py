@@ -1,6 +1,7 @@
 """Making a workspace: around an existing repository, or on its own."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def _project_table(top: Path, wanted: str | None) -> str:
         "checks": "A commit lands only if all of these pass on it. With none, work lands unchecked.",
         "protect": "Paths that no task may change, written as in .gitignore.",
     }
-    name = slug(top.name, 20) or "project"
+    name = slug(re.sub(r"[-_]v?\d+(\.\d+)+$", "", top.name), 20) or "project"
     lines = ["", f"[projects.{name if name.isascii() else _toml(name)}]"]
     for key, value in values.items():
         if value or key in ("checks", "protect"):

@@ -52,15 +52,8 @@ def _python(top: Path, found: Toolchain) -> None:
     with suppress(ValueError):
         pyproject = tomllib.loads(_read(top / "pyproject.toml").decode("utf-8-sig"))
     installable = bool({"project", "build-system"} & pyproject.keys()) or (top / "setup.py").exists()
-    patterns = (
-        "requirements.txt",
-        "*test*requirements.txt",
-        "requirements[-_/]dev.txt",
-        "requirements[-_/]test*.txt",
-    )
-    lists = [
-        file for pattern in patterns for part in "-_/" for file in top.glob(pattern.replace("[-_/]", part))
-    ]
+    found_lists = sorted([*top.glob("*requirements*.txt"), *top.glob("requirements/*.txt")])
+    lists = [file for file in found_lists if re.search("^requirements$|test|dev", file.stem)]
     tests = ("test*.py", "*_test.py", "test*/**/test*.py", "test*/**/*_test.py", "*/test*/test*.py")
     if not any(any(top.glob(pattern)) for pattern in tests):
         return
@@ -74,12 +67,11 @@ def _python(top: Path, found: Toolchain) -> None:
         extras = pyproject.get("project", {}).get("optional-dependencies", {})
         groups = pyproject.get("dependency-groups", {})
         extra = next((f"[{name}]" for name in _TEST_GROUPS if name in extras), "")
-        group: list[object] = next((groups[name] for name in _TEST_GROUPS if name in groups), [])
         wanted = ["-e", f".{extra}"] if installable else []
-        wanted += [word for file in dict.fromkeys(lists) for word in ("-r", str(file.relative_to(top)))]
-        wanted += dict.fromkeys([*(item for item in group if isinstance(item, str)), "pytest"])
+        wanted += next((["--group", name] for name in _TEST_GROUPS if name in groups), [])
+        wanted += [word for file in lists for word in ("-r", str(file.relative_to(top)))] + ["pytest"]
         # Each worktree has its own environment: an editable install elsewhere would test the wrong files.
-        found.setup.append("{ test -x .venv/bin/pip || python3 -m venv .venv; }")
+        found.setup.append("{ test -x .venv/bin/pytest || python3 -m venv --upgrade-deps .venv; }")
         found.setup.append(f".venv/bin/pip install -q --disable-pip-version-check {shlex.join(wanted)}")
     found.checks.append(".venv/bin/python -m pytest -q")
 

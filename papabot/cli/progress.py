@@ -63,7 +63,7 @@ class Progress:
         from rich.text import Text
 
         for text in news:
-            live.console.print(Text.from_ansi(text))
+            live.console.print(Text.from_ansi(text), no_wrap=True, overflow="ellipsis")
         status = View(self._board).status()
         elapsed = format_duration(round(self._board.clock() - self.started))
         lines = ["", *overview.needs_you(status)[:8], *overview.at_work(status), *overview.waiting(status, 5)]

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -69,7 +71,8 @@ def demo(
         blog = f"cd {shlex.quote(str(directory / 'papabot-projects/simple-blog'))}"
         serve = "sh setup.sh && .venv/bin/flask --app blog run    # http://127.0.0.1:5000/articles"
         _next("Open the blog", [blog, serve])
-        steps = ["git log --stat    # one checked commit a task", "papabot show simple-blog/005"]
+        papabot = "papabot" if shutil.which("papabot") else f"{shlex.quote(sys.executable)} -m papabot"
+        steps = ["git log --stat    # one checked commit a task", f"{papabot} show simple-blog/005"]
         _next("Read the history, from there", [*steps, "git -C ../../papabot-tasks log    # the board's own"])
     raise typer.Exit(code)
 
