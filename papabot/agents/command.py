@@ -1,24 +1,29 @@
 """The two plainest agents: a task's own `run` command, and any program that reads a prompt."""
 
 import os
-import shutil
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from papabot.agents.interface import Site
-from papabot.core.errors import BadInput, Invalid
-from papabot.core.message import Cause, Failure, Message, Usage
+from papabot.agents.interface import Site, Spec
+from papabot.core.errors import Invalid
+from papabot.core.message import Cause, Failure, Message
 from papabot.core.model import Model, explain
 from papabot.core.strict_json import MAX_BYTES, parse_object
 from papabot.core.text import printable
+from papabot.core.usage import Usage
 from papabot.process.supervisor import Unstartable
 
 
+@dataclass(frozen=True)
 class RunAgent:
+    # Not taken from the request, which has been through the outbound filter.
+    command: str
+
     def reply(self, request: Message, site: Site) -> Message:
-        site.supervisor.shell("run", request.task.input)
+        site.supervisor.shell("run", self.command)
         return request.answer("")
 
 
@@ -30,34 +35,28 @@ class Report(Model):
 
 
 class CommandAgent:
-    def __init__(self, name: str, argv: Sequence[str], root: Path) -> None:
-        """A relative path is looked for in the workspace first, and then in the worktree."""
-        self._name = name
-        program = argv[0]
-        if "/" in program and (in_workspace := root / Path(program).expanduser()).exists():
-            program = str(in_workspace)
-        if (Path(program).is_absolute() or "/" not in program) and not shutil.which(program):
-            cause = "is not executable" if "/" in program and Path(program).exists() else "was not found"
-            raise BadInput(
-                f'agent {name} cannot start: {program} {cause}. Check "command" under [agents.{name}]'
-            )
-        self._argv = [program, *argv[1:]]
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._argv = [*spec.command(), *spec.table.args]
 
     def reply(self, request: Message, site: Site) -> Message:
         prompt, result = site.scratch / "prompt.md", site.scratch / "result.json"
         prompt.write_text(request.content, "utf-8")
-        env = {"PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result)}
-        what = f"agent {self._name}"
+        table, what = self._spec.table, f"agent {self._spec.name}"
+        env = {**table.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result)}
         try:
             outcome = site.supervisor.run(what, self._argv, stdin=prompt, env=env)
         except Unstartable as error:
             raise Failure(str(error), cause=Cause.UNAVAILABLE) from None
+        finally:
+            with suppress(Failure):
+                if usage := _read_report(result).usage:
+                    site.meter.add(usage if usage.cost is not None else usage.but(cost=table.price(usage)))
         if outcome.code == os.EX_TEMPFAIL:
             raise Failure(f"{what} is rate limited", outcome.output, Cause.RATE_LIMIT)
         if outcome.code:
             raise Failure(f"{what} {outcome.ending}", outcome.output)
-        report = _read_report(result)
-        return request.answer(printable(report.summary), usage=report.usage)
+        return request.answer(printable(_read_report(result).summary))
 
 
 def _read_report(path: Path) -> Report:

@@ -1,11 +1,47 @@
-"""The interface that every agent implements."""
+"""The interface that every agent implements, whether built in or a plug-in."""
 
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from papabot.core.message import Message
+from papabot.core.errors import BadInput
+from papabot.core.message import Cause, Failure, Message
+from papabot.core.secrets import Filter
+from papabot.core.settings import AgentSettings, Rules, Settings
+from papabot.core.usage import Usage, overrun, total
 from papabot.process.supervisor import Supervisor
+
+
+class Meter:
+    """What one reply has used. It outlives a failure, so that failed attempts are paid for too."""
+
+    def __init__(self, rules: Rules, earlier: Usage | None = None) -> None:
+        self._rules = rules
+        self._earlier = earlier
+        self.usage: Usage | None = None
+        self.model: str | None = None
+
+    def add(self, usage: Usage) -> None:
+        self.usage = total([self.usage, usage])
+
+    def check(self) -> None:
+        """Call it before spending more. Raises the Failure that escalates the task."""
+        if reason := overrun(self._spent, self._rules.token_limit, self._rules.cost_limit):
+            raise Failure(reason, cause=Cause.BUDGET)
+
+    @property
+    def tokens_left(self) -> int:
+        return self._rules.token_limit - self._spent.tokens
+
+    @property
+    def cost_left(self) -> float:
+        return self._rules.cost_limit - (self._spent.cost or 0)
+
+    @property
+    def _spent(self) -> Usage:
+        return total([self._earlier, self.usage]) or Usage()
 
 
 @dataclass(frozen=True)
@@ -17,8 +53,38 @@ class Site:
     scratch: Path
     # Runs commands in the worktree, within the attempt's time limit, and holds its log.
     supervisor: Supervisor
+    rules: Rules
+    meter: Meter
+    # The request has been through it already. Whatever else goes to a model must go through it too.
+    filter: Filter
 
 
 class Agent(Protocol):
     def reply(self, request: Message, site: Site) -> Message:
         """Do what `request.content` says and return `request.answer(summary)`, or raise Failure."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What an agent is made from."""
+
+    name: str
+    table: AgentSettings
+    settings: Settings
+    workspace: Path
+
+    def command(self, default: str = "", fix: str = "") -> list[str]:
+        """The program and its arguments. A relative path is tried in the workspace, then the worktree."""
+        program, *arguments = self.table.command or [default]
+        if "/" in program and (in_workspace := self.workspace / Path(program).expanduser()).exists():
+            program = str(in_workspace)
+        if (Path(program).is_absolute() or "/" not in program) and not shutil.which(program):
+            cause = "is not executable" if "/" in program and Path(program).exists() else "was not found"
+            if self.table.command or not fix:
+                fix = f'Check "command" under [agents.{self.name}]'
+            raise BadInput(f"agent {self.name} cannot start: {program or 'its command'} {cause}. {fix}")
+        return [program, *arguments]
+
+
+# What an entry point in the group `papabot.agents` names. It raises BadInput if the agent cannot start.
+Factory = Callable[[Spec], Agent]

@@ -21,7 +21,7 @@ def request_for(brief: Brief, agent: str, conflicts: Sequence[str]) -> Message:
         to_agent=brief.executor,
         task=Subject(name=brief.title, input=brief.run or ""),
         content=_prompt(brief, conflicts),
-        context=Context(ref=str(brief.ticket.key)),
+        context=Context(ref=str(brief.ticket.key), token_limit=brief.rules.token_limit),
         enforced_rules=brief.rules.enforced_rules,
         metadata=Metadata(attempt=brief.ticket.attempt, agent=agent, commit=brief.base),
         timeout=brief.rules.timeout,

@@ -1,18 +1,36 @@
-"""From an agent's name to the agent."""
+"""From an agent's name to the agent. Built-in agents are entry points like any plug-in's."""
 
+from importlib.metadata import entry_points
 from pathlib import Path
 
-from papabot.agents.command import CommandAgent
-from papabot.agents.interface import Agent
+from papabot.agents.interface import Agent, Factory, Spec
 from papabot.core.errors import BadInput
-from papabot.core.settings import Settings
+from papabot.core.settings import AgentSettings, Settings
 from papabot.core.text import nearest
 
+GROUP = "papabot.agents"
 
-def load_agent(name: str, settings: Settings, root: Path) -> Agent:
+
+def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
     """Raises BadInput if the agent is unknown or cannot start."""
-    if name not in settings.agents:
-        meant = nearest(name, settings.agents)
-        fix = f'Did you mean "{meant}"?' if meant else f'Add [agents.{name}] with a "command" to papabot.toml'
-        raise BadInput(f'there is no agent "{name}". {fix}')
-    return CommandAgent(name, settings.agents[name].command, root)
+    kinds = {entry.name: entry for entry in entry_points(group=GROUP)}
+    table = settings.agents.get(name) or AgentSettings()
+    if not (table.preset or table.command or table.model) and (":" in name or name in settings.models):
+        table = table.but(model=name)
+    named_preset = name if name in kinds.keys() - {"command", "model"} else None
+    # A table with only a command is that command, even under a preset's name.
+    kind = table.preset or (
+        "command" if table.command else named_preset or ("model" if table.model else name)
+    )
+    if kind not in kinds:
+        known = sorted({*kinds, *settings.agents, *settings.models} - {"command", "model", kind})
+        meant = nearest(kind, known, 0.6)
+        fix = f'Did you mean "{meant}"?' if meant else f"Use one of {', '.join(known)}, or PROVIDER:MODEL"
+        if name in settings.agents and not table.preset:
+            fix = f'Give [agents.{name}] a "command", a "preset" or a "model"'
+        raise BadInput(f'there is no agent "{kind}". {fix}')
+    try:
+        factory: Factory = kinds[kind].load()
+    except Exception as error:
+        raise BadInput(f"agent {name} cannot start: loading {kinds[kind].value} failed: {error}") from None
+    return factory(Spec(name, table, settings, workspace))

@@ -16,10 +16,9 @@ from papabot.vcs.repository import Repository, enclosing_repository
 _HEADER = """\
 # papabot's settings. Every key has a default.
 
-# What does the tasks that have no `run` command.
-# agent = "mine"
-# [agents.mine]
-# command = ["/path/to/program", "--flag"]
+# What does the tasks that have no `run` command: claude, codex, gemini, opencode, qwen, aider,
+# a model such as "deepseek:deepseek-chat", or one of your own [agents.NAME] tables.
+# agent = "claude"
 """
 
 

@@ -15,7 +15,7 @@ from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
 from papabot.core.schedule import Card, Situation, serves
 from papabot.core.settings import Settings
-from papabot.executor.loop import Executor
+from papabot.executor.loop import Executor, Purse
 from papabot.process.bell import Bell
 from papabot.workbench.benches import Benches
 
@@ -30,17 +30,11 @@ def executor_names(settings: Settings, count: int | None) -> list[str]:
     return list(itertools.islice(names, count or len(settings.executors) or DEFAULT_EXECUTORS))
 
 
-def is_at_rest(situation: Situation) -> bool:
-    """Whether no executor has, or can get, anything to do. Cooldowns and rate limits end by themselves."""
-    return not situation.running and not any(
-        serves(card, entry) for entry in situation.startable for card in situation.cards
-    )
-
-
 class Team:
     """Hire its members, then `work`. A signal makes all of them hand their tasks back and stop."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, budget: float | None = None) -> None:
+        self.purse = Purse(budget)
         self._board = board
         self._bell = Bell()
         self._stack = ExitStack()
@@ -69,8 +63,13 @@ class Team:
         loaded = (agent, load_agent(agent, settings, board.workspace.root)) if agent else None
         post = self._stack.enter_context(ExitStack())
         card = post.enter_context(board.presence.become_executor(Card(name=name, agent=agent)))
-        executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded)
+        executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded, self.purse)
         self._members.append((lambda: duty(executor), post))
+
+    def is_at_rest(self, situation: Situation) -> bool:
+        """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
+        offered = (serves(card, entry) for entry in situation.startable for card in situation.cards)
+        return not situation.running and (self.purse.is_empty or not any(offered))
 
     def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:
         """Until every member is done; gives what stopped them early.

@@ -70,6 +70,8 @@ class View:
             "action": wait and wait.action,
             "commit": record.landed if landed else None,
             "checked": record.checked if landed else None,
+            "usage": record.usage and record.usage.model_dump(),
+            "filtered": record.filtered,
             "summary": record.summary,
             "feedback": record.feedback,
             "history": [step.model_dump(mode="json") for step in record.history],

@@ -19,12 +19,14 @@ from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.names import Key
 from papabot.core.record import HAND, Status
 from papabot.core.schedule import Situation
+from papabot.core.secrets import Filter
 from papabot.core.settings import Settings, parse_settings
 from papabot.core.snapshot import Snapshot
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
+from papabot.process.secrets import load_filter
 
 # Some editors save by renaming the file away and writing a new one.
 _SAVE_SECONDS = 0.5
@@ -37,7 +39,7 @@ class Board:
         self.index = Index(workspace)
         self.projects = Projects(workspace, lambda: self.settings, self.prepare)
         self.presence = Presence(workspace)
-        self.threads = Threads(workspace, clock)
+        self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
         self._settings_file = FileCache(_parse_settings)
         self._settings = Settings()
@@ -67,6 +69,10 @@ class Board:
             self._settings = found
         return None
 
+    def filter(self, project: str) -> Filter:
+        settings = self.settings
+        return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_)
+
     def scan(self) -> Snapshot:
         return self.index.scan()
 
@@ -92,7 +98,9 @@ class Board:
     def open(self, key: Key, wait: float = 30) -> Iterator[LockedTask]:
         """The task under its lock, with crashes recovered and hand edits taken into account. Raises Busy."""
         with Lock(self.workspace.lock("tasks", key.project, key.id), wait) as lock:
-            task = LockedTask(self.workspace, self.index, key, lock)
+            task = LockedTask(
+                self.workspace, self.index, key, lock, lambda text: text and self.filter(key.project)(text)
+            )
             self._settle(task)
             yield task
 

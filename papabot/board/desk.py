@@ -1,10 +1,9 @@
 """The Desk of an executor that shares the board's filesystem."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 
 from papabot.board.board import Board
-from papabot.board.locked import LockedTask
 from papabot.board.projects import Project, ProjectProblem
 from papabot.core import lifecycle
 from papabot.core.desk import Brief, Idle, Ticket
@@ -12,8 +11,9 @@ from papabot.core.entry import Entry
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message
 from papabot.core.names import Key
-from papabot.core.record import Holder, Status
+from papabot.core.record import USER, Holder, Record, Status
 from papabot.core.schedule import Card, Situation, agent_for, free_at, offers, serves
+from papabot.core.settings import Terms
 from papabot.core.snapshot import Snapshot
 from papabot.core.text import one_line
 from papabot.core.waits import waits
@@ -87,6 +87,7 @@ class LocalDesk:
             predecessors=tuple(_summary(snapshot, key) for key in entry.file.predecessors),
             feedback=record.feedback,
             advice=record.advice,
+            charged=record.charged,
         )
 
     def _why_not(self, key: Key) -> str:
@@ -113,36 +114,41 @@ class LocalDesk:
             return True
 
     def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
-        with self._ending(ticket, result, cools=True) as task:
-            task.write(lifecycle.submit(task.record, work, result.content, self._board.clock()))
+        now = self._board.clock
+        self._end(ticket, result, lambda record, _: lifecycle.submit(record, work, result.content, now()))
 
     def fail(self, ticket: Ticket, error: Message) -> None:
-        cause = error.metadata.cause or Cause.FAILED
-        with self._ending(ticket, error, cools=cause is Cause.FAILED) as task:
-            # With its file unreadable, nobody can tell that the task is safe to start again.
-            once = task.entry is None or task.entry.task.once
-            by = task.record.worker or self._card.name
-            task.write(lifecycle.fail(task.record, cause, error.content, by, self._board.clock(), once=once))
+        cause, now = error.metadata.cause or Cause.FAILED, self._board.clock
+        self._end(
+            ticket,
+            error,
+            lambda record, terms: lifecycle.fail(
+                record, cause, error.content, record.worker or USER, now(), terms
+            ),
+        )
 
     def post(self, key: Key, message: Message) -> None:
         self._board.threads.append(key, message)
 
-    @contextmanager
-    def _ending(self, ticket: Ticket, reply: Message, *, cools: bool) -> Iterator[LockedTask]:
+    def _end(self, ticket: Ticket, reply: Message, step: Callable[[Record, Terms], Record]) -> None:
         """Others learn of the cooldown and the rate limit before they can see the task move."""
         board, agent = self._board, reply.metadata.agent
+        cools = reply.metadata.cause in (None, Cause.FAILED, Cause.BUDGET)
         self._publish(task=None, finished_at=board.clock() if cools else self._card.finished_at)
         if agent and reply.metadata.cause is Cause.RATE_LIMIT:
-            board.presence.back_off(agent, board.clock())
+            board.presence.back_off(agent, board.clock(), reply.metadata.retry_after)
         elif agent and cools:
             board.presence.forgive(agent, board.clock())
         self.post(ticket.key, reply)
         with board.open(ticket.key, wait=300) as task:
-            record = task.record
+            record = lifecycle.charge(task.record, reply.metadata)
             if not record.holds(ticket.attempt):
+                if record != task.record:
+                    task.write(record)
                 state = f"it is {record.status}, and its latest attempt is {record.attempt}"
                 raise Refused(f"attempt {ticket.attempt} of {ticket.key} is refused: {state}")
-            yield task
+            # With its file unreadable, nobody can tell that the task is safe to start again.
+            task.write(step(record, task.entry.rules(board.settings) if task.entry else Terms(once=True)))
 
     def _publish(self, **changes: object) -> None:
         card = self._card.but(**changes)

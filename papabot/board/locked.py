@@ -1,5 +1,7 @@
 """One task under its lock: the one place that writes a task."""
 
+from collections.abc import Callable
+
 from papabot.board.index import INTENT, STATE, Index
 from papabot.core.entry import Entry, TaskFile
 from papabot.core.lifecycle import check_transition
@@ -13,7 +15,10 @@ from papabot.process.small_files import write_model
 
 
 class LockedTask:
-    def __init__(self, workspace: Workspace, index: Index, key: Key, lock: Lock) -> None:
+    def __init__(
+        self, workspace: Workspace, index: Index, key: Key, lock: Lock, redact: Callable[[str], str]
+    ) -> None:
+        self._redact = redact
         self._workspace = workspace
         self._index = index
         self.key = key
@@ -37,6 +42,7 @@ class LockedTask:
         an editor or a stale copy in the way, is done by whoever next holds the lock.
         """
         check_transition(self.record, record)
+        record = record.fit_to_keep(self.record, self._redact)
         file, unfinished = self.entry.file if self.entry else None, self.record.origin
         if file is None:
             origin = None if self.deleted else unfinished or Origin(folder=self.record.status, status=None)

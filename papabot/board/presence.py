@@ -16,6 +16,7 @@ from papabot.process.small_files import read_model, write_model
 
 FIRST_BACK_OFF_SECONDS = 2.0
 LONGEST_BACK_OFF_SECONDS = 15 * 60.0
+LONGEST_RETRY_AFTER_SECONDS = 24 * 3600.0
 # Someone probing a lock holds it for an instant.
 _PROBE_SECONDS = 0.5
 
@@ -73,13 +74,14 @@ class Presence:
         limits = (read_model(file, RateLimit, disposable=True) for file in self._limits.glob("*.json"))
         return {limit.agent: limit.until for limit in limits if limit}
 
-    def back_off(self, agent: str, now: float) -> None:
+    def back_off(self, agent: str, now: float, retry_after: float | None) -> None:
         with Lock(self._workspace.lock("rate-limits")):
             last = read_model(self._limit_path(agent), RateLimit, disposable=True)
             # Several executors run into one limit; that is one strike.
-            if last is None or last.until <= now:
+            if last is None or last.until <= now or last.until < now + (retry_after or 0):
                 strikes = last.strikes if last else 0
                 seconds = min(FIRST_BACK_OFF_SECONDS * 2 ** min(strikes, 20), LONGEST_BACK_OFF_SECONDS)
+                seconds = max(seconds, min(retry_after or 0, LONGEST_RETRY_AFTER_SECONDS))
                 limit = RateLimit(agent=agent, until=now + seconds, strikes=strikes + 1)
                 write_model(self._limit_path(agent), limit, durable=False)
 

@@ -1,6 +1,7 @@
 """A task's thread: every message about it, one JSON object a line."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,17 +9,20 @@ from pydantic import ValidationError
 
 from papabot.core.message import Message
 from papabot.core.names import Key
+from papabot.core.secrets import Filter
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Lock
 
 
 class Threads:
-    def __init__(self, workspace: Workspace, clock: Clock) -> None:
+    def __init__(self, workspace: Workspace, clock: Clock, filter_of: Callable[[str], Filter]) -> None:
+        self._filter_of = filter_of
         self._workspace = workspace
         self._clock = clock
 
     def append(self, key: Key, message: Message) -> None:
+        message = message.filtered(self._filter_of(key.project))
         line = message.but(created_at=self._clock()).model_dump_json().encode() + b"\n"
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ from papabot.cli.output import show as show_lines
 from papabot.core.errors import Refused
 from papabot.core.names import Key
 from papabot.core.record import FINAL, Status
-from papabot.core.text import printable
+from papabot.core.text import plural, printable
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
@@ -79,6 +79,8 @@ def show(reference: TaskId, as_json: AsJson = False) -> None:
         ("only for", task["executor"]),
         ("run", entry.task.run),
         *(("check", check) for check in rules.checks),
+        ("spent", entry.record.usage and str(entry.record.usage)),
+        ("filtered", task["filtered"] and plural(task["filtered"], "secret")),
         ("file", str(board.workspace.relative(entry.file.path))),
     ]
     show_lines(table(([Styled(name, "dim"), value] for name, value in facts if value), "  "))

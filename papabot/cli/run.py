@@ -16,6 +16,7 @@ from papabot.core.errors import PapabotError
 from papabot.core.news import News
 from papabot.core.text import plural
 from papabot.core.times import format_duration
+from papabot.core.usage import dollars
 
 if TYPE_CHECKING:
     from papabot.executor.loop import Executor
@@ -34,33 +35,38 @@ def run(
         ),
     ] = None,
     agent: AgentName = None,
+    budget: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Start no more work once this is spent.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Work through the board with a coordinator and executors, until nothing more can move.
 
     Exits 0 only if no task is unfinished and there is no problem.
 
-    Example: papabot run -j 4
+    Example: papabot run -j 4 --agent claude --budget 20
     """
-    raise typer.Exit(run_team(open_board(), jobs, agent, as_json=as_json))
+    raise typer.Exit(run_team(open_board(), jobs, agent, budget, as_json=as_json))
 
 
-def run_team(board: Board, jobs: int | None, agent: str | None, *, as_json: bool = False) -> int:
-    from papabot.app.team import Team, executor_names, is_at_rest
+def run_team(
+    board: Board, jobs: int | None, agent: str | None, budget: float | None = None, *, as_json: bool = False
+) -> int:
+    from papabot.app.team import Team, executor_names
 
     progress = Progress(board, quiet=as_json)
-    with Team(board) as team:
-        team.hire_coordinator(until=is_at_rest)
+    with Team(board, budget) as team:
+        team.hire_coordinator(until=team.is_at_rest)
         for executor in executor_names(board.settings, jobs):
             team.hire_executor(executor, agent, lambda hired: hired.serve())
         with progress.showing():
             errors = team.work(progress.observe)
     view = View(board)
-    status = view.status()
+    status, spent = view.status(), team.purse.spent
     entries = (view.snapshot.entries.get(item.key) for item in progress.approved)
     landed = [view.task(entry) for entry in entries if entry]
     if as_json:
-        print_json(status | {"landed": landed})
+        print_json(status | {"landed": landed, "spent": spent and spent.model_dump()})
     else:
         rows = (
             [
@@ -73,7 +79,14 @@ def run_team(board: Board, jobs: int | None, agent: str | None, *, as_json: bool
         say()
         say(Styled(f"Landed {plural(len(landed), 'task')}", "green" if landed else "bold"))
         show([*table(rows, "  "), "", *overview.needs_you(status), *overview.waiting(status, 10)])
-        say(f"{overview.counts(status)} · {format_duration(board.clock() - progress.started)}")
+        if team.purse.is_empty and not view.is_done:
+            say(
+                Styled(
+                    f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"
+                )
+            )
+        elapsed = format_duration(board.clock() - progress.started)
+        say(f"{overview.counts(status)} · {elapsed} · {spent or 'no agent was used'}")
     return _report(errors) or int(not view.is_done)
 
 

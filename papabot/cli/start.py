@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from papabot.agents import presets
 from papabot.cli.base import AgentName, folder
 from papabot.cli.output import Styled, say, show, table
 from papabot.cli.run import run_team
@@ -42,7 +43,13 @@ def init(
             say(Styled('No tests were found. Set "checks" there, or work lands unchecked.', "yellow"))
     elif not board.projects.names():
         steps.append("mkdir papabot-projects/my-app    # or clone a repository there")
-    steps += ['papabot add "Say hello" --run "echo hello > hello.txt"', "papabot run"]
+    found = presets.installed()
+    say(f"Coding agents installed: {', '.join(found) or 'none'}. A model works too: --agent PROVIDER:MODEL")
+    if found or board.settings.agent:
+        flag = "" if board.settings.agent else f" --agent {found[0]}"
+        steps += ['papabot add "Document how to run the tests"', f"papabot run{flag}"]
+    else:
+        steps += ['papabot add "Say hello" --run "echo hello > hello.txt"', "papabot run"]
     _next("Next", steps)
 
 

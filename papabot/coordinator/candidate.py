@@ -7,8 +7,10 @@ from papabot.core.desk import Ticket
 from papabot.core.entry import Entry
 from papabot.core.message import Cause, Failure
 from papabot.core.record import HAND, Status
-from papabot.core.settings import Rules, Settings
+from papabot.core.secrets import PLACEHOLDER
+from papabot.core.settings import Rules, Settings, Terms
 from papabot.core.text import listed
+from papabot.vcs.repository import CONFLICT_MARKER
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Basis:
     ticket: Ticket
     work: str | None
     title: str
-    rules: Rules
+    rules: Terms
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,11 @@ def merged(project: Project, work: str, parent: str, rules: Rules) -> str | None
             raise Failure(f"it changes protected paths: {listed(protected)}")
     if conflicts:
         raise Failure(f"merge conflict in {listed(conflicts)}", cause=Cause.CONFLICT)
-    if marked := repository.marked(parent, tree):
+    if marked := repository.adding(parent, tree, CONFLICT_MARKER):
         raise Failure(f"conflict markers are left in {listed(marked)}")
+    if marked := repository.adding(parent, tree, PLACEHOLDER):
+        fix = "Read that value from the environment. If it is no secret, [filter] allow can let it through."
+        raise Failure(f"the placeholder of a secret is written into {listed(marked)}", fix)
     return None if tree == repository.tree(parent) else tree
 
 

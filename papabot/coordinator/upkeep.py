@@ -75,10 +75,8 @@ class Upkeep:
     def _end(self, task: LockedTask, entry: Entry, reason: str) -> None:
         # The work is saved first, so that the next attempt finds it.
         if self.is_saved(Ticket(key=entry.key, attempt=entry.record.attempt)):
-            now = self._board.clock()
-            task.write(
-                lifecycle.fail(entry.record, Cause.FAILED, reason, COORDINATOR, now, once=entry.task.once)
-            )
+            now, rules = self._board.clock(), entry.rules(self._board.settings)
+            task.write(lifecycle.fail(entry.record, Cause.FAILED, reason, COORDINATOR, now, rules))
 
     def _retry(self, task: LockedTask, entry: Entry) -> None:
         rules = entry.rules(self._board.settings)
@@ -88,8 +86,6 @@ class Upkeep:
             why = f"{plural(streak, 'task')} in a row used up their attempts; is the branch itself red?"
             return state.but(streak=streak, paused=why if streak >= rules.pause_after else state.paused)
 
-        task.write(
-            lifecycle.retry(entry.record, rules.max_attempts, self._board.clock(), once=entry.task.once)
-        )
+        task.write(lifecycle.retry(entry.record, self._board.clock(), rules))
         if entry.record.failures >= rules.max_attempts:
             self._board.projects.update(entry.key.project, count)

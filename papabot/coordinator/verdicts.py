@@ -55,10 +55,11 @@ class Verdicts:
 
     def turn_down(self, basis: Basis, failure: Failure) -> None:
         with self._confirmed(basis) as task:
-            once = bool(task.entry and task.entry.task.once)
             now = self._board.clock()
             self._tell(task, basis, str(failure), cause=failure.cause)
-            task.write(lifecycle.fail(task.record, failure.cause, str(failure), COORDINATOR, now, once=once))
+            task.write(
+                lifecycle.fail(task.record, failure.cause, str(failure), COORDINATOR, now, basis.rules)
+            )
 
     def hold(self, basis: Basis, reason: str | None) -> None:
         with self._confirmed(basis) as task:

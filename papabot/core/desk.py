@@ -7,7 +7,8 @@ from typing import Protocol
 from papabot.core.message import Message
 from papabot.core.model import Model
 from papabot.core.names import Key
-from papabot.core.settings import Rules
+from papabot.core.settings import Terms
+from papabot.core.usage import Usage
 
 
 class Ticket(Model):
@@ -25,7 +26,7 @@ class Brief(Model):
     title: str
     text: str
     run: str | None
-    rules: Rules
+    rules: Terms
     repository: Path
     base: str
     # Where in the repository this task's work is kept.
@@ -34,6 +35,7 @@ class Brief(Model):
     predecessors: tuple[str, ...] = ()
     feedback: str = ""
     advice: str = ""
+    charged: Usage | None = None
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any
 from papabot.core import lifecycle
 from papabot.core.names import FileName, Key
 from papabot.core.record import FINAL, HAND, Record, Status
-from papabot.core.settings import SETTINGS_FILE, Rules, Settings
+from papabot.core.settings import SETTINGS_FILE, Settings, Terms
 from papabot.core.task import Task
 
 ARCHIVE = "completed"
+_OVERRIDES = ("timeout", "max_attempts", "token_limit", "cost_limit", "once")
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,12 @@ class Entry:
             return self.task.status
         return None
 
-    def rules(self, settings: Settings) -> Rules:
+    def rules(self, settings: Settings) -> Terms:
         project, task = settings.project(self.task.project), self.task
-        return project.but(
-            checks=tuple(dict.fromkeys(project.checks + task.checks)),
-            protect=(*project.protect, *task.protect, SETTINGS_FILE),
-            enforced_rules=project.enforced_rules + task.enforced_rules,
-            timeout=task.timeout or project.timeout,
-            max_attempts=task.max_attempts or project.max_attempts,
-        )
+        own = {key: value for key in _OVERRIDES if (value := getattr(task, key))}
+        own |= {
+            "checks": tuple(dict.fromkeys(project.checks + task.checks)),
+            "protect": (*project.protect, *task.protect, SETTINGS_FILE),
+            "enforced_rules": project.enforced_rules + task.enforced_rules,
+        }
+        return Terms(filter=settings.filter).but(**dict(project) | own)

@@ -1,5 +1,7 @@
 """Expected failures. Each carries the exit code that the command line gives it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,3 +43,14 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}. {self.fix}"
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ImportError:
+        raise BadInput(
+            f"this needs the {extra} extra. In papabot's source folder: pip install '.[{extra}]'"
+        ) from None

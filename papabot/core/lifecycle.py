@@ -3,9 +3,11 @@
 from typing import Any
 
 from papabot.core.errors import Refused
-from papabot.core.message import Cause
+from papabot.core.message import Cause, Metadata
 from papabot.core.record import COORDINATOR, HAND, USER, Holder, Record, Status, Transition
-from papabot.core.text import one_line, plural
+from papabot.core.settings import Terms
+from papabot.core.text import plural
+from papabot.core.usage import overrun, total
 
 MAX_CONFLICTS = 10
 
@@ -32,7 +34,7 @@ def check_transition(old: Record, new: Record) -> None:
 
 def _move(record: Record, status: Status, by: str, note: str, now: float, **changes: Any) -> Record:
     record = record.but(**{"holder": None, "waiting": None, "candidate": None, **changes})
-    line = one_line(note.partition("\n")[0], 300)
+    line = note.strip().partition("\n")[0]
     step = Transition(at=round(now, 3), status=status, by=by, attempt=record.attempt, note=line)
     return record.but(status=status, history=(*record.history, step))
 
@@ -57,31 +59,42 @@ def submit(record: Record, work: str | None, summary: str, now: float) -> Record
     return _move(record, Status.SUCCESS, record.worker or USER, summary, now, work=work, summary=summary)
 
 
-def fail(record: Record, cause: Cause, reason: str, by: str, now: float, *, once: bool) -> Record:
+def charge(record: Record, reply: Metadata) -> Record:
+    """An attempt is paid for whether or not it still counts."""
+    usage, charged = (total([sum_, reply.usage]) for sum_ in (record.usage, record.charged))
+    return record.but(usage=usage, charged=charged, filtered=record.filtered + sum(reply.filtered.values()))
+
+
+def fail(record: Record, cause: Cause, reason: str, by: str, now: float, terms: Terms) -> Record:
     """End an attempt, or turn down its work."""
     record = record.but(approval=False)
     if cause is Cause.FAILED:
         return _move(record, Status.FAILED, by, reason, now, failures=record.failures + 1, feedback=reason)
+    if cause is Cause.BUDGET:
+        return _move(record, Status.ESCALATED, by, reason, now)
     if cause is Cause.CONFLICT:
         record = record.but(conflicts=record.conflicts + 1, feedback=reason)
         if record.conflicts > MAX_CONFLICTS:
             return _move(record, Status.ESCALATED, by, f"over {MAX_CONFLICTS} conflicts: {reason}", now)
-    return _requeue(record, by, reason, now, once=once)
+    return _requeue(record, by, reason, now, terms)
 
 
-def retry(record: Record, max_attempts: int, now: float, *, once: bool) -> Record:
+def retry(record: Record, now: float, terms: Terms) -> Record:
     """What follows `failed`."""
-    reason = record.feedback or record.note
-    if record.failures >= max_attempts:
+    reason, left = record.feedback or record.note, terms.max_attempts - record.failures
+    if left <= 0:
         note = f"gave up after {plural(record.failures, 'attempt')}: {reason}"
         return _move(record, Status.ESCALATED, COORDINATOR, note, now)
-    note = reason if once else f"retry; {plural(max_attempts - record.failures, 'attempt')} left"
-    return _requeue(record, COORDINATOR, note, now, once=once)
+    return _requeue(
+        record, COORDINATOR, reason if terms.once else f"retry; {plural(left, 'attempt')} left", now, terms
+    )
 
 
-def _requeue(record: Record, by: str, note: str, now: float, *, once: bool) -> Record:
-    if once:
+def _requeue(record: Record, by: str, note: str, now: float, terms: Terms) -> Record:
+    if terms.once:
         return _move(record, Status.ESCALATED, by, f"runs only once: {note}", now)
+    if reason := overrun(record.charged, terms.token_limit, terms.cost_limit):
+        return _move(record, Status.ESCALATED, by, reason, now)
     return _move(record, Status.PENDING, by, note, now)
 
 
@@ -96,7 +109,13 @@ def request(record: Record, status: Status, by: str, note: str, now: float) -> R
     """A person asks for a state, by a command or by a hand edit."""
     match status:
         case Status.PENDING:
-            fresh = {"failures": 0, "conflicts": 0, "approval": False, "advice": note or record.advice}
+            fresh = {
+                "failures": 0,
+                "conflicts": 0,
+                "charged": None,
+                "approval": False,
+                "advice": note or record.advice,
+            }
             return _move(record, status, by, note or "retry with a fresh budget", now, **fresh)
         case Status.RUNNING:
             return claim(record, Holder(executor=by), now, clean=True)
@@ -104,7 +123,7 @@ def request(record: Record, status: Status, by: str, note: str, now: float) -> R
             # An outside agent passed through running/ faster than anyone looked.
             return submit(request(record, Status.RUNNING, by, note, now), None, note, now)
         case Status.FAILED:
-            return fail(record, Cause.FAILED, note or "marked as failed by a person", by, now, once=False)
+            return fail(record, Cause.FAILED, note or "marked as failed by a person", by, now, Terms())
         case Status.APPROVED if record.attempt > record.spent:
             note = note or "approved; its work lands once it passes the checks"
             return _move(record, Status.SUCCESS, by, note, now, approval=True)

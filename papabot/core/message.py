@@ -8,7 +8,9 @@ from pydantic import Field
 
 from papabot.core.errors import PapabotError
 from papabot.core.model import Model
+from papabot.core.secrets import Filter
 from papabot.core.times import Instant
+from papabot.core.usage import Usage
 
 
 class Cause(StrEnum):
@@ -19,22 +21,21 @@ class Cause(StrEnum):
     STOPPED = "stopped"
     RATE_LIMIT = "rate_limit"
     UNAVAILABLE = "unavailable"
-
-
-class Usage(Model):
-    input_tokens: int = Field(default=0, ge=0)
-    output_tokens: int = Field(default=0, ge=0)
-    # In USD. None is unknown, which is not zero.
-    cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    BUDGET = "budget"
 
 
 class Metadata(Model):
     attempt: int | None = None
     agent: str | None = None
+    model: str | None = None
     duration: float | None = None
     usage: Usage | None = None
     cause: Cause | None = None
+    # With a rate limit: the seconds for which the provider asked to be left alone.
+    retry_after: float | None = None
     commit: str | None = None
+    # The alert: how many secrets of each kind the outbound filter replaced.
+    filtered: dict[str, int] = Field(default_factory=dict)
 
 
 class Subject(Model):
@@ -45,6 +46,7 @@ class Subject(Model):
 class Context(Model):
     ref: str = ""
     summary: str = ""
+    token_limit: int | None = None
 
 
 class Message(Model):
@@ -64,6 +66,10 @@ class Message(Model):
     # Stamped by the board when the message joins a thread.
     created_at: Instant | None = None
 
+    def filtered(self, secrets: Filter) -> "Message":
+        texts = self.model_dump(include={"task", "content", "context", "enforced_rules"})
+        return Message.model_validate(dict(self) | secrets.within(texts))
+
     def answer(self, content: str, **metadata: Any) -> "Message":
         return Message(
             parent_id=self.message_id,
@@ -80,6 +86,9 @@ class Message(Model):
 class Failure(PapabotError):
     """Ends an attempt. The first line is for the history; the whole text is for the next prompt."""
 
-    def __init__(self, reason: str, output: str = "", cause: Cause = Cause.FAILED) -> None:
+    def __init__(
+        self, reason: str, output: str = "", cause: Cause = Cause.FAILED, retry_after: float | None = None
+    ) -> None:
         super().__init__(f"{reason}\n\n{output}".strip())
         self.cause = cause
+        self.retry_after = retry_after

@@ -1,11 +1,14 @@
 """What papabot knows about a task, beyond what a person wrote."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated
 
 from papabot.core.model import Keyword, Model
 from papabot.core.names import Name
+from papabot.core.text import one_line
 from papabot.core.times import Instant
+from papabot.core.usage import Usage
 
 # Who made a transition, where it was not an executor.
 HAND, USER, COORDINATOR = "hand", "user", "coordinator"
@@ -62,6 +65,11 @@ class Record(Model):
     holder: Holder | None = None
     failures: int = 0
     conflicts: int = 0
+    usage: Usage | None = None
+    # The part of it that counts against the limits: all since a person last gave it a fresh budget.
+    charged: Usage | None = None
+    # How many secrets the outbound filter has replaced.
+    filtered: int = 0
     # The work of attempts up to this one has landed or was set aside; it is never resumed.
     spent: int = 0
     work: str | None = None
@@ -93,3 +101,15 @@ class Record(Model):
     def holds(self, attempt: int) -> bool:
         """The fence: only the latest attempt of a running task counts."""
         return self.status is Status.RUNNING and self.attempt == attempt
+
+    def fit_to_keep(self, old: "Record", redact: Callable[[str], str]) -> "Record":
+        """What is new since `old`, without secrets. Notes are cut only now: half a secret is not seen."""
+        known = len(old.history)
+        steps = [step.but(note=one_line(redact(step.note or ""), 300)) for step in self.history[known:]]
+        texts = ("summary", "feedback", "advice", "waiting")
+        new = {
+            name: redact(text)
+            for name in texts
+            if (text := getattr(self, name)) and text != getattr(old, name)
+        }
+        return self.but(history=(*self.history[:known], *steps), **new)

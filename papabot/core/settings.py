@@ -1,9 +1,10 @@
 """papabot.toml. Every key has a default."""
 
+import re
 import shlex
 import tomllib
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,6 +13,7 @@ from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword,
 from papabot.core.names import Name
 from papabot.core.text import nearest
 from papabot.core.times import Duration, PositiveDuration
+from papabot.core.usage import Usage
 
 SETTINGS_FILE = "papabot.toml"
 
@@ -22,11 +24,28 @@ def _inside(pattern: str) -> str:
     return pattern.removeprefix(".") if pattern.startswith("./") else pattern
 
 
+def _expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"should be a regular expression ({error})") from None
+    return pattern
+
+
+def _url(text: str) -> str:
+    if not re.match(r"https?://[^\s/]", text):
+        raise ValueError("should start with http:// or https://")
+    return text
+
+
 def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
 Patterns = Annotated[tuple[Annotated[Argument, AfterValidator(_inside)], ...], OneOrMany]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Expressions = Annotated[tuple[Annotated[Argument, AfterValidator(_expression)], ...], OneOrMany]
 
 
 class Table(Model):
@@ -40,12 +59,14 @@ class Limits(Table):
     cooldown: Duration = 5 * 60
     cooldown_mode: Annotated[Literal["adaptive", "fixed"], Keyword] = "adaptive"
     max_attempts: Count = 3
+    token_limit: Count = 5_000_000
+    cost_limit: Dollars = 10.0
     parallel_checks: Count = 4
     pause_after: Count = 3
 
 
 class Rules(Limits):
-    """A project's table. With a task's own keys laid over it, the rules for that task."""
+    """A project's table."""
 
     path: Argument | None = None
     branch: Argument | None = None
@@ -58,14 +79,65 @@ class Rules(Limits):
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"
 
 
+class FilterSettings(Table):
+    enabled: bool = True
+    patterns: Expressions = ()
+    allow: Expressions = ()
+
+
+class Terms(Rules):
+    """All that governs one task: its project's table, with its own keys laid over it."""
+
+    model_config = ConfigDict(validate_by_name=True)
+
+    once: bool = False
+    filter: FilterSettings = FilterSettings()
+
+
 class ExecutorSettings(Table):
     agent: Argument | None = None
     cooldown: Duration | None = None
 
 
-class AgentSettings(Table):
-    command: Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_words)]
+class Priced(Table):
+    """In USD for a million tokens."""
+
+    input_price: Price | None = None
+    output_price: Price | None = None
+    cache_read_price: Price | None = None
+
+    def price(self, usage: Usage) -> float | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        reading = self.input_price if self.cache_read_price is None else self.cache_read_price
+        prices = usage.input_tokens * self.input_price + usage.output_tokens * self.output_price
+        return (prices + usage.cache_read_tokens * reading) / 1e6
+
+
+class AgentSettings(Priced):
+    preset: Annotated[Argument | None, Keyword] = None
+    command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    model: Argument | None = None
+    args: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    env: dict[str, str] = Field(default_factory=dict)
+    allow: Arguments = ()
+    shell: bool = False
     max_concurrent: Count | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
+class ModelSettings(Priced):
+    provider: Annotated[
+        Literal["openai", "anthropic", "gemini", "deepseek", "qwen", "ollama", "openai-compatible"], Keyword
+    ]
+    name: Argument
+    base_url: Annotated[str, AfterValidator(_url)] | None = None
+    api_key_env: Argument | None = None
+    fallback: Argument | None = None
+    tools: Annotated[Literal["native", "json", "text"], Keyword] = "native"
+    context_window: Count = 100_000
+    max_tokens: Count = 8192
+    temperature: float | None = None
 
 
 class Settings(Limits):
@@ -75,6 +147,8 @@ class Settings(Limits):
     projects: dict[Name, Rules] = Field(default_factory=dict)
     executors: dict[Name, ExecutorSettings] = Field(default_factory=dict)
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
+    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    filter: FilterSettings = FilterSettings()
 
     def project(self, name: str) -> Rules:
         own = self.projects.get(name) or Rules()
@@ -110,7 +184,8 @@ def _keys(table: type[Table]) -> list[str]:
 def _unknown_key(path: list[str]) -> Invalid:
     table: type[Table] = Settings
     if len(path) > 1:
-        table = get_args(Settings.model_fields[path[0]].annotation)[1]
+        kind: Any = Settings.model_fields[path[0]].annotation
+        table = get_args(kind)[1] if get_args(kind) else kind
     key = path[-1]
     if key in _keys(Settings):
         fix = "Move it to the top of the file, above every [table]"

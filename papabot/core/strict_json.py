@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from papabot.core.errors import Invalid
@@ -31,6 +32,17 @@ def parse_object(raw: bytes) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Invalid("it is not a JSON object", "Write one object, { ... }, in each file")
     return value
+
+
+def final_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that a model's text ends with, in a code fence or not."""
+    text = text.strip().removesuffix("```").rstrip()[-MAX_BYTES:]
+    starts = [match.start() for match in re.finditer(r'\{\s*["}]', text)] if text.endswith("}") else []
+    for start in starts[:1] + starts[1:][-200:]:
+        with suppress(ValueError, RecursionError):
+            # Models write line breaks into strings as they are.
+            return dict(json.loads(text[start:], strict=False))
+    return None
 
 
 def render(value: object) -> bytes:

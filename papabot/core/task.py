@@ -11,7 +11,7 @@ from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
 from papabot.core.names import Key, Name, Number, Reference
 from papabot.core.record import Status, Transition
-from papabot.core.settings import Patterns
+from papabot.core.settings import Dollars, Patterns
 from papabot.core.text import nearest, one_line
 from papabot.core.times import PositiveDuration
 
@@ -45,6 +45,8 @@ class Task(Model):
     priority: int = 0
     timeout: PositiveDuration | None = None
     max_attempts: Count | None = None
+    token_limit: Count | None = None
+    cost_limit: Dollars | None = None
     history: Annotated[tuple[Transition, ...], OneOrMany] = ()
 
     @property

@@ -5,56 +5,78 @@ import shutil
 import time
 from collections.abc import Callable
 
-from papabot.agents.interface import Agent, Site
+from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
 from papabot.core.desk import Brief, Desk
 from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.text import listed
+from papabot.core.usage import Usage
 from papabot.process.log import Log
+from papabot.process.secrets import load_filter
 from papabot.vcs.repository import Repository
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
 from papabot.workbench.draft import Saved
 
 log = logging.getLogger(__name__)
-SUMMARY_CHARACTERS = 4000
+REPLY_CHARACTERS = 20_000
 
 
 def perform(
     desk: Desk, benches: Benches, brief: Brief, name: str, agent: Agent, wanted: Callable[[], bool]
 ) -> Message:
     """Gives the reply, which holds the commit of the work. Whatever goes wrong, the work is saved."""
-    ticket, started = brief.ticket, time.monotonic()
+    ticket, rules, started = brief.ticket, brief.rules, time.monotonic()
     request: Message | None = None
     saved = Saved(None, [])
+    meter, secrets = Meter(rules, brief.charged), load_filter(rules.filter, brief.repository, rules.copy_)
     with Log(benches.workspace.log(ticket.key, ticket.attempt)) as output:
         output.say(f"[papabot] attempt {ticket.attempt} of {ticket.key}, by {brief.executor}")
         try:
             with Bench(benches, brief.executor, ticket.key.project, Repository(brief.repository)) as bench:
                 variables = bench.variables(ticket, brief.executor, "dev")
-                supervisor = bench.supervisor(variables, output, brief.rules.timeout, wanted)
-                request = request_for(brief, name, bench.begin(brief, supervisor))
+                supervisor = bench.supervisor(variables, output, rules.timeout, wanted)
+                request = request_for(brief, name, bench.begin(brief, supervisor)).filtered(secrets)
                 desk.post(ticket.key, request)
                 shutil.rmtree(bench.scratch, ignore_errors=True)
                 bench.scratch.mkdir(parents=True, exist_ok=True)
                 try:
-                    reply = agent.reply(request, Site(bench.path, bench.scratch, supervisor))
+                    reply = agent.reply(
+                        request, Site(bench.path, bench.scratch, supervisor, rules, meter, secrets)
+                    )
                 finally:
                     saved = bench.save()
             if reply.msg_type == "result" and (flaw := flaw_of(saved, may_be_empty=bool(brief.run))):
-                reply = request.answer(flaw, cause=Cause.FAILED, usage=reply.metadata.usage)
+                raise Failure(flaw, reply.content)
         except Exception as error:
             if not isinstance(error, PapabotError | OSError):
                 log.exception("%s: unexpected error", ticket.key)
             if request is None:
-                desk.post(ticket.key, request := request_for(brief, name, []))
-            cause = error.cause if isinstance(error, Failure) else Cause.FAILED
-            reply = request.answer(str(error) or repr(error), cause=cause)
-        output.say("[papabot] " + (reply.content.partition("\n")[0] or "done"))
-    facts = {"agent": name, "duration": round(time.monotonic() - started, 3), "commit": saved.commit}
-    content = reply.content[:SUMMARY_CHARACTERS] if reply.msg_type == "result" else reply.content
-    return reply.but(content=content, metadata=reply.metadata.but(**facts))
+                desk.post(ticket.key, request := request_for(brief, name, []).filtered(secrets))
+            failure = error if isinstance(error, Failure) else Failure(str(error) or repr(error))
+            reply = request.answer(str(failure), cause=failure.cause, retry_after=failure.retry_after)
+        reply = reply.filtered(secrets)
+        output.say(
+            "[papabot] " + ("done" if reply.msg_type == "result" else reply.content.partition("\n")[0])
+        )
+    # An agent that ran and reported nothing has an unknown cost, which is not the same as none.
+    unknown = None if brief.run or reply.metadata.cause in (Cause.RATE_LIMIT, Cause.UNAVAILABLE) else Usage()
+    if secrets.found and not brief.run:
+        log.warning(
+            "%s: secrets were filtered out: %s",
+            ticket.key,
+            listed(f"{n} {k}" for k, n in secrets.found.items()),
+        )
+    facts = reply.metadata.but(
+        agent=name,
+        model=meter.model,
+        duration=round(time.monotonic() - started, 3),
+        usage=meter.usage or reply.metadata.usage or unknown,
+        commit=saved.commit,
+        filtered=secrets.found,
+    )
+    return reply.but(content=reply.content[:REPLY_CHARACTERS], metadata=facts)
 
 
 def flaw_of(saved: Saved, *, may_be_empty: bool) -> str | None:

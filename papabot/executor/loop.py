@@ -7,6 +7,7 @@ from papabot.agents.interface import Agent
 from papabot.core.desk import Brief, Desk, Idle
 from papabot.core.errors import BadInput, NothingToClaim, PapabotError, Refused
 from papabot.core.message import Cause, Message
+from papabot.core.usage import Usage, total
 from papabot.executor.attempt import perform
 from papabot.process.bell import Bell
 from papabot.workbench.benches import Benches
@@ -15,8 +16,34 @@ log = logging.getLogger(__name__)
 _AFTER_TROUBLE_SECONDS = 5.0
 
 
+class Purse:
+    """What one process's executors have spent together, and the budget at which they start no more."""
+
+    def __init__(self, budget: float | None = None) -> None:
+        self._budget = budget
+        self._usages: list[Usage] = []
+
+    def add(self, usage: Usage | None) -> None:
+        if usage and self._budget and usage.cost is None and all(u.cost is not None for u in self._usages):
+            log.warning(
+                "an agent's cost is unknown, so --budget does not count it. Set its prices in papabot.toml"
+            )
+        self._usages += [usage] if usage else []
+
+    @property
+    def spent(self) -> Usage | None:
+        return total(self._usages)
+
+    @property
+    def is_empty(self) -> bool:
+        return self._budget is not None and sum(usage.cost or 0 for usage in self._usages) >= self._budget
+
+
 class Executor:
-    def __init__(self, desk: Desk, benches: Benches, bell: Bell, agent: tuple[str, Agent] | None) -> None:
+    def __init__(
+        self, desk: Desk, benches: Benches, bell: Bell, agent: tuple[str, Agent] | None, purse: Purse
+    ) -> None:
+        self._purse = purse
         self._desk = desk
         self._benches = benches
         self._bell = bell
@@ -45,16 +72,17 @@ class Executor:
         return outcome
 
     def step(self) -> Message | Idle:
-        brief = self._desk.claim()
+        brief = Idle(3600) if self._purse.is_empty else self._desk.claim()
         return brief if isinstance(brief, Idle) else self._attempt(brief)
 
     def _attempt(self, brief: Brief) -> Message:
         desk, ticket = self._desk, brief.ticket
-        name, agent = self._agent if self._agent and not brief.run else ("run", RunAgent())
+        name, agent = self._agent if self._agent and not brief.run else ("run", RunAgent(brief.run or ""))
         log.info("%s started by %s, attempt %d: %s", ticket.key, brief.executor, ticket.attempt, brief.title)
         reply = perform(
             desk, self._benches, brief, name, agent, lambda: not self._bell.stopped and desk.renew(ticket)
         )
+        self._purse.add(reply.metadata.usage)
         headline = reply.content.partition("\n")[0]
         try:
             if reply.msg_type == "result":

@@ -11,6 +11,7 @@ from papabot.core.message import Cause, Message
 from papabot.core.names import Key
 from papabot.executor.attempt import flaw_of
 from papabot.process.log import Log
+from papabot.process.secrets import load_filter
 from papabot.vcs.repository import Repository
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
@@ -54,6 +55,7 @@ def claim(desk: Desk, benches: Benches, key: Key | None) -> Loan:
             variables = bench.variables(ticket, brief.executor, "dev")
             supervisor = bench.supervisor(variables, log, brief.rules.timeout, lambda: desk.renew(ticket))
             request = request_for(brief, _AGENT, bench.begin(brief, supervisor, lend=True))
+            request = request.filtered(load_filter(brief.rules.filter, brief.repository, brief.rules.copy_))
     except (PapabotError, OSError, KeyboardInterrupt) as error:
         cause = Cause.STOPPED if isinstance(error, KeyboardInterrupt) else Cause.FAILED
         desk.post(ticket.key, request := request_for(brief, _AGENT, []))

@@ -21,6 +21,7 @@ TAG_VARIABLE = "PAPABOT_TAG"
 FEEDBACK_BYTES = 6000
 _GUARDIAN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
 _TICK_SECONDS = 0.25
+_LINE_BYTES = 2 * 1024 * 1024
 # Past the deadline by this much, the guardian itself is stuck.
 _OVERTIME_SECONDS = 10
 
@@ -65,6 +66,13 @@ class Supervisor:
         """With the whole time limit ahead of it again."""
         return replace(self, started=time.monotonic())
 
+    def ensure_wanted(self, what: str) -> None:
+        """For work that is not a command."""
+        if not self.wanted():
+            raise Failure("stopped", cause=Cause.STOPPED)
+        if self.seconds_left <= 0:
+            raise Failure(f"{what} timed out after {format_duration(self.timeout)}")
+
     def check(self, commands: Sequence[str]) -> None:
         for command in commands:
             self.shell("check", command)
@@ -85,8 +93,13 @@ class Supervisor:
         *,
         stdin: Path | None = None,
         env: Mapping[str, str] | None = None,
+        read: Callable[[str, bool], None] | None = None,
     ) -> Outcome:
-        """Raises Failure if the command cannot start, runs out of time or is no longer wanted."""
+        """Raises Failure if the command cannot start, runs out of time or is no longer wanted.
+
+        `read` takes the log's place: it gets each line and whether it is from stderr, and may raise to
+        stop the command. The outcome then holds stderr alone.
+        """
         ours, theirs = socket.socketpair()
         with ours:
             with theirs, (stdin or Path(os.devnull)).open("rb") as source:
@@ -96,13 +109,13 @@ class Supervisor:
                     env={**self.env, **(env or {}), "PWD": str(self.folder), TAG_VARIABLE: self.tag},
                     stdin=source,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
+                    stderr=subprocess.PIPE if read else subprocess.STDOUT,
                     pass_fds=[theirs.fileno(), *self.locks],
                     start_new_session=True,
                 )
             with guardian:
                 try:
-                    verdict, tail = self._follow(guardian, ours)
+                    verdict, tail = self._follow(guardian, ours, read)
                 finally:
                     _hang_up(ours)
         if not verdict or sys.platform != "linux":
@@ -120,15 +133,21 @@ class Supervisor:
             raise Failure(f"{what} timed out after {format_duration(self.timeout)}", output)
         raise Failure(f"{what} was killed", output)
 
-    def _follow(self, guardian: "subprocess.Popen[bytes]", channel: socket.socket) -> tuple[str, bytes]:
-        assert guardian.stdout is not None
+    def _follow(
+        self,
+        guardian: "subprocess.Popen[bytes]",
+        channel: socket.socket,
+        read: Callable[[str, bool], None] | None,
+    ) -> tuple[str, bytes]:
+        unread = {pipe.fileno(): b"" for pipe in (guardian.stdout, guardian.stderr) if pipe}
         verdict: str | None = None
         tail, next_look = b"", time.monotonic() + _TICK_SECONDS
         # After the verdict, take what a pipe can hold but never wait: an escapee may keep it open.
         last_reads = 32
         with selectors.DefaultSelector() as selector:
             selector.register(channel, selectors.EVENT_READ)
-            selector.register(guardian.stdout, selectors.EVENT_READ)
+            for descriptor in unread:
+                selector.register(descriptor, selectors.EVENT_READ)
             while last_reads and selector.get_map():
                 last_reads -= verdict is not None
                 for source, _ in selector.select(_TICK_SECONDS if verdict is None else 0):
@@ -137,9 +156,14 @@ class Supervisor:
                         selector.unregister(source.fileobj)
                     if source.fileobj is channel:
                         verdict = data.decode()
+                        continue
+                    is_error = guardian.stderr is not None and source.fd == guardian.stderr.fileno()
+                    if is_error or not read:
+                        tail = (tail + data)[-FEEDBACK_BYTES:]
+                    if read:
+                        unread[source.fd] = _feed(read, unread[source.fd], data, is_error)
                     elif data:
                         self.log.write(data)
-                        tail = (tail + data)[-FEEDBACK_BYTES:]
                 if verdict is None and time.monotonic() >= next_look:
                     next_look = time.monotonic() + _TICK_SECONDS
                     if not self.wanted():
@@ -147,6 +171,14 @@ class Supervisor:
                     if self.seconds_left < -_OVERTIME_SECONDS:
                         guardian.kill()
         return verdict or "", tail
+
+
+def _feed(read: Callable[[str, bool], None], unread: bytes, data: bytes, is_error: bool) -> bytes:
+    """Gives the start of the line that is not complete yet. No data means the end."""
+    *lines, rest = (unread + (data or b"\n")).split(b"\n")
+    for line in lines:
+        read(line.decode(errors="replace"), is_error)
+    return rest if len(rest) < _LINE_BYTES else b""
 
 
 def _hang_up(channel: socket.socket) -> None:

@@ -10,7 +10,7 @@ from papabot.core.errors import BadInput
 from papabot.vcs.git import Git, GitError
 
 # merge-tree labels a conflict with the commit ids that it was given.
-_OUR_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
+CONFLICT_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
 
 
 def pathspecs(patterns: Iterable[str]) -> list[str]:
@@ -94,13 +94,16 @@ class Repository:
         options = ["-r", "-z", "--name-only", "--no-renames", *([f"--diff-filter={only}"] if only else [])]
         return self.git.paths("diff-tree", *options, old, new, "--", *pathspecs(patterns or ()))
 
-    def marked(self, old: str, new: str) -> list[str]:
-        """The paths where `new` adds conflict markers from one of our own merges."""
-        touched = self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{_OUR_MARKER}", old, new)
-        added = re.compile(r"^\+" + _OUR_MARKER[1:], re.MULTILINE)
-        return [
-            p for p in touched if added.search(self.git("diff-tree", "-p", old, new, "--", f":(literal){p}"))
-        ]
+    def adding(self, old: str, new: str, pattern: str) -> list[str]:
+        """The paths where `new` adds a line that matches. Both git and Python read the pattern."""
+
+        def adds(path: str) -> bool:
+            lines = self.git("diff-tree", "-p", old, new, "--", f":(literal){path}").split("\n")
+            return any(line.startswith("+") and re.search(pattern, line[1:]) for line in lines)
+
+        return list(
+            filter(adds, self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{pattern}", old, new))
+        )
 
     def revert(self, tree: str, paths: Iterable[str], source: str) -> str:
         """The tree with these paths as they are in `source`."""

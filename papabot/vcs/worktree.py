@@ -84,3 +84,18 @@ class Worktree:
                     "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env
                 )
             return self.git("write-tree", env=env), [path for path in new if path.endswith("/")]
+
+
+def visible_files(worktree: Path, below: Path) -> list[str]:
+    """Those that are not ignored."""
+    options = ("-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+    names = Git(worktree).paths("ls-files", *options, "--", f":(literal){below}")
+    return [name for name in names if (worktree / name).exists()]
+
+
+def grep(worktree: Path, pattern: str, below: Path) -> list[tuple[str, int, str]]:
+    """File, line number and text of the first matches in files that are not ignored."""
+    options = ("-z", "-n", "-I", "-E", "--untracked", "--no-column", "--max-count=50", "-e", pattern)
+    lines = (Git(worktree).ask("grep", *options, "--", f":(literal){below}") or "").split("\n")[:300]
+    hits = (line.split("\0", 2) for line in lines)
+    return [(hit[0], int(hit[1]), hit[2]) for hit in hits if len(hit) == 3]

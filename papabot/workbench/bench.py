@@ -13,6 +13,7 @@ from papabot.process.environment import clean_environment
 from papabot.process.files import write_atomically
 from papabot.process.locks import Lock
 from papabot.process.log import Log
+from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
@@ -116,16 +117,10 @@ class Bench:
 
     def _copy(self, pattern: str, log: Log) -> list[str]:
         source = self._repository.path
-        matches = list(source.glob(pattern.strip("/")))
-        if not matches:
+        names = copied_files(source, [pattern])
+        if not names:
             log.say(f"[papabot] copy: nothing in {source} matches {pattern}")
-        found = (file for match in matches for file in (match, *match.rglob("*")) if file.is_file())
-        names = [file.relative_to(source) for file in found]
-        names = [
-            name
-            for name in names
-            if ".git" not in name.parts and _is_inside(self.path / name.parent, self.path)
-        ]
+        names = [name for name in names if _is_inside(self.path / name.parent, self.path)]
         for name in names:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self.path / name).unlink(missing_ok=True)

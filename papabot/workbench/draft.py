@@ -8,8 +8,8 @@ from papabot.core.model import Model
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
-# Left by merely running Python, in the many repositories that do not ignore it.
-LITTER = ("__pycache__/",)
+# Left by merely running Python or aider, in the many repositories that do not ignore it.
+LITTER = ("__pycache__/", ".aider.tags.cache.*/")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The LLM adapter, and the `model` agent that is built on it."""

@@ -1,0 +1,168 @@
+"""The `model` agent: a model, a few file tools, and a loop."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from papabot.agents.interface import Site, Spec
+from papabot.agents.llm.endpoints import endpoints
+from papabot.agents.llm.talk import Call, Chat, Said, Tool, TooLong, Turn
+from papabot.agents.llm.toolbox import Misuse, Toolbox
+from papabot.core.errors import BadInput, needing_extra
+from papabot.core.message import Failure, Message
+from papabot.core.strict_json import final_object
+from papabot.core.text import one_line, printable
+
+MAX_MALFORMED = 3
+# Of the window: when the history is summarised.
+_FULL = 0.75
+_FINISH = Tool(
+    "finish",
+    "End your work, with your answer.",
+    {"type": "object", "properties": {"summary": {"type": "string"}}, "required": ["summary"]},
+)
+_SUMMARISE = (
+    "Below is the log of a developer's work so far. Summarise it for them to carry on from: "
+    "what they learnt, which files they changed, and what is left.\n\n"
+)
+
+
+class ModelAgent:
+    def __init__(self, spec: Spec) -> None:
+        if not spec.table.model:
+            raise BadInput(f'agent {spec.name} has no model. Set "model" under [agents.{spec.name}]')
+        self._shell = spec.table.shell
+        self._endpoints = endpoints(spec.table.model, spec.settings)
+        with needing_extra("llm"):
+            from papabot.agents.llm import adapter
+
+            for endpoint in self._endpoints:
+                adapter.connect(endpoint)
+        self._open_chat = adapter.open_chat
+
+    def reply(self, request: Message, site: Site) -> Message:
+        table = self._endpoints[0].table
+        with self._open_chat(self._endpoints, site) as chat:
+            session = _Session(
+                chat, Toolbox(site, shell=self._shell), site, table.tools, table.context_window
+            )
+            return request.answer(printable(session.run(request.content)).strip())
+
+
+class _Session:
+    def __init__(self, chat: Chat, toolbox: Toolbox, site: Site, mode: str, window: int) -> None:
+        self._chat = chat
+        self._toolbox = toolbox
+        self._log = site.supervisor.log
+        self._mode = mode
+        self._window = window
+        self._history: list[Said | Turn] = []
+        self._opening = ""
+
+    def run(self, prompt: str) -> str:
+        """It has no limit on turns: the task's tokens and time are the limit."""
+        native = self._mode == "native"
+        self._opening = prompt if native else f"{prompt}\n{_instructions([*self._toolbox.tools, _FINISH])}"
+        self._history = [Said(self._opening)]
+        malformed = 0
+        while malformed < MAX_MALFORMED:
+            turn = self._ask()
+            self._history.append(turn)
+            if native and turn.text:
+                self._log.say(turn.text)
+                if not turn.calls and not turn.cut_short:
+                    return turn.text
+            calls = turn.calls or ([] if native else _action(turn.text))
+            if calls and calls[0].name == _FINISH.name and isinstance(calls[0].arguments, dict):
+                answer = calls[0].arguments.get("summary", "")
+                return answer if isinstance(answer, str) else json.dumps(answer)
+            understood = [self._perform(call, turn) for call in calls]
+            if not calls:
+                self._history.append(
+                    Said(_rebuke(turn, "use a tool or give your answer" if native else _ONE_ACTION))
+                )
+            malformed = 0 if any(understood) else malformed + 1
+            if turn.tokens > self._window * _FULL:
+                self._summarise()
+        raise Failure(f"the model gave {MAX_MALFORMED} malformed replies in a row", self._history[-1].text)
+
+    def _ask(self) -> Turn:
+        tools = self._toolbox.tools
+        schema = _action_schema([*tools, _FINISH]) if self._mode == "json" else None
+        while True:
+            try:
+                return self._chat.ask(self._history, tools if self._mode == "native" else (), schema)
+            except TooLong:
+                if not self._summarise():
+                    raise Failure("the task does not fit the model's context window") from None
+
+    def _perform(self, call: Call, turn: Turn) -> bool:
+        understood = True
+        try:
+            arguments = final_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
+            if arguments is None:
+                raise Misuse("the arguments are not a JSON object")
+            self._log.say(f"> {call.name} {one_line(str(next(iter(arguments.values()), '')), 160)}")
+            result = self._toolbox.call(call.name, arguments)
+        except Misuse as misuse:
+            understood, result = False, _rebuke(turn, str(misuse))
+        if result.startswith("Error: "):
+            self._log.say(f"  {one_line(result, 200)}")
+        self._history.append(Said(result, call) if call.id else Said(f"{result}\n\n{_WHAT_NEXT}"))
+        return understood
+
+    def _summarise(self) -> bool:
+        """Replace all but the latest turn with a summary. The task itself is never cut."""
+        turns = [place for place, item in enumerate(self._history) if isinstance(item, Turn)]
+        if not turns:
+            return False
+        cut = turns[-1] if len(turns) > 1 else len(self._history)
+        earlier = self._history[0].text.removeprefix(self._opening)
+        steps = (f"{i.text} {i.calls or ''}" if isinstance(i, Turn) else i.text for i in self._history[1:cut])
+        # Twice the window in characters is about half of it in tokens.
+        log = earlier + "\n".join(step[:3000] for step in steps)[-2 * self._window :]
+        try:
+            summary = self._chat.ask([Said(_SUMMARISE + log)]).text
+        except TooLong:
+            return False
+        self._log.say("[papabot] older turns were summarised")
+        self._history = [Said(f"{self._opening}\n\n## Your work so far\n\n{summary}"), *self._history[cut:]]
+        return True
+
+
+_ONE_ACTION = 'reply with one JSON object, such as {"tool": "finish", "summary": "..."}'
+_WHAT_NEXT = f"If the task is done, {_ONE_ACTION}. Otherwise use another tool."
+
+
+def _rebuke(turn: Turn, problem: str) -> str:
+    return (
+        "Error: your reply was too long; work in smaller steps." if turn.cut_short else f"Error: {problem}."
+    )
+
+
+def _action(text: str) -> list[Call]:
+    action = final_object(text) or {}
+    name = action.pop("tool", None)
+    return [Call(name, action)] if isinstance(name, str) else []
+
+
+def _instructions(tools: Sequence[Tool]) -> str:
+    def example(tool: Tool) -> str:
+        return json.dumps({"tool": tool.name} | dict.fromkeys(tool.parameters["required"], "..."))
+
+    lines = (f"{example(tool)} {tool.description}" for tool in tools)
+    return "## Tools\n\nEach reply of yours is exactly one of these JSON objects:\n" + "\n".join(lines)
+
+
+def _action_schema(tools: Sequence[Tool]) -> dict[str, Any]:
+    def action(tool: Tool) -> dict[str, Any]:
+        properties = {"tool": {"type": "string", "enum": [tool.name]}} | tool.parameters["properties"]
+        required = ["tool", *tool.parameters["required"]]
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": False,
+        }
+
+    return {"anyOf": [action(tool) for tool in tools]}

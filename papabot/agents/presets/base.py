@@ -1,0 +1,172 @@
+"""What the presets share: running the program, and telling why it failed. Exit codes do not say."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from papabot.agents.interface import Site, Spec
+from papabot.agents.presets import INSTALL
+from papabot.core.message import Cause, Failure, Message
+from papabot.core.text import one_line, printable
+from papabot.core.usage import Usage
+from papabot.process.supervisor import Unstartable
+
+Event = dict[str, Any]
+# A CLI may ride out a rate limit this many times by itself, which keeps its session.
+PATIENCE = 2
+
+# In order: an empty account often comes as a 429.
+_DIAGNOSES = (
+    (
+        r"credit balance|insufficient.(quota|balance)|billing.error|plan and billing"
+        r"|daily quota|TerminalQuota|\b402\b",
+        "its account is empty or out of quota. Top it up",
+    ),
+    (
+        r"\b40[13]\b|authenticat|unauthori[sz]ed|(invalid|incorrect|missing).{0,20}(api.?key|auth)"
+        r"|key not valid|not logged in|/login|auth (method|type)"
+        r"|api.?key.{0,30}(not set|must be set|not found|is missing)|missing environment variable",
+        "its key or login was refused. Set its key, or run it by hand and log in",
+    ),
+    (
+        r"\b(429|503|529)\b|rate.?limit|too many requests|usage limit|hit your.{0,20}limit"
+        r"|overloaded|exhausted",
+        None,
+    ),
+    (
+        r"\b404\b|model.{0,60}(not.?found|not exist)|unknown model"
+        r"|(unknown|unrecognized|unexpected) (option|argument)",
+        "it does not know that model or argument. Check its table in papabot.toml, and its version",
+    ),
+    (
+        r"ECONNREFUSED|ENOTFOUND|connection.?(refused|error|failed)|(unable to|cannot) connect|fetch failed"
+        r"|error sending request",
+        "it cannot reach its server. Check the network and its base URL",
+    ),
+)
+
+
+class Reader(ABC):
+    """Follows one run of a CLI. It turns events into readable progress, and notes the outcome."""
+
+    def __init__(self, spec: Spec, site: Site) -> None:
+        self.spec = spec
+        self.site = site
+        self.meter = site.meter
+        self.summary = ""
+        # The CLI's own account of why it failed. Never the model's words, which may mention any error.
+        self.error = ""
+        self.retry_after: float | None = None
+        self.started = False
+
+    @abstractmethod
+    def event(self, event: Event) -> None: ...
+
+    def read(self, text: str, is_error: bool) -> None:
+        if is_error:
+            self.say(text)
+            self.complaint(text)
+        else:
+            self.line(text)
+
+    def complaint(self, text: str) -> None:  # noqa: B027 (few CLIs say anything of use there)
+        """A line of stderr."""
+
+    def line(self, text: str) -> None:
+        try:
+            event = json.loads(text)
+        except (ValueError, RecursionError):
+            event = None
+        if not isinstance(event, dict):
+            return self.say(text)
+        try:
+            return self.event(event)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return self.say(f"[papabot] an event that this version cannot read: {one_line(text, 200)}")
+
+    def close(self) -> None:  # noqa: B027 (most readers have nothing left to do)
+        """Called however the run ended."""
+
+    def say(self, text: str) -> None:
+        if text.strip():
+            self.site.supervisor.log.say(text.rstrip())
+
+    def tool(self, name: str, arguments: object) -> None:
+        """The model has asked for a tool, so it will be called again: the moment to stop at a limit."""
+        values = arguments.values() if isinstance(arguments, dict) else [arguments]
+        keys = ("command", "file_path", "filePath", "path", "pattern")
+        named = [arguments[key] for key in keys if isinstance(arguments, dict) and key in arguments]
+        subject = str(next(iter([*named, *values]), "")).replace(f"{self.site.worktree}/", "")
+        self.started = True
+        self.say(f"> {name} {one_line(subject, 160)}")
+
+    def retrying(self, error: str, attempt: int, seconds: float | None = None) -> None:
+        """Left alone, CLIs retry even a bad key for minutes."""
+        self.say(f"[retry {attempt}] {error}")
+        self.retry_after = seconds
+        failure = self.diagnose(error)
+        refused = failure and failure.cause is Cause.UNAVAILABLE and "cannot reach" not in str(failure)
+        if failure and (refused or attempt > PATIENCE):
+            raise failure
+
+    def diagnose(self, error: str) -> Failure | None:
+        """None where the failure may be the task's."""
+        what, said = f"agent {self.spec.name}", one_line(error, 300)
+        for pattern, meaning in _DIAGNOSES:
+            if re.search(pattern, error, re.IGNORECASE):
+                if meaning is None:
+                    return Failure(f"{what} is rate limited", said, Cause.RATE_LIMIT, self.retry_after)
+                return Failure(f"{what} cannot start: {meaning} ({said})", cause=Cause.UNAVAILABLE)
+        return None
+
+
+class Preset(ABC):
+    program: ClassVar[str]
+    reader: ClassVar[type[Reader]]
+    model_flag: ClassVar[str] = "--model"
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._command = spec.command(self.program, f"Install it: {INSTALL[self.program]}")
+
+    @abstractmethod
+    def arguments(self, site: Site, prompt: Path) -> list[str]: ...
+
+    def variables(self, site: Site) -> dict[str, str]:
+        return {}
+
+    def allowed(self, site: Site) -> list[str]:
+        """Commands that it may run, with any further arguments. CLIs judge each part of a pipeline alone."""
+        parts = (part.strip() for check in site.rules.checks for part in re.split(r"&&|\|\||[;|\n]", check))
+        plain = [part for part in parts if part and not re.search(r"[(),*{}]", part)]
+        return list(dict.fromkeys([*plain, *self.spec.table.allow]))
+
+    def reply(self, request: Message, site: Site) -> Message:
+        table, what = self.spec.table, f"agent {self.spec.name}"
+        prompt = site.scratch / "prompt.md"
+        prompt.write_text(request.content, "utf-8")
+        model = [self.model_flag, table.model] if table.model else []
+        argv = [*self._command, *self.arguments(site, prompt), *model, *table.args]
+        reader = self.reader(self.spec, site)
+        site.meter.model = table.model
+        try:
+            env = {"NO_COLOR": "1", **self.variables(site), **table.env}
+            outcome = site.supervisor.run(what, argv, stdin=prompt, env=env, read=reader.read)
+        except Unstartable as error:
+            raise Failure(str(error), cause=Cause.UNAVAILABLE) from None
+        finally:
+            with suppress(OSError, ValueError, LookupError):
+                reader.close()
+            if (usage := site.meter.usage) and (price := table.price(usage)) is not None:
+                site.meter.usage = usage.but(cost=price)
+        if not reader.error and not outcome.code:
+            site.meter.usage = site.meter.usage or Usage()
+            return request.answer(printable(reader.summary).strip())
+        site.meter.check()
+        # Once it has begun, stderr also carries the output of its commands, which proves nothing.
+        account = reader.error or ("" if reader.started else outcome.output)
+        ending = one_line(reader.error, 300) or outcome.ending
+        raise reader.diagnose(account) or Failure(f"{what} failed: {ending}", outcome.output)

@@ -1,0 +1,106 @@
+"""Claude Code, and Qwen Code, whose output has the same shape."""
+
+from pathlib import Path
+
+from papabot.agents.interface import Site, Spec
+from papabot.agents.presets.base import Event, Preset, Reader
+from papabot.core.message import Cause, Failure
+from papabot.core.usage import Usage, total
+
+
+class StreamReader(Reader):
+    # Whether `input_tokens` counts the cache reads too.
+    counts_reads = False
+
+    def __init__(self, spec: Spec, site: Site) -> None:
+        super().__init__(spec, site)
+        # A message comes as one event for each of its blocks, every one with the same usage.
+        self._usages: dict[str, Usage] = {}
+        self._error_kind = ""
+
+    def event(self, event: Event) -> None:
+        match event.get("type"), event.get("subtype"):
+            case "system", "init":
+                self.meter.model = event.get("model")
+            case "system", "api_retry":
+                delay = event.get("retry_delay_ms")
+                status = event.get("error_status") or "connection error"
+                self.retrying(f"{status} {event.get('error')}", event["attempt"], delay and delay / 1000)
+            case "system", "retry":
+                self._retry(event)
+            case "assistant", _:
+                self._error_kind = event.get("error") or ""
+                self._message(event["message"])
+            case "result", _:
+                self._result(event)
+
+    def _retry(self, event: Event) -> None:
+        """Only Qwen Code has this event."""
+
+    def _message(self, message: Event) -> None:
+        if (usage := self._usage(message.get("usage") or {})).tokens:
+            self._usages[message.get("id", "")] = usage
+            self.meter.usage = total(self._usages.values())
+        for block in message["content"]:
+            if block["type"] == "text":
+                self.say(block["text"])
+            elif block["type"] == "tool_use":
+                self.tool(block["name"], block.get("input"))
+                self.meter.check()
+
+    def _result(self, event: Event) -> None:
+        if (usage := self._usage(event.get("usage") or {})).tokens:
+            self.meter.usage = usage.but(cost=event.get("total_cost_usd"))
+        for denial in event.get("permission_denials") or []:
+            self.tool(f"denied: {denial['tool_name']}", denial.get("tool_input"))
+        if event.get("subtype") == "error_max_budget_usd":
+            self.meter.check()
+            raise Failure("reached the budget that its arguments set", cause=Cause.BUDGET)
+        # `subtype` says "success" even for a refused key.
+        if event.get("is_error"):
+            details = event.get("result") or (event.get("error") or {}).get("message") or event.get("errors")
+            parts = (event.get("api_error_status"), self._error_kind, details or event["subtype"])
+            self.error = " ".join(str(part) for part in parts if part)
+        else:
+            self.summary = event.get("result") or ""
+
+    def _usage(self, counts: Event) -> Usage:
+        reads = counts.get("cache_read_input_tokens") or 0
+        fresh = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0)
+        return Usage(
+            input_tokens=max(fresh - reads * self.counts_reads, 0),
+            output_tokens=counts.get("output_tokens") or 0,
+            cache_read_tokens=reads,
+        )
+
+
+class Claude(Preset):
+    program = "claude"
+    reader = StreamReader
+
+    def arguments(self, site: Site, prompt: Path) -> list[str]:
+        tools = [f"Bash({command}{more})" for command in self.allowed(site) for more in ("", " *")]
+        return [
+            *("--print", *(["--allowedTools", *tools] if tools else [])),
+            *("--permission-mode", "acceptEdits", "--output-format", "stream-json", "--verbose"),
+            *("--max-budget-usd", f"{max(site.meter.cost_left, 1e-6):.6f}"),
+        ]
+
+    def variables(self, site: Site) -> dict[str, str]:
+        return {"DISABLE_AUTOUPDATER": "1"}
+
+
+class QwenReader(StreamReader):
+    counts_reads = True
+
+    def _retry(self, event: Event) -> None:
+        self.say(str(event))
+
+
+class Qwen(Preset):
+    program = "qwen"
+    reader = QwenReader
+
+    def arguments(self, site: Site, prompt: Path) -> list[str]:
+        tools = [f"--allowed-tools=run_shell_command({command})" for command in self.allowed(site)]
+        return [*tools, "--approval-mode", "auto-edit", "--output-format", "stream-json"]

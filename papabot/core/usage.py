@@ -1,0 +1,55 @@
+"""Tokens and money, and the limits on them."""
+
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from papabot.core.model import Model
+
+
+class Usage(Model):
+    # Without cache reads, which are cheap and would otherwise dwarf the rest.
+    input_tokens: int = Field(default=0, ge=0)
+    output_tokens: int = Field(default=0, ge=0)
+    cache_read_tokens: int = Field(default=0, ge=0)
+    # In USD. None is unknown, which is not zero.
+    cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    # Whether `cost` leaves out a part whose price is unknown.
+    partial: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __str__(self) -> str:
+        if self.cost is None:
+            return f"{self.tokens:,} tokens, cost unknown" if self.tokens else "cost unknown"
+        return f"{self.tokens:,} tokens, {'at least ' * self.partial}{dollars(self.cost)}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def total(usages: Iterable[Usage | None]) -> Usage | None:
+    """None where no agent was used at all."""
+    parts = [usage for usage in usages if usage]
+    costs = [usage.cost for usage in parts if usage.cost is not None]
+    if not parts:
+        return None
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in parts),
+        output_tokens=sum(usage.output_tokens for usage in parts),
+        cache_read_tokens=sum(usage.cache_read_tokens for usage in parts),
+        cost=round(sum(costs), 9) if costs else None,
+        partial=0 < len(costs) < len(parts) or any(usage.partial for usage in parts),
+    )
+
+
+def overrun(usage: Usage | None, token_limit: int, cost_limit: float) -> str | None:
+    """The limit that has been reached, in words."""
+    if usage and usage.tokens >= token_limit:
+        return f"reached its token_limit of {token_limit:,}, having spent {usage}"
+    if usage and usage.cost is not None and usage.cost >= cost_limit:
+        return f"reached its cost_limit of {dollars(cost_limit)}, having spent {usage}"
+    return None
