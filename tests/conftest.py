@@ -47,3 +47,12 @@ def needs():
 def installing():
     """The real environment, which says where packages come from."""
     return {name: value for name, value in _ENVIRONMENT.items() if not name.startswith("PAPABOT_")}
+
+
+@pytest.fixture
+def unprivileged(needs):
+    """A prefix under which file permissions count, even for root."""
+    if os.geteuid():
+        return []
+    needs("setpriv")
+    return ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]

@@ -2,11 +2,12 @@
 
 import json
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import commit, git, is_alive, until
+from harness import PAPABOT, commit, git, is_alive, until
 
 from papabot.coordinator.loop import Coordinator
 from papabot.process.bell import Bell
@@ -32,7 +33,7 @@ def test_an_agent_that_changes_nothing_has_failed(shop):
     shop.task()
     shop.task("touch a", after=1)
     out = shop("run", code=1).out
-    assert "gave up after 3 attempts: the agent changed nothing" in out
+    assert "gave up after 3 failed attempts: the agent changed nothing" in out
     assert "after 001; app/001 is escalated" in out
 
 
@@ -206,3 +207,12 @@ def test_logs_follow_until_the_task_ends(shop):
     gate.open()
     assert follower.wait(60) == 0
     assert "\nlate\n" in follower.log.read_text()
+
+
+def test_a_read_only_folder_does_not_ruin_a_worktree(shop, unprivileged):
+    lock = "mkdir -p build/d && touch build/d/f && chmod 555 build/d"
+    commit(shop.repo, {".gitignore": "build\n"})
+    for n in (1, 2):
+        shop.task(f"{lock}; touch {n}", after=n - 1, checks=[lock], max_attempts=1)
+    done = subprocess.run([*unprivileged, *PAPABOT, "run", "-j", "1"], cwd=shop.root, capture_output=True)
+    assert done.returncode == 0, done

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import git
+from harness import git, until
 
 GOOD = {"task_id": "009", "task": "Nine", "project": "app", "run": "touch nine"}
 NAME = "20260217-app-009-1-0-nine.json"
@@ -106,3 +106,32 @@ def test_a_board_from_a_newer_papabot_is_refused_untouched(shop):
     before = sorted(shop.root.rglob("*"))
     assert "Upgrade" in shop("run", code=2).err
     assert sorted(shop.root.rglob("*")) == before
+
+
+def test_nothing_lands_while_the_settings_are_invalid(shop):
+    gate = shop.gate()
+    shop.task(f"{gate.command}; touch a", max_attempts=1)
+    coordinator, _ = shop.coordinator(), shop.executor("a")
+    gate.reached()
+    shop.settings('timout = "1m"\n[projects.app]\nchecks = ["false"]')
+    gate.open()
+    until(lambda: "timout" in coordinator.log.read_text() and "-> success" in coordinator.log.read_text())
+    shop.settings('[projects.app]\nchecks = ["false"]')
+    shop.reach(1, "escalated")
+
+
+def test_a_misspelt_project_table_does_not_land_work_unchecked(shop):
+    blog = shop.project("blog")
+    shop.settings('[projects.blgo]\nchecks = ["false"]')
+    shop.task("touch a", project="blog")
+    assert 'Did you mean "blog"' in shop("run", code=1).out
+    assert shop.landed(blog) == []
+
+
+def test_a_damaged_project_record_holds_only_its_project(shop):
+    shop.project("other")
+    shop.sweep()
+    (shop.tasks / "records/other/project.state").write_text("{")
+    shop.task("true", project="other"), shop.task("touch a")
+    assert "damaged" in shop("run", code=1).out
+    assert shop.landed() == ["app/001"]

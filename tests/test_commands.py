@@ -1,8 +1,10 @@
 """init, add, and finding the workspace."""
 
 import json
+import shutil
 import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 from harness import PAPABOT, ROOT, commit, git
@@ -100,3 +102,15 @@ def test_task_ids_are_completed(shop, monkeypatch):
 
 def test_the_examples_are_valid(shop):
     assert shop("validate", "--json", folder=ROOT / "examples", code=None).json["tasks"] == 10
+
+
+def test_unsaved_work_survives_the_deletion_of_the_scratch_folder(shop, repo):
+    shop("init", folder=repo)
+    shop("add", "One", folder=repo)
+    worktree = Path(shop("claim", "--as", "me", "--json", folder=repo).json["worktree"])
+    (worktree / "precious").write_text("hours of work")
+    shutil.rmtree(repo / ".papabot")
+    shop("add", "Two", folder=repo)
+    shop("claim", "--as", "me", folder=repo)
+    ref = git(repo, "for-each-ref", "--format=%(refname)", "refs/papabot/found")
+    assert git(repo, "show", f"{ref}:precious") == "hours of work"

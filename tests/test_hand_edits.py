@@ -143,3 +143,23 @@ def test_the_scratch_folder_may_be_deleted_between_runs(shop):
     shop.task("touch b", checks=["true"])
     shop("run")
     assert shop.landed() == ["app/001", "app/002"]
+
+
+def test_a_new_task_with_a_deleted_tasks_id_does_not_inherit_its_work(shop):
+    shop.agent("touch work$PAPABOT_ATTEMPT; test $PAPABOT_ATTEMPT = 2", "max_attempts = 1")
+    shop.task()
+    shop("run", code=1)
+    shop.entry(1).file.path.unlink()
+    shop.task(number=1, task="Unrelated")
+    shop("run")
+    assert git(shop.repo, "ls-files").split() == ["README", "work2"]
+
+
+def test_an_old_copy_does_not_run_a_once_task_again(shop):
+    path = shop.task(f"echo >> {shop.root}/deploys", once=True)
+    stale = path.read_bytes()
+    shop("run")
+    shop.entry(1).file.path.unlink()
+    path.write_bytes(stale)
+    shop("run")
+    assert (shop.state(1), (shop.root / "deploys").read_text()) == ("approved", "\n")

@@ -189,3 +189,33 @@ def test_an_empty_folder_becomes_a_project(shop):
     shop.task("touch a", project="new")
     shop("run")
     assert shop.landed(folder) == ["new/001"]
+
+
+def test_a_landing_cut_off_halfway_is_finished(shop):
+    shop.task("echo changed > README; echo new > new; touch more")
+    shop.work()
+    (shop.repo / "README").write_text("changed\n")
+    (shop.repo / "new").write_text("new\n")
+    shop("run")
+    assert git(shop.repo, "status", "--porcelain") == "" and (shop.repo / "more").exists()
+
+
+def test_an_agents_own_commit_does_not_stay_on_the_branch(shop):
+    git(shop.repo, "branch", "bot")
+    shop.settings('max_attempts = 1\n[projects.app]\nbranch = "bot"\nchecks = ["test ! -e bad"]')
+    for name in ("bad", "good"):
+        shop.task(f"git checkout bot && touch {name} && git add . && git commit -m Mine")
+    shop("run", "-j", 1, code=1)
+    assert git(shop.repo, "log", "--format=%s", "bot", "--").splitlines() == ["Task 2", "Start"]
+    git(shop.repo, "switch", "bot")
+
+
+def test_checks_see_the_commit_whatever_setup_and_copy_do(shop):
+    commit(shop.repo, {"lock": "old\n", "local": "committed\n"})
+    (shop.repo / "local").write_text("uncommitted\n")
+    shop.settings('max_attempts = 1\n[projects.app]\nsetup = "echo new > lock"\ncopy = ["local"]')
+    shop.task("true", checks=["grep new lock || grep uncommitted local"])
+    shop.work(), shop.sweep()
+    shop.task("echo new > lock")
+    shop("run", code=1)
+    assert (shop.state(1), (shop.repo / "lock").read_text()) == ("escalated", "new\n")

@@ -53,7 +53,7 @@ class Board:
 
     @property
     def settings(self) -> Settings:
-        """An edit applies at once. While the file is invalid, the last valid settings stay in force."""
+        """An edit applies at once. While the file is invalid, nothing starts or lands."""
         self._reload_settings()
         return self._settings
 
@@ -79,7 +79,9 @@ class Board:
     def situation(self, also: Iterable[str] = ()) -> Situation:
         """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
         snapshot = self.scan()
-        projects = sorted({*also, *(key.project for key in snapshot.unfinished)})
+        projects = sorted({*also, *self.settings.projects, *(key.project for key in snapshot.unfinished)})
+        problems = self.projects.problems(projects)
+        states = {name: self.projects.state(name) for name in projects if name not in problems}
         return Situation(
             now=self.clock(),
             snapshot=snapshot,
@@ -89,8 +91,8 @@ class Board:
             cards=self.presence.cards(),
             coordinator=self.presence.has_coordinator(),
             board_paused=self.is_paused,
-            paused={name: why for name in projects if (why := self.projects.state(name).paused)},
-            project_problems={name: found for name in projects if (found := self.projects.problem(name))},
+            paused={name: state.paused for name, state in states.items() if state.paused},
+            project_problems=problems,
             limited=self.presence.rate_limits(),
         )
 
@@ -132,7 +134,10 @@ class Board:
                 )
         if (entry := task.entry) is None:
             return
-        if entry.request:
+        if entry.is_replacement:
+            anew = lifecycle.set_aside(entry.record).but(advice="")
+            task.write(lifecycle.request(anew, Status.PENDING, HAND, "", self.clock()))
+        elif entry.request:
             task.write(lifecycle.request(entry.record, entry.request, HAND, "", self.clock()))
         elif task.snapshot.is_unsettled(entry):
             task.write(entry.record)

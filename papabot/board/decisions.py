@@ -48,6 +48,6 @@ def _decide(
         if record.status not in allowed:
             raise Refused(f"{key} is {record.status}, so it cannot be {verb}")
         if discard:
-            record = record.but(spent=record.attempt, work=None)
+            record = lifecycle.set_aside(record)
         task.write(lifecycle.request(record, status, USER, printable(note), board.clock()))
         return task.record

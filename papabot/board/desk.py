@@ -81,6 +81,7 @@ class LocalDesk:
             run=entry.task.run,
             rules=entry.rules(self._board.settings),
             repository=project.repository.path,
+            branch=project.branch,
             base=self._board.projects.head(project),
             refs=project.refs(entry.key),
             earlier_work=project.work(entry.key, record.but(attempt=record.attempt - 1)),

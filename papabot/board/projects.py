@@ -1,12 +1,12 @@
 """The projects of a workspace: their repositories, and what the board remembers about each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from papabot.core.errors import BadInput, Problem
+from papabot.core.errors import BadInput, PapabotError, Problem
 from papabot.core.model import Model
 from papabot.core.names import Key
 from papabot.core.record import Record
@@ -61,6 +61,7 @@ class Projects:
         self._settings = settings
         self._board_id = board_id
         self._opened: dict[tuple[str, Path, str | None], Project] = {}
+        self._sound: set[tuple[str, Path, str | None]] = set()
 
     def names(self) -> list[str]:
         folders = (f for f in self._workspace.projects.glob("*") if f.is_dir() and not f.name.startswith("."))
@@ -74,14 +75,23 @@ class Projects:
             self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()
         ).resolve()
 
-    def problem(self, name: str) -> Problem | None:
-        """What keeps the project from being used. Changes nothing."""
-        try:
-            if self._identity(name) not in self._opened:
-                self._examine(name)
-        except ProjectProblem as error:
-            return error.problem
-        return None
+    def problems(self, names: Iterable[str]) -> dict[str, Problem]:
+        """What keeps each project from being used. Changes nothing."""
+        found = {}
+        for name in names:
+            try:
+                self.state(name)
+                if (identity := self._identity(name)) not in self._sound:
+                    self._examine(name)
+                    self._sound.add(identity)
+            except ProjectProblem as error:
+                found[name] = error.problem
+                # A misspelt table leaves the project that it was meant for without its checks.
+                tables = self._settings().projects
+                meant = nearest(name, set(self.names()) - tables.keys(), 0.7)
+                if meant and name in tables and not self.path(name).exists():
+                    found[meant] = error.problem
+        return found
 
     def open(self, name: str) -> Project:
         """Raises ProjectProblem. An empty folder becomes a repository."""
@@ -105,6 +115,7 @@ class Projects:
             return project.repository.head(project.branch)
         except GitError:
             self._opened.clear()
+            self._sound.clear()
             self._examine(project.name)
             raise
 
@@ -112,7 +123,13 @@ class Projects:
         return Lock(self._workspace.lock("projects", name))
 
     def state(self, name: str) -> ProjectState:
-        return read_model(self._state_path(name), ProjectState) or ProjectState()
+        try:
+            return read_model(self._state_path(name), ProjectState) or ProjectState()
+        except PapabotError:
+            fix = "Restore it from the board's git history, or delete it"
+            raise ProjectProblem(
+                self._state_path(name), "papabot's record of the project is damaged", fix
+            ) from None
 
     def save(self, name: str, state: ProjectState) -> None:
         """The caller holds the project's lock."""

@@ -14,7 +14,7 @@ from papabot import __version__
 from papabot.board.board import Board
 from papabot.board.layout import find_workspace
 from papabot.core.errors import BadInput, PapabotError
-from papabot.core.names import parse_name
+from papabot.core.names import parse_executor, parse_name
 from papabot.core.text import listed, nearest
 
 app = typer.Typer(
@@ -41,14 +41,15 @@ def known_project(board: Board, name: str | None) -> str:
         raise BadInput(f"name the project with --project: {listed(names, 10)}")
     if name not in names:
         meant = nearest(name, names)
-        fix = f'Did you mean "{meant}"?' if meant else f"Make it: mkdir -p {board.workspace.projects}/{name}"
+        fix = f'Did you mean "{meant}"?' if meant else f"There is: {listed(names, 10) or 'none'}."
+        fix += f" A new one is a folder in {board.workspace.projects}"
         raise BadInput(f'project "{name}" is missing. {fix}')
     return name
 
 
-def name(text: str) -> str:
+def name(text: str, parse: Callable[[str], str] = parse_name) -> str:
     try:
-        return parse_name(text)
+        return parse(text)
     except ValueError as error:
         raise typer.BadParameter(f"it {error}") from None
 
@@ -62,7 +63,12 @@ def _task_ids() -> list[tuple[str, str]]:
 _ID_HELP = "A task: `project/004`, or `004` where that is unambiguous."
 TaskId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_task_ids)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-As = Annotated[str, typer.Option("--as", parser=name, metavar="NAME", help="The executor's name.")]
+As = Annotated[
+    str,
+    typer.Option(
+        "--as", parser=lambda text: name(text, parse_executor), metavar="NAME", help="The executor's name."
+    ),
+]
 AgentName = Annotated[
     str | None, typer.Option("--agent", metavar="A", help="Use this agent, whatever the settings say.")
 ]

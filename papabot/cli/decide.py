@@ -67,8 +67,9 @@ def report(board: Board, reference: str, as_json: bool) -> None:
         return print_json(task)
     say(
         Styled(task["id"], "bold"),
-        " is ",
+        " is in ",
         state(task["status"]),
+        "/",
         f": {entry.record.note}" if entry.record.note else "",
     )
     if task["action"]:

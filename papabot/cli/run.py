@@ -12,7 +12,7 @@ from papabot.cli import overview
 from papabot.cli.base import AgentName, As, AsJson, known_project, name, open_board
 from papabot.cli.output import Styled, complain, print_json, say, show, table
 from papabot.cli.progress import Progress
-from papabot.core.errors import PapabotError
+from papabot.core.errors import PapabotError, Problem
 from papabot.core.news import News
 from papabot.core.text import plural
 from papabot.core.times import format_duration
@@ -103,16 +103,21 @@ def coordinate(
     logging.getLogger("papabot").setLevel(logging.INFO)
     news = News(since=board.clock() - 0.001)
 
+    told: set[Problem] = set()
+
     def tell() -> float:
-        for item in news.read(board.scan()):
+        situation = board.situation()
+        for item in news.read(situation.snapshot):
             log.info("%s", item)
+        for problem in set(situation.problems) - told:
+            log.warning("%s", problem)
+        told.intersection_update(situation.problems)
+        told.update(situation.problems)
         return 3600
 
     with Team(board) as team:
         team.hire_coordinator(until=lambda _: once)
         log.info("coordinating %s", board.workspace.board)
-        for problem in board.situation().problems:
-            log.warning("%s", problem)
         raise typer.Exit(_report(team.work(tell)))
 
 

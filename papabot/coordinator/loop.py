@@ -99,7 +99,7 @@ class Coordinator:
             # Moved here by hand while it ran, a task may have work that is not saved yet.
             if not record.work and not self._upkeep.is_saved(Ticket(key=entry.key, attempt=record.attempt)):
                 self._again(_SOON_SECONDS)
-            elif entry.key.project not in situation.project_problems:
+            elif not situation.settings_problem and entry.key.project not in situation.project_problems:
                 queues[entry.key.project].append(entry)
             if record.waiting != AWAITS_APPROVAL:
                 self._pause = min(self._pause, PROBE_SECONDS)

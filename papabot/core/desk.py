@@ -28,6 +28,7 @@ class Brief(Model):
     run: str | None
     rules: Terms
     repository: Path
+    branch: str
     base: str
     # Where in the repository this task's work is kept.
     refs: str

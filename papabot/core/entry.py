@@ -88,6 +88,8 @@ class Entry:
     def request(self) -> Status | None:
         """The state that a hand edit asks for. The folder wins over the `status` key."""
         origin = self.record.origin
+        if self.task.once and self.file.folder is Status.PENDING and self._is_behind and self._has_known_name:
+            return None  # an old copy of the file is not a person's retry
         if self.file.folder not in (self.status, origin and origin.folder):
             return self.file.folder
         # A status that agrees with the file's own history is a stale save, not an edit.
@@ -96,6 +98,20 @@ class Entry:
         if self.task.status not in (self.status, saved, origin and origin.status):
             return self.task.status
         return None
+
+    @property
+    def is_replacement(self) -> bool:
+        """Whether a person has deleted the task and written a new one with its id."""
+        fresh = self.file.folder is Status.PENDING and not self.task.history and self._is_behind
+        return fresh and (not self._has_known_name or self.request is Status.PENDING)
+
+    @property
+    def _is_behind(self) -> bool:
+        return len(self.task.history) < len(self.record.history)
+
+    @property
+    def _has_known_name(self) -> bool:
+        return self.record.file == self.file.path.name
 
     def rules(self, settings: Settings) -> Terms:
         project, task = settings.project(self.task.project), self.task

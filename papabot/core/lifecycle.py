@@ -83,7 +83,7 @@ def retry(record: Record, now: float, terms: Terms) -> Record:
     """What follows `failed`."""
     reason, left = record.feedback or record.note, terms.max_attempts - record.failures
     if left <= 0:
-        note = f"gave up after {plural(record.failures, 'attempt')}: {reason}"
+        note = f"gave up after {plural(record.failures, 'failed attempt')}: {reason}"
         return _move(record, Status.ESCALATED, COORDINATOR, note, now)
     return _requeue(
         record, COORDINATOR, reason if terms.once else f"retry; {plural(left, 'attempt')} left", now, terms
@@ -105,6 +105,11 @@ def land(record: Record, commit: str | None, now: float) -> Record:
     return _move(record, Status.APPROVED, COORDINATOR, note, now, approval=False, **changes)
 
 
+def set_aside(record: Record) -> Record:
+    """The work so far stays under its refs, but is never resumed or landed."""
+    return record.but(spent=record.attempt, work=None, feedback="")
+
+
 def request(record: Record, status: Status, by: str, note: str, now: float) -> Record:
     """A person asks for a state, by a command or by a hand edit."""
     match status:
@@ -122,6 +127,8 @@ def request(record: Record, status: Status, by: str, note: str, now: float) -> R
         case Status.SUCCESS if record.status is Status.PENDING:
             # An outside agent passed through running/ faster than anyone looked.
             return submit(request(record, Status.RUNNING, by, note, now), None, note, now)
+        case Status.SUCCESS if record.status is Status.APPROVED:
+            return _move(record, status, by, note, now, approval=True)
         case Status.FAILED:
             return fail(record, Cause.FAILED, note or "marked as failed by a person", by, now, Terms())
         case Status.APPROVED if record.attempt > record.spent:

@@ -46,7 +46,6 @@ _PLAIN = {
     "int_parsing": "should be a whole number",
     "int_type": "should be a whole number",
     "model_type": "should hold keys and values",
-    "string_too_short": "should not be empty",
     "string_type": "should be text in quotes",
     "tuple_type": "should be a list",
 }
@@ -59,4 +58,6 @@ def explain(error: ErrorDetails) -> str:
         return f'"{key}" is missing'
     rule = _PLAIN.get(error["type"]) or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     value = one_line(json.dumps(error["input"], ensure_ascii=False, default=str), 60)
+    if error["input"] == "":
+        return f'"{key}" should not be empty'
     return f'"{key}" {rule}, not {value}' if key else f"it {rule}"

@@ -40,6 +40,12 @@ def parse_name(text: str) -> str:
     return name
 
 
+def parse_executor(text: str) -> str:
+    if (name := parse_name(text)) in ("hand", "user", "coordinator", "checks"):
+        raise ValueError("should not be a name that papabot uses itself")
+    return name
+
+
 def parse_number(value: object) -> int:
     text = str(value).strip()
     if not re.fullmatch(_NUMBER, text) or int(text) == 0:
@@ -57,6 +63,7 @@ def parse_reference(value: object) -> tuple[str | None, int]:
 
 
 Name = Annotated[str, AfterValidator(parse_name)]
+ExecutorName = Annotated[str, AfterValidator(parse_executor)]
 Number = Annotated[int, BeforeValidator(parse_number)]
 Reference = Annotated[tuple[str | None, int], BeforeValidator(parse_reference)]
 

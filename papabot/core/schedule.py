@@ -49,7 +49,7 @@ class Situation:
     @property
     def problems(self) -> list[Problem]:
         settings = [self.settings_problem] if self.settings_problem else []
-        return [*settings, *self.project_problems.values(), *self.snapshot.problems]
+        return [*settings, *dict.fromkeys(self.project_problems.values()), *self.snapshot.problems]
 
     @cached_property
     def running(self) -> list[Entry]:
@@ -59,7 +59,9 @@ class Situation:
     def startable(self) -> list[Entry]:
         """The ready tasks that no pause or problem holds back."""
         held = self.paused.keys() | self.project_problems.keys()
-        return [] if self.board_paused else [e for e in self.snapshot.ready if e.key.project not in held]
+        if self.board_paused or self.settings_problem:
+            return []
+        return [e for e in self.snapshot.ready if e.key.project not in held]
 
     @cached_property
     def idle(self) -> list[Card]:

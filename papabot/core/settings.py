@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 
 from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
-from papabot.core.names import Name
+from papabot.core.names import ExecutorName, Name
 from papabot.core.text import nearest
 from papabot.core.times import Duration, PositiveDuration
 from papabot.core.usage import Usage
@@ -145,7 +145,7 @@ class Settings(Limits):
     archive_after: Duration = 24 * 3600
     agent: Argument | None = None
     projects: dict[Name, Rules] = Field(default_factory=dict)
-    executors: dict[Name, ExecutorSettings] = Field(default_factory=dict)
+    executors: dict[ExecutorName, ExecutorSettings] = Field(default_factory=dict)
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     filter: FilterSettings = FilterSettings()

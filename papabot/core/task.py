@@ -76,6 +76,10 @@ def _paragraph(value: object) -> str:
 
 def parse_task(document: Mapping[str, Any]) -> Task:
     known = Task.model_fields.keys()
+    if "approval" in document:
+        raise Invalid(
+            '"approval" is a setting of the project', "Move it under [projects.NAME] in papabot.toml"
+        )
     for key in sorted(document.keys() - known):
         if meant := _meant_by(key):
             raise Invalid(f'"{key}" looks like a misspelling of "{meant}"', f'Rename it to "{meant}"')

@@ -38,6 +38,7 @@ def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
     key, record = entry.key, entry.record
     name = shlex.quote(str(key))
     problem = situation.snapshot.graph_problems.get(key) or situation.project_problems.get(key.project)
+    problem = situation.settings_problem or problem
     if entry.status is Status.ESCALATED:
         action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
         return Wait(record.note or "escalated", action, f"{key} is escalated")
@@ -48,7 +49,7 @@ def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
         return Wait(record.waiting, action, f"{key} {AWAITS_APPROVAL}")
     if record.waiting:
         how = "it then lands by itself" if situation.coordinator else "then papabot run"
-        return Wait(record.waiting, f"clear the way; {how}", f"{key} cannot land: {record.waiting}")
+        return Wait(record.waiting, f"put that right; {how}", f"{key} cannot land: {record.waiting}")
     if not situation.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.request):
         return Wait("no coordinator is running", "papabot run")
     return None

@@ -1,5 +1,6 @@
 """One attempt, from a brief to a result or an error."""
 
+import errno
 import logging
 import shutil
 import time
@@ -21,6 +22,7 @@ from papabot.workbench.draft import Saved
 
 log = logging.getLogger(__name__)
 REPLY_CHARACTERS = 20_000
+_MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENOMEM)
 
 
 def perform(
@@ -52,9 +54,12 @@ def perform(
         except Exception as error:
             if not isinstance(error, PapabotError | OSError):
                 log.exception("%s: unexpected error", ticket.key)
+            # Trouble with the machine would otherwise use up every task's attempts within seconds.
+            ours = request is None or (isinstance(error, OSError) and error.errno in _MACHINE_ERRORS)
+            cause = Cause.UNAVAILABLE if ours else Cause.FAILED
+            failure = error if isinstance(error, Failure) else Failure(str(error) or repr(error), cause=cause)
             if request is None:
                 desk.post(ticket.key, request := request_for(brief, name, []).filtered(secrets))
-            failure = error if isinstance(error, Failure) else Failure(str(error) or repr(error))
             reply = request.answer(str(failure), cause=failure.cause, retry_after=failure.retry_after)
         reply = reply.filtered(secrets)
         output.say(

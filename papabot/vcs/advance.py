@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from papabot.core.errors import Refused
 from papabot.core.text import listed, one_line
@@ -24,8 +25,15 @@ class Obstacle(Refused):
     """Something of the user's is in the way. It may be gone in a moment."""
 
 
-def check_way(repository: Repository, branch: str, old: str, new: str) -> Git | None:
-    """Raises Obstacle, or gives the checkout that has the branch. Takes no lock, so it can be polled."""
+class Way(NamedTuple):
+    # The one that has the branch, if any.
+    checkout: Git | None
+    # Its files that are as they will be already, as after a landing that was cut off halfway.
+    done: list[str]
+
+
+def check_way(repository: Repository, branch: str, old: str, new: str) -> Way:
+    """Raises Obstacle. Takes no lock, so it can be polled."""
     ref = f"refs/heads/{branch}"
     # Mid-rebase the branch looks unused, yet `rebase --abort` would throw a landing away.
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
@@ -33,15 +41,22 @@ def check_way(repository: Repository, branch: str, old: str, new: str) -> Git | 
             raise Obstacle(f"a rebase of {branch} is under way; finish or abort it")
     folder = _checkout_of(repository, ref)
     if folder is None:
-        return None
+        return Way(None, [])
     checkout = Git(folder)
     git_dir = _git_dir(repository, checkout)
     for name, what in _UNDER_WAY.items():
         if (git_dir / name).exists():
             raise Obstacle(f"{what} is under way in {folder} ({name} exists); finish or abort it")
-    if paths := _overlap(repository, checkout, old, new):
+    changed = repository.changed(old, new)
+    # git would find out only after it had changed some of the other files.
+    parents = {next(p for p in (folder / path).parents if p.exists()) for path in changed}
+    if locked := [parent for parent in parents if parent.is_dir() and not os.access(parent, os.W_OK)]:
+        raise Obstacle(f"{listed(locked)} is read-only; make it writable")
+    overlap = _overlap(repository, checkout, old, new, changed)
+    done = _already_landed(checkout, overlap, new)
+    if paths := [path for path in overlap if path not in done]:
         raise Obstacle(f"your local changes to {listed(paths)} are in the way; commit, stash or move them")
-    return checkout
+    return Way(checkout, done)
 
 
 def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequence[int]) -> bool:
@@ -52,7 +67,9 @@ def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequ
     branch while the files change. The children hold `locks` until they are done.
     """
     ref = f"refs/heads/{branch}"
-    checkout = check_way(repository, branch, old, new)
+    checkout, done = check_way(repository, branch, old, new)
+    if checkout and done:
+        checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(done) + "\0")
     git = checkout or repository.git
     argv = [*git.argv, "update-ref", "-m", "papabot: land", "--stdin"]
     transaction = git.start(argv, env=git.env | repository.git.identity, pass_fds=locks, bufsize=0)
@@ -112,11 +129,28 @@ def _checkout_of(repository: Repository, ref: str) -> Path | None:
     return None
 
 
-def _overlap(repository: Repository, checkout: Git, old: str, new: str) -> list[str]:
-    """git's merge is the guard. This names the files, and covers a deleted file, which git would restore."""
-    status = checkout.paths("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
-    dirty = {line[3:] for line in status}
-    changed = repository.changed(old, new)
-    present = [path for path in changed if (checkout.folder / path).is_file()]
-    added = set(repository.changed(old, new, only="A")) if present else set()
-    return [path for path in changed if path in dirty or (path in added and path in present)]
+def _overlap(repository: Repository, checkout: Git, old: str, new: str, changed: list[str]) -> dict[str, str]:
+    """With the status of each. git's merge is the guard; this names the files, and covers a deleted one."""
+    # Naming the paths spares git a look at every other file, as long as they fit on a command line.
+    limit = [f":(literal){path}" for path in changed] if len(changed) < 200 else []
+    lines = checkout.paths(
+        "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", *limit
+    )
+    status = {line[3:]: line[:2] for line in lines}
+    present = {path for path in changed if (checkout.folder / path).is_file()}
+    untracked = present.intersection(repository.changed(old, new, only="A")) if present else set()
+    return {path: status.get(path, "??") for path in changed if path in status or path in untracked}
+
+
+def _already_landed(checkout: Git, overlap: dict[str, str], new: str) -> list[str]:
+    def is_done(path: str) -> bool:
+        wanted, file = (
+            checkout.ask("rev-parse", "--quiet", "--verify", f"{new}:{path}"),
+            checkout.folder / path,
+        )
+        return (
+            wanted == checkout("hash-object", "--", path) if file.is_file() else not (wanted or file.exists())
+        )
+
+    # Not where the index holds a third version, which would be lost.
+    return [path for path, status in overlap.items() if (" " in status or status == "??") and is_done(path)]

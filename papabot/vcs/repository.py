@@ -129,6 +129,9 @@ class Repository:
         if self.git.run("update-ref", ref, commit, "", ok=(0, 1, 128))[0]:
             self.git("update-ref", f"{ref}-late-{self.tree(commit)[:10]}", commit)
 
+    def keeps_tree(self, tree: str) -> bool:
+        return tree in self.git("for-each-ref", "--format=%(tree)", "refs/papabot/").split()
+
     def latest_work(self, refs: str, after: int) -> str | None:
         lines = self.git("for-each-ref", "--format=%(refname:lstrip=-1) %(objectname)", refs + "/")
         kept = {int(name): commit for name, commit in map(str.split, lines.splitlines()) if name.isdigit()}

@@ -1,5 +1,7 @@
 """A linked worktree that papabot owns and reuses."""
 
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -41,6 +43,7 @@ class Worktree:
     def create(cls, repository: Repository, path: Path, commit: str) -> "Worktree":
         """Callers take turns: git's own bookkeeping of worktrees is not safe in parallel."""
         if path.exists():
+            _unlock(path)
             shutil.rmtree(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Forcing twice replaces our stale entry; `prune` would also drop the user's unmounted worktrees.
@@ -54,8 +57,41 @@ class Worktree:
         return cls(path, git_dir)
 
     def reset(self, commit: str, keep: Sequence[str]) -> None:
-        self.git("checkout", "--quiet", "--force", "--detach", commit)
-        self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+        def attempt() -> None:
+            self.git("checkout", "--quiet", "--force", "--detach", commit)
+            self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
+
+        try:
+            attempt()
+        except GitError:
+            _unlock(self.path)
+            attempt()
+
+    def restore_tracked(self) -> list[str]:
+        """Undo all changes to tracked files, and name them."""
+        changed = self.git.paths("diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--")
+        if changed:
+            self.git("reset", "--quiet", "--hard")
+        return changed
+
+    def leave_branch(self, guarded: str) -> None:
+        """An agent may have checked out a branch here. Its commits must not stay on the guarded one."""
+        ref = self.git.ask("symbolic-ref", "--quiet", "HEAD")
+        if ref is None or (tip := self.git.ask("rev-parse", "--quiet", "--verify", "HEAD")) is None:
+            return
+        self.git("update-ref", "--no-deref", "HEAD", tip)
+        if ref == f"refs/heads/{guarded}":
+            moves = self.git("reflog", "show", "--format=%H %gs", "HEAD", "--").splitlines()
+            theirs = {move.split()[0] for move in moves if re.match(r"\w+ (commit|cherry-pick|revert)", move)}
+            line = self.git("rev-list", "--first-parent", f"--max-count={len(theirs) + 1}", tip).split()
+            self.git(
+                "update-ref",
+                "-m",
+                "papabot: unchecked",
+                ref,
+                next((c for c in line if c not in theirs), tip),
+                tip,
+            )
 
     def lay_over(self, tree: str) -> None:
         """Make the files those of a tree, leaving the difference from HEAD uncommitted."""
@@ -84,6 +120,15 @@ class Worktree:
                     "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env
                 )
             return self.git("write-tree", env=env), [path for path in new if path.endswith("/")]
+
+
+def _unlock(top: Path) -> None:
+    """Nothing in a read-only folder can be deleted, and Go's module cache and many tests leave some."""
+    top.chmod(0o700 | top.stat().st_mode)
+    for parent, folders, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(0o700 | folder.stat().st_mode)
 
 
 def visible_files(worktree: Path, below: Path) -> list[str]:

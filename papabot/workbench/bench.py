@@ -1,5 +1,6 @@
 """A bench in use: its worktree is reset and prepared, and commands run in it."""
 
+import logging
 import os
 import shutil
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from typing import Self
 
 from papabot.core.desk import Brief, Ticket
 from papabot.core.settings import Rules
+from papabot.core.text import listed
 from papabot.core.workspace import POINTER
 from papabot.process.environment import clean_environment
 from papabot.process.files import write_atomically
@@ -37,7 +39,7 @@ class Bench:
     def __exit__(self, *_: object) -> None:
         # A draft that is still there was not saved; it stays for whoever salvages it.
         with self._lock:
-            self._benches.write(self._seat.but(tag=None))
+            self._benches.write(self._seat.but(tag=None, new=False))
 
     def variables(self, ticket: Ticket, executor: str | None, role: str | None) -> dict[str, str]:
         values = {
@@ -74,11 +76,27 @@ class Bench:
             with Lock(workspace.lock("worktrees"), wait=600):
                 write_atomically(self._home / POINTER, os.fsencode(workspace.root), durable=False)
                 worktree = Worktree.create(self._repository, self.path, commit)
+        elif self._seat.new:
+            self._keep_stray_work(worktree, rules)
         worktree.reset(commit, rules.keep)
         copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
         if rules.setup:
             supervisor.shell("setup", rules.setup)
+        # Otherwise the checks would test something else than the commit.
+        if (rules.setup or copies) and (undone := worktree.restore_tracked()):
+            supervisor.log.say(
+                f"[papabot] setup and copy may not change tracked files; undid {listed(undone)}"
+            )
         return worktree, copies
+
+    def _keep_stray_work(self, worktree: Worktree, rules: Rules) -> None:
+        """With .papabot/ deleted after a crash, nothing says whose the worktree's changes were."""
+        repository, head = self._repository, worktree.git("rev-parse", "HEAD")
+        tree = worktree.write_tree([*rules.keep, *LITTER, *rules.copy_])[0]
+        if tree != repository.tree(head) and not repository.keeps_tree(tree):
+            ref = f"refs/papabot/found/{tree[:10]}"
+            repository.git("update-ref", ref, repository.commit(tree, head, f"Found in {self.path.name}"))
+            logging.getLogger(__name__).warning("unsaved changes in %s are kept as %s", self.path, ref)
 
     def begin(self, brief: Brief, supervisor: Supervisor, *, lend: bool = False) -> list[str]:
         """Ready the worktree for an attempt. Gives the paths where the earlier work conflicts."""
@@ -92,6 +110,7 @@ class Bench:
             worktree=self.path,
             git_dir=worktree.git_dir,
             refs=brief.refs,
+            branch=brief.branch,
             base=brief.base,
             prepared=worktree.write_tree([*rules.keep, *LITTER])[0] if rules.setup else brief.base,
             copies=tuple(copies),
@@ -104,8 +123,6 @@ class Bench:
             protected = repository.changed(brief.base, tree, rules.protect)
             conflicts = [path for path in conflicts if path not in protected]
             worktree.lay_over(repository.revert(tree, protected, brief.base))
-            for pattern in rules.copy_:
-                self._copy(pattern, supervisor.log)
         self._seat = self._seat.but(draft=draft, lent=lend)
         self._benches.write(self._seat)
         return conflicts

@@ -33,13 +33,15 @@ class Seat(Model):
     # Lent to someone outside, who holds no lock and may write there even after their attempt is over.
     lent: bool = False
     salvaged: bool = False
+    # Never used yet, so a worktree that is found at its path is a stranger's.
+    new: bool = False
 
     @property
     def name(self) -> str:
         return f"{slug(self.owner) or 'bench'}-{self.slot}"
 
     def vacated(self) -> "Seat":
-        return Seat(slot=self.slot, owner=self.owner, project=self.project)
+        return Seat(slot=self.slot, owner=self.owner, project=self.project, new=self.new and not self.draft)
 
 
 class Benches:
@@ -68,7 +70,7 @@ class Benches:
                 lock.release()
         for slot in itertools.count():
             if self._read(slot) is None and (lock := self._try_lock(slot)):
-                self.write(seat := Seat(slot=slot, owner=owner, project=project))
+                self.write(seat := Seat(slot=slot, owner=owner, project=project, new=True))
                 return seat, lock
         raise AssertionError
 

@@ -27,8 +27,9 @@ class Draft(Model):
     worktree: Path
     git_dir: Path
     refs: str
+    branch: str
     base: str
-    # The tree as `setup` left it. What it changed is not the task's work.
+    # The tree as `setup` left it. What it added is not the task's work.
     prepared: str
     copies: tuple[str, ...]
     keep: tuple[str, ...]
@@ -36,9 +37,13 @@ class Draft(Model):
     def save(self) -> Saved:
         """Commit the files as they are, on top of the base, and keep the commit under a ref."""
         repository = Repository(self.repository)
-        tree, nested = Worktree(self.worktree, self.git_dir).write_tree([*self.keep, *LITTER])
+        worktree = Worktree(self.worktree, self.git_dir)
+        tree, nested = worktree.write_tree([*self.keep, *LITTER])
+        worktree.leave_branch(self.branch)
         changed = repository.changed(self.base, tree)
-        unwanted = set(self.copies).intersection(changed)
+        unwanted = (
+            set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
+        )
         if changed:
             # An agent may have staged these by force.
             unwanted.update(repository.changed(self.base, tree, [*self.keep, *LITTER], only="A"))

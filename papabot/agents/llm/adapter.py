@@ -191,7 +191,7 @@ def _failure(endpoint: Endpoint, error: Exception) -> Failure:
         exceptions.ModelNotFoundError: f"{server} does not have it. Check its name and base_url",
         exceptions.ModelUnavailableError: f"{server} is unavailable. Try again later",
         exceptions.ModelServerError: f"{server} keeps failing. Try again later",
-        exceptions.ModelConnectionError: f"{server} cannot be reached. Start it, or check the network and base_url",
+        exceptions.ModelConnectionError: f"{server} cannot be reached. Start it, or check base_url",
         exceptions.ModelInvalidResponseError: f"{server} is no model server. Check base_url",
         exceptions.ModelFeatureUnsupportedError: 'it lacks a feature. Try tools = "json" or "text"',
     }
