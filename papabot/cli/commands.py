@@ -3,7 +3,7 @@
 from papabot.cli import decide, look, outside, plan, run, start
 from papabot.cli.base import app, register
 
-register("Start", start.init, start.demo)
+register("Start", start.init, start.demo, start.doctor)
 register("Plan", plan.add, plan.validate)
 register("Run", run.run, run.coordinate, run.execute, run.pause, run.resume)
 register("Look", look.status, look.list_, look.show, look.logs, look.diff)

@@ -1,4 +1,4 @@
-"""init and demo."""
+"""init, demo and doctor."""
 
 import os
 import shlex
@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from papabot.agents import presets
-from papabot.cli.base import AgentName, folder
-from papabot.cli.output import Styled, say, show, table
+from papabot.cli.base import AgentName, AsJson, folder, open_board
+from papabot.cli.output import Styled, print_json, say, show, table
 from papabot.cli.run import run_team
 
 
@@ -82,6 +82,29 @@ def demo(
         steps = ["git log --stat    # one checked commit a task", f"{papabot} show simple-blog/005"]
         _next("Read the history, from there", [*steps, "git -C ../../papabot-tasks log    # the board's own"])
     raise typer.Exit(code)
+
+
+def doctor(
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Do not run the projects' setup and checks.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Try git, the settings, the agents, and each project's setup and checks on its head. Exits 1 on a fault.
+
+    Example: papabot doctor
+    """
+    from papabot.app.doctor import examine
+
+    findings = []
+    for finding in examine(open_board(), quick=quick):
+        findings.append(finding)
+        if not as_json:
+            style = {"ok": "green", "note": "yellow", "fault": "red"}[finding.level]
+            say(Styled(f"{finding.level:6}", style), Styled(finding.subject, "bold"), f": {finding.text}")
+    if as_json:
+        print_json([finding._asdict() for finding in findings])
+    raise typer.Exit(int(any(finding.level == "fault" for finding in findings)))
 
 
 def _next(title: str, commands: list[str]) -> None:

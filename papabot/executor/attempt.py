@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import shutil
 import time
 from collections.abc import Callable
 
@@ -41,11 +40,9 @@ def perform(
                 supervisor = bench.supervisor(variables, output, rules.timeout, wanted)
                 request = request_for(brief, name, bench.begin(brief, supervisor)).filtered(secrets)
                 desk.post(ticket.key, request)
-                shutil.rmtree(bench.scratch, ignore_errors=True)
-                bench.scratch.mkdir(parents=True, exist_ok=True)
                 try:
                     reply = agent.reply(
-                        request, Site(bench.path, bench.scratch, supervisor, rules, meter, secrets)
+                        request, Site(bench.path, bench.empty_scratch(), supervisor, rules, meter, secrets)
                     )
                 finally:
                     saved = bench.save()

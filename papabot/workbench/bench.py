@@ -30,7 +30,6 @@ class Bench:
         self._seat, self._lock = benches.take(owner, project)
         self._home = benches.workspace.worktrees(repository.path)
         self.path = self._home / project / self._seat.name
-        self.scratch = benches.scratch(self._seat)
         self.slot = self._seat.slot
 
     def __enter__(self) -> Self:
@@ -40,6 +39,13 @@ class Bench:
         # A draft that is still there was not saved; it stays for whoever salvages it.
         with self._lock:
             self._benches.write(self._seat.but(tag=None, new=False))
+
+    def empty_scratch(self) -> Path:
+        """A folder for files that go with one use of the bench, but must stay out of its worktree."""
+        folder = self._benches.workspace.scratch / "benches" / str(self.slot)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def variables(self, ticket: Ticket, executor: str | None, role: str | None) -> dict[str, str]:
         values = {

@@ -119,10 +119,6 @@ class Benches:
     def write(self, seat: Seat) -> None:
         write_model(self._folder / f"{seat.slot}.json", seat, durable=seat.draft is not None)
 
-    def scratch(self, seat: Seat) -> Path:
-        """For files that go with an attempt but must stay out of its worktree."""
-        return self._folder / str(seat.slot)
-
     def _clear(self, seat: Seat) -> None:
         if seat.tag:
             end_tagged(seat.tag)

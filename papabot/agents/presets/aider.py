@@ -1,6 +1,7 @@
 """aider. It prints prose, and exits 0 whatever happened."""
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -39,7 +40,8 @@ class AiderReader(Reader):
             self.meter.model = match[1]
         elif text.startswith("Repo-map:"):
             self._prose = []
-        else:
+        # Before the reply, it names the files that it adds to the chat.
+        elif self._prose or (text.strip() and not os.path.lexists(self.site.worktree / text)):
             self._prose = [*self._prose[:200], text]
 
     def event(self, event: Event) -> None:

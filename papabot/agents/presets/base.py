@@ -15,8 +15,8 @@ from papabot.core.usage import Usage
 from papabot.process.supervisor import Unstartable
 
 Event = dict[str, Any]
-# A CLI may ride out a rate limit this many times by itself, which keeps its session.
-PATIENCE = 2
+# A CLI may ride out a short rate limit by itself, which keeps its session.
+PATIENCE, PATIENCE_SECONDS = 2, 30
 
 # In order: an empty account often comes as a 429.
 _DIAGNOSES = (
@@ -32,6 +32,11 @@ _DIAGNOSES = (
         "its key or login was refused. Set its key, or run it by hand and log in",
     ),
     (
+        r"ECONNREFUSED|ENOTFOUND|connection.?(refused|error|failed)|(unable to|cannot) connect|fetch failed"
+        r"|error sending request",
+        "it cannot reach its server. Check the network and its base URL",
+    ),
+    (
         r"\b(429|503|529)\b|rate.?limit|too many requests|usage limit|hit your.{0,20}limit"
         r"|overloaded|exhausted",
         None,
@@ -40,11 +45,6 @@ _DIAGNOSES = (
         r"\b404\b|model.{0,60}(not.?found|not exist)|unknown model"
         r"|(unknown|unrecognized|unexpected) (option|argument)",
         "it does not know that model or argument. Check its table in papabot.toml, and its version",
-    ),
-    (
-        r"ECONNREFUSED|ENOTFOUND|connection.?(refused|error|failed)|(unable to|cannot) connect|fetch failed"
-        r"|error sending request",
-        "it cannot reach its server. Check the network and its base URL",
     ),
 )
 
@@ -105,11 +105,10 @@ class Reader(ABC):
 
     def retrying(self, error: str, attempt: int, seconds: float | None = None) -> None:
         """Left alone, CLIs retry even a bad key for minutes."""
-        self.say(f"[retry {attempt}] {error}")
         self.retry_after = seconds
         failure = self.diagnose(error)
         refused = failure and failure.cause is Cause.UNAVAILABLE and "cannot reach" not in str(failure)
-        if failure and (refused or attempt > PATIENCE):
+        if failure and (refused or attempt > PATIENCE or (seconds or 0) > PATIENCE_SECONDS):
             raise failure
 
     def diagnose(self, error: str) -> Failure | None:

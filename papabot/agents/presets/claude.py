@@ -1,5 +1,6 @@
 """Claude Code, and Qwen Code, whose output has the same shape."""
 
+import re
 from pathlib import Path
 
 from papabot.agents.interface import Site, Spec
@@ -25,17 +26,13 @@ class StreamReader(Reader):
             case "system", "api_retry":
                 delay = event.get("retry_delay_ms")
                 status = event.get("error_status") or "connection error"
+                self.say(f"retrying after {status}")
                 self.retrying(f"{status} {event.get('error')}", event["attempt"], delay and delay / 1000)
-            case "system", "retry":
-                self._retry(event)
             case "assistant", _:
                 self._error_kind = event.get("error") or ""
                 self._message(event["message"])
             case "result", _:
                 self._result(event)
-
-    def _retry(self, event: Event) -> None:
-        """Only Qwen Code has this event."""
 
     def _message(self, message: Event) -> None:
         if (usage := self._usage(message.get("usage") or {})).tokens:
@@ -93,8 +90,9 @@ class Claude(Preset):
 class QwenReader(StreamReader):
     counts_reads = True
 
-    def _retry(self, event: Event) -> None:
-        self.say(str(event))
+    def complaint(self, text: str) -> None:
+        if match := re.match(r"Retrying in (\d+)s \(attempt (\d+)/\d+\): (.*)", text):
+            self.retrying(match[3], int(match[2]), float(match[1]))
 
 
 class Qwen(Preset):

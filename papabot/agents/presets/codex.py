@@ -31,11 +31,10 @@ class CodexReader(Reader):
                 self.error = event["error"]["message"]
             case "error", _:
                 # Retries and warnings come as errors too. Without a network, it would retry for ever.
+                self.say(event["message"])
                 if "waiting for network" in event["message"]:
                     self._outages += 1
                     self.retrying(event["message"], self._outages)
-                else:
-                    self.say(event["message"])
 
 
 class Codex(Preset):

@@ -1,0 +1,132 @@
+"""Finding out, before a night's run, what would spoil it."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from papabot.agents import presets
+from papabot.agents.registry import load_agent
+from papabot.board.board import Board
+from papabot.board.projects import Project
+from papabot.core.desk import Ticket
+from papabot.core.errors import BadInput, PapabotError
+from papabot.core.message import Failure
+from papabot.core.names import Key
+from papabot.core.text import listed, plural
+from papabot.process.log import Log
+from papabot.vcs.git import Git
+from papabot.workbench.bench import Bench
+from papabot.workbench.benches import Benches
+
+_NETWORK = re.compile(
+    r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)"
+)
+# Run by every Python that the checks start. It notes where their modules came from.
+_SPY = """
+import atexit, os, sys
+
+@atexit.register
+def note():
+    with open(os.path.join(os.path.dirname(__file__), "imported"), "a", encoding="utf-8") as file:
+        for module in list(sys.modules.values()):
+            print(getattr(module, "__dict__", {}).get("__file__"), file=file)
+"""
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "fault"]
+    subject: str
+    text: str
+
+
+def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
+    """`quick` leaves out the projects' setup and checks."""
+    yield _git(board)
+    yield _filesystem(board.workspace.root)
+    board.prepare()
+    situation = board.situation(board.projects.names())
+    yield from (Finding("fault", "board", str(problem)) for problem in situation.problems)
+    if not situation.problems:
+        yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
+    yield from _agents(board)
+    for name in board.projects.names():
+        if name not in situation.project_problems:
+            try:
+                yield from _project(board, board.projects.open(name), quick=quick)
+            except PapabotError as error:
+                yield Finding("fault", name, str(error))
+
+
+def _git(board: Board) -> Finding:
+    version = Git(board.workspace.root)("version")
+    if [int(number) for number in re.findall(r"\d+", version)[:2]] < [2, 38]:
+        return Finding("fault", "git", f"{version} is too old. Install 2.38 or newer")
+    return Finding("ok", "git", version)
+
+
+def _filesystem(root: Path) -> Finding:
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if root.is_relative_to(mount.mountpoint)]
+    kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else "unknown"
+    if _NETWORK.match(kind):
+        return Finding(
+            "fault", "filesystem", f"{kind} is not local, so locks and events fail. Move the workspace"
+        )
+    return Finding("ok", "filesystem", kind)
+
+
+def _agents(board: Board) -> Iterator[Finding]:
+    settings = board.settings
+    yield Finding("ok", "presets", f"installed: {', '.join(presets.installed()) or 'none'}")
+    names = [settings.agent, *(table.agent for table in settings.executors.values()), *settings.agents]
+    if not any(names):
+        yield Finding(
+            "note", "agent", 'none is set, so only `run` tasks are done. Set "agent", or use --agent'
+        )
+    for name in dict.fromkeys(filter(None, names)):
+        try:
+            load_agent(name, settings, board.workspace.root)
+        except BadInput as error:
+            yield Finding("fault", f"agent {name}", str(error))
+        else:
+            yield Finding("ok", f"agent {name}", "can start; no request was sent")
+
+
+def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:
+    rules, head = board.settings.project(project.name), board.projects.head(project)
+    if not rules.checks:
+        yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
+    if quick or not (rules.checks or rules.setup):
+        return
+    path = board.workspace.scratch / "logs" / project.name / "doctor.log"
+    path.unlink(missing_ok=True)
+    with (
+        Log(path) as log,
+        Bench(Benches(board.workspace), "checks", project.name, project.repository) as bench,
+    ):
+        spy = bench.empty_scratch()
+        (spy / "sitecustomize.py").write_text(_SPY, "utf-8")
+        variables = bench.variables(Ticket(key=Key(project.name, 0), attempt=0), None, None)
+        search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(spy), os.environ.get("PYTHONPATH")]))}
+        try:
+            bench.prepare(head, rules, bench.supervisor(variables, log, rules.timeout, lambda: True))
+            bench.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
+        except Failure as failure:
+            headline = str(failure).partition("\n")[0]
+            yield Finding("fault", project.name, f"on {project.branch} as it is, {headline}. See {path}")
+        else:
+            yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
+        if strays := _strays(spy / "imported", project):
+            cause = f"the checks import {listed(strays, 2)} from your checkout, not from the worktree"
+            yield Finding("fault", project.name, f'{cause}. Have "setup" make a virtual environment there')
+
+
+def _strays(imported: Path, project: Project) -> list[str]:
+    files = imported.read_text("utf-8").splitlines() if imported.exists() else []
+    tracked = {
+        str(project.repository.path / name): name for name in project.repository.git.paths("ls-files", "-z")
+    }
+    return sorted({tracked[file] for file in files if file in tracked})
