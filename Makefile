@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs
+.PHONY: demo test test-slow test-clis test-model lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -12,6 +12,16 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/pytest -q -m slow
+
+# The real Claude Code and Codex, cut off from every network but loopback. Needs npm, on Linux.
+test-clis: .venv/installed build/clis/installed
+	TEST_CLIS="$(CURDIR)/build/clis/node_modules/.bin:$$(dirname "$$(command -v node)")" \
+		unshare -rn $(BIN)/pytest -q -m clis -n 3 --basetemp=build/clis/runs
+
+# A real model of 360 million parameters. Needs micromamba, and downloads about 2 GB.
+test-model: .venv/installed build/llama/bin/llama-server build/smollm2.gguf
+	TEST_LLAMA_SERVER="$(CURDIR)/build/llama/bin/llama-server" TEST_LLAMA_MODEL="$(CURDIR)/build/smollm2.gguf" \
+		$(BIN)/pytest -q -m llama
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -31,3 +41,18 @@ build/demo-venv/installed: pyproject.toml
 	$(PYTHON) -m venv build/demo-venv
 	build/demo-venv/bin/pip install --quiet --disable-pip-version-check -e .
 	touch $@
+
+build/clis/installed: tests/clis/package.json
+	mkdir -p build/clis
+	cp $< build/clis/
+	cd build/clis && npm install --no-audit --no-fund --no-package-lock
+	touch $@
+
+build/llama/bin/llama-server:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/llama" --channel conda-forge 'llama.cpp=*=cpu*'
+
+build/smollm2.gguf: tests/llama/convert.py
+	$(PYTHON) -m venv build/convert-venv
+	build/convert-venv/bin/pip install --quiet --disable-pip-version-check gguf==0.19.0 huggingface_hub safetensors
+	build/convert-venv/bin/python $< $@.part
+	mv $@.part $@

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from harness import Shop
 from hypothesis import settings
+from model_server import ModelServer
 
 _ENVIRONMENT = dict(os.environ)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -56,3 +57,9 @@ def unprivileged(needs):
         return []
     needs("setpriv")
     return ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
