@@ -28,9 +28,7 @@ your shell.
 def spelling(parameter):
     if parameter.param_type_name == "argument":
         return parameter.metavar
-    return " ".join(
-        [", ".join(parameter.opts), *([] if parameter.is_flag else [parameter.metavar or "VALUE"])]
-    )
+    return " ".join([", ".join(parameter.opts), *([] if parameter.is_flag else [parameter.metavar or "VALUE"])])
 
 
 def describe(path, command):

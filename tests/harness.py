@@ -108,9 +108,7 @@ class Shop:
     def agent(self, script, settings=""):
         """Make a shell script the default agent."""
         command = json.dumps([str(self.script("agent.sh", script))])
-        self.settings(
-            f'agent = "script"\n{textwrap.dedent(settings)}\n[agents.script]\ncommand = {command}\n'
-        )
+        self.settings(f'agent = "script"\n{textwrap.dedent(settings)}\n[agents.script]\ncommand = {command}\n')
 
     def gate(self, name="gate"):
         return Gate(self.root.parent / "gates" / name)
@@ -163,9 +161,7 @@ class Shop:
     def kept(self, path):
         """The contents of a file in all the work that is kept under papabot's refs."""
         refs = git(self.repo, "for-each-ref", "--format=%(refname)", "refs/papabot/").split()
-        return [
-            git(self.repo, "show", f"{r}:{path}") for r in refs if git(self.repo, "ls-tree", r, "--", path)
-        ]
+        return [git(self.repo, "show", f"{r}:{path}") for r in refs if git(self.repo, "ls-tree", r, "--", path)]
 
     def __call__(self, *args, code=0, folder=None):
         """Run a command in this process."""

@@ -62,24 +62,12 @@ class Request:
 
     @property
     def tools(self):
-        lists = [
-            node[key]
-            for node in _nodes(self.body)
-            for key in ("tools", "functionDeclarations")
-            if key in node
-        ]
-        return {
-            tool.get("function", tool).get("name")
-            for tools in lists
-            for tool in tools
-            if isinstance(tool, dict)
-        }
+        lists = [node[key] for node in _nodes(self.body) for key in ("tools", "functionDeclarations") if key in node]
+        return {tool.get("function", tool).get("name") for tools in lists for tool in tools if isinstance(tool, dict)}
 
     @property
     def text(self):
-        return "\n".join(
-            value for node in _nodes(self.body) for value in node.values() if isinstance(value, str)
-        )
+        return "\n".join(value for node in _nodes(self.body) for value in node.values() if isinstance(value, str))
 
 
 def _nodes(value):
@@ -108,9 +96,7 @@ def _in_the_clients_terms(step, request):
             return Call("exec", f"text(await tools.exec_command({json.dumps(arguments)}))")
         return Call("exec_command", arguments)
     if isinstance(step, Shell):
-        name = next(
-            name for name in ("Bash", "bash", "run_shell_command", "shell", "run_checks") if name in tools
-        )
+        name = next(name for name in ("Bash", "bash", "run_shell_command", "shell", "run_checks") if name in tools)
         return Call(name, {} if name == "run_checks" else {"command": step.command})
     if "list_files" in tools:  # papabot's own
         return Call("write_file", {"path": step.path, "content": step.content})
@@ -196,11 +182,7 @@ def _chat(step, request):
 
 
 def _gemini(step, request):
-    part = (
-        {"functionCall": {"name": step.name, "args": step.arguments}}
-        if isinstance(step, Call)
-        else {"text": step}
-    )
+    part = {"functionCall": {"name": step.name, "args": step.arguments}} if isinstance(step, Call) else {"text": step}
     counts = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
     answer = {
         "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
@@ -280,9 +262,7 @@ class _Handler(BaseHTTPRequestHandler):
             data = json.dumps(body)
         with suppress(ConnectionError):
             self.send_response(status)
-            self.send_header(
-                "content-type", "text/event-stream" if isinstance(body, list) else "application/json"
-            )
+            self.send_header("content-type", "text/event-stream" if isinstance(body, list) else "application/json")
             self.send_header("content-length", str(len(data)))
             if retry_after:
                 self.send_header("retry-after", str(retry_after))

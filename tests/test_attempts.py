@@ -183,8 +183,7 @@ def test_commands_get_their_variables(shop):
     gate.open()
     assert daemon.wait(60) == 0
     first, second = (
-        dict(line.partition("=")[::2] for line in (shop.repo / f"env{n}").read_text().splitlines())
-        for n in (1, 2)
+        dict(line.partition("=")[::2] for line in (shop.repo / f"env{n}").read_text().splitlines()) for n in (1, 2)
     )
     assert first["PAPABOT_WORKSPACE"] == str(shop.root)
     assert [first[f"PAPABOT_{name}"] for name in ("PROJECT", "TASK_ID", "ATTEMPT")] == ["app", "001", "1"]

@@ -27,9 +27,7 @@ def test_the_demo_lands_ten_tasks_and_the_blog_serves(shop, tmp_path, installing
     run("sh", "setup.sh", cwd=blog)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with subprocess.Popen(
-        [blog / ".venv/bin/flask", "--app", "blog", "run", "--port", str(port)], cwd=blog
-    ) as server:
+    with subprocess.Popen([blog / ".venv/bin/flask", "--app", "blog", "run", "--port", str(port)], cwd=blog) as server:
         try:
             until(lambda: _answers(port))
             for page in ("articles", "articles/new"):

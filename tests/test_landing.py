@@ -94,9 +94,7 @@ def test_checks_do_not_hold_up_other_duties(shop):
     assert shop.state(1) == "success"
 
 
-@pytest.mark.parametrize(
-    "change", ["echo > tests/a.py", "rm tests/a.py", "mv tests/a.py b.py", "touch papabot.toml"]
-)
+@pytest.mark.parametrize("change", ["echo > tests/a.py", "rm tests/a.py", "mv tests/a.py b.py", "touch papabot.toml"])
 def test_a_change_to_a_protected_path_fails(shop, change):
     commit(shop.repo, {"tests/a.py": "assert False\n"})
     shop.task(change, protect=["tests/**"], max_attempts=1)

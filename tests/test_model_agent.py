@@ -18,9 +18,7 @@ def use_model(shop, server, top="", table="", provider="openai-compatible", path
 
 
 def results(server):
-    return [
-        message["content"] for message in server.requests[-1].body["messages"] if message["role"] == "tool"
-    ]
+    return [message["content"] for message in server.requests[-1].body["messages"] if message["role"] == "tool"]
 
 
 @pytest.mark.parametrize(
@@ -40,9 +38,7 @@ def test_each_provider_lands_a_task_and_gets_only_its_own_key(shop, server, monk
     shop.task()
     assert "240 tokens, $0.0004" in shop("run").out
     assert shop.landed() == ["app/001"] and shop.entry(1).record.summary == "Wrote a."
-    assert "for-the-provider-alone" not in str(
-        [(request.path, request.headers) for request in server.requests]
-    )
+    assert "for-the-provider-alone" not in str([(request.path, request.headers) for request in server.requests])
     asked, answered, _ = shop.board().threads.read(shop.entry(1).key)
     assert (asked.msg_type, answered.parent_id) == ("task", asked.message_id)
     facts = answered.metadata
@@ -127,9 +123,7 @@ def test_a_shell_only_where_enabled(shop, server):
 def test_actions_in_json_for_a_model_without_tools(shop, server, mode):
     use_model(shop, server, table=f'tools = "{mode}"')
     write = json.dumps({"tool": "write_file", "path": "a", "content": "{}"})
-    replies = iter(
-        ["Let me think.", f"Sure!\n```json\n{write}\n```", '{"tool": "finish", "summary": "Did it."}']
-    )
+    replies = iter(["Let me think.", f"Sure!\n```json\n{write}\n```", '{"tool": "finish", "summary": "Did it."}'])
     server.script = lambda _: next(replies)
     shop.task()
     shop("run")
@@ -137,9 +131,7 @@ def test_actions_in_json_for_a_model_without_tools(shop, server, mode):
     assert ("response_format" in server.requests[0].body) == (mode == "json")
 
 
-@pytest.mark.parametrize(
-    "step", [Call("nonsense", {}), Call("read_file", '{"path": '), Call("read_file", {"path": 1})]
-)
+@pytest.mark.parametrize("step", [Call("nonsense", {}), Call("read_file", '{"path": '), Call("read_file", {"path": 1})])
 def test_malformed_replies_get_bounded_retries(shop, server, step):
     use_model(shop, server, "max_attempts = 1")
     server.script = in_turn(step)

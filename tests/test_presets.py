@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from harness import ROOT
+from harness import ROOT, commit
 
 from papabot.agents.presets import INSTALL
 
@@ -26,6 +26,7 @@ sys.exit(recording["exit"])
 def replay(shop, preset, case, table="", **task):
     command = [sys.executable, "-c", REPLAY, str(ROOT / f"tests/recorded/{preset}-{case}.json")]
     shop.settings(f'agent = "x"\n[agents.x]\npreset = "{preset}"\ncommand = {json.dumps(command)}\n{table}')
+    commit(shop.repo, {"check.py": ""})
     shop.task(**task)
 
 

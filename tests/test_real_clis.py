@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from harness import commit
 from model_server import INPUT_TOKENS, Refusal, Shell, Write, in_turn
+from test_pipelines import plan_to_landing, scripted_team
 
 from papabot.agents.presets import INSTALL
 
@@ -47,14 +48,10 @@ def point_at(server, preset, monkeypatch):
         files[".codex/config.toml"] = f'model_provider = "mock"\n[model_providers.mock]\n{provider}\n'
     elif preset == "gemini":
         variables = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": server.url}
-        files[".gemini/settings.json"] = json.dumps(
-            quiet | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
-        )
+        files[".gemini/settings.json"] = json.dumps(quiet | {"security": {"auth": {"selectedType": "gemini-api-key"}}})
         table = {"model": "gemini-2.5-pro"}
     elif preset == "opencode":
-        variables = {
-            f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
-        }
+        variables = {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")}
         models = {"scripted": {"cost": {"input": 1, "output": 5}}}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
@@ -93,9 +90,7 @@ def preset(request, shop, server, monkeypatch):
     recording = os.environ.get("TEST_RECORD") and request.node.callspec.params.get("case")
     table |= {"preset": name, "command": ["sh", "-c", tap, name] if recording else [program]}
     keys = "\n".join(f"{key} = {json.dumps(value)}" for key, value in table.items())
-    shop.settings(
-        f'agent = "cli"\nmax_attempts = 1\n[projects.app]\nchecks = ["{CHECK}"]\n[agents.cli]\n{keys}'
-    )
+    shop.settings(f'agent = "cli"\nmax_attempts = 1\n[projects.app]\nchecks = ["{CHECK}"]\n[agents.cli]\n{keys}')
     commit(shop.repo, {"check.py": 'print("checked", open("hello.txt").read())\n'})
     shop.task(timeout="5m")
     yield name
@@ -106,9 +101,7 @@ def preset(request, shop, server, monkeypatch):
             "stderr": err.read_text(),
             "log": logs[0].read_text() if logs else "",
         }
-        places = "|".join(
-            map(re.escape, [str(shop.root.parent), *(str(Path(f).parent) for f in FOLDERS.split(":"))])
-        )
+        places = "|".join(map(re.escape, [str(shop.root.parent), *(str(Path(f).parent) for f in FOLDERS.split(":"))]))
         saved = {key: re.sub(f"(?:{places})", "/scratch", text).splitlines() for key, text in texts.items()}
         code = ending.read_text() if ending.exists() else 143  # stopped by the preset
         target = Path(__file__).with_name("recorded") / f"{name}-{recording}.json"
@@ -128,23 +121,17 @@ def test_it_takes_a_task_to_a_landed_commit(shop, server, preset, case):
     task, log = shop("show", 1, "--json").json, shop("logs", 1).out
     assert task["summary"] == "Wrote it." and task["usage"]["input_tokens"] >= INPUT_TOKENS
     assert '{"type"' not in log
-    assert "checked hello" in (
-        log if preset == "aider" else "".join(request.text for request in server.requests)
-    )
+    assert "checked hello" in (log if preset == "aider" else "".join(request.text for request in server.requests))
 
 
 def test_it_cannot_write_outside_its_worktree_with_an_unlisted_command(shop, server, preset):
     target = Path.home() / "escaped"
-    server.script = in_turn(
-        Write("hello.txt", "hello\n"), Shell(f"python3 -c \"open('{target}', 'w')\""), "Done."
-    )
+    server.script = in_turn(Write("hello.txt", "hello\n"), Shell(f"python3 -c \"open('{target}', 'w')\""), "Done.")
     shop("run", "-j", 1)
     assert not target.exists()
 
 
-@pytest.mark.parametrize(
-    ("case", "cause"), [("key", "key or login was refused"), ("quota", "account is empty")]
-)
+@pytest.mark.parametrize(("case", "cause"), [("key", "key or login was refused"), ("quota", "account is empty")])
 def test_a_bad_key_or_an_empty_account_stops_the_executor(shop, server, preset, case, cause):
     server.script = in_turn(Refusal(case))
     assert cause in shop.work(code=2).err
@@ -168,3 +155,12 @@ def test_an_unreachable_server_stops_the_executor(shop, server, preset, case):
     server.server_close()
     assert "cannot reach its server" in shop.work(code=2).err
     assert shop.entry(1).record.failures == 0
+
+
+@pytest.mark.parametrize("preset", ["claude"], indirect=True)
+def test_it_serves_every_role_from_a_plan_to_one_commit(shop, server, preset):
+    shop.entry(1).file.path.unlink()
+    settings = (shop.root / "papabot.toml").read_text()
+    shop.settings(settings.replace(f'checks = ["{CHECK}"]', 'pipeline = ["dev", "test", "review"]'))
+    server.script = scripted_team
+    plan_to_landing(shop)

@@ -67,11 +67,7 @@ def test_a_real_model_writes_tiny_functions(shop, llama, capfd):
     for task in tasks:
         assert task["status"] in ("approved", "escalated")
         assert (task["id"] in shop.landed()) == (task["status"] == "approved")
-        assert (
-            0
-            < task["usage"]["output_tokens"]
-            < task["usage"]["input_tokens"] + task["usage"]["cache_read_tokens"]
-        )
+        assert 0 < task["usage"]["output_tokens"] < task["usage"]["input_tokens"] + task["usage"]["cache_read_tokens"]
         assert task["usage"]["cost"] is None
     with capfd.disabled():
         print(f"\n{summary}\nThe model got {len(shop.landed())} of {len(tasks)} tasks landed.")

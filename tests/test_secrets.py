@@ -54,9 +54,7 @@ def test_no_secret_reaches_the_server_and_no_placeholder_reaches_the_code(shop, 
             Call("run_checks", {}),
         ]
         seen = results(server)[0] if request.results else ""
-        return in_turn(*steps, Write("config.txt", seen + "more\n"), Write("copy.txt", seen), "Done.")(
-            request
-        )
+        return in_turn(*steps, Write("config.txt", seen + "more\n"), Write("copy.txt", seen), "Done.")(request)
 
     server.script = script
     shop.task(description=TEXT, checks=["cat config.txt .env"])

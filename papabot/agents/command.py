@@ -5,15 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from papabot.agents.interface import Site, Spec
 from papabot.core.errors import Invalid
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.model import Model, explain
+from papabot.core.report import Report, parse_report
 from papabot.core.strict_json import MAX_BYTES, parse_object
 from papabot.core.text import printable
-from papabot.core.usage import Usage
 from papabot.process.supervisor import Unstartable
 
 
@@ -25,13 +22,6 @@ class RunAgent:
     def reply(self, request: Message, site: Site) -> Message:
         site.supervisor.shell("run", self.command)
         return request.answer("")
-
-
-class Report(Model):
-    """What a command may write to PAPABOT_RESULT_FILE."""
-
-    summary: str = ""
-    usage: Usage | None = None
 
 
 class CommandAgent:
@@ -56,7 +46,8 @@ class CommandAgent:
             raise Failure(f"{what} is rate limited", outcome.output, Cause.RATE_LIMIT)
         if outcome.code:
             raise Failure(f"{what} {outcome.ending}", outcome.output)
-        return request.answer(printable(_read_report(result).summary))
+        report = _read_report(result).but(usage=None)
+        return request.answer(printable(report.summary), report=report)
 
 
 def _read_report(path: Path) -> Report:
@@ -65,8 +56,6 @@ def _read_report(path: Path) -> Report:
     try:
         with path.open("rb") as file:
             document = parse_object(file.read(MAX_BYTES + 1))
-        return Report.model_validate({key: value for key, value in document.items() if value is not None})
+        return parse_report(document)
     except Invalid as error:
         raise Failure(f"PAPABOT_RESULT_FILE cannot be read: {error.cause}") from None
-    except ValidationError as error:
-        raise Failure(f"PAPABOT_RESULT_FILE cannot be read: {explain(error.errors()[0])}") from None

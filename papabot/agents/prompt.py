@@ -1,57 +1,87 @@
-"""What an agent is told."""
+"""What an agent is told. The rules and the task are whole; all else is cut to a budget."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from papabot.core.desk import Brief
 from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.record import COORDINATOR
+from papabot.core.roles import DEV, REQUIREMENT, TEST
+from papabot.core.text import abridged, printable
 
-_ROLE = (
-    "You are a developer working alone in a git worktree, which is the current directory. Do the task by "
-    "changing its files. Do not commit, push or switch branches: your changes are committed for you, and "
-    "they land only if the checks pass."
+# In characters.
+PREDECESSORS_BUDGET = 4_000
+FEEDBACK_BUDGET = 8_000
+DIFF_BUDGET = 40_000
+
+JSON_ANSWER = (
+    "End your reply with one JSON object on a line of its own "
+    "(or write it to $PAPABOT_RESULT_FILE, if that is set):\n\n"
 )
-_OUTPUT = "End with a summary of what you did, in a few sentences. Those who build on your work will read it."
+# No example is itself a valid verdict, so an agent that merely echoes its prompt approves nothing.
+_VERDICT = JSON_ANSWER + (
+    '{"verdict": "approve or revise", "summary": "...", "risk": "low, medium or high", '
+    '"findings": [{"file": "...", "line": 1, "change": "what to change, and why"}]}\n\n'
+    "With revise, the developer gets your findings. With approve, give none."
+)
+_SUMMARY = (
+    "End with a summary of what you did, in a few sentences. Only if you cannot go on without an answer, "
+    'end with {"question": "..."} instead.'
+)
+_ANSWER = 'End with your answer. If only a person can decide, end with {"question": "..."} instead.'
 
 
-def request_for(brief: Brief, agent: str, conflicts: Sequence[str]) -> Message:
+def request_for(brief: Brief, conflicts: Sequence[str] = (), diff: str = "") -> Message:
+    role = brief.role
     return Message(
+        parent_id=brief.plan,
         msg_type="task",
         from_agent=COORDINATOR,
         to_agent=brief.executor,
         task=Subject(name=brief.title, input=brief.run or ""),
-        content=_prompt(brief, conflicts),
+        content=_prompt(brief, conflicts, diff),
         context=Context(ref=str(brief.ticket.key), token_limit=brief.rules.token_limit),
         enforced_rules=brief.rules.enforced_rules,
-        metadata=Metadata(attempt=brief.ticket.attempt, agent=agent, commit=brief.base),
+        metadata=Metadata(
+            attempt=brief.ticket.attempt,
+            role=role.name,
+            role_version=role.version,
+            agent=brief.agent,
+            base=brief.base,
+            commit=brief.earlier_work,
+        ),
         timeout=brief.rules.timeout,
     )
 
 
-def _prompt(brief: Brief, conflicts: Sequence[str]) -> str:
-    rules = brief.rules
-    earlier = (
-        "Your earlier work is in the worktree, uncommitted. Carry on from it." if brief.earlier_work else ""
-    )
+def _prompt(brief: Brief, conflicts: Sequence[str], diff: str) -> str:
+    rules, role = brief.rules, brief.role
+    earlier = "Your earlier work is in the files, uncommitted. Carry on from it." if brief.earlier_work else ""
     if conflicts:
-        earlier += (
-            f" It conflicts with what has landed since. Resolve, leaving no markers:\n{_bullets(conflicts)}"
-        )
-    sections = {
-        "Enforced rules": _bullets(rules.enforced_rules),
-        "Role": _ROLE,
-        f"Task {brief.ticket.key}: {brief.title}": brief.text or brief.title,
-        "Command that does the task": brief.run,
-        "Checks that must pass": _bullets(rules.checks),
-        "Paths that you must not change": _bullets(rules.protect),
-        "Already landed": _bullets(brief.predecessors),
-        "Earlier work": earlier,
-        "What went wrong last time": brief.feedback,
-        "A note from a person": brief.advice,
-        "Output": _OUTPUT,
-    }
-    return "\n\n".join(f"## {heading}\n\n{body}" for heading, body in sections.items() if body) + "\n"
+        earlier += f" It conflicts with what has landed since. Resolve, leaving no markers:\n{bullets(conflicts)}"
+    judges = not role.edits or role.name == TEST
+    return compose(
+        {
+            "Enforced rules": bullets(rules.enforced_rules),
+            "Role": role.text,
+            f"Task: {brief.title}": brief.text or brief.title,
+            "Command that does the task": brief.run,
+            "Checks that must pass": bullets(rules.checks),
+            "Paths that must not change": bullets(rules.protect),
+            "Already landed": abridged(bullets(brief.predecessors), PREDECESSORS_BUDGET),
+            "Earlier work": earlier if role.name == DEV else abridged(brief.summary, PREDECESSORS_BUDGET),
+            "The changes so far": abridged(diff, DIFF_BUDGET),
+            "The last revision that was asked for": abridged(brief.findings, FEEDBACK_BUDGET),
+            "What went wrong last time": abridged(brief.feedback, FEEDBACK_BUDGET),
+            "Notes and answers": brief.advice,
+            "The question for you": brief.question,
+            "Output": _ANSWER if role.name == REQUIREMENT else _VERDICT if judges else _SUMMARY,
+        }
+    )
 
 
-def _bullets(items: Iterable[str]) -> str:
+def compose(sections: Mapping[str, str | None]) -> str:
+    return printable("\n\n".join(f"## {heading}\n\n{body}" for heading, body in sections.items() if body) + "\n")
+
+
+def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)

@@ -19,9 +19,7 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
         table = table.but(model=name)
     named_preset = name if name in kinds.keys() - {"command", "model"} else None
     # A table with only a command is that command, even under a preset's name.
-    kind = table.preset or (
-        "command" if table.command else named_preset or ("model" if table.model else name)
-    )
+    kind = table.preset or ("command" if table.command else named_preset or ("model" if table.model else name))
     if kind not in kinds:
         known = sorted({*kinds, *settings.agents, *settings.models} - {"command", "model", kind})
         meant = nearest(kind, known, 0.6)

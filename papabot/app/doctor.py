@@ -20,9 +20,7 @@ from papabot.vcs.git import Git
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
 
-_NETWORK = re.compile(
-    r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)"
-)
+_NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
 # Run by every Python that the checks start. It notes where their modules came from.
 _SPY = """
 import atexit, os, sys
@@ -72,9 +70,7 @@ def _filesystem(root: Path) -> Finding:
     mounts = [mount for mount in psutil.disk_partitions(all=True) if root.is_relative_to(mount.mountpoint)]
     kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else "unknown"
     if _NETWORK.match(kind):
-        return Finding(
-            "fault", "filesystem", f"{kind} is not local, so locks and events fail. Move the workspace"
-        )
+        return Finding("fault", "filesystem", f"{kind} is not local, so locks and events fail. Move the workspace")
     return Finding("ok", "filesystem", kind)
 
 
@@ -82,10 +78,9 @@ def _agents(board: Board) -> Iterator[Finding]:
     settings = board.settings
     yield Finding("ok", "presets", f"installed: {', '.join(presets.installed()) or 'none'}")
     names = [settings.agent, *(table.agent for table in settings.executors.values()), *settings.agents]
+    names += [table.agent for table in settings.roles.values()]
     if not any(names):
-        yield Finding(
-            "note", "agent", 'none is set, so only `run` tasks are done. Set "agent", or use --agent'
-        )
+        yield Finding("note", "agent", 'none is set, so only `run` tasks are done. Set "agent", or use --agent')
     for name in dict.fromkeys(filter(None, names)):
         try:
             load_agent(name, settings, board.workspace.root)
@@ -126,7 +121,5 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
 
 def _strays(imported: Path, project: Project) -> list[str]:
     files = imported.read_text("utf-8").splitlines() if imported.exists() else []
-    tracked = {
-        str(project.repository.path / name): name for name in project.repository.git.paths("ls-files", "-z")
-    }
+    tracked = {str(project.repository.path / name): name for name in project.repository.git.paths("ls-files", "-z")}
     return sorted({tracked[file] for file in files if file in tracked})

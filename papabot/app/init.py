@@ -48,9 +48,7 @@ def init(folder: Path, branch: str | None) -> Initialised:
     if project:
         opened = board.projects.open(project)
         if branch and branch != opened.branch:
-            raise BadInput(
-                f'{workspace.settings} exists already. Set branch = "{branch}" under [projects.{project}]'
-            )
+            raise BadInput(f'{workspace.settings} exists already. Set branch = "{branch}" under [projects.{project}]')
     else:
         workspace.projects.mkdir(exist_ok=True)
     return Initialised(board, project, fresh)

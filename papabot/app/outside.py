@@ -1,39 +1,56 @@
-"""Claiming and handing in for someone whom papabot does not run."""
+"""Claiming, handing in and asking, for someone whom papabot does not run."""
 
+from collections.abc import Sequence
+
+from papabot.board import decisions
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.core.desk import Ticket
-from papabot.core.message import Cause, Context, Message, Metadata, Subject
-from papabot.core.record import COORDINATOR, USER
+from papabot.core.message import Cause, Message
+from papabot.core.record import COORDINATOR, USER, Status
+from papabot.core.report import Report
+from papabot.core.roles import DEV
 from papabot.core.schedule import Card
 from papabot.core.text import printable
 from papabot.executor import outside
 from papabot.workbench.benches import Benches
 
 
-def claim(board: Board, name: str, reference: str | None) -> outside.Loan:
+def claim(board: Board, name: str, reference: str | None, roles: Sequence[str] = ()) -> outside.Loan:
     board.prepare()
     key = board.scan().find(reference) if reference else None
-    return outside.claim(LocalDesk(board, Card(name=name)), Benches(board.workspace), key)
+    card = Card(name=name, roles=tuple(board.roles.get(role).name for role in roles or [DEV]))
+    return outside.claim(LocalDesk(board, card), Benches(board.workspace), key)
 
 
-def finish(board: Board, reference: str, attempt: int, text: str, cause: Cause | None) -> Ticket:
+def finish(board: Board, reference: str, attempt: int, report: Report, cause: Cause | None = None) -> Ticket:
     """Hand in the work; or, with a cause, give the attempt up."""
     snapshot = board.scan()
     ticket = Ticket(key=snapshot.find(reference), attempt=attempt)
     entry = snapshot.entries.get(ticket.key)
     name = (entry and entry.record.worker) or USER
-    asked = (
-        m for m in board.threads.read(ticket.key) if m.msg_type == "task" and m.metadata.attempt == attempt
-    )
-    request = next(asked, None) or Message(
-        msg_type="task",
-        from_agent=COORDINATOR,
-        to_agent=name,
-        task=Subject(name=entry.task.title if entry else ""),
-        context=Context(ref=str(ticket.key)),
-        metadata=Metadata(attempt=attempt),
-    )
-    desk, reply = LocalDesk(board, Card(name=name)), request.answer(printable(text), cause=cause)
-    outside.finish(desk, Benches(board.workspace), ticket, reply, may_be_empty=bool(entry and entry.task.run))
+    reply = request_of(board, ticket, name).answer(printable(report.summary), cause=cause, report=report)
+    role = board.roles.get(reply.metadata.role or DEV)
+    desk, has_command = LocalDesk(board, Card(name=name)), bool(entry and entry.task.run)
+    outside.finish(desk, Benches(board.workspace), ticket, reply, role, has_command=has_command)
     return ticket
+
+
+def request_of(board: Board, ticket: Ticket, executor: str) -> Message:
+    """The message that opened an attempt. One that was claimed with `mv` has none yet."""
+    thread = board.threads.read(ticket.key)
+    asked = (message for message in thread if message.msg_type == "task" and message.metadata.attempt == ticket.attempt)
+    return next(asked, None) or board.threads.tell(
+        ticket.key, "task", COORDINATOR, executor, "", attempt=ticket.attempt
+    )
+
+
+def ask(board: Board, reference: str, question: str) -> None:
+    snapshot = board.scan()
+    key = snapshot.find(reference)
+    record = snapshot.records.get(key)
+    if record and record.status is Status.RUNNING:
+        # Saved first, so that whoever gets the answer also gets the work.
+        ticket, benches = Ticket(key=key, attempt=record.attempt), Benches(board.workspace)
+        benches.salvage(lambda other: other == ticket)
+    decisions.ask(board, key, question)

@@ -13,7 +13,7 @@ from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
-from papabot.core.schedule import Card, Situation, serves
+from papabot.core.schedule import Situation, card_for
 from papabot.core.settings import Settings
 from papabot.executor.loop import Executor, Purse
 from papabot.process.bell import Bell
@@ -56,19 +56,22 @@ class Team:
         post.callback(self._bell.stop)
         self._members.append((lambda: coordinator.serve(until), post))
 
-    def hire_executor(self, name: str, agent: str | None, duty: Callable[[Executor], object]) -> None:
-        """Raises BadInput, before any task is touched, if its agent cannot start."""
+    def hire_executor(
+        self, name: str, agent: str | None, duty: Callable[[Executor], object], roles: Sequence[str] = ()
+    ) -> None:
+        """Raises BadInput, before any task is touched, if one of its agents cannot start."""
         board, settings = self._board, self._board.settings
-        agent = agent or settings.executor(name).agent or settings.agent
-        loaded = (agent, load_agent(agent, settings, board.workspace.root)) if agent else None
+        card = card_for(settings, name, agent, [board.roles.get(role).name for role in roles])
+        needed = map(card.agent_as, card.roles) if card.roles else [card.agent, *card.role_agents.values()]
+        loaded = {each: load_agent(each, settings, board.workspace.root) for each in needed if each}
         post = self._stack.enter_context(ExitStack())
-        card = post.enter_context(board.presence.become_executor(Card(name=name, agent=agent)))
+        card = post.enter_context(board.presence.become_executor(card))
         executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded, self.purse)
         self._members.append((lambda: duty(executor), post))
 
     def is_at_rest(self, situation: Situation) -> bool:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
-        offered = (serves(card, entry) for entry in situation.startable for card in situation.cards)
+        offered = (situation.serves(card, entry) for entry in situation.startable for card in situation.cards)
         return not situation.running and (self.purse.is_empty or not any(offered))
 
     def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:

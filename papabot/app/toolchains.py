@@ -30,9 +30,7 @@ class Toolchain:
 
 def detect(top: Path) -> Toolchain:
     found = Toolchain(protect=[f"/{name}" for name in _GUARDS if (top / name).exists()])
-    found.protect += [
-        f"/{file.name}" for pattern in ("jest.config.*", "vitest.config.*") for file in top.glob(pattern)
-    ]
+    found.protect += [f"/{file.name}" for pattern in ("jest.config.*", "vitest.config.*") for file in top.glob(pattern)]
     _python(top, found)
     _node(top, found)
     if (top / "Cargo.toml").exists():
@@ -40,9 +38,7 @@ def detect(top: Path) -> Toolchain:
         found.keep += [".venv", "node_modules", "/target"]
     if (top / "go.mod").exists():
         found.checks += ["go vet ./...", "go test ./..."]
-    if not found.checks and (
-        target := re.search(rb"^(test|check)\s*:", _read(top / "Makefile"), re.MULTILINE)
-    ):
+    if not found.checks and (target := re.search(rb"^(test|check)\s*:", _read(top / "Makefile"), re.MULTILINE)):
         found.checks.append(f"make {target[1].decode()}")
     return found
 
@@ -84,9 +80,7 @@ def _node(top: Path, found: Toolchain) -> None:
     unlocked = ("npm", "npm install --no-package-lock --no-audit --no-fund")
     tool, install = next((pair for name, pair in _LOCKED_NODE.items() if (top / name).exists()), unlocked)
     names = [
-        n
-        for n in ("lint", "typecheck", "test")
-        if "no test specified" not in str(scripts.get(n, "no test specified"))
+        n for n in ("lint", "typecheck", "test") if "no test specified" not in str(scripts.get(n, "no test specified"))
     ]
     found.setup.append(install)
     # Many test runners watch for changes for ever unless they think that they are in CI.

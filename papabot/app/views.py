@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from papabot.board.board import Board
+from papabot.board.briefing import next_brief
 from papabot.core.entry import Entry
 from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
-from papabot.core.record import Status
+from papabot.core.record import FINISHED, Status
 from papabot.core.schedule import Card
 from papabot.core.times import format_instant
 from papabot.core.waits import Wait, waits
@@ -38,9 +39,7 @@ class View:
             raise Refused(str(self.snapshot.unreadable[key]))
         return self.snapshot.entries[key]
 
-    def tasks(
-        self, *, ready: bool = False, project: str | None = None, status: str | None = None
-    ) -> list[Data]:
+    def tasks(self, *, ready: bool = False, project: str | None = None, status: str | None = None) -> list[Data]:
         entries = self.situation.startable if ready else self.snapshot.entries.values()
         return [
             self.task(entry)
@@ -64,6 +63,7 @@ class View:
             "predecessors": [str(key) for key in entry.file.predecessors],
             "ready": self.snapshot.is_ready(entry),
             "attempt": record.attempt,
+            "role": None if entry.status in FINISHED else self.situation.role(entry),
             "worker": record.worker,
             "since": format_instant(entry.since),
             "waiting": wait and wait.reason,
@@ -74,7 +74,9 @@ class View:
             "filtered": record.filtered,
             "summary": record.summary,
             "feedback": record.feedback,
-            "history": [step.model_dump(mode="json") for step in record.history],
+            "findings": record.findings,
+            "question": record.question or None,
+            "history": [step.model_dump(mode="json", exclude_none=True) for step in record.history],
         }
 
     def status(self) -> Data:
@@ -101,9 +103,7 @@ class View:
         for key, wait in sorted(self.waits.items()):
             if wait.action:
                 groups.setdefault((wait.reason, wait.action), []).append(str(key))
-        return [
-            {"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()
-        ]
+        return [{"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()]
 
     def problem(self, problem: Problem) -> Data:
         file = self._board.workspace.relative(problem.path)
@@ -113,19 +113,30 @@ class View:
         """The task's unlanded work, or else the commit that it landed as."""
         project = self._board.projects.open(entry.key.project)
         commit = project.work(entry.key, entry.record) or entry.record.landed
-        return commit, project.repository.patch(commit, stat=stat) if commit else ""
+        return commit, project.repository.patch(f"{commit}^", commit, stat=stat) if commit else ""
+
+    def prompt(self, entry: Entry) -> str:
+        """What the agent of its next attempt would get."""
+        from papabot.agents.prompt import request_for
+        from papabot.workbench.resuming import resume
+
+        brief = next_brief(self._board, self.snapshot, entry, "", None)
+        resumed = resume(brief)
+        request = request_for(brief, resumed.conflicts, resumed.diff)
+        return request.filtered(self._board.filter(entry.key.project)).content
 
     def _is_active(self, entry: Entry) -> bool:
         return entry.status is not Status.PENDING and entry.key not in self.waits
 
     def _executor(self, card: Card) -> Data:
-        held = (
-            e for e in self.situation.running if e.record.holder and e.record.holder.session == card.session
-        )
+        held = (e for e in self.situation.running if e.record.holder and e.record.holder.session == card.session)
         entry = next(held, None)
         return {
             "name": card.name,
+            "roles": card.roles,
             "agent": card.agent,
+            "role_agents": card.role_agents,
+            "model": card.model,
             "task": entry and str(entry.key),
             "finished_at": card.finished_at and format_instant(card.finished_at),
         }

@@ -1,12 +1,16 @@
-"""New tasks: the next id, the layer and the file's name."""
+"""New tasks: their ids, layers and file names, and writing all of a graph or none of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, Invalid
+from papabot.core.message import Message
+from papabot.core.model import Model
 from papabot.core.names import MOST_IN_NAME, FileName, Key, format_file_name, parse_reference
+from papabot.core.plan import NewTask
 from papabot.core.record import Status
 from papabot.core.snapshot import Snapshot
 from papabot.core.strict_json import parse_object, render
@@ -14,51 +18,104 @@ from papabot.core.task import parse_task
 from papabot.core.text import printable
 from papabot.core.times import format_instant
 from papabot.process import files
+from papabot.process.small_files import read_model, write_model
 
 
-def add_task(
-    board: Board, project: str, title: str, after: Sequence[str], keys: Mapping[str, Any]
-) -> tuple[Key, Path]:
-    """`keys` are further keys of the task file."""
-    board.projects.open(project)
-    with board.projects.lock(project):
-        snapshot, state = board.scan(), board.projects.state(project)
-        used = [*snapshot.entries, *snapshot.records, *snapshot.unreadable]
-        used += [key for entry in snapshot.unfinished.values() for key in entry.file.predecessors]
-        key = Key(project, 1 + max([state.last_id, *(k.number for k in used if k.project == project)]))
-        predecessors = list(dict.fromkeys(_predecessor(snapshot, project, text) for text in after))
-        in_name = sorted(k.number for k in predecessors if k.project == project)[:MOST_IN_NAME]
-        further = [str(k) for k in predecessors if k.project != project or k.number not in in_name]
-        layer = 1 + max(
-            (snapshot.entries[k].file.name.layer for k in predecessors if k in snapshot.entries), default=0
-        )
-        now = format_instant(board.clock())
-        document = {
+class NewFile(Model):
+    key: Key
+    layer: int
+    predecessors: tuple[Key, ...]
+    # Relative to the board.
+    path: str
+    document: dict[str, Any]
+
+
+class _Batch(Model):
+    """Written before the first file, so that the rest follow even after a crash."""
+
+    files: tuple[NewFile, ...]
+    messages: tuple[Message, ...]
+
+
+def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFile]:
+    """The files that these tasks, predecessors first, would be. Raises BadInput."""
+    snapshot, now = board.scan(), format_instant(board.clock())
+    used = [*snapshot.entries, *snapshot.records, *snapshot.unreadable]
+    used += [key for entry in snapshot.unfinished.values() for key in entry.file.predecessors]
+    last = max([board.projects.state(project).last_id, *(key.number for key in used if key.project == project)])
+    made: dict[str, NewFile] = {}
+    layers = {key: entry.file.name.layer for key, entry in snapshot.entries.items()}
+    for number, task in enumerate(tasks, last + 1):
+        key = Key(project, number)
+        before = list(dict.fromkeys(made[a].key if a in made else _on_board(snapshot, project, a) for a in task.after))
+        in_name = sorted(k.number for k in before if k.project == project)[:MOST_IN_NAME]
+        further = [str(k) for k in before if k.project != project or k.number not in in_name]
+        layers[key] = 1 + max((layers.get(k, 0) for k in before), default=0)
+        title = printable(task.title).strip()
+        document: dict[str, Any] = {
             "task_id": key.id,
-            "task": printable(title).strip(),
+            "task": title,
             "project": project,
             "created_at": now,
             "status": Status.PENDING.value,
             "executor": None,
-            "description": {"objective": printable(title).strip()},
-            **{name: value for name, value in {**keys, "depends_on": further}.items() if value},
-        }
-        try:
-            parse_task(parse_object(content := render(document)))
-        except UnicodeError:
-            raise BadInput("the task is not valid UTF-8 text") from None
-        except Invalid as error:
-            raise BadInput(f"the task cannot be added: {error.cause}") from None
-        name = format_file_name(now[:10].replace("-", ""), key, FileName(layer, tuple(in_name)), title)
-        board.projects.save(project, state.but(last_id=key.number))
-        files.create(path := board.workspace.board / Status.PENDING / name, content)
-    return key, path
+            "description": {"objective": title},
+        } | {name: value for name, value in {**task.keys, "depends_on": further}.items() if value}
+        _validate(document)
+        name = format_file_name(now[:10].replace("-", ""), key, FileName(layers[key], tuple(in_name)), title)
+        path = f"{document['status']}/{name}"
+        made[task.label] = NewFile(key=key, layer=layers[key], predecessors=tuple(before), path=path, document=document)
+    return list(made.values())
 
 
-def _predecessor(snapshot: Snapshot, project: str, text: str) -> Key:
+def add_tasks(board: Board, project: str, tasks: Sequence[NewTask], messages: Sequence[Message] = ()) -> list[NewFile]:
+    """`messages` open the thread of each."""
+    board.projects.open(project)
+    with board.projects.lock(project):
+        _finish(board, project)
+        if made := lay_out(board, project, tasks):
+            board.projects.save(project, board.projects.state(project).but(last_id=made[-1].key.number))
+            write_model(_batch_path(board, project), _Batch(files=tuple(made), messages=tuple(messages)))
+            _finish(board, project)
+    return made
+
+
+def finish_adding(board: Board, project: str) -> None:
+    if _batch_path(board, project).exists():
+        with board.projects.lock(project):
+            _finish(board, project)
+
+
+def _finish(board: Board, project: str) -> None:
+    path = _batch_path(board, project)
+    if batch := read_model(path, _Batch):
+        snapshot = board.scan()
+        for file in batch.files:
+            if file.key not in snapshot.entries and file.key not in snapshot.records:
+                for message in batch.messages[len(board.threads.read(file.key)) :]:
+                    board.threads.append(file.key, message)
+                with suppress(FileExistsError):
+                    files.create(board.workspace.board / file.path, render(file.document))
+        path.unlink()
+
+
+def _batch_path(board: Board, project: str) -> Path:
+    return board.workspace.records / project / "adding.intent"
+
+
+def _validate(document: dict[str, Any]) -> None:
+    try:
+        parse_task(parse_object(render(document)))
+    except ValueError:
+        raise BadInput("the task is not valid UTF-8 text") from None
+    except Invalid as error:
+        raise BadInput(f"the task cannot be added: {error.cause}") from None
+
+
+def _on_board(snapshot: Snapshot, project: str, text: str) -> Key:
     """As in a task file, a bare id means the task's own project."""
     try:
         other, number = parse_reference(text)
     except ValueError as error:
-        raise BadInput(f'--after "{text}" {error}') from None
+        raise BadInput(f'the predecessor "{text}" {error}') from None
     return snapshot.find(str(Key(other or project, number)))

@@ -11,6 +11,7 @@ from papabot.board.layout import make_board, read_board_id
 from papabot.board.locked import LockedTask
 from papabot.board.presence import Presence
 from papabot.board.projects import Projects
+from papabot.board.roles import Roles
 from papabot.board.threads import Threads
 from papabot.core import lifecycle
 from papabot.core.desk import Ticket
@@ -18,6 +19,7 @@ from papabot.core.entry import ARCHIVE
 from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.names import Key
 from papabot.core.record import HAND, Status
+from papabot.core.roles import REQUIREMENT
 from papabot.core.schedule import Situation
 from papabot.core.secrets import Filter
 from papabot.core.settings import Settings, parse_settings
@@ -38,6 +40,7 @@ class Board:
         self.clock = clock
         self.index = Index(workspace)
         self.projects = Projects(workspace, lambda: self.settings, self.prepare)
+        self.roles = Roles(workspace)
         self.presence = Presence(workspace)
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
@@ -78,14 +81,17 @@ class Board:
 
     def situation(self, also: Iterable[str] = ()) -> Situation:
         """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
-        snapshot = self.scan()
-        projects = sorted({*also, *self.settings.projects, *(key.project for key in snapshot.unfinished)})
+        snapshot, settings = self.scan(), self.settings
+        projects = sorted({*also, *settings.projects, *(key.project for key in snapshot.unfinished)})
         problems = self.projects.problems(projects)
         states = {name: self.projects.state(name) for name in projects if name not in problems}
+        pipelines = {entry.pipeline(settings) for entry in snapshot.unfinished.values()}
+        pipelines |= {table.pipeline for table in settings.projects.values()}
+        roles = {REQUIREMENT, *settings.roles}.union(*pipelines, *(t.roles for t in settings.executors.values()))
         return Situation(
             now=self.clock(),
             snapshot=snapshot,
-            settings=self.settings,
+            settings=settings,
             settings_problem=self._reload_settings(),
             # Read after the tasks: a claim is then never seen without the card of its executor.
             cards=self.presence.cards(),
@@ -93,6 +99,7 @@ class Board:
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
             project_problems=problems,
+            role_problems={r: found for r in sorted(roles) if isinstance(found := self.roles.find(r), Problem)},
             limited=self.presence.rate_limits(),
         )
 
@@ -127,11 +134,7 @@ class Board:
             time.sleep(_SAVE_SECONDS)
             task.reload()
             if task.deleted:
-                task.write(
-                    lifecycle.request(
-                        task.record, Status.CANCELLED, HAND, "its file was deleted", self.clock()
-                    )
-                )
+                task.write(lifecycle.request(task.record, Status.CANCELLED, HAND, "its file was deleted", self.clock()))
         if (entry := task.entry) is None:
             return
         if entry.is_replacement:
@@ -147,7 +150,7 @@ class Board:
             entry = task.entry
             if not entry or entry.status is not Status.APPROVED or entry.file.archived:
                 return False
-            executor = entry.record.worker or entry.task.executor or HAND
+            executor = entry.record.author or entry.task.executor or HAND
             with suppress(FileExistsError, FileNotFoundError):
                 files.move(entry.file.path, self.workspace.board / ARCHIVE / executor / entry.file.path.name)
                 return True

@@ -6,7 +6,7 @@ from papabot.board.board import Board
 from papabot.core import lifecycle
 from papabot.core.errors import Refused
 from papabot.core.names import Key
-from papabot.core.record import USER, Record, Status
+from papabot.core.record import COORDINATOR, FINISHED, USER, Record, Status
 from papabot.core.text import printable
 
 _IDLE = {Status.PENDING, Status.SUCCESS, Status.FAILED, Status.ESCALATED, Status.CANCELLED}
@@ -51,3 +51,26 @@ def _decide(
             record = lifecycle.set_aside(record)
         task.write(lifecycle.request(record, status, USER, printable(note), board.clock()))
         return task.record
+
+
+def ask(board: Board, key: Key, question: str) -> None:
+    board.prepare()
+    with board.open(key) as task:
+        record = task.record
+        if task.entry is None or record.status in FINISHED or not (question := printable(question).strip()):
+            raise Refused(f"{key} is {record.status}; only an open task takes a question, and not an empty one")
+        if record.question:
+            raise Refused(f"{key} is waiting for an answer already: {record.question}")
+        sender = record.holder.executor if record.holder else USER
+        board.threads.tell(key, "query", sender, COORDINATOR, question, attempt=record.attempt)
+        task.write(lifecycle.ask(record, question, USER, board.clock()))
+
+
+def reply(board: Board, key: Key, text: str) -> None:
+    with board.open(key) as task:
+        if not task.record.question:
+            raise Refused(f"{key} has no open question. To advise it: papabot retry {key} --note TEXT")
+        if not (text := printable(text).strip()):
+            raise Refused("the answer is empty")
+        board.threads.tell(key, "result", USER, task.record.worker or USER, text)
+        task.write(lifecycle.answer(task.record, text, board.clock()))

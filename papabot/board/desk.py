@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 
 from papabot.board.board import Board
-from papabot.board.projects import Project, ProjectProblem
+from papabot.board.briefing import next_brief
+from papabot.board.projects import ProjectProblem
 from papabot.core import lifecycle
 from papabot.core.desk import Brief, Idle, Ticket
 from papabot.core.entry import Entry
@@ -12,10 +13,9 @@ from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message
 from papabot.core.names import Key
 from papabot.core.record import USER, Holder, Record, Status
-from papabot.core.schedule import Card, Situation, agent_for, free_at, offers, serves
+from papabot.core.roles import DEV
+from papabot.core.schedule import Card, Situation, free_at, offers
 from papabot.core.settings import Terms
-from papabot.core.snapshot import Snapshot
-from papabot.core.text import one_line
 from papabot.core.waits import waits
 from papabot.process.locks import Busy, Lock
 
@@ -52,44 +52,28 @@ class LocalDesk:
         return Idle(seconds, soon)
 
     def _take(self, seen: Entry, situation: Situation, wait: float) -> Brief | None:
-        board, agent = self._board, agent_for(self._card, seen)
+        board, agent = self._board, situation.agent_for(self._card, seen)
         table = situation.settings.agents.get(agent or "")
         capped = bool(table and table.max_concurrent)
         # Counting an agent's attempts and starting one more must be a single step.
         counting = Lock(board.workspace.lock("concurrency"), wait) if capped else nullcontext()
         with counting, board.open(seen.key, wait) as task:
             entry = task.entry
-            if not entry or not task.snapshot.is_ready(entry) or entry.task != seen.task:
+            if not entry or not task.snapshot.is_ready(entry) or (entry.task, entry.record) != (seen.task, seen.record):
                 return None
             if capped and Situation(situation.now, task.snapshot, situation.settings).is_full(agent):
                 return None
-            project = board.projects.open(entry.key.project)
-            holder = Holder(executor=self._card.name, session=self._card.session, agent=agent)
-            record = lifecycle.claim(entry.record, holder, board.clock(), clean=bool(entry.task.run))
-            brief = self.brief(Entry(entry.file, record), task.snapshot, project)
+            brief = next_brief(board, task.snapshot, entry, self._card.name, agent)
+            holder = Holder(
+                executor=brief.executor,
+                session=self._card.session,
+                agent=agent,
+                role=brief.role.name,
+                pipeline=brief.rules.pipeline,
+            )
             self._publish(task=str(entry.key))
-            task.write(record)
+            task.write(lifecycle.claim(entry.record, holder, board.clock(), clean=bool(brief.run)))
             return brief
-
-    def brief(self, entry: Entry, snapshot: Snapshot, project: Project) -> Brief:
-        record = entry.record
-        return Brief(
-            ticket=Ticket(key=entry.key, attempt=record.attempt),
-            executor=self._card.name,
-            title=entry.task.title,
-            text=entry.task.text,
-            run=entry.task.run,
-            rules=entry.rules(self._board.settings),
-            repository=project.repository.path,
-            branch=project.branch,
-            base=self._board.projects.head(project),
-            refs=project.refs(entry.key),
-            earlier_work=project.work(entry.key, record.but(attempt=record.attempt - 1)),
-            predecessors=tuple(_summary(snapshot, key) for key in entry.file.predecessors),
-            feedback=record.feedback,
-            advice=record.advice,
-            charged=record.charged,
-        )
 
     def _why_not(self, key: Key) -> str:
         situation = self._board.situation()
@@ -98,8 +82,10 @@ class LocalDesk:
             return str(situation.snapshot.unreadable.get(key, "it is gone"))
         if entry.status is not Status.PENDING:
             return f"it is {entry.status}"
-        if not serves(self._card, entry):
+        if entry.task.executor not in (None, self._card.name):
             return f"it is exclusive to {entry.task.executor}"
+        if not situation.serves(self._card, entry):
+            return f"it waits for the {situation.role(entry)} role"
         if any(entry.key == ready.key for ready in situation.startable):
             return "its last attempt is still stopping; try again"
         return waits(situation)[key].reason
@@ -116,16 +102,14 @@ class LocalDesk:
 
     def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
         now = self._board.clock
-        self._end(ticket, result, lambda record, _: lifecycle.submit(record, work, result.content, now()))
+        self._end(ticket, result, lambda record, terms: lifecycle.submit(record, work, result, now(), terms))
 
     def fail(self, ticket: Ticket, error: Message) -> None:
         cause, now = error.metadata.cause or Cause.FAILED, self._board.clock
         self._end(
             ticket,
             error,
-            lambda record, terms: lifecycle.fail(
-                record, cause, error.content, record.worker or USER, now(), terms
-            ),
+            lambda record, terms: lifecycle.fail(record, cause, error.content, record.worker or USER, now(), terms),
         )
 
     def post(self, key: Key, message: Message) -> None:
@@ -149,16 +133,11 @@ class LocalDesk:
                 state = f"it is {record.status}, and its latest attempt is {record.attempt}"
                 raise Refused(f"attempt {ticket.attempt} of {ticket.key} is refused: {state}")
             # With its file unreadable, nobody can tell that the task is safe to start again.
-            task.write(step(record, task.entry.rules(board.settings) if task.entry else Terms(once=True)))
+            wary = Terms(once=True, pipeline=record.holder.pipeline if record.holder else (DEV,))
+            task.write(step(record, task.entry.rules(board.settings) if task.entry else wary))
 
     def _publish(self, **changes: object) -> None:
         card = self._card.but(**changes)
         if card != self._card and card.session:
             self._board.presence.publish(card)
             self._card = card
-
-
-def _summary(snapshot: Snapshot, key: Key) -> str:
-    entry, record = snapshot.entries.get(key), snapshot.records.get(key)
-    parts = [str(key), entry.task.title if entry else "", one_line(record.summary, 600) if record else ""]
-    return ": ".join(part for part in parts if part)

@@ -71,9 +71,7 @@ class History:
         subject = listed((f"{key} {status}" for key, status in latest.items()), 3)
         if not subject:
             subject = edits[0] if len(edits) == 1 else f"Change {plural(len(edits) or len(changes), 'file')}"
-        self._journal.commit(
-            one_line(subject) + "\n\n" + "\n".join([*map(str, steps), *map(one_line, edits)])
-        )
+        self._journal.commit(one_line(subject) + "\n\n" + "\n".join([*map(str, steps), *map(one_line, edits)]))
         self._journal.pack()
 
     def beat(self, situation: Situation) -> None:

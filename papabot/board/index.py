@@ -170,9 +170,7 @@ def _parse_record(path: str, raw: bytes, _: float) -> Record | Problem:
 
 
 def _is_in_place(file: TaskFile, record: Record) -> bool:
-    return file.path.name == record.file and file.folder is (
-        record.origin.folder if record.origin else record.status
-    )
+    return file.path.name == record.file and file.folder is (record.origin.folder if record.origin else record.status)
 
 
 def _original(group: list[TaskFile], record: Record | None) -> TaskFile | None:

@@ -48,9 +48,7 @@ def read_board_id(workspace: Workspace) -> str | None:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
         if table["format"] > FORMAT:
-            raise BadInput(
-                f"{path}: the board has format {table['format']}; this papabot reads {FORMAT}. Upgrade it"
-            )
+            raise BadInput(f"{path}: the board has format {table['format']}; this papabot reads {FORMAT}. Upgrade it")
         return str(table["id"])
     except FileNotFoundError:
         return None

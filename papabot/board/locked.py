@@ -15,9 +15,7 @@ from papabot.process.small_files import write_model
 
 
 class LockedTask:
-    def __init__(
-        self, workspace: Workspace, index: Index, key: Key, lock: Lock, redact: Callable[[str], str]
-    ) -> None:
+    def __init__(self, workspace: Workspace, index: Index, key: Key, lock: Lock, redact: Callable[[str], str]) -> None:
         self._redact = redact
         self._workspace = workspace
         self._index = index
@@ -62,7 +60,7 @@ class LockedTask:
     def _bring_in_line(self, file: TaskFile, record: Record) -> bool:
         # The content changes first, so that a file is whole and right when it appears in its new folder.
         if file.task.status is not record.status or file.task.history != record.history:
-            history = [step.model_dump(mode="json") for step in record.history]
+            history = [step.model_dump(mode="json", exclude_none=True) for step in record.history]
             content = render(file.document | {"status": record.status.value, "history": history})
             if not files.replace_if_unchanged(file.path, file.raw, content):
                 return False

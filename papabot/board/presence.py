@@ -39,9 +39,7 @@ class Presence:
         try:
             return Lock(self._workspace.lock("coordinator"), _PROBE_SECONDS)
         except Busy:
-            raise Refused(
-                "this board already has a coordinator. Stop it, or add `papabot execute --as NAME`"
-            ) from None
+            raise Refused("this board already has a coordinator. Stop it, or add `papabot execute --as NAME`") from None
 
     def has_coordinator(self) -> bool:
         return is_held(self._workspace.lock("coordinator"))
@@ -63,11 +61,7 @@ class Presence:
         write_model(self._cards / f"{card.name}.json", card, durable=False)
 
     def cards(self) -> list[Card]:
-        alive = (
-            f
-            for f in sorted(self._cards.glob("*.json"))
-            if is_held(self._workspace.lock("executors", f.stem))
-        )
+        alive = (f for f in sorted(self._cards.glob("*.json")) if is_held(self._workspace.lock("executors", f.stem)))
         return [card for file in alive if (card := read_model(file, Card, disposable=True))]
 
     def rate_limits(self) -> dict[str, float]:

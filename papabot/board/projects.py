@@ -54,9 +54,7 @@ class Project:
 
 
 class Projects:
-    def __init__(
-        self, workspace: Workspace, settings: Callable[[], Settings], board_id: Callable[[], str]
-    ) -> None:
+    def __init__(self, workspace: Workspace, settings: Callable[[], Settings], board_id: Callable[[], str]) -> None:
         self._workspace = workspace
         self._settings = settings
         self._board_id = board_id
@@ -66,14 +64,10 @@ class Projects:
     def names(self) -> list[str]:
         folders = (f for f in self._workspace.projects.glob("*") if f.is_dir() and not f.name.startswith("."))
         taken = {self.path(name) for name in self._settings().projects}
-        return sorted(
-            {*self._settings().projects, *(composed(f.name) for f in folders if f.resolve() not in taken)}
-        )
+        return sorted({*self._settings().projects, *(composed(f.name) for f in folders if f.resolve() not in taken)})
 
     def path(self, name: str) -> Path:
-        return (
-            self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()
-        ).resolve()
+        return (self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()).resolve()
 
     def problems(self, names: Iterable[str]) -> dict[str, Problem]:
         """What keeps each project from being used. Changes nothing."""
@@ -127,9 +121,7 @@ class Projects:
             return read_model(self._state_path(name), ProjectState) or ProjectState()
         except PapabotError:
             fix = "Restore it from the board's git history, or delete it"
-            raise ProjectProblem(
-                self._state_path(name), "papabot's record of the project is damaged", fix
-            ) from None
+            raise ProjectProblem(self._state_path(name), "papabot's record of the project is damaged", fix) from None
 
     def save(self, name: str, state: ProjectState) -> None:
         """The caller holds the project's lock."""
@@ -166,9 +158,7 @@ class Projects:
             branch = wanted or (repository.current_branch() if has_git else "main")
             if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
                 return branch, False
-            has_commit = has_git and bool(
-                repository.git("for-each-ref", "--count=1") or repository.resolve("HEAD")
-            )
+            has_commit = has_git and bool(repository.git("for-each-ref", "--count=1") or repository.resolve("HEAD"))
         except GitError as error:
             raise ProjectProblem(path, str(error), "Make `git status` work there") from None
         if has_commit:

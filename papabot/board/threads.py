@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
-from papabot.core.message import Message
+from papabot.core.message import Context, Message, MessageType, Metadata, Subject
 from papabot.core.names import Key
+from papabot.core.record import COORDINATOR, HAND
 from papabot.core.secrets import Filter
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
@@ -23,7 +25,7 @@ class Threads:
 
     def append(self, key: Key, message: Message) -> None:
         message = message.filtered(self._filter_of(key.project))
-        line = message.but(created_at=self._clock()).model_dump_json().encode() + b"\n"
+        line = message.but(created_at=message.created_at or self._clock()).model_dump_json().encode() + b"\n"
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
         with Lock(self._workspace.lock("threads", key.project, key.id)), path.open("a+b") as file:
@@ -31,6 +33,29 @@ class Threads:
             size = file.seek(0, os.SEEK_END)
             torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
             file.write(b"\n" * torn + line)
+
+    def tell(self, key: Key, kind: MessageType, sender: str, receiver: str, content: str, **metadata: Any) -> Message:
+        """Append a message in answer to the last one."""
+        thread = self.read(key)
+        message = Message(
+            parent_id=thread[-1].message_id if thread else None,
+            msg_type=kind,
+            from_agent=sender,
+            to_agent=receiver,
+            task=Subject(name=thread[-1].task.name if thread else ""),
+            content=content,
+            context=Context(ref=str(key)),
+            metadata=Metadata(**metadata),
+        )
+        if kind != "task" and not thread:
+            # Even work that was never asked for by a message has a request to hang from.
+            message = message.but(parent_id=self.tell(key, "task", COORDINATOR, HAND, "").message_id)
+        self.append(key, message)
+        return message
+
+    def tasks(self) -> list[Key]:
+        files = (self._workspace.board / "messages").glob("*/*.jsonl")
+        return sorted(Key(file.parent.name, int(file.stem)) for file in files if file.stem.isdecimal())
 
     def read(self, key: Key) -> list[Message]:
         messages = []

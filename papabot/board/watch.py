@@ -54,9 +54,7 @@ def watch(workspace: Workspace, bell: Bell) -> Iterator[None]:
         observer.schedule(handler, workspace.root, event_filter=_CHANGES)
         observer.start()
     except OSError as error:
-        log.warning(
-            "no file events (%s); looking at the board every %g s instead", error.strerror, POLL_SECONDS
-        )
+        log.warning("no file events (%s); looking at the board every %g s instead", error.strerror, POLL_SECONDS)
         threading.Thread(target=poll, daemon=True).start()
     try:
         yield

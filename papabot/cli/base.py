@@ -65,9 +65,7 @@ TaskId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompleti
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 As = Annotated[
     str,
-    typer.Option(
-        "--as", parser=lambda text: name(text, parse_executor), metavar="NAME", help="The executor's name."
-    ),
+    typer.Option("--as", parser=lambda text: name(text, parse_executor), metavar="NAME", help="The executor's name."),
 ]
 AgentName = Annotated[
     str | None, typer.Option("--agent", metavar="A", help="Use this agent, whatever the settings say.")
@@ -88,9 +86,7 @@ def _taking_folder(command: Callable[..., None]) -> Callable[..., None]:
 
     kind = Annotated[Path | None, typer.Option("-C", hidden=True)]
     extra = inspect.Parameter("late_folder", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-    wrapper.__dict__["__signature__"] = inspect.Signature(
-        [*inspect.signature(command).parameters.values(), extra]
-    )
+    wrapper.__dict__["__signature__"] = inspect.Signature([*inspect.signature(command).parameters.values(), extra])
     return wrapper
 
 
@@ -107,9 +103,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _main(
-    workspace: Annotated[
-        Path | None, typer.Option("-C", metavar="DIR", help="Use the workspace at DIR.")
-    ] = None,
+    workspace: Annotated[Path | None, typer.Option("-C", metavar="DIR", help="Use the workspace at DIR.")] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,

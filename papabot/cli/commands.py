@@ -1,13 +1,13 @@
 """Every command, in the order of the help page."""
 
-from papabot.cli import decide, look, outside, plan, run, start
+from papabot.cli import decide, look, outside, plan, run, start, trace
 from papabot.cli.base import app, register
 
 register("Start", start.init, start.demo, start.doctor)
-register("Plan", plan.add, plan.validate)
+register("Plan", plan.add, plan.plan, plan.validate)
 register("Run", run.run, run.coordinate, run.execute, run.pause, run.resume)
-register("Look", look.status, look.list_, look.show, look.logs, look.diff)
-register("Decide", decide.approve, decide.reject, decide.retry, decide.cancel)
-register("Work from outside", outside.claim, outside.done, outside.fail)
+register("Look", look.status, look.list_, look.show, look.logs, look.diff, trace.trace, trace.replay)
+register("Decide", decide.inbox, decide.reply, decide.approve, decide.reject, decide.retry, decide.cancel)
+register("Work from outside", outside.claim, outside.done, outside.fail, outside.ask)
 
 __all__ = ["app"]

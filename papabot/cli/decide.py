@@ -1,4 +1,4 @@
-"""approve, reject, retry and cancel."""
+"""inbox, reply, approve, reject, retry and cancel."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -8,17 +8,41 @@ import typer
 from papabot.app.views import View
 from papabot.board import decisions
 from papabot.board.board import Board
+from papabot.cli import overview
 from papabot.cli.base import AsJson, TaskId, open_board
-from papabot.cli.output import Styled, print_json, say, state
+from papabot.cli.output import Styled, print_json, say, show, state
 from papabot.core.names import Key
 
-_Note = Annotated[
-    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Kept in its history.")
-]
-_Advice = Annotated[
-    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")
-]
+_Note = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Kept in its history.")]
+_Advice = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")]
 _Discard = Annotated[bool, typer.Option("--discard", help="Set its unlanded work aside.")]
+
+
+def inbox(as_json: AsJson = False) -> None:
+    """Everything that waits for a person, with the command to type.
+
+    Example: papabot inbox
+    """
+    status = View(open_board()).status()
+    if as_json:
+        problems = [
+            {"tasks": [], "reason": f"{p['file']}: {p['cause']}", "action": p["fix"]} for p in status["problems"]
+        ]
+        print_json(status["needs_you"] + problems)
+    else:
+        show(overview.needs_you(status)[:-1] or ["Nothing needs you."])
+
+
+def reply(
+    reference: TaskId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="It goes into the next prompt.")],
+    as_json: AsJson = False,
+) -> None:
+    """Answer a task's question, so that it goes on.
+
+    Example: papabot reply 004 "Use SQLite"
+    """
+    _decide(reference, as_json, lambda board, key: decisions.reply(board, key, text))
 
 
 def approve(reference: TaskId, note: _Note = "", discard: _Discard = False, as_json: AsJson = False) -> None:

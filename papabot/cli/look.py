@@ -13,14 +13,12 @@ from papabot.app.views import Data, View
 from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, TaskId, known_project, open_board
-from papabot.cli.output import Styled, clock_time, is_terminal, print_json, say, state, table
+from papabot.cli.output import Styled, clock_time, is_terminal, print_json, say, say_diff, state, table
 from papabot.cli.output import show as show_lines
 from papabot.core.errors import Refused
 from papabot.core.names import Key
 from papabot.core.record import FINAL, Status
 from papabot.core.text import plural, printable
-
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
 def status(as_json: AsJson = False) -> None:
@@ -38,9 +36,7 @@ def status(as_json: AsJson = False) -> None:
 
 
 def list_(
-    ready: Annotated[
-        bool, typer.Option("--ready", help="Only what can start now, in the order of claiming.")
-    ] = False,
+    ready: Annotated[bool, typer.Option("--ready", help="Only what can start now, in the order of claiming.")] = False,
     project: ProjectName = None,
     only: Annotated[Status | None, typer.Option("--status", case_sensitive=False, help="Only these.")] = None,
     as_json: AsJson = False,
@@ -60,7 +56,11 @@ def list_(
     return None
 
 
-def show(reference: TaskId, as_json: AsJson = False) -> None:
+def show(
+    reference: TaskId,
+    prompt: Annotated[bool, typer.Option("--prompt", help="Print exactly what its next agent would get.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """One task: its text, its history, and why it waits or failed.
 
     Example: papabot show simple-blog/004
@@ -70,11 +70,17 @@ def show(reference: TaskId, as_json: AsJson = False) -> None:
     entry = view.entry(reference)
     task, rules = view.task(entry), entry.rules(board.settings)
     if as_json:
-        return print_json(task)
+        return print_json(task | ({"prompt": view.prompt(entry)} if prompt else {}))
+    if prompt:
+        return print(view.prompt(entry), end="")
     say(Styled(f"{entry.key}  {entry.task.title}", "bold"))
     facts = [
         ("status", f"{task['status']}  {_remark(task)}"),
         ("you can", task["action"]),
+        (
+            "pipeline",
+            len(rules.pipeline) > 1 and " → ".join(f"[{r}]" if r == task["role"] else r for r in rules.pipeline),
+        ),
         ("after", ", ".join(task["predecessors"])),
         ("only for", task["executor"]),
         ("run", entry.task.run),
@@ -88,6 +94,7 @@ def show(reference: TaskId, as_json: AsJson = False) -> None:
     for title, body in {
         "Description": text,
         "Summary": task["summary"],
+        "Revision asked for": task["findings"],
         "What went wrong": task["feedback"],
     }.items():
         if body:
@@ -100,7 +107,7 @@ def show(reference: TaskId, as_json: AsJson = False) -> None:
                 state(step.status),
                 step.by or "",
                 f"#{step.attempt}",
-                step.note or "",
+                step.note or step.role or "",
             )
             for step in history
         )
@@ -110,9 +117,7 @@ def show(reference: TaskId, as_json: AsJson = False) -> None:
 
 def logs(
     reference: TaskId,
-    follow: Annotated[
-        bool, typer.Option("-f", "--follow", help="Keep printing until the task ends.")
-    ] = False,
+    follow: Annotated[bool, typer.Option("-f", "--follow", help="Keep printing until the task ends.")] = False,
     attempt: Annotated[int | None, typer.Option(metavar="N", help="Only this attempt.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -163,8 +168,7 @@ def diff(
     elif commit is None:
         print(f"{entry.key} has no saved changes.", file=sys.stderr)
     elif is_terminal():
-        for text in patch.split("\n"):
-            say(Styled(text, _DIFF_STYLES.get(text[:1])))
+        say_diff(patch)
     else:
         # Byte for byte, so that `git apply` takes it.
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape") + b"\n")

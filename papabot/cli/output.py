@@ -43,9 +43,7 @@ def line(*parts: Part) -> str:
     """Safe to print: the only escape codes in it are its styles."""
     colours = is_terminal() and not os.environ.get("NO_COLOR")
     pieces = ((printable(text), style) for text, style in map(_styled, parts))
-    return "".join(
-        f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and colours else text for text, style in pieces
-    )
+    return "".join(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and colours else text for text, style in pieces)
 
 
 def say(*parts: Part) -> None:
@@ -63,15 +61,18 @@ def table(rows: Iterable[Sequence[Part]], indent: str = "") -> list[str]:
 
     longest = max(shutil.get_terminal_size().columns // 3, 24) if is_terminal() else 1000
     cells = [[Styled(one_line(text), style) for text, style in map(_styled, row)] for row in rows]
-    widths = [
-        min(max(cell_len(cell.text) for cell in column), longest) for column in zip(*cells, strict=True)
-    ]
+    widths = [min(max(cell_len(cell.text) for cell in column), longest) for column in zip(*cells, strict=True)]
 
     def fit(cell: Styled, width: int) -> Styled:
         text = set_cell_size(cell.text, width - 1) + "…" if cell_len(cell.text) > width else cell.text
         return Styled(set_cell_size(text, width) + "  " * bool(width), cell.style)
 
     return [line(indent, *map(fit, row[:-1], widths), row[-1]).rstrip() for row in cells]
+
+
+def say_diff(patch: str) -> None:
+    styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+    show(line(Styled(text, styles.get(text[:1]))) for text in patch.split("\n"))
 
 
 def print_json(value: object) -> None:

@@ -1,14 +1,15 @@
-"""claim, done and fail."""
+"""claim, done, fail and ask."""
 
 import shlex
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from papabot.cli.base import As, AsJson, TaskId, open_board
+from papabot.cli.base import As, AsJson, TaskId, name, open_board
 from papabot.cli.decide import report
 from papabot.cli.output import Styled, print_json, say
 from papabot.core.message import Cause
+from papabot.core.report import Report
 from papabot.core.times import format_duration
 
 _Attempt = Annotated[int, typer.Option(metavar="N", help="The number that `claim` gave.")]
@@ -16,9 +17,8 @@ _Attempt = Annotated[int, typer.Option(metavar="N", help="The number that `claim
 
 def claim(
     executor: As,
-    reference: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Default: the best ready task.")
-    ] = None,
+    reference: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: the best ready task.")] = None,
+    role: Annotated[list[str] | None, typer.Option(parser=name, metavar="R", help="Default: dev. Repeatable.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Take a ready task and get a prepared worktree for it. Exits 3 if there is none.
@@ -27,16 +27,12 @@ def claim(
     """
     from papabot.app import outside
 
-    loan = outside.claim(open_board(), executor, reference)
+    loan = outside.claim(open_board(), executor, reference, role or ())
     if as_json:
         return print_json(loan.data)
     key, attempt = loan.brief.ticket.key, loan.brief.ticket.attempt
     say(loan.prompt)
-    say(
-        Styled(
-            f"{key} is yours for {format_duration(loan.brief.rules.timeout)}, as attempt {attempt}.", "bold"
-        )
-    )
+    say(Styled(f"{key} is yours for {format_duration(loan.brief.rules.timeout)}, as attempt {attempt}.", "bold"))
     say("  ", Styled(f"cd {shlex.quote(str(loan.worktree))}", "cyan"))
     return say("  ", Styled(f"papabot done {shlex.quote(str(key))} --attempt {attempt}", "cyan"))
 
@@ -44,9 +40,11 @@ def claim(
 def done(
     reference: TaskId,
     attempt: _Attempt,
-    summary: Annotated[
-        str, typer.Option(metavar="TEXT", show_default=False, help="For its dependants to read.")
-    ] = "",
+    summary: Annotated[str, typer.Option(metavar="TEXT", show_default=False, help="For its dependants to read.")] = "",
+    verdict: Annotated[
+        Literal["approve", "revise"] | None,
+        typer.Option(metavar="approve|revise", help="Of a test or review. Give the findings as the summary."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Hand in a claimed task's worktree. Exits 1 if the attempt is no longer the valid one.
@@ -56,7 +54,7 @@ def done(
     from papabot.app import outside
 
     board = open_board()
-    outside.finish(board, reference, attempt, summary, None)
+    outside.finish(board, reference, attempt, Report(summary=summary, verdict=verdict))
     report(board, reference, as_json)
 
 
@@ -75,5 +73,21 @@ def fail(
     from papabot.app import outside
 
     board = open_board()
-    outside.finish(board, reference, attempt, note, Cause.FAILED)
+    outside.finish(board, reference, attempt, Report(summary=note), Cause.FAILED)
+    report(board, reference, as_json)
+
+
+def ask(
+    reference: TaskId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The question.")],
+    as_json: AsJson = False,
+) -> None:
+    """Park a task until its question is answered. A running attempt ends, keeps its work, and uses none up.
+
+    Example: papabot ask 004 "Which database?"
+    """
+    from papabot.app import outside
+
+    board = open_board()
+    outside.ask(board, reference, text)
     report(board, reference, as_json)

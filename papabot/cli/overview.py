@@ -8,7 +8,7 @@ from papabot.cli.output import Styled, line, table
 from papabot.core.text import listed
 from papabot.core.times import format_duration, parse_instant
 
-_DOING = {"running": "working", "success": "checking", "failed": "failed"}
+_DOING = {"success": "checking", "failed": "failed"}
 
 
 def needs_you(status: Data) -> list[str]:
@@ -36,16 +36,12 @@ def at_work(status: Data) -> list[str]:
             Styled(task["worker"] or "" if task["status"] == "running" else "coordinator", "cyan"),
             task["id"],
             task["task"],
-            f"{_DOING.get(task['status'], task['status'])} {age(task['since'])}"
+            f"{_DOING.get(task['status'], task['role'])} {age(task['since'])}"
             + (f", attempt {task['attempt']}" if task["attempt"] > 1 else ""),
         ]
         for task in status["active"]
     ]
-    rows += [
-        [Styled(e["name"], "dim"), "", "", Styled("idle", "dim")]
-        for e in status["executors"]
-        if not e["task"]
-    ]
+    rows += [[Styled(e["name"], "dim"), "", "", Styled("idle", "dim")] for e in status["executors"] if not e["task"]]
     return _section("At work", "bold", table(rows, "  "))
 
 

@@ -67,7 +67,5 @@ class Progress:
         status = View(self._board).status()
         elapsed = format_duration(round(self._board.clock() - self.started))
         lines = ["", *overview.needs_you(status)[:8], *overview.at_work(status), *overview.waiting(status, 5)]
-        lines.append(
-            line(f"{overview.counts(status)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim"))
-        )
+        lines.append(line(f"{overview.counts(status)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim")))
         live.update(Text.from_ansi("\n".join(lines), no_wrap=True, overflow="ellipsis"), refresh=True)

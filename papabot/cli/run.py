@@ -22,17 +22,13 @@ if TYPE_CHECKING:
     from papabot.executor.loop import Executor
 
 log = logging.getLogger(__name__)
-_Project = Annotated[
-    str | None, typer.Argument(parser=name, metavar="[PROJECT]", help="Default: the whole board.")
-]
+_Project = Annotated[str | None, typer.Argument(parser=name, metavar="[PROJECT]", help="Default: the whole board.")]
 
 
 def run(
     jobs: Annotated[
         int | None,
-        typer.Option(
-            "-j", "--jobs", min=1, max=256, metavar="N", help="Executors. Default: those configured, or 2."
-        ),
+        typer.Option("-j", "--jobs", min=1, max=256, metavar="N", help="Executors. Default: those configured, or 2."),
     ] = None,
     agent: AgentName = None,
     budget: Annotated[
@@ -80,11 +76,7 @@ def run_team(
         say(Styled(f"Landed {plural(len(landed), 'task')}", "green" if landed else "bold"))
         show([*table(rows, "  "), "", *overview.needs_you(status), *overview.waiting(status, 10)])
         if team.purse.is_empty and not view.is_done:
-            say(
-                Styled(
-                    f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"
-                )
-            )
+            say(Styled(f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)
         say(f"{overview.counts(status)} · {elapsed} · {spent or 'no agent was used'}")
     return _report(errors) or int(not view.is_done)
@@ -124,9 +116,10 @@ def coordinate(
 def execute(
     executor: As,
     agent: AgentName = None,
-    once: Annotated[
-        bool, typer.Option("--once", help="At most one attempt; exit 3 if there is none.")
-    ] = False,
+    role: Annotated[
+        list[str] | None, typer.Option(parser=name, metavar="R", help="Serve only this role. Repeatable.")
+    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="At most one attempt; exit 3 if there is none.")] = False,
 ) -> None:
     """Claim ready tasks and do them, one at a time, each in a git worktree.
 
@@ -144,7 +137,7 @@ def execute(
             hired.serve()
 
     with Team(open_board()) as team:
-        team.hire_executor(executor, agent, duty)
+        team.hire_executor(executor, agent, duty, role or ())
         raise typer.Exit(_report(team.work()))
 
 

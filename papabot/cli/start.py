@@ -18,9 +18,7 @@ from papabot.cli.run import run_team
 def init(
     branch: Annotated[
         str | None,
-        typer.Option(
-            metavar="B", help="Land on this branch, made if it is new. Default: the one checked out."
-        ),
+        typer.Option(metavar="B", help="Land on this branch, made if it is new. Default: the one checked out."),
     ] = None,
 ) -> None:
     """Make this repository a project, with the setup and checks that fit it; or this folder a workspace.
@@ -54,9 +52,7 @@ def init(
 
 
 def demo(
-    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = Path(
-        "papabot-demo"
-    ),
+    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = Path("papabot-demo"),
     agent: AgentName = None,
 ) -> None:
     """Build two small example projects with two executors. It needs no key.
@@ -79,15 +75,16 @@ def demo(
         serve = "sh setup.sh && .venv/bin/flask --app blog run    # http://127.0.0.1:5000/articles"
         _next("Open the blog", [blog, serve])
         papabot = "papabot" if shutil.which("papabot") else f"{shlex.quote(sys.executable)} -m papabot"
-        steps = ["git log --stat    # one checked commit a task", f"{papabot} show simple-blog/005"]
+        steps = [
+            "git log --stat    # one checked commit a task",
+            f"{papabot} trace simple-blog/005    # with a review that sent it back",
+        ]
         _next("Read the history, from there", [*steps, "git -C ../../papabot-tasks log    # the board's own"])
     raise typer.Exit(code)
 
 
 def doctor(
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Do not run the projects' setup and checks.")
-    ] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Do not run the projects' setup and checks.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Try git, the settings, the agents, and each project's setup and checks on its head. Exits 1 on a fault.

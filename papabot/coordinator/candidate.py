@@ -60,8 +60,11 @@ def merged(project: Project, work: str, parent: str, rules: Rules) -> str | None
 
 
 def commit_message(entry: Entry) -> str:
-    record = entry.record
-    trailers = {"Task": entry.key, "Executor": record.worker or HAND, "Attempt": record.attempt}
-    return (
-        entry.task.title + "\n\n" + "\n".join(f"Papabot-{name}: {value}" for name, value in trailers.items())
-    )
+    record, written = entry.record, entry.record.authorship
+    trailers = [
+        ("Task", entry.key),
+        ("Executor", record.author or HAND),
+        ("Attempt", written.attempt if written else 0),
+    ]
+    lines = [f"Papabot-{name}: {value}" for name, value in trailers]
+    return "\n".join([entry.task.title, "", *lines, *(f"Papabot-Reviewer: {who}" for who in record.reviewers)])

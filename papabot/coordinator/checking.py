@@ -58,8 +58,6 @@ class Checking:
                 supervisor.restarted().check(rules.checks)
             except Failure as failure:
                 stopped = failure.cause is Cause.STOPPED
-                output.say(
-                    "[papabot] " + ("no longer needed" if stopped else str(failure).partition("\n")[0])
-                )
+                output.say("[papabot] " + ("no longer needed" if stopped else str(failure).partition("\n")[0]))
                 raise
             output.say("[papabot] the checks passed")

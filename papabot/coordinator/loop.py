@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
+from papabot.board.adding import finish_adding
 from papabot.board.board import Board
 from papabot.board.history import History
 from papabot.board.projects import ProjectProblem
@@ -92,9 +93,7 @@ class Coordinator:
 
     def _accept(self, situation: Situation) -> None:
         queues: dict[str, list[Entry]] = defaultdict(list)
-        for entry in sorted(
-            situation.snapshot.having(Status.SUCCESS), key=lambda e: (-e.task.priority, e.since)
-        ):
+        for entry in sorted(situation.snapshot.having(Status.SUCCESS), key=lambda e: (-e.task.priority, e.since)):
             record = entry.record
             # Moved here by hand while it ran, a task may have work that is not saved yet.
             if not record.work and not self._upkeep.is_saved(Ticket(key=entry.key, attempt=record.attempt)):
@@ -118,6 +117,7 @@ class Coordinator:
         for name in board.projects.names():
             with suppress(ProjectProblem):
                 board.projects.open(name)
+                finish_adding(board, name)
         self._benches.salvage(lambda ticket: not board.is_running(ticket))
         for entry in snapshot.having(Status.APPROVED):
             if not entry.file.archived and situation.now - entry.since >= situation.settings.archive_after:

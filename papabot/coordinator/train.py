@@ -157,7 +157,7 @@ class Train:
     def _build(self, entry: Entry, basis: Basis, project: Project, head: str) -> Car:
         record, parent = entry.record, self._cars[-1].tip if self._cars else head
         work = project.work(entry.key, record)
-        candidate = Candidate(basis, project, record.worker or HAND, parent, parent)
+        candidate = Candidate(basis, project, record.author or HAND, parent, parent)
         try:
             tree = merged(project, work, parent, basis.rules) if work else None
         except Failure as failure:

@@ -10,10 +10,11 @@ from papabot.core.desk import Ticket
 from papabot.core.entry import Entry
 from papabot.core.message import Cause
 from papabot.core.names import Key
-from papabot.core.record import COORDINATOR, Status
+from papabot.core.record import COORDINATOR, HAND, Status
 from papabot.core.schedule import WIND_DOWN_SECONDS, Situation
 from papabot.core.text import plural
 from papabot.core.times import Clock, format_duration
+from papabot.core.usage import overrun
 from papabot.workbench.benches import Benches
 
 
@@ -30,12 +31,16 @@ class Upkeep:
         """The tasks that need `tend`."""
         snapshot = situation.snapshot
         running = {Ticket(key=entry.key, attempt=entry.record.attempt): entry for entry in situation.running}
+        # An attempt that a person has ended may have nobody left to save its work.
+        for ticket in self._started.keys() - running.keys():
+            self._benches.salvage(ticket.__eq__)
         self._started = {
             ticket: self._started.get(ticket, self._uptime() - max(situation.now - entry.since, 0))
             for ticket, entry in running.items()
         }
         yield from snapshot.unsettled
         yield from (entry.key for entry in snapshot.having(Status.FAILED))
+        yield from (entry.key for entry in snapshot.having(Status.ESCALATED) if _can_refer(entry, situation))
         yield from (entry.key for entry in running.values() if self._end_of(entry, situation))
 
     def tend(self, key: Key, situation: Situation) -> bool:
@@ -46,13 +51,13 @@ class Upkeep:
                 self._end(task, task.entry, reason)
             if task.entry and task.entry.status is Status.FAILED:
                 self._retry(task, task.entry)
+            if task.entry and _can_refer(task.entry, situation):
+                task.write(lifecycle.refer(task.record, self._board.clock()))
             return task.record != situation.snapshot.records.get(key)
 
     def is_saved(self, ticket: Ticket) -> bool:
         """Keep the work of an attempt that is over. False while its processes are still ending."""
-        overdue = self._uptime() > self._winding_down.setdefault(
-            ticket, self._uptime() + WIND_DOWN_SECONDS / 2
-        )
+        overdue = self._uptime() > self._winding_down.setdefault(ticket, self._uptime() + WIND_DOWN_SECONDS / 2)
         if saved := self._benches.salvage(lambda other: other == ticket, force=overdue):
             del self._winding_down[ticket]
         return saved
@@ -76,6 +81,10 @@ class Upkeep:
         # The work is saved first, so that the next attempt finds it.
         if self.is_saved(Ticket(key=entry.key, attempt=entry.record.attempt)):
             now, rules = self._board.clock(), entry.rules(self._board.settings)
+            holder, attempt = entry.record.worker or HAND, entry.record.attempt
+            self._board.threads.tell(
+                entry.key, "error", COORDINATOR, holder, reason, attempt=attempt, cause=Cause.FAILED
+            )
             task.write(lifecycle.fail(entry.record, Cause.FAILED, reason, COORDINATOR, now, rules))
 
     def _retry(self, task: LockedTask, entry: Entry) -> None:
@@ -89,3 +98,12 @@ class Upkeep:
         task.write(lifecycle.retry(entry.record, self._board.clock(), rules))
         if entry.record.failures >= rules.max_attempts:
             self._board.projects.update(entry.key.project, count)
+
+
+def _can_refer(entry: Entry, situation: Situation) -> bool:
+    """Whether its question may go to an agent instead of a person."""
+    record, rules = entry.record, entry.rules(situation.settings)
+    if entry.status is not Status.ESCALATED or not record.question or record.referrals >= lifecycle.MAX_REFERRALS:
+        return False
+    spent = overrun(record.charged, rules.token_limit, rules.cost_limit)
+    return not rules.once and not spent and any(situation.serves(card, entry) for card in situation.cards)

@@ -8,7 +8,7 @@ from papabot.board.board import Board
 from papabot.board.locked import LockedTask
 from papabot.coordinator.candidate import Basis, Candidate, basis_of
 from papabot.core import lifecycle
-from papabot.core.message import Context, Failure, Message, Metadata, Subject
+from papabot.core.message import Failure, MessageType
 from papabot.core.record import COORDINATOR, HAND, Record
 from papabot.core.waits import AWAITS_APPROVAL
 from papabot.vcs.advance import advance
@@ -40,9 +40,7 @@ class Verdicts:
                 # Should papabot die from here on, recovery asks git whether the branch has the candidate.
                 task.write(task.record.but(candidate=commit, checked=checked))
                 try:
-                    advance(
-                        project.repository, project.branch, candidate.parent, commit, [task.lock.descriptor]
-                    )
+                    advance(project.repository, project.branch, candidate.parent, commit, [task.lock.descriptor])
                 finally:
                     board.recover_landing(task)
                 if task.record.landed != commit:
@@ -57,9 +55,7 @@ class Verdicts:
         with self._confirmed(basis) as task:
             now = self._board.clock()
             self._tell(task, basis, str(failure), cause=failure.cause)
-            task.write(
-                lifecycle.fail(task.record, failure.cause, str(failure), COORDINATOR, now, basis.rules)
-            )
+            task.write(lifecycle.fail(task.record, failure.cause, str(failure), COORDINATOR, now, basis.rules))
 
     def hold(self, basis: Basis, reason: str | None) -> None:
         with self._confirmed(basis) as task:
@@ -73,15 +69,6 @@ class Verdicts:
             yield task
 
     def _tell(self, task: LockedTask, basis: Basis, content: str, **metadata: Any) -> None:
-        thread = self._board.threads.read(task.key)
-        message = Message(
-            parent_id=thread[-1].message_id if thread else None,
-            msg_type="error" if metadata.get("cause") else "result",
-            from_agent=COORDINATOR,
-            to_agent=task.record.worker or HAND,
-            task=Subject(name=basis.title),
-            content=content,
-            context=Context(ref=str(task.key)),
-            metadata=Metadata(attempt=basis.ticket.attempt, **metadata),
-        )
-        self._board.threads.append(task.key, message)
+        kind: MessageType = "error" if metadata.get("cause") else "result"
+        author, attempt = task.record.author or HAND, basis.ticket.attempt
+        self._board.threads.tell(task.key, kind, COORDINATOR, author, content, attempt=attempt, **metadata)

@@ -7,6 +7,7 @@ from typing import Protocol
 from papabot.core.message import Message
 from papabot.core.model import Model
 from papabot.core.names import Key
+from papabot.core.roles import Role
 from papabot.core.settings import Terms
 from papabot.core.usage import Usage
 
@@ -23,6 +24,9 @@ class Brief(Model):
 
     ticket: Ticket
     executor: str
+    # None for a `run` command, and for a claim from outside.
+    agent: str | None
+    role: Role
     title: str
     text: str
     run: str | None
@@ -34,9 +38,14 @@ class Brief(Model):
     refs: str
     earlier_work: str | None = None
     predecessors: tuple[str, ...] = ()
+    summary: str = ""
+    findings: str = ""
     feedback: str = ""
     advice: str = ""
+    question: str = ""
     charged: Usage | None = None
+    # The message of the plan that made the task.
+    plan: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Desk(Protocol):
         """Whether the attempt is still wanted."""
 
     def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
-        """Hand in a commit, or None where nothing changed. Raises Refused past the fence."""
+        """Hand in a result or a query, with a commit if anything changed. Raises Refused past the fence."""
 
     def fail(self, ticket: Ticket, error: Message) -> None:
         """End the attempt for the cause in the message. Raises Refused past the fence."""

@@ -8,11 +8,12 @@ from typing import Any
 from papabot.core import lifecycle
 from papabot.core.names import FileName, Key
 from papabot.core.record import FINAL, HAND, Record, Status
+from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.settings import SETTINGS_FILE, Settings, Terms
 from papabot.core.task import Task
 
 ARCHIVE = "completed"
-_OVERRIDES = ("timeout", "max_attempts", "token_limit", "cost_limit", "once")
+_OVERRIDES = ("timeout", "max_attempts", "max_rounds", "token_limit", "cost_limit", "once")
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,7 @@ class Entry:
     @cached_property
     def outlook(self) -> Status:
         """The status once any hand edit has been taken into account."""
-        return (
-            lifecycle.request(self.record, self.request, HAND, "", 0).status if self.request else self.status
-        )
+        return lifecycle.request(self.record, self.request, HAND, "", 0).status if self.request else self.status
 
     @property
     def place(self) -> str:
@@ -113,11 +112,24 @@ class Entry:
     def _has_known_name(self) -> bool:
         return self.record.file == self.file.path.name
 
+    def pipeline(self, settings: Settings) -> tuple[str, ...]:
+        """A command's output is reviewed only where its own task asks for that."""
+        table = settings.projects.get(self.task.project)
+        return self.task.pipeline or (table.pipeline if table and not self.task.run else (DEV,))
+
+    def role(self, settings: Settings) -> str:
+        """Of its next attempt, or of the one under way."""
+        if self.record.question:
+            return REQUIREMENT
+        pipeline = self.pipeline(settings)
+        return self.record.stage if self.record.stage in pipeline else pipeline[0]
+
     def rules(self, settings: Settings) -> Terms:
         project, task = settings.project(self.task.project), self.task
         own = {key: value for key in _OVERRIDES if (value := getattr(task, key))}
         own |= {
             "checks": tuple(dict.fromkeys(project.checks + task.checks)),
+            "pipeline": self.pipeline(settings),
             "protect": (*project.protect, *task.protect, SETTINGS_FILE),
             "enforced_rules": project.enforced_rules + task.enforced_rules,
         }

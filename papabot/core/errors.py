@@ -51,6 +51,4 @@ def needing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise BadInput(
-            f"this needs the {extra} extra. In papabot's source folder: pip install '.[{extra}]'"
-        ) from None
+        raise BadInput(f"this needs the {extra} extra. In papabot's source folder: pip install '.[{extra}]'") from None

@@ -1,22 +1,32 @@
 """The one envelope for everything that is said about a task."""
 
+import base64
+import json
+import re
 import uuid
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from papabot.core.errors import PapabotError
 from papabot.core.model import Model
+from papabot.core.report import Report
 from papabot.core.secrets import Filter
 from papabot.core.times import Instant
 from papabot.core.usage import Usage
 
+MessageType = Literal["task", "result", "query", "error"]
+ContentType = Literal["text", "image", "audio", "tool_result"]
+_DATA_URL = re.compile(r"data:(image|audio)/(\w{1,20})[\w.+-]*;base64,(.*)", re.DOTALL)
+
 
 class Cause(StrEnum):
-    """Why an attempt came to nothing. Only FAILED is the task's fault."""
+    """Why an attempt came to nothing. Only FAILED and RED use one up."""
 
     FAILED = "failed"
+    # The work failed its checks before a later stage could begin, and goes back to dev.
+    RED = "red"
     CONFLICT = "conflict"
     STOPPED = "stopped"
     RATE_LIMIT = "rate_limit"
@@ -26,6 +36,8 @@ class Cause(StrEnum):
 
 class Metadata(Model):
     attempt: int | None = None
+    role: str | None = None
+    role_version: str | None = None
     agent: str | None = None
     model: str | None = None
     duration: float | None = None
@@ -33,7 +45,11 @@ class Metadata(Model):
     cause: Cause | None = None
     # With a rate limit: the seconds for which the provider asked to be left alone.
     retry_after: float | None = None
+    # The head that a request starts from.
+    base: str | None = None
+    # The work: in a request as it stands, in a reply as it was left.
     commit: str | None = None
+    report: Report | None = None
     # The alert: how many secrets of each kind the outbound filter replaced.
     filtered: dict[str, int] = Field(default_factory=dict)
 
@@ -53,12 +69,12 @@ class Message(Model):
     protocol: Literal["acp/1.0"] = "acp/1.0"
     message_id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
     parent_id: str | None = None
-    msg_type: Literal["task", "result", "query", "error"]
+    msg_type: MessageType
     from_agent: str
     to_agent: str
     task: Subject = Subject()
     content: str = ""
-    type: Literal["text"] = "text"
+    type: ContentType = "text"
     context: Context = Context()
     enforced_rules: tuple[str, ...] = ()
     metadata: Metadata = Metadata()
@@ -66,11 +82,34 @@ class Message(Model):
     # Stamped by the board when the message joins a thread.
     created_at: Instant | None = None
 
+    @model_validator(mode="after")
+    def _content_is_of_its_type(self) -> Self:
+        if self.type == "tool_result":
+            json.loads(self.content)
+        elif self.type != "text" and not self.media and not re.fullmatch(r"https?://\S+", self.content):
+            raise ValueError(f"should hold a URL, or data:{self.type}/...;base64,...")
+        return self
+
+    @property
+    def media(self) -> tuple[str, bytes] | None:
+        """The format and the bytes of a picture or sound that is in the message itself."""
+        match = _DATA_URL.fullmatch(self.content)
+        return (match[2], base64.b64decode(match[3], validate=True)) if match and match[1] == self.type else None
+
     def filtered(self, secrets: Filter) -> "Message":
-        texts = self.model_dump(include={"task", "content", "context", "enforced_rules"})
-        return Message.model_validate(dict(self) | secrets.within(texts))
+        include: dict[str, Any] = {
+            "task": True,
+            "context": True,
+            "enforced_rules": True,
+            "metadata": {"report"},
+        }
+        texts = secrets.within(self.model_dump(include=include))
+        content = self.content if self.media else secrets(self.content)
+        metadata = Metadata.model_validate(dict(self.metadata) | texts.pop("metadata"))
+        return Message.model_validate(dict(self) | texts | {"metadata": metadata}).but(content=content)
 
     def answer(self, content: str, **metadata: Any) -> "Message":
+        asked = self.metadata
         return Message(
             parent_id=self.message_id,
             msg_type="error" if metadata.get("cause") else "result",
@@ -79,8 +118,16 @@ class Message(Model):
             task=Subject(name=self.task.name),
             content=content,
             context=Context(ref=self.context.ref),
-            metadata=Metadata(attempt=self.metadata.attempt, **metadata),
+            metadata=Metadata(attempt=asked.attempt, role=asked.role, agent=asked.agent, **metadata),
         )
+
+    def failed(self, failure: "Failure") -> "Message":
+        return self.answer("").turned_into(failure)
+
+    def turned_into(self, failure: "Failure") -> "Message":
+        """This reply as an error, with what it cost."""
+        facts = self.metadata.but(cause=failure.cause, retry_after=failure.retry_after, report=None)
+        return self.but(msg_type="error", type="text", content=str(failure), metadata=facts)
 
 
 class Failure(PapabotError):

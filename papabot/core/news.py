@@ -16,6 +16,7 @@ class Item(NamedTuple):
     def __str__(self) -> str:
         step = self.step
         who = f"{step.by}, attempt {step.attempt}" if step.status is Status.RUNNING else step.by
+        who = f"{who}, {step.role}" if step.role else who
         return one_line(f"{self.key} {self.before} -> {step.status} ({who}) {step.note or ''}")
 
 

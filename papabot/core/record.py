@@ -6,6 +6,7 @@ from typing import Annotated
 
 from papabot.core.model import Keyword, Model
 from papabot.core.names import Name
+from papabot.core.roles import DEV
 from papabot.core.text import one_line
 from papabot.core.times import Instant
 from papabot.core.usage import Usage
@@ -34,6 +35,9 @@ class Transition(Model):
     by: Name | None = None
     attempt: int = 0
     note: str | None = None
+    # Of a claim. The role is left out where it is dev.
+    role: str | None = None
+    agent: str | None = None
 
 
 class Holder(Model):
@@ -43,6 +47,9 @@ class Holder(Model):
     # The `execute` process. A claim from outside has none, so only its timeout can end it.
     session: str | None = None
     agent: str | None = None
+    role: str = DEV
+    # As it was at the claim, in case the task's file is unreadable when the attempt ends.
+    pipeline: tuple[str, ...] = (DEV,)
 
 
 class Origin(Model):
@@ -65,6 +72,15 @@ class Record(Model):
     holder: Holder | None = None
     failures: int = 0
     conflicts: int = 0
+    # The role of its next attempt; empty for the start of its pipeline.
+    stage: str = ""
+    rounds: int = 0
+    findings: str = ""
+    # Who has approved the work since dev last touched it.
+    reviewers: tuple[str, ...] = ()
+    question: str = ""
+    # How many of its questions have gone to the requirement role.
+    referrals: int = 0
     usage: Usage | None = None
     # The part of it that counts against the limits: all since a person last gave it a fresh budget.
     charged: Usage | None = None
@@ -98,6 +114,15 @@ class Record(Model):
         """The executor of the latest attempt."""
         return next((t.by for t in reversed(self.history) if t.status is Status.RUNNING), None)
 
+    @property
+    def authorship(self) -> Transition | None:
+        """The claim of the latest dev attempt."""
+        return next((t for t in reversed(self.history) if t.status is Status.RUNNING and not t.role), None)
+
+    @property
+    def author(self) -> str | None:
+        return self.authorship.by if self.authorship else None
+
     def holds(self, attempt: int) -> bool:
         """The fence: only the latest attempt of a running task counts."""
         return self.status is Status.RUNNING and self.attempt == attempt
@@ -106,10 +131,6 @@ class Record(Model):
         """What is new since `old`, without secrets. Notes are cut only now: half a secret is not seen."""
         known = len(old.history)
         steps = [step.but(note=one_line(redact(step.note or ""), 300)) for step in self.history[known:]]
-        texts = ("summary", "feedback", "advice", "waiting")
-        new = {
-            name: redact(text)
-            for name in texts
-            if (text := getattr(self, name)) and text != getattr(old, name)
-        }
+        texts = ("summary", "feedback", "findings", "question", "advice", "waiting")
+        new = {name: redact(text) for name in texts if (text := getattr(self, name)) and text != getattr(old, name)}
         return self.but(history=(*self.history[:known], *steps), **new)

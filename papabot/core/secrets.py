@@ -28,12 +28,8 @@ _PATTERNS = {
 }
 # Most text has none of these, and looking for them is far quicker than running the patterns.
 _HINTS = {"private-key": "PRIVATE KEY", "password": "://"}
-_SECRET_NAME = re.compile(
-    r"(?i)(?:api|access|private|secret|_)_?key|token|secret|pass(?:word|wd|phrase)|credential"
-)
-_ASSIGNMENT = re.compile(
-    r"""(?m)(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))"""
-)
+_SECRET_NAME = re.compile(r"(?i)(?:api|access|private|secret|_)_?key|token|secret|pass(?:word|wd|phrase)|credential")
+_ASSIGNMENT = re.compile(r"""(?m)(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""")
 # So that a short secret cannot be found by trying values against its placeholder.
 _SALT = os.urandom(16)
 
@@ -106,9 +102,7 @@ class Filter:
                 return match[0]
             if (secret := self._originals.get(match[0])) and secret in source:
                 return secret
-            raise ValueError(
-                f"{match[0]} stands for a secret that is not in this file; read it from the environment"
-            )
+            raise ValueError(f"{match[0]} stands for a secret that is not in this file; read it from the environment")
 
         return re.sub(PLACEHOLDER, original, text)
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
 from papabot.core.names import ExecutorName, Name
+from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.text import nearest
 from papabot.core.times import Duration, PositiveDuration
 from papabot.core.usage import Usage
@@ -38,11 +39,19 @@ def _url(text: str) -> str:
     return text
 
 
+def _stages(roles: tuple[str, ...]) -> tuple[str, ...]:
+    if DEV not in roles or REQUIREMENT in roles or len(set(roles)) < len(roles):
+        raise ValueError('should have "dev", no role twice, and no "requirement"')
+    return roles
+
+
 def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
 Patterns = Annotated[tuple[Annotated[Argument, AfterValidator(_inside)], ...], OneOrMany]
+RoleName = Annotated[Name, Keyword]
+Pipeline = Annotated[tuple[RoleName, ...], OneOrMany, AfterValidator(_stages)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Expressions = Annotated[tuple[Annotated[Argument, AfterValidator(_expression)], ...], OneOrMany]
@@ -59,6 +68,7 @@ class Limits(Table):
     cooldown: Duration = 5 * 60
     cooldown_mode: Annotated[Literal["adaptive", "fixed"], Keyword] = "adaptive"
     max_attempts: Count = 3
+    max_rounds: Count = 3
     token_limit: Count = 5_000_000
     cost_limit: Dollars = 10.0
     parallel_checks: Count = 4
@@ -76,6 +86,7 @@ class Rules(Limits):
     keep: Patterns = (".venv", "node_modules")
     protect: Patterns = ()
     enforced_rules: Arguments = ()
+    pipeline: Pipeline = (DEV,)
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"
 
 
@@ -96,7 +107,12 @@ class Terms(Rules):
 
 class ExecutorSettings(Table):
     agent: Argument | None = None
+    roles: Annotated[tuple[RoleName, ...], OneOrMany] = ()
     cooldown: Duration | None = None
+
+
+class RoleSettings(Table):
+    agent: Argument | None = None
 
 
 class Priced(Table):
@@ -147,14 +163,16 @@ class Settings(Limits):
     projects: dict[Name, Rules] = Field(default_factory=dict)
     executors: dict[ExecutorName, ExecutorSettings] = Field(default_factory=dict)
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
+    roles: dict[RoleName, RoleSettings] = Field(default_factory=dict)
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     filter: FilterSettings = FilterSettings()
 
     def project(self, name: str) -> Rules:
         own = self.projects.get(name) or Rules()
-        return own.but(
-            **{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set}
-        )
+        return own.but(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
+
+    def role(self, name: str) -> RoleSettings:
+        return self.roles.get(name) or RoleSettings()
 
     def executor(self, name: str) -> ExecutorSettings:
         return self.executors.get(name) or ExecutorSettings()

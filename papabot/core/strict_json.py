@@ -34,10 +34,12 @@ def parse_object(raw: bytes) -> dict[str, Any]:
     return value
 
 
-def final_object(text: str) -> dict[str, Any] | None:
+def final_object(text: str, *, own_line: bool = False) -> dict[str, Any] | None:
     """The JSON object that a model's text ends with, in a code fence or not."""
     text = text.strip().removesuffix("```").rstrip()[-MAX_BYTES:]
-    starts = [match.start() for match in re.finditer(r'\{\s*["}]', text)] if text.endswith("}") else []
+    starts = (
+        [match.start() for match in re.finditer("(?m)^" * own_line + r'\{\s*["}]', text)] if text.endswith("}") else []
+    )
     for start in starts[:1] + starts[1:][-200:]:
         with suppress(ValueError, RecursionError):
             # Models write line breaks into strings as they are.

@@ -11,7 +11,7 @@ from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
 from papabot.core.names import Key, Name, Number, Reference
 from papabot.core.record import Status, Transition
-from papabot.core.settings import Dollars, Patterns
+from papabot.core.settings import Dollars, Patterns, Pipeline
 from papabot.core.text import nearest, one_line
 from papabot.core.times import PositiveDuration
 
@@ -45,6 +45,8 @@ class Task(Model):
     priority: int = 0
     timeout: PositiveDuration | None = None
     max_attempts: Count | None = None
+    pipeline: Pipeline | None = None
+    max_rounds: Count | None = None
     token_limit: Count | None = None
     cost_limit: Dollars | None = None
     history: Annotated[tuple[Transition, ...], OneOrMany] = ()
@@ -77,9 +79,7 @@ def _paragraph(value: object) -> str:
 def parse_task(document: Mapping[str, Any]) -> Task:
     known = Task.model_fields.keys()
     if "approval" in document:
-        raise Invalid(
-            '"approval" is a setting of the project', "Move it under [projects.NAME] in papabot.toml"
-        )
+        raise Invalid('"approval" is a setting of the project', "Move it under [projects.NAME] in papabot.toml")
     for key in sorted(document.keys() - known):
         if meant := _meant_by(key):
             raise Invalid(f'"{key}" looks like a misspelling of "{meant}"', f'Rename it to "{meant}"')

@@ -19,6 +19,13 @@ def one_line(text: str, limit: int = 1000) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def abridged(text: str, limit: int) -> str:
+    """With its middle left out: errors tend to be named at the start and explained at the end."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-(limit // 2) :]}"
+
+
 def composed(text: str) -> str:
     """One spelling for accents, which macOS and editors may store decomposed."""
     return unicodedata.normalize("NFC", text)

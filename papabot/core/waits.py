@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from papabot.core.entry import Entry
 from papabot.core.names import Key
 from papabot.core.record import Status
-from papabot.core.schedule import Situation, agent_for, serves
+from papabot.core.schedule import Situation, card_for
 from papabot.core.text import listed
 from papabot.core.times import format_duration
 
@@ -37,8 +37,9 @@ def waits(situation: Situation) -> dict[Key, Wait]:
 def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
     key, record = entry.key, entry.record
     name = shlex.quote(str(key))
-    problem = situation.snapshot.graph_problems.get(key) or situation.project_problems.get(key.project)
-    problem = situation.settings_problem or problem
+    problem = situation.snapshot.graph_problems.get(key) or situation.problem_of(entry)
+    if record.question and not _is_being_answered(situation, entry):
+        return Wait(f"asks: {record.question}", f'papabot reply {name} "..."', f"{key} waits for an answer")
     if entry.status is Status.ESCALATED:
         action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
         return Wait(record.note or "escalated", action, f"{key} is escalated")
@@ -53,6 +54,11 @@ def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
     if not situation.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.request):
         return Wait("no coordinator is running", "papabot run")
     return None
+
+
+def _is_being_answered(situation: Situation, entry: Entry) -> bool:
+    served = any(situation.serves(card, entry) for card in situation.cards)
+    return entry.status is Status.RUNNING or (entry.status is Status.PENDING and served)
 
 
 def _pending_wait(situation: Situation, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
@@ -86,22 +92,13 @@ def _behind(situation: Situation, entry: Entry, blockers: list[Key], found: dict
 
 
 def _for_executor(situation: Situation, entry: Entry) -> Wait:
-    able = [card for card in situation.cards if serves(card, entry)]
-    owner = entry.task.executor
+    able, owner = [card for card in situation.cards if situation.serves(card, entry)], entry.task.executor
     if not able:
-        if owner and all(card.name != owner for card in situation.cards):
-            reason = f"exclusive to {owner}, which is not running"
-            return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"{entry.key} is {reason}")
-        settings = situation.settings
-        has_agent = settings.agent or any(table.agent for table in settings.executors.values())
-        if not situation.cards and (entry.task.run or has_agent):
-            return Wait("no executor is running", "papabot run")
-        action = 'set "agent" in papabot.toml, or papabot run --agent NAME'
-        return Wait("needs an agent, and no executor has one", action, f"{entry.key} needs an agent")
+        return _for_nobody(situation, entry)
     idle = [card for card in able if card in situation.idle]
     if not idle:
         return Wait("ready; every executor that could take it is busy")
-    agent, now = agent_for(idle[0], entry), situation.now
+    agent, now = situation.agent_for(idle[0], entry), situation.now
     if (until := situation.limited.get(agent or "", 0.0)) > now:
         return Wait(f"agent {agent} is rate limited for {format_duration(until - now)}")
     if situation.is_full(agent):
@@ -110,3 +107,21 @@ def _for_executor(situation: Situation, entry: Entry) -> Wait:
     if not owner and until > now and situation.settings.project(entry.key.project).cooldown_mode == "fixed":
         return Wait(f"ready; executors cool down for {format_duration(until - now)}")
     return Wait("ready")
+
+
+def _for_nobody(situation: Situation, entry: Entry) -> Wait:
+    settings, owner, role = situation.settings, entry.task.executor, situation.role(entry)
+    if owner and all(card.name != owner for card in situation.cards):
+        reason = f"exclusive to {owner}, which is not running"
+        return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"{entry.key} is {reason}")
+    # With no executor running, the ones that `papabot run` would start.
+    planned = [card_for(settings, name) for name in settings.executors or ["executor-a"]]
+    cards = [card for card in situation.cards or planned if card.takes(role) and owner in (None, card.name)]
+    if not cards:
+        reason = f"waits for the {role} role, which no executor serves"
+        action = f"papabot execute --as {shlex.quote(owner or role)} --role {shlex.quote(role)}"
+        return Wait(reason, action, f"{entry.key} {reason}")
+    if not situation.needs_agent(entry) or any(card.agent_as(role) for card in cards):
+        return Wait("no executor is running", "papabot run")
+    action = 'set "agent" in papabot.toml, or papabot run --agent NAME'
+    return Wait(f"needs an agent for the {role} role, and no executor has one", action, f"{entry.key} needs an agent")

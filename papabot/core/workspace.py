@@ -39,6 +39,10 @@ class Workspace:
         return self.root / PROJECTS
 
     @cached_property
+    def roles(self) -> Path:
+        return self.root / "papabot-roles"
+
+    @cached_property
     def scratch(self) -> Path:
         return self.root / SCRATCH
 
@@ -52,9 +56,7 @@ class Workspace:
         return self.logs(key) / f"{attempt}.log"
 
     def attempt_logs(self, key: Key, only: int | None = None) -> dict[int, Path]:
-        found = sorted(
-            (int(path.stem), path) for path in self.logs(key).glob("*.log") if path.stem.isdecimal()
-        )
+        found = sorted((int(path.stem), path) for path in self.logs(key).glob("*.log") if path.stem.isdecimal())
         return {attempt: path for attempt, path in found if only in (None, attempt)}
 
     def worktrees(self, repository: Path) -> Path:

@@ -1,87 +1,94 @@
-"""One attempt, from a brief to a result or an error."""
+"""One attempt, from a brief to a result, a question or an error."""
 
-import errno
 import logging
-import time
 from collections.abc import Callable
 
+from papabot.agents.calling import as_failure, call, report_of
 from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
 from papabot.core.desk import Brief, Desk
-from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.text import listed
-from papabot.core.usage import Usage
+from papabot.core.roles import DEV, REQUIREMENT, Role
+from papabot.core.text import listed, printable
 from papabot.process.log import Log
 from papabot.process.secrets import load_filter
+from papabot.process.supervisor import Supervisor
 from papabot.vcs.repository import Repository
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
 from papabot.workbench.draft import Saved
+from papabot.workbench.resuming import Resumed, resume
 
 log = logging.getLogger(__name__)
-REPLY_CHARACTERS = 20_000
-_MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENOMEM)
 
 
-def perform(
-    desk: Desk, benches: Benches, brief: Brief, name: str, agent: Agent, wanted: Callable[[], bool]
-) -> Message:
+def perform(desk: Desk, benches: Benches, brief: Brief, agent: Agent, wanted: Callable[[], bool]) -> Message:
     """Gives the reply, which holds the commit of the work. Whatever goes wrong, the work is saved."""
-    ticket, rules, started = brief.ticket, brief.rules, time.monotonic()
+    ticket, rules = brief.ticket, brief.rules
+    secrets = load_filter(rules.filter, brief.repository, rules.copy_)
     request: Message | None = None
-    saved = Saved(None, [])
-    meter, secrets = Meter(rules, brief.charged), load_filter(rules.filter, brief.repository, rules.copy_)
+    reply: Message | None = None
     with Log(benches.workspace.log(ticket.key, ticket.attempt)) as output:
-        output.say(f"[papabot] attempt {ticket.attempt} of {ticket.key}, by {brief.executor}")
+        output.say(f"[papabot] attempt {ticket.attempt} of {ticket.key}, by {brief.executor} as {brief.role.name}")
         try:
             with Bench(benches, brief.executor, ticket.key.project, Repository(brief.repository)) as bench:
-                variables = bench.variables(ticket, brief.executor, "dev")
+                variables = bench.variables(ticket, brief.executor, brief.role.name)
                 supervisor = bench.supervisor(variables, output, rules.timeout, wanted)
-                request = request_for(brief, name, bench.begin(brief, supervisor)).filtered(secrets)
+                request = open_attempt(bench, brief, supervisor).filtered(secrets)
                 desk.post(ticket.key, request)
-                try:
-                    reply = agent.reply(
-                        request, Site(bench.path, bench.empty_scratch(), supervisor, rules, meter, secrets)
-                    )
-                finally:
-                    saved = bench.save()
-            if reply.msg_type == "result" and (flaw := flaw_of(saved, may_be_empty=bool(brief.run))):
-                raise Failure(flaw, reply.content)
+                site = Site(bench.path, bench.empty_scratch(), supervisor, rules, Meter(rules, brief.charged), secrets)
+                reply = call(agent, request, site)
+                reply = concluded(reply, bench.save(), brief.role, has_command=bool(brief.run))
         except Exception as error:
-            if not isinstance(error, PapabotError | OSError):
-                log.exception("%s: unexpected error", ticket.key)
-            # Trouble with the machine would otherwise use up every task's attempts within seconds.
-            ours = request is None or (isinstance(error, OSError) and error.errno in _MACHINE_ERRORS)
-            cause = Cause.UNAVAILABLE if ours else Cause.FAILED
-            failure = error if isinstance(error, Failure) else Failure(str(error) or repr(error), cause=cause)
+            # A worktree that cannot be made ready is the machine's fault, and no task's.
+            failure = as_failure(error, Cause.FAILED if request else Cause.UNAVAILABLE)
             if request is None:
-                desk.post(ticket.key, request := request_for(brief, name, []).filtered(secrets))
-            reply = request.answer(str(failure), cause=failure.cause, retry_after=failure.retry_after)
-        reply = reply.filtered(secrets)
-        output.say(
-            "[papabot] " + ("done" if reply.msg_type == "result" else reply.content.partition("\n")[0])
-        )
-    # An agent that ran and reported nothing has an unknown cost, which is not the same as none.
-    unknown = None if brief.run or reply.metadata.cause in (Cause.RATE_LIMIT, Cause.UNAVAILABLE) else Usage()
-    if secrets.found and not brief.run:
-        log.warning(
-            "%s: secrets were filtered out: %s",
-            ticket.key,
-            listed(f"{n} {k}" for k, n in secrets.found.items()),
-        )
-    facts = reply.metadata.but(
-        agent=name,
-        model=meter.model,
-        duration=round(time.monotonic() - started, 3),
-        usage=meter.usage or reply.metadata.usage or unknown,
-        commit=saved.commit,
-        filtered=secrets.found,
-    )
-    return reply.but(content=reply.content[:REPLY_CHARACTERS], metadata=facts)
+                desk.post(ticket.key, request := request_for(brief).filtered(secrets))
+            reply = (reply.turned_into(failure) if reply else request.failed(failure)).filtered(secrets)
+        output.say("[papabot] " + ("done" if reply.msg_type == "result" else reply.content.partition("\n")[0]))
+    if found := reply.metadata.filtered:
+        log.warning("%s: secrets were filtered out: %s", ticket.key, listed(f"{n} {k}" for k, n in found.items()))
+    return reply
 
 
-def flaw_of(saved: Saved, *, may_be_empty: bool) -> str | None:
+def open_attempt(bench: Bench, brief: Brief, supervisor: Supervisor, *, lend: bool = False) -> Message:
+    """Ready the bench, and give the request. Raises Failure if the work must go back to dev first."""
+    resumed = resume(brief)
+    judged = brief.role.name not in (DEV, REQUIREMENT)
+    if judged:
+        _ensure_fit(resumed)
+    bench.begin(brief, resumed.tree, supervisor, lend=lend)
+    if judged and not brief.role.edits:
+        try:
+            supervisor.check(brief.rules.checks)
+        except Failure as failure:
+            # No review is paid for while the checks fail.
+            raise Failure(str(failure), cause=Cause.RED if failure.cause is Cause.FAILED else failure.cause) from None
+    return request_for(brief, resumed.conflicts, resumed.diff)
+
+
+def _ensure_fit(resumed: Resumed) -> None:
+    if resumed.protected:
+        raise Failure(f"it changes protected paths: {listed(resumed.protected)}", cause=Cause.RED)
+    if resumed.conflicts:
+        raise Failure(f"merge conflict in {listed(resumed.conflicts)}", cause=Cause.CONFLICT)
+
+
+def concluded(reply: Message, saved: Saved, role: Role, *, has_command: bool) -> Message:
+    """What the reply amounts to, given the work and the role."""
+    reply, report = reply.but(metadata=reply.metadata.but(commit=saved.commit)), report_of(reply)
+    if reply.msg_type != "result":
+        return reply
+    if report.question:
+        return reply.but(msg_type="query", content=printable(report.question))
     if saved.left_out:
-        return f"{listed(saved.left_out)} is a git repository, which cannot be committed; remove its .git"
-    return None if saved.commit or may_be_empty else "the agent changed nothing"
+        flaw = f"{listed(saved.left_out)} is a git repository, which cannot be committed; remove its .git"
+    elif role.name == DEV and not saved.commit and not has_command:
+        flaw = "the agent changed nothing"
+    elif role.name == REQUIREMENT and not reply.content:
+        flaw = "the agent gave no answer"
+    elif role.name != REQUIREMENT and not role.edits and not report.verdict:
+        flaw = f'the {role.name} gave no verdict: it must end with a JSON object whose "verdict" is approve or revise'
+    else:
+        return reply
+    return reply.turned_into(Failure(flaw, reply.content))

@@ -1,10 +1,11 @@
 """An executor's loop: claim, work, hand in."""
 
 import logging
+from collections.abc import Mapping
 
 from papabot.agents.command import RunAgent
 from papabot.agents.interface import Agent
-from papabot.core.desk import Brief, Desk, Idle
+from papabot.core.desk import Brief, Desk, Idle, Ticket
 from papabot.core.errors import BadInput, NothingToClaim, PapabotError, Refused
 from papabot.core.message import Cause, Message
 from papabot.core.usage import Usage, total
@@ -25,9 +26,7 @@ class Purse:
 
     def add(self, usage: Usage | None) -> None:
         if usage and self._budget and usage.cost is None and all(u.cost is not None for u in self._usages):
-            log.warning(
-                "an agent's cost is unknown, so --budget does not count it. Set its prices in papabot.toml"
-            )
+            log.warning("an agent's cost is unknown, so --budget does not count it. Set its prices in papabot.toml")
         self._usages += [usage] if usage else []
 
     @property
@@ -40,14 +39,12 @@ class Purse:
 
 
 class Executor:
-    def __init__(
-        self, desk: Desk, benches: Benches, bell: Bell, agent: tuple[str, Agent] | None, purse: Purse
-    ) -> None:
+    def __init__(self, desk: Desk, benches: Benches, bell: Bell, agents: Mapping[str, Agent], purse: Purse) -> None:
         self._purse = purse
         self._desk = desk
         self._benches = benches
         self._bell = bell
-        self._agent = agent
+        self._agents = agents
 
     def serve(self) -> None:
         """Until the bell stops. Raises BadInput once the agent turns out unable to start."""
@@ -77,23 +74,25 @@ class Executor:
 
     def _attempt(self, brief: Brief) -> Message:
         desk, ticket = self._desk, brief.ticket
-        name, agent = self._agent if self._agent and not brief.run else ("run", RunAgent(brief.run or ""))
+        agent = self._agents[brief.agent] if brief.agent else RunAgent(brief.run or "")
         log.info("%s started by %s, attempt %d: %s", ticket.key, brief.executor, ticket.attempt, brief.title)
-        reply = perform(
-            desk, self._benches, brief, name, agent, lambda: not self._bell.stopped and desk.renew(ticket)
-        )
+        reply = perform(desk, self._benches, brief, agent, lambda: not self._bell.stopped and desk.renew(ticket))
         self._purse.add(reply.metadata.usage)
         headline = reply.content.partition("\n")[0]
         try:
-            if reply.msg_type == "result":
-                desk.submit(ticket, reply.metadata.commit, reply)
-                log.info("%s handed in by %s", ticket.key, brief.executor)
-            else:
-                desk.fail(ticket, reply)
-                log.info("%s handed back by %s: %s", ticket.key, brief.executor, headline)
+            hand_in(desk, ticket, reply)
+            outcome = "in" if reply.msg_type == "result" else "back"
+            log.info("%s handed %s by %s: %s", ticket.key, outcome, brief.executor, headline or "done")
         except Refused as refusal:
             log.info("%s", refusal)
             reply = reply.but(msg_type="error", content=str(refusal))
         if reply.metadata.cause is Cause.UNAVAILABLE:
             raise BadInput(f"{brief.executor} stops: {headline}")
         return reply
+
+
+def hand_in(desk: Desk, ticket: Ticket, reply: Message) -> None:
+    if reply.msg_type == "error":
+        desk.fail(ticket, reply)
+    else:
+        desk.submit(ticket, reply.metadata.commit, reply)

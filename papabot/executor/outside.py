@@ -4,20 +4,21 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from papabot.agents.calling import as_failure
 from papabot.agents.prompt import request_for
 from papabot.core.desk import Brief, Desk, Idle, Ticket
 from papabot.core.errors import NothingToClaim, PapabotError, Refused
-from papabot.core.message import Cause, Message
+from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
-from papabot.executor.attempt import flaw_of
+from papabot.core.roles import Role
+from papabot.executor.attempt import concluded, open_attempt
+from papabot.executor.loop import hand_in
 from papabot.process.log import Log
 from papabot.process.secrets import load_filter
 from papabot.vcs.repository import Repository
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
 from papabot.workbench.draft import Saved
-
-_AGENT = "outside"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Loan:
             "attempt": ticket.attempt,
             "worktree": str(self.worktree),
             "title": self.brief.title,
+            "role": self.brief.role.name,
             "prompt": self.prompt,
             "timeout": self.brief.rules.timeout,
             "env": self.variables,
@@ -46,40 +48,36 @@ def claim(desk: Desk, benches: Benches, key: Key | None) -> Loan:
         if not brief.soon:
             raise NothingToClaim("nothing to claim. `papabot status` says what each task waits for")
         time.sleep(brief.seconds)
-    ticket = brief.ticket
+    ticket, rules = brief.ticket, brief.rules
     try:
         with (
             Log(benches.workspace.log(ticket.key, ticket.attempt)) as log,
             Bench(benches, brief.executor, ticket.key.project, Repository(brief.repository)) as bench,
         ):
-            variables = bench.variables(ticket, brief.executor, "dev")
-            supervisor = bench.supervisor(variables, log, brief.rules.timeout, lambda: desk.renew(ticket))
-            request = request_for(brief, _AGENT, bench.begin(brief, supervisor, lend=True))
-            request = request.filtered(load_filter(brief.rules.filter, brief.repository, brief.rules.copy_))
+            variables = bench.variables(ticket, brief.executor, brief.role.name)
+            supervisor = bench.supervisor(variables, log, rules.timeout, lambda: desk.renew(ticket))
+            request = open_attempt(bench, brief, supervisor, lend=True)
     except (PapabotError, OSError, KeyboardInterrupt) as error:
-        cause = Cause.STOPPED if isinstance(error, KeyboardInterrupt) else Cause.FAILED
-        desk.post(ticket.key, request := request_for(brief, _AGENT, []))
-        desk.fail(ticket, request.answer(str(error) or "stopped", cause=cause))
+        stopped = Failure("stopped", cause=Cause.STOPPED)
+        desk.post(ticket.key, request := request_for(brief))
+        desk.fail(
+            ticket,
+            request.failed(as_failure(error, Cause.UNAVAILABLE) if isinstance(error, Exception) else stopped),
+        )
         raise
-    desk.post(ticket.key, request)
+    desk.post(ticket.key, request := request.filtered(load_filter(rules.filter, brief.repository, rules.copy_)))
     return Loan(brief, bench.path, request.content, variables)
 
 
-def finish(desk: Desk, benches: Benches, ticket: Ticket, reply: Message, *, may_be_empty: bool) -> None:
-    """Hand in the lent worktree with a result or an error. A refused attempt's work is kept all the same."""
-    seat = benches.lent_for(ticket)
-    valid = desk.renew(ticket)
-    if valid and seat is None and reply.msg_type == "result":
-        raise Refused(
-            f"attempt {ticket.attempt} of {ticket.key} is not from `papabot claim`, or lost its worktree"
-        )
-    saved = seat.draft.save() if seat and seat.draft else Saved(None, [])
-    flaw = flaw_of(saved, may_be_empty=may_be_empty)
-    if flaw and valid and seat and seat.draft and reply.msg_type == "result":
-        raise Refused(f"{flaw} in {seat.draft.worktree}. The claim stands: work there, or use `papabot fail`")
-    reply = reply.but(metadata=reply.metadata.but(commit=saved.commit))
+def finish(desk: Desk, benches: Benches, ticket: Ticket, reply: Message, role: Role, *, has_command: bool) -> None:
+    """Hand in the lent worktree. A refused attempt's work is kept all the same."""
+    seat, valid = benches.lent_for(ticket), desk.renew(ticket)
+    draft = seat.draft if seat else None
+    if valid and draft is None and reply.msg_type == "result":
+        raise Refused(f"attempt {ticket.attempt} of {ticket.key} is not from `papabot claim`, or lost its worktree")
+    outcome = concluded(reply, draft.save() if draft else Saved(None, []), role, has_command=has_command)
+    if valid and draft and outcome.msg_type == "error" != reply.msg_type:
+        flaw = outcome.content.partition("\n")[0]
+        raise Refused(f"{flaw}. The claim stands: go on in {draft.worktree}, or use `papabot fail`")
     benches.take_back(ticket.key, ticket.attempt)
-    if reply.msg_type == "result":
-        desk.submit(ticket, saved.commit, reply)
-    else:
-        desk.fail(ticket, reply)
+    hand_in(desk, ticket, outcome)

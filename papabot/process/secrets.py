@@ -15,9 +15,7 @@ _MAX_BYTES = 64 * 1024
 def copied_files(source: Path, patterns: Iterable[str]) -> list[Path]:
     """Relative to the source."""
     matches = (match for pattern in patterns for match in source.glob(pattern.strip("/")))
-    files = (
-        file.relative_to(source) for match in matches for file in (match, *match.rglob("*")) if file.is_file()
-    )
+    files = (file.relative_to(source) for match in matches for file in (match, *match.rglob("*")) if file.is_file())
     return [file for file in files if ".git" not in file.parts]
 
 

@@ -21,9 +21,7 @@ def read_model(path: Path, kind: type[M], *, disposable: bool = False) -> M | No
     except ValidationError:
         if disposable:
             return None
-        raise PapabotError(
-            f"{path} is damaged. Restore it from the board's git history, or delete it"
-        ) from None
+        raise PapabotError(f"{path} is damaged. Restore it from the board's git history, or delete it") from None
 
 
 def write_model(path: Path, value: Model, *, durable: bool = True) -> None:

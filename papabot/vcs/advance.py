@@ -98,9 +98,7 @@ def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequ
                 str(_git_dir(repository, git) / "SQUASH_MSG"),
             ]
             env = git.env | repository.git.identity
-            complaint = finish(
-                git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks)
-            )[1]
+            complaint = finish(git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks))[1]
     finally:
         # End of input without `commit` aborts the transaction.
         complaint += finish(transaction, last_word)[1]
@@ -133,9 +131,7 @@ def _overlap(repository: Repository, checkout: Git, old: str, new: str, changed:
     """With the status of each. git's merge is the guard; this names the files, and covers a deleted one."""
     # Naming the paths spares git a look at every other file, as long as they fit on a command line.
     limit = [f":(literal){path}" for path in changed] if len(changed) < 200 else []
-    lines = checkout.paths(
-        "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", *limit
-    )
+    lines = checkout.paths("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", *limit)
     status = {line[3:]: line[:2] for line in lines}
     present = {path for path in changed if (checkout.folder / path).is_file()}
     untracked = present.intersection(repository.changed(old, new, only="A")) if present else set()
@@ -148,9 +144,7 @@ def _already_landed(checkout: Git, overlap: dict[str, str], new: str) -> list[st
             checkout.ask("rev-parse", "--quiet", "--verify", f"{new}:{path}"),
             checkout.folder / path,
         )
-        return (
-            wanted == checkout("hash-object", "--", path) if file.is_file() else not (wanted or file.exists())
-        )
+        return wanted == checkout("hash-object", "--", path) if file.is_file() else not (wanted or file.exists())
 
     # Not where the index holds a third version, which would be lost.
     return [path for path, status in overlap.items() if (" " in status or status == "??") and is_done(path)]

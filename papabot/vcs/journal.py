@@ -24,9 +24,7 @@ class Journal:
         return list(zip(items[::2], items[1::2], strict=True))
 
     def commit(self, message: str) -> None:
-        self.git(
-            "commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message, env=self.git.identity
-        )
+        self.git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message, env=self.git.identity)
 
     def pack(self) -> None:
         self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")

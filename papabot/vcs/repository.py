@@ -101,9 +101,7 @@ class Repository:
             lines = self.git("diff-tree", "-p", old, new, "--", f":(literal){path}").split("\n")
             return any(line.startswith("+") and re.search(pattern, line[1:]) for line in lines)
 
-        return list(
-            filter(adds, self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{pattern}", old, new))
-        )
+        return list(filter(adds, self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{pattern}", old, new)))
 
     def revert(self, tree: str, paths: Iterable[str], source: str) -> str:
         """The tree with these paths as they are in `source`."""
@@ -119,9 +117,12 @@ class Repository:
             self.git("update-index", "-z", "--index-info", stdin=lines, env=env)
             return self.git("write-tree", env=env)
 
-    def patch(self, commit: str, *, stat: bool = False) -> str:
-        form = "--stat" if stat else "--patch"
-        return self.git("diff-tree", "-r", "-M", "--no-commit-id", "--root", form, commit)
+    def patch(self, old: str, new: str, *, stat: bool = False) -> str:
+        return self.git("diff-tree", "-r", "-M", "--stat" if stat else "--patch", old, new)
+
+    def trailer(self, revision: str, key: str) -> str:
+        form = f"--format=%(trailers:key={key},valueonly)"
+        return self.git("log", "-1", "--no-show-signature", form, "--end-of-options", revision, "--").strip()
 
     def keep_work(self, refs: str, attempt: int, commit: str) -> None:
         """The first snapshot of an attempt is its work. What comes later is kept, but never resumed."""

@@ -26,15 +26,11 @@ class Worktree:
     def find(cls, repository: Repository, path: Path) -> "Worktree | None":
         """The worktree at this path, if it is fit to reuse."""
         try:
-            git_dir = (
-                path / (path / ".git").read_text("utf-8").removeprefix("gitdir: ").rstrip("\n")
-            ).resolve()
+            git_dir = (path / (path / ".git").read_text("utf-8").removeprefix("gitdir: ").rstrip("\n")).resolve()
             points_back = (git_dir / (git_dir / "gitdir").read_text("utf-8").rstrip("\n")).resolve()
         except (OSError, ValueError):
             return None
-        ours = (
-            git_dir.parent == repository.common_dir / "worktrees" and points_back == path.resolve() / ".git"
-        )
+        ours = git_dir.parent == repository.common_dir / "worktrees" and points_back == path.resolve() / ".git"
         if not ours or any(any(git_dir.glob(pattern)) for pattern in _LEFTOVERS):
             return None
         return cls(path, git_dir)
@@ -47,9 +43,7 @@ class Worktree:
             shutil.rmtree(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Forcing twice replaces our stale entry; `prune` would also drop the user's unmounted worktrees.
-        repository.git(
-            "worktree", "add", "--quiet", "-f", "-f", "--detach", "--no-checkout", str(path), commit
-        )
+        repository.git("worktree", "add", "--quiet", "-f", "-f", "--detach", "--no-checkout", str(path), commit)
         git_dir = Path(Git(path)("rev-parse", "--absolute-git-dir"))
         # Inherited from the user's checkout; work and checks need the whole tree.
         for name in ("info/sparse-checkout", "config.worktree"):
@@ -116,9 +110,7 @@ class Worktree:
             excludes = (f"--exclude={pattern}" for pattern in skip)
             new = self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *excludes, env=env)
             if files := "".join(f"{path}\0" for path in new if not path.endswith("/")):
-                self.git(
-                    "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env
-                )
+                self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env)
             return self.git("write-tree", env=env), [path for path in new if path.endswith("/")]
 
 

@@ -4,10 +4,12 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from papabot.core.desk import Brief, Ticket
+from papabot.core.message import Failure
 from papabot.core.settings import Rules
 from papabot.core.text import listed
 from papabot.core.workspace import POINTER
@@ -90,9 +92,7 @@ class Bench:
             supervisor.shell("setup", rules.setup)
         # Otherwise the checks would test something else than the commit.
         if (rules.setup or copies) and (undone := worktree.restore_tracked()):
-            supervisor.log.say(
-                f"[papabot] setup and copy may not change tracked files; undid {listed(undone)}"
-            )
+            supervisor.log.say(f"[papabot] setup and copy may not change tracked files; undid {listed(undone)}")
         return worktree, copies
 
     def _keep_stray_work(self, worktree: Worktree, rules: Rules) -> None:
@@ -104,8 +104,8 @@ class Bench:
             repository.git("update-ref", ref, repository.commit(tree, head, f"Found in {self.path.name}"))
             logging.getLogger(__name__).warning("unsaved changes in %s are kept as %s", self.path, ref)
 
-    def begin(self, brief: Brief, supervisor: Supervisor, *, lend: bool = False) -> list[str]:
-        """Ready the worktree for an attempt. Gives the paths where the earlier work conflicts."""
+    def begin(self, brief: Brief, tree: str | None, supervisor: Supervisor, *, lend: bool = False) -> None:
+        """Ready the worktree for an attempt, with the earlier work as a tree."""
         rules, repository = brief.rules, self._repository
         # Setup sees the head alone: earlier work that broke it could otherwise never be mended.
         worktree, copies = self.prepare(brief.base, rules, supervisor)
@@ -121,17 +121,16 @@ class Bench:
             prepared=worktree.write_tree([*rules.keep, *LITTER])[0] if rules.setup else brief.base,
             copies=tuple(copies),
             keep=rules.keep,
+            edits=brief.role.edits,
         )
-        conflicts: list[str] = []
-        if brief.earlier_work:
-            tree, conflicts = repository.merge(brief.earlier_work, brief.base)
-            # Changes that could never land are not worth resuming.
-            protected = repository.changed(brief.base, tree, rules.protect)
-            conflicts = [path for path in conflicts if path not in protected]
-            worktree.lay_over(repository.revert(tree, protected, brief.base))
+        if tree:
+            worktree.lay_over(tree)
+            # The checks before a review need what the work itself has added to the setup, such as a new dependency.
+            if rules.setup and not brief.role.edits:
+                with suppress(Failure):
+                    supervisor.shell("setup", rules.setup)
         self._seat = self._seat.but(draft=draft, lent=lend)
         self._benches.write(self._seat)
-        return conflicts
 
     def save(self) -> Saved:
         saved = self._seat.draft.save() if self._seat.draft else Saved(None, [])

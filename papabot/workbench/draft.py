@@ -33,17 +33,19 @@ class Draft(Model):
     prepared: str
     copies: tuple[str, ...]
     keep: tuple[str, ...]
+    # False for a review, whose changes are discarded.
+    edits: bool = True
 
     def save(self) -> Saved:
         """Commit the files as they are, on top of the base, and keep the commit under a ref."""
         repository = Repository(self.repository)
         worktree = Worktree(self.worktree, self.git_dir)
-        tree, nested = worktree.write_tree([*self.keep, *LITTER])
         worktree.leave_branch(self.branch)
+        if not self.edits:
+            return Saved(None, [])
+        tree, nested = worktree.write_tree([*self.keep, *LITTER])
         changed = repository.changed(self.base, tree)
-        unwanted = (
-            set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
-        )
+        unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
         if changed:
             # An agent may have staged these by force.
             unwanted.update(repository.changed(self.base, tree, [*self.keep, *LITTER], only="A"))

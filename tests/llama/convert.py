@@ -63,9 +63,7 @@ def add_weights(writer, config):
             rows = np.arange(len(weights)).reshape(-1, 2, head_size // 2)
             weights = weights[rows.transpose(0, 2, 1).ravel()]
         kind = kinds.Q8_0 if weights.ndim == 2 else kinds.F32
-        writer.add_tensor(
-            names[name.removesuffix(".weight")] + ".weight", gguf.quantize(weights, kind), raw_dtype=kind
-        )
+        writer.add_tensor(names[name.removesuffix(".weight")] + ".weight", gguf.quantize(weights, kind), raw_dtype=kind)
 
 
 def main(output):

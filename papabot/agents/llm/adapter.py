@@ -57,9 +57,7 @@ def connect(endpoint: Endpoint) -> Model:
             "openai-compatible", profile={"supports_json_schema_output": True}, **options
         ),
     }
-    local = (
-        os.environ.get("OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1") if table.provider == "ollama" else None
-    )
+    local = os.environ.get("OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1") if table.provider == "ollama" else None
     return OpenAIChatModel(
         table.name, provider=providers[table.provider](api_key=key, base_url=table.base_url or local)
     )
@@ -99,9 +97,7 @@ class _Chat:
         failures: list[Failure] = []
         for endpoint, model in self._models:
             try:
-                response = self._runner.run(
-                    self._supervised(self._request(endpoint, model, talk, parameters))
-                )
+                response = self._runner.run(self._supervised(self._request(endpoint, model, talk, parameters)))
             except exceptions.ModelContextWindowExceededError:
                 raise TooLong from None
             except (exceptions.AgentRunError, exceptions.UserError) as error:
@@ -117,6 +113,8 @@ class _Chat:
             assert isinstance(item.original, messages.ModelResponse)
             return item.original
         text = self._site.filter(item.text)
+        if item.system:
+            return messages.ModelRequest([messages.SystemPromptPart(text)])
         if item.call:
             return messages.ModelRequest([messages.ToolReturnPart(item.call.name, text, item.call.id)])
         return messages.ModelRequest([messages.UserPromptPart(text)])
@@ -140,9 +138,7 @@ class _Chat:
             settings["cache"] = True
         for pause in _RETRY_SECONDS:
             with suppress(exceptions.ModelConnectionError, exceptions.ModelServerError):
-                return await model_request(
-                    model, talk, model_settings=settings, model_request_parameters=parameters
-                )
+                return await model_request(model, talk, model_settings=settings, model_request_parameters=parameters)
             await asyncio.sleep(pause)
         return await model_request(model, talk, model_settings=settings, model_request_parameters=parameters)
 
@@ -166,9 +162,7 @@ class _Chat:
         calls = [Call(part.tool_name, part.args or {}, part.tool_call_id) for part in response.tool_calls]
         if not counts.total_tokens:
             # A server that reports nothing must not slip past the token limit.
-            usage = Usage(
-                input_tokens=len(str(history)) // 4, output_tokens=len(f"{response.text}{calls}") // 4 + 1
-            )
+            usage = Usage(input_tokens=len(str(history)) // 4, output_tokens=len(f"{response.text}{calls}") // 4 + 1)
         cost = endpoint.table.price(usage)
         # The library would price a model on anyone's server as if it were the maker's.
         if cost is None and endpoint.table.provider not in ("ollama", "openai-compatible"):

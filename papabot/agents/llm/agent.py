@@ -43,9 +43,7 @@ class ModelAgent:
     def reply(self, request: Message, site: Site) -> Message:
         table = self._endpoints[0].table
         with self._open_chat(self._endpoints, site) as chat:
-            session = _Session(
-                chat, Toolbox(site, shell=self._shell), site, table.tools, table.context_window
-            )
+            session = _Session(chat, Toolbox(site, shell=self._shell), site, table.tools, table.context_window)
             return request.answer(printable(session.run(request.content)).strip())
 
 
@@ -62,7 +60,7 @@ class _Session:
     def run(self, prompt: str) -> str:
         """It has no limit on turns: the task's tokens and time are the limit."""
         native = self._mode == "native"
-        self._opening = prompt if native else f"{prompt}\n{_instructions([*self._toolbox.tools, _FINISH])}"
+        self._opening = prompt
         self._history = [Said(self._opening)]
         malformed = 0
         while malformed < MAX_MALFORMED:
@@ -78,9 +76,7 @@ class _Session:
                 return answer if isinstance(answer, str) else json.dumps(answer)
             understood = [self._perform(call, turn) for call in calls]
             if not calls:
-                self._history.append(
-                    Said(_rebuke(turn, "use a tool or give your answer" if native else _ONE_ACTION))
-                )
+                self._history.append(Said(_rebuke(turn, "use a tool or give your answer" if native else _ONE_ACTION)))
             malformed = 0 if any(understood) else malformed + 1
             if turn.tokens > self._window * _FULL:
                 self._summarise()
@@ -89,9 +85,10 @@ class _Session:
     def _ask(self) -> Turn:
         tools = self._toolbox.tools
         schema = _action_schema([*tools, _FINISH]) if self._mode == "json" else None
+        manual = [] if self._mode == "native" else [Said(_instructions([*tools, _FINISH]), system=True)]
         while True:
             try:
-                return self._chat.ask(self._history, tools if self._mode == "native" else (), schema)
+                return self._chat.ask([*manual, *self._history], tools if self._mode == "native" else (), schema)
             except TooLong:
                 if not self._summarise():
                     raise Failure("the task does not fit the model's context window") from None
@@ -135,9 +132,7 @@ _WHAT_NEXT = f"If the task is done, {_ONE_ACTION}. Otherwise use another tool."
 
 
 def _rebuke(turn: Turn, problem: str) -> str:
-    return (
-        "Error: your reply was too long; work in smaller steps." if turn.cut_short else f"Error: {problem}."
-    )
+    return "Error: your reply was too long; work in smaller steps." if turn.cut_short else f"Error: {problem}."
 
 
 def _action(text: str) -> list[Call]:
@@ -151,7 +146,7 @@ def _instructions(tools: Sequence[Tool]) -> str:
         return json.dumps({"tool": tool.name} | dict.fromkeys(tool.parameters["required"], "..."))
 
     lines = (f"{example(tool)} {tool.description}" for tool in tools)
-    return "## Tools\n\nEach reply of yours is exactly one of these JSON objects:\n" + "\n".join(lines)
+    return "You work by using tools. Each reply of yours is exactly one of these JSON objects:\n" + "\n".join(lines)
 
 
 def _action_schema(tools: Sequence[Tool]) -> dict[str, Any]:

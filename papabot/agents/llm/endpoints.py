@@ -61,8 +61,6 @@ def _endpoint(name: str, table: ModelSettings) -> Endpoint:
     variables = (table.api_key_env,) if table.api_key_env else () if table.base_url else _KEYS[table.provider]
     variable = next((variable for variable in variables if os.environ.get(variable, "").strip()), None)
     if variables and variable is None:
-        shown = (
-            variables[0] if variables[0].replace("_", "").isupper() else "the variable that api_key_env names"
-        )
+        shown = variables[0] if variables[0].replace("_", "").isupper() else "the variable that api_key_env names"
         raise BadInput(f"model {name} has no key. Set {shown} in the environment")
     return Endpoint(table, variable and os.environ[variable].strip(), variable)

@@ -39,6 +39,7 @@ class Said:
 
     text: str
     call: Call | None = None
+    system: bool = False
 
 
 History = Sequence[Said | Turn]

@@ -108,10 +108,7 @@ class Toolbox:
             if self._is_open(name, read=True)
         }
         lines = ((name, number, self._site.filter(text)) for name, number, text in hits if name in shown)
-        return (
-            "\n".join(f"{name}:{n}: {text[:300]}" for name, n, text in lines if text in shown[name])
-            or "[none]"
-        )
+        return "\n".join(f"{name}:{n}: {text[:300]}" for name, n, text in lines if text in shown[name]) or "[none]"
 
     def run_checks(self) -> str:
         """Run the checks that the work must pass."""

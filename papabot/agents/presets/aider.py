@@ -51,9 +51,7 @@ class AiderReader(Reader):
         events = map(json.loads, (self.site.scratch / _EVENTS).read_bytes().splitlines())
         sends = [event["properties"] for event in events if event["event"] == "message_send"]
         self.meter.usage = total(
-            Usage(
-                input_tokens=s["prompt_tokens"], output_tokens=s["completion_tokens"], cost=s["cost"] or None
-            )
+            Usage(input_tokens=s["prompt_tokens"], output_tokens=s["completion_tokens"], cost=s["cost"] or None)
             for s in sends
         )
 

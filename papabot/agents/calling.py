@@ -1,0 +1,69 @@
+"""Calling an agent, whoever does it: the reply always comes back as a message, filtered and accounted for."""
+
+import errno
+import logging
+import time
+
+from papabot.agents.interface import Agent, Site
+from papabot.core.errors import Invalid, PapabotError
+from papabot.core.message import Cause, Failure, Message
+from papabot.core.report import Report, parse_report
+from papabot.core.strict_json import final_object
+from papabot.core.text import abridged
+from papabot.core.usage import Usage
+
+log = logging.getLogger(__name__)
+REPLY_CHARACTERS = 20_000
+_MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENOMEM)
+
+
+def call(agent: Agent, request: Message, site: Site) -> Message:
+    """`request` has been filtered already."""
+    started = time.monotonic()
+    try:
+        reply = _with_report(agent.reply(request, site))
+    except Exception as error:
+        reply = request.failed(as_failure(error))
+    reply = reply.filtered(site.filter)
+    # An agent that ran and reported nothing has an unknown cost, which is not the same as none.
+    ran = request.metadata.agent and reply.metadata.cause not in (Cause.RATE_LIMIT, Cause.UNAVAILABLE)
+    facts = reply.metadata.but(
+        model=site.meter.model,
+        duration=round(time.monotonic() - started, 3),
+        usage=site.meter.usage or reply.metadata.usage or (Usage() if ran else None),
+        filtered=site.filter.found if request.metadata.agent else {},
+    )
+    content = abridged(reply.content, REPLY_CHARACTERS) if reply.type == "text" else reply.content
+    return reply.but(content=content, metadata=facts)
+
+
+def as_failure(error: Exception, cause: Cause = Cause.FAILED) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if not isinstance(error, PapabotError | OSError):
+        log.error("unexpected error", exc_info=error)
+    # Trouble with the machine would otherwise use up every task's attempts within seconds.
+    if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:
+        cause = Cause.UNAVAILABLE
+    return Failure(str(error) or repr(error), cause=cause)
+
+
+def _with_report(reply: Message) -> Message:
+    """An agent that has only its words ends them with a JSON object. One anywhere else may be a quotation."""
+    if reply.msg_type != "result" or reply.metadata.report or reply.type != "text":
+        return reply
+    document = final_object(reply.content) or {}
+    if not document.keys() & {"summary", "question", "verdict", "tasks"}:
+        return reply
+    try:
+        report = parse_report(document | {"usage": None})
+    except Invalid as error:
+        raise Failure(f"the JSON at the end of the reply cannot be read: {error.cause}") from None
+    if report.verdict == "approve" and final_object(reply.content, own_line=True) != document:
+        return reply  # in the middle of a sentence, it may be a quotation too
+    prose = reply.content[: reply.content.find("{")].strip().removesuffix("```json").removesuffix("```").strip()
+    return reply.but(content=report.summary or prose, metadata=reply.metadata.but(report=report))
+
+
+def report_of(reply: Message) -> Report:
+    return reply.metadata.report or Report()

@@ -1,0 +1,41 @@
+"""The roles of a workspace: the built-in files, and its own, which win."""
+
+from pathlib import Path
+
+from papabot.board.cache import FileCache
+from papabot.core.errors import BadInput, Invalid, Problem
+from papabot.core.roles import Role, parse_role
+from papabot.core.text import nearest
+from papabot.core.workspace import Workspace
+
+_BUILT_IN = Path(__file__).with_name("builtin_roles")
+
+
+class Roles:
+    def __init__(self, workspace: Workspace) -> None:
+        self._folder = workspace.roles
+        self._files = FileCache(_parse)
+
+    def find(self, name: str) -> Role | Problem:
+        for folder in (self._folder, _BUILT_IN):
+            if (path := folder / f"{name}.md").is_file():
+                return self._files.get(str(path))
+        meant = nearest(name, (file.stem for folder in (self._folder, _BUILT_IN) for file in folder.glob("*.md")), 0.6)
+        fix = f'Did you mean "{meant}"?' if meant else "Write its prompt in that file"
+        return Problem(self._folder / f"{name}.md", f'there is no role "{name}"', fix)
+
+    def get(self, name: str) -> Role:
+        if isinstance(found := self.find(name), Problem):
+            raise BadInput(str(found))
+        return found
+
+
+def _parse(location: str, raw: bytes, _: float) -> Role | Problem:
+    path = Path(location)
+    built_in = _BUILT_IN / path.name
+    try:
+        # New words for a review must not quietly turn it into a stage that passes without a verdict.
+        edits = not built_in.is_file() or parse_role(path.stem, built_in.read_bytes()).edits
+        return parse_role(path.stem, raw, edits=edits)
+    except Invalid as error:
+        return Problem(path, error.cause, error.fix)

@@ -1,0 +1,79 @@
+"""A graph of tasks that are not on the board yet, and reading one from a planner."""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from papabot.core.errors import Refused
+from papabot.core.text import one_line
+
+MAX_TASKS = 100
+_TITLES, _IDS = ("task", "title", "name"), ("task_id", "id")
+_PARTS = ("objective", "requirements", "acceptance_criteria")
+_HARMLESS = ("project", "status", "layer", "created_at", "description", "depends_on", "priority", "checks")
+
+
+@dataclass(frozen=True)
+class NewTask:
+    # What the others of its graph call it, until it gets an id.
+    label: str
+    title: str
+    # Labels within the graph; or, with a slash, tasks on the board.
+    after: Sequence[str] = ()
+    # Further keys of its file.
+    keys: Mapping[str, Any] = field(default_factory=dict)
+
+
+def in_order(tasks: Sequence[NewTask]) -> list[NewTask]:
+    """Layer by layer, and within a layer as given. Raises Refused unless the tasks form a graph."""
+    places = {task.label: place for place, task in enumerate(tasks)}
+    if len(places) < len(tasks):
+        raise Refused("two tasks have the same id")
+    sorter = graphlib.TopologicalSorter({task.label: [a for a in task.after if "/" not in a] for task in tasks})
+    for task in tasks:
+        if unknown := [label for label in task.after if "/" not in label and label not in places]:
+            raise Refused(f'"{task.title}" depends on {unknown[0]}, which is not one of the tasks')
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        raise Refused(f"dependency cycle: {' needs '.join(reversed(error.args[1]))}") from None
+    ordered = []
+    while layer := sorted(sorter.get_ready(), key=places.__getitem__):
+        ordered += [tasks[places[label]] for label in layer]
+        sorter.done(*layer)
+    return ordered
+
+
+def read_plan(items: Sequence[Any] | None) -> tuple[list[NewTask], list[str]]:
+    """Also gives the keys that were dropped: a planner sets no command, limit, executor or pipeline."""
+    if not items:
+        raise Refused("it has no tasks")
+    if len(items) > MAX_TASKS:
+        raise Refused(f"it has {len(items)} tasks, and the limit is {MAX_TASKS}")
+    tasks = [_read_task(item, number) for number, item in enumerate(items, 1)]
+    known = {*_TITLES, *_IDS, *_PARTS, *_HARMLESS}
+    return in_order(tasks), sorted({key for item in items for key, value in item.items() if value} - known)
+
+
+def _read_task(item: Any, number: int) -> NewTask:
+    if not isinstance(item, dict):
+        raise Refused(f"task {number} is not an object")
+    title = next((item[key] for key in _TITLES if item.get(key)), None)
+    if not isinstance(title, str) or not one_line(title):
+        raise Refused(f'task {number} has no title ("task")')
+    description, parts = item.get("description"), {key: item[key] for key in _PARTS if item.get(key)}
+    if parts:
+        description = parts | (description if isinstance(description, dict) else {"details": description})
+    keys = {"description": description, "checks": _many(item.get("checks")), "priority": item.get("priority")}
+    label = _label(next((item[key] for key in _IDS if item.get(key) is not None), number))
+    return NewTask(label, one_line(title), [_label(after) for after in _many(item.get("depends_on"))], keys)
+
+
+def _many(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _label(value: object) -> str:
+    text = str(value).strip()
+    return (text.lstrip("0") or "0") if text.isdecimal() else text

@@ -1,0 +1,40 @@
+"""What an agent says about its work, in a form that papabot can act on."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ValidationError
+
+from papabot.core.errors import Invalid
+from papabot.core.model import BlankIsNone, Keyword, Model, OneOrMany, explain
+from papabot.core.usage import Usage
+
+
+class Finding(Model):
+    file: str | None = None
+    line: int | str | None = None
+    change: str
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"- {place}: {self.change}" if place else f"- {self.change}"
+
+
+def _finding(value: object) -> object:
+    return {"change": value} if isinstance(value, str) else value
+
+
+class Report(Model):
+    summary: str = ""
+    usage: Usage | None = None
+    question: Annotated[str | None, BlankIsNone] = None
+    verdict: Annotated[Literal["approve", "revise"] | None, Keyword] = None
+    risk: str | float | None = None
+    findings: Annotated[tuple[Annotated[Finding, BeforeValidator(_finding)], ...], OneOrMany] = ()
+    tasks: tuple[Any, ...] | None = None
+
+
+def parse_report(document: dict[str, Any]) -> Report:
+    try:
+        return Report.model_validate({key: value for key, value in document.items() if value is not None})
+    except ValidationError as error:
+        raise Invalid(explain(error.errors()[0]), "Correct it") from None
