@@ -65,7 +65,7 @@ def test_the_tools(shop, server):
     use_model(shop, server)
     server.script = in_turn(
         Call("list_files", {}),
-        Call("search", {"pattern": "t.o"}),
+        Call("search", {"pattern": r"(?i)T\wo"}),
         Call("run_checks", {}),
         Call("edit_file", {"path": "src/a.py", "old": " = ", "new": ""}),
         Call("edit_file", {"path": "src/a.py", "old": "1\ntwo = 2", "new": "1\ntwo = 22"}),
@@ -148,7 +148,9 @@ def test_older_turns_are_summarised(shop, server, trigger):
             return "SO-FAR"
         if "SO-FAR" in request.text:
             return "Done."
-        return Refusal("window") if request.results else Write("a", "OLD-TURN")
+        if request.results and trigger == "refusal":
+            return Refusal("window")
+        return Call("list_files", {}) if request.results else Write("a", "OLD-TURN")
 
     server.script = script
     shop.task(description="THE-TASK")
@@ -240,3 +242,12 @@ def test_an_idle_board_sends_nothing(shop, server):
     beats = set()
     until(lambda: beats.add((shop.tasks / "heartbeat.json").read_text()) or len(beats) > 10)
     assert server.requests == []
+
+
+def test_a_short_rate_limit_does_not_throw_the_talk_away(shop, server):
+    use_model(shop, server)
+    replies = iter([Write("a", ""), Refusal("rate", retry_after=1), "Done."])
+    server.script = lambda _: next(replies)
+    shop.task()
+    shop("run")
+    assert shop.entry(1).record.attempt == 1

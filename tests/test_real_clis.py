@@ -164,3 +164,12 @@ def test_it_serves_every_role_from_a_plan_to_one_commit(shop, server, preset):
     shop.settings(settings.replace(f'checks = ["{CHECK}"]', 'pipeline = ["dev", "test", "review"]'))
     server.script = scripted_team
     plan_to_landing(shop)
+
+
+@pytest.mark.parametrize("preset", ["claude", "codex"], indirect=True)
+def test_a_loop_stops_at_the_token_limit(shop, server, preset):
+    shop.edit(1, token_limit=500)
+    server.script = in_turn(Shell(CHECK))
+    assert "token_limit of 500" in shop("run", code=1).out
+    usage = shop.entry(1).record.usage
+    assert 500 <= usage.tokens <= 120 * len(server.requests) and (preset == "codex" or usage.cost > 0)

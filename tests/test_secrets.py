@@ -24,6 +24,9 @@ PLANTED = {
     "xoxb-" + "12345-o5P6q7R8s9": "{}",
     BODY: "-----BEGIN RSA PRIVATE " + "KEY-----\n{}\n-----END RSA PRIVATE " + "KEY-----",
     "hunter2@pass": "postgres://app:{}@db.example.org/app",
+    "%40b/c123XYZ": "amqp://u:{}@h/db",
+    "dXNlcjpwYXNzd29yZA==": "Authorization: Basic {}",
+    "wJalr" + "X9tnF/K7" * 4: "aws_secret_access_key = {}",
     "192.168.7.21": "host {}.",
     "ACME-442211": "{}",
     "from-the-env-file": "{}",
@@ -77,11 +80,19 @@ def test_prompts_threads_and_history_hold_no_secret(shop, planted):
 
 def test_a_placeholder_written_by_any_agent_does_not_land(shop):
     shop.agent("grep host > settings.txt", "max_attempts = 1")
-    shop.task(description="Set the host to 10.1.2.3")
+    shop.task(description="Log in at host ftp://me:hunter2@example.org")
     assert "placeholder of a secret is written into settings.txt" in shop("run", code=1).out
-    shop.agent("grep host > settings.txt", '[filter]\nallow = ["10\\\\.1\\\\..*"]')
+    shop.agent("grep host > settings.txt", '[filter]\nallow = ["hunter."]')
     shop("retry", 1)
     shop("run")
+
+
+def test_an_address_is_kept_from_the_agent_but_reaches_the_code(shop):
+    shop.agent(f"grep host | tee {shop.root}/seen > settings.txt")
+    shop.task(description="host 10.1.2.3")
+    shop("run")
+    assert (shop.repo / "settings.txt").read_text() == "host 10.1.2.3\n"
+    assert "10.1.2.3" not in (shop.root / "seen").read_text()
 
 
 def test_a_run_command_is_run_as_written(shop):
@@ -97,8 +108,10 @@ def test_a_run_command_is_run_as_written(shop):
         'f"postgres://{user}:{password}@{host}" http://localhost:8000/@me git@example.org:a/b',
         "sk-learn-is-a-library-for-python Bearer <token>",
         Path(re.__file__).read_text("utf-8"),
+        "curand==10.3.2.106 sk-fading-circle-child-item-2 http://localhost:8080?email=a@b.com",
+        'START = "-----BEGIN RSA PRIVATE KEY-----"\nparse(text)\nEND = "-----END RSA PRIVATE KEY-----"',
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_ordinary_text_is_left_alone(text):
     assert Filter(FilterSettings())(text) == text
@@ -111,4 +124,6 @@ def test_filtering_twice_changes_nothing_more():
 
 def test_which_values_of_a_copied_file_are_secrets():
     text = 'MODE=development\nPORT=8000\nPASSWORD=letmein # old\n  "dsn": "a1b2-c3d4",\n'
-    assert list(values_in(text)) == ["letmein", "a1b2-c3d4"]
+    text += "POSTGRES_PASSWORD=postgres\nAPP=shop_api\nTZ=Europe/London\nCACHE=redis://localhost:6379\n"
+    text += "# TODO: remove this line soon\nSECRET_KEY = os.environ['X']\nDB_PASS=swordfish\nURL=db://u:s3same@h\n"
+    assert list(values_in(text)) == ["letmein", "a1b2-c3d4", "swordfish", "db://u:s3same@h", "s3same"]

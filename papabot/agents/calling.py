@@ -3,14 +3,17 @@
 import errno
 import logging
 import time
+from contextlib import suppress
 
 from papabot.agents.interface import Agent, Site
 from papabot.core.errors import Invalid, PapabotError
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.report import Report, parse_report
+from papabot.core.secrets import ADDRESS_PLACEHOLDER
 from papabot.core.strict_json import final_object
 from papabot.core.text import abridged
 from papabot.core.usage import Usage
+from papabot.vcs.worktree import grep
 
 log = logging.getLogger(__name__)
 REPLY_CHARACTERS = 20_000
@@ -24,6 +27,8 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
         reply = _with_report(agent.reply(request, site))
     except Exception as error:
         reply = request.failed(as_failure(error))
+    if "address" in site.filter.found:
+        _put_addresses_back(site)
     reply = reply.filtered(site.filter)
     # An agent that ran and reported nothing has an unknown cost, which is not the same as none.
     ran = request.metadata.agent and reply.metadata.cause not in (Cause.RATE_LIMIT, Cause.UNAVAILABLE)
@@ -35,6 +40,13 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
     )
     content = abridged(reply.content, REPLY_CHARACTERS) if reply.type == "text" else reply.content
     return reply.but(content=content, metadata=facts)
+
+
+def _put_addresses_back(site: Site) -> None:
+    with suppress(PapabotError, OSError):
+        for file in {site.worktree / name for name, _, _ in grep(site.worktree, ADDRESS_PLACEHOLDER, site.worktree)}:
+            text = file.read_bytes().decode(errors="surrogateescape")
+            file.write_bytes(site.filter.with_addresses(text).encode(errors="surrogateescape"))
 
 
 def as_failure(error: Exception, cause: Cause = Cause.FAILED) -> Failure:

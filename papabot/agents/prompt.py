@@ -6,6 +6,7 @@ from papabot.core.desk import Brief
 from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.record import COORDINATOR
 from papabot.core.roles import DEV, REQUIREMENT, TEST
+from papabot.core.settings import SETTINGS_FILE
 from papabot.core.text import abridged, printable
 
 # In characters.
@@ -66,7 +67,7 @@ def _prompt(brief: Brief, conflicts: Sequence[str], diff: str) -> str:
             f"Task: {brief.title}": brief.text or brief.title,
             "Command that does the task": brief.run,
             "Checks that must pass": bullets(rules.checks),
-            "Paths that must not change": bullets(rules.protect),
+            "Paths that must not change": bullets(path for path in rules.protect if path != SETTINGS_FILE),
             "Already landed": abridged(bullets(brief.predecessors), PREDECESSORS_BUDGET),
             "Earlier work": earlier if role.name == DEV else abridged(brief.summary, PREDECESSORS_BUDGET),
             "The changes so far": abridged(diff, DIFF_BUDGET),

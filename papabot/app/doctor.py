@@ -85,9 +85,9 @@ def _agents(board: Board) -> Iterator[Finding]:
         try:
             load_agent(name, settings, board.workspace.root)
         except BadInput as error:
-            yield Finding("fault", f"agent {name}", str(error))
+            yield Finding("fault", f"agent {name}", str(error).removeprefix(f"agent {name} "))
         else:
-            yield Finding("ok", f"agent {name}", "can start; no request was sent")
+            yield Finding("ok", f"agent {name}", "is set up; its key and server were not tried")
 
 
 def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """status, list, show, logs and diff. None of them changes the board."""
 
 import codecs
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -76,7 +77,7 @@ def show(
     say(Styled(f"{entry.key}  {entry.task.title}", "bold"))
     facts = [
         ("status", f"{task['status']}  {_remark(task)}"),
-        ("you can", task["action"]),
+        ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
         (
             "pipeline",
             len(rules.pipeline) > 1 and " → ".join(f"[{r}]" if r == task["role"] else r for r in rules.pipeline),

@@ -168,5 +168,7 @@ def _report(errors: Sequence[BaseException]) -> int:
     for error in errors:
         if not isinstance(error, PapabotError | OSError):
             raise error
-        complain(error)
+    # Every executor stops for the same reason, so it is given once.
+    for text in dict.fromkeys(map(str, errors)):
+        complain(text)
     return max((error.exit_code if isinstance(error, PapabotError) else 1 for error in errors), default=0)

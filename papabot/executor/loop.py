@@ -87,7 +87,7 @@ class Executor:
             log.info("%s", refusal)
             reply = reply.but(msg_type="error", content=str(refusal))
         if reply.metadata.cause is Cause.UNAVAILABLE:
-            raise BadInput(f"{brief.executor} stops: {headline}")
+            raise BadInput(headline)
         return reply
 
 

@@ -131,8 +131,8 @@ def visible_files(worktree: Path, below: Path) -> list[str]:
 
 
 def grep(worktree: Path, pattern: str, below: Path) -> list[tuple[str, int, str]]:
-    """File, line number and text of the first matches in files that are not ignored."""
-    options = ("-z", "-n", "-I", "-E", "--untracked", "--no-column", "--max-count=50", "-e", pattern)
-    lines = (Git(worktree).ask("grep", *options, "--", f":(literal){below}") or "").split("\n")[:300]
+    """File, line number and text of the matches in files that are not ignored."""
+    options = ("-z", "-n", "-I", "-P", "--untracked", "--no-column", "-e", pattern)
+    lines = (Git(worktree).ask("grep", *options, "--", f":(literal){below}") or "").split("\n")
     hits = (line.split("\0", 2) for line in lines)
     return [(hit[0], int(hit[1]), hit[2]) for hit in hits if len(hit) == 3]

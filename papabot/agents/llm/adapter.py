@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import warnings
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -26,8 +27,10 @@ pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
 
 T = TypeVar("T")
-# After a dropped connection or a server's error. A rate limit is the board's to wait out.
+# After a dropped connection or a server's error.
 _RETRY_SECONDS = (0.5, 2.0)
+# A longer rate limit is the board's to wait out.
+_PATIENCE_SECONDS = 60
 # Given no key at all, the SDKs would take one from the environment.
 _NO_KEY = "none"
 
@@ -137,9 +140,18 @@ class _Chat:
         if table.provider == "anthropic":  # the others cache by themselves
             settings["cache"] = True
         for pause in _RETRY_SECONDS:
-            with suppress(exceptions.ModelConnectionError, exceptions.ModelServerError):
+            try:
                 return await model_request(model, talk, model_settings=settings, model_request_parameters=parameters)
-            await asyncio.sleep(pause)
+            except (exceptions.ModelRateLimitError, exceptions.ModelOverloadedError) as error:
+                # Handing the task back would throw away the talk so far, which has been paid for.
+                patient = (
+                    any(isinstance(message, messages.ModelResponse) for message in talk) and len(self._models) == 1
+                )
+                if not patient or (error.retry_after or 0) > _PATIENCE_SECONDS:
+                    raise
+                await asyncio.sleep(error.retry_after or 10 * pause)
+            except (exceptions.ModelConnectionError, exceptions.ModelServerError):
+                await asyncio.sleep(pause)
         return await model_request(model, talk, model_settings=settings, model_request_parameters=parameters)
 
     async def _supervised(self, request: Coroutine[Any, Any, T]) -> T:
@@ -175,7 +187,10 @@ class _Chat:
 
 
 def _failure(endpoint: Endpoint, error: Exception) -> Failure:
-    said = one_line(str(getattr(error, "body", None) or error), 300)
+    body = getattr(error, "body", None) or error
+    while isinstance(body, dict) and (body.get("message") or body.get("error")):
+        body = body.get("message") or body["error"]
+    said = one_line(str(body), 300)
     if isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelOverloadedError):
         return Failure(f"model {endpoint} is rate limited", said, Cause.RATE_LIMIT, error.retry_after)
     server, key = endpoint.table.base_url or endpoint.table.provider, endpoint.key_variable or "api_key_env"
@@ -189,6 +204,8 @@ def _failure(endpoint: Endpoint, error: Exception) -> Failure:
         exceptions.ModelInvalidResponseError: f"{server} is no model server. Check base_url",
         exceptions.ModelFeatureUnsupportedError: 'it lacks a feature. Try tools = "json" or "text"',
     }
+    if re.search(r"(?i)support.{0,20}tool|tool.?(choice|call|use).{0,40}(require|support|enable)", said):
+        meanings[exceptions.ModelRequestRejectedError] = meanings[exceptions.ModelFeatureUnsupportedError]
     if meaning := next((text for kind, text in meanings.items() if isinstance(error, kind)), None):
         return Failure(f"model {endpoint} cannot start: {meaning} ({said})", cause=Cause.UNAVAILABLE)
     return Failure(f"model {endpoint} failed: {said}")

@@ -18,7 +18,7 @@ MAX_MALFORMED = 3
 _FULL = 0.75
 _FINISH = Tool(
     "finish",
-    "End your work, with your answer.",
+    "End your work. The summary is your whole answer, with any JSON that was asked for.",
     {"type": "object", "properties": {"summary": {"type": "string"}}, "required": ["summary"]},
 )
 _SUMMARISE = (
@@ -44,7 +44,7 @@ class ModelAgent:
         table = self._endpoints[0].table
         with self._open_chat(self._endpoints, site) as chat:
             session = _Session(chat, Toolbox(site, shell=self._shell), site, table.tools, table.context_window)
-            return request.answer(printable(session.run(request.content)).strip())
+            return request.answer(printable(session.run(request)).strip())
 
 
 class _Session:
@@ -57,10 +57,12 @@ class _Session:
         self._history: list[Said | Turn] = []
         self._opening = ""
 
-    def run(self, prompt: str) -> str:
+    def run(self, request: Message) -> str:
         """It has no limit on turns: the task's tokens and time are the limit."""
         native = self._mode == "native"
-        self._opening = prompt
+        # A small model does best with what it read last.
+        reminder = "" if native else f"\nNow, with one tool at a time: {request.task.name}"
+        self._opening = request.content + reminder
         self._history = [Said(self._opening)]
         malformed = 0
         while malformed < MAX_MALFORMED:
@@ -78,7 +80,9 @@ class _Session:
             if not calls:
                 self._history.append(Said(_rebuke(turn, "use a tool or give your answer" if native else _ONE_ACTION)))
             malformed = 0 if any(understood) else malformed + 1
-            if turn.tokens > self._window * _FULL:
+            # With a long task the window is always nearly full, so there must also be something to gain.
+            older = self._history[1 : self._history.index(turn)]
+            if turn.tokens > self._window * _FULL and len(str(older)) // 4 > self._window // 10:
                 self._summarise()
         raise Failure(f"the model gave {MAX_MALFORMED} malformed replies in a row", self._history[-1].text)
 
@@ -137,6 +141,8 @@ def _rebuke(turn: Turn, problem: str) -> str:
 
 def _action(text: str) -> list[Call]:
     action = final_object(text) or {}
+    if "tool" not in action and action.keys() & {"verdict", "question", "tasks"}:
+        return [Call(_FINISH.name, {"summary": action})]
     name = action.pop("tool", None)
     return [Call(name, action)] if isinstance(name, str) else []
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
+from papabot.agents.presets import INSTALL
 from papabot.core.errors import BadInput
 from papabot.core.settings import ModelSettings, Settings
 from papabot.core.text import nearest
@@ -45,6 +46,8 @@ def _table(name: str, settings: Settings) -> ModelSettings:
     provider, _, model = name.partition(":")
     if provider in _KEYS and model:
         return ModelSettings.model_validate({"provider": provider, "name": model})
+    if provider in INSTALL:
+        raise BadInput(f'there is no model "{name}". For that CLI, set model = "{model}" under [agents.{provider}]')
     meant = nearest(provider, _KEYS if model else settings.models)
     fix = (
         f'Did you mean "{meant}"?'

@@ -13,6 +13,7 @@ from papabot.vcs.git import GitError
 from papabot.vcs.worktree import grep, visible_files
 
 RESULT_CHARACTERS = 20_000
+MAX_HITS = 100
 MAX_FILE_BYTES = 2 * 1024 * 1024
 
 
@@ -101,6 +102,8 @@ class Toolbox:
     def search(self, pattern: str, path: str = ".") -> str:
         """Find the lines that match a regular expression."""
         hits = grep(self._root, pattern, self._inside(path))
+        more = f"\n[{len(hits) - MAX_HITS} more matches]" if len(hits) > MAX_HITS else ""
+        del hits[MAX_HITS:]
         # One line of a private key does not look like one, so the line must survive the filter in its file.
         shown = {
             name: self._site.filter(self._read(name))
@@ -108,7 +111,9 @@ class Toolbox:
             if self._is_open(name, read=True)
         }
         lines = ((name, number, self._site.filter(text)) for name, number, text in hits if name in shown)
-        return "\n".join(f"{name}:{n}: {text[:300]}" for name, n, text in lines if text in shown[name]) or "[none]"
+        return (
+            "\n".join(f"{name}:{n}: {text[:300]}" for name, n, text in lines if text in shown[name]) + more or "[none]"
+        )
 
     def run_checks(self) -> str:
         """Run the checks that the work must pass."""

@@ -18,6 +18,7 @@ Event = dict[str, Any]
 # A CLI may ride out a short rate limit by itself, which keeps its session.
 PATIENCE, PATIENCE_SECONDS = 2, 30
 
+_SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"[^"]*"|>&|[^&|;\n])+""")
 # In order: an empty account often comes as a 429.
 _DIAGNOSES = (
     (
@@ -37,7 +38,8 @@ _DIAGNOSES = (
         "it cannot reach its server. Check the network and its base URL",
     ),
     (
-        r"\b(429|503|529)\b|rate.?limit|too many requests|usage limit|hit your.{0,20}limit"
+        r"\b(429|50[0234]|529)\b|high demand|server.error"
+        r"|rate.?limit|too many requests|usage limit|hit your.{0,20}limit"
         r"|overloaded|exhausted",
         None,
     ),
@@ -139,7 +141,7 @@ class Preset(ABC):
 
     def allowed(self, site: Site) -> list[str]:
         """Commands that it may run, with any further arguments. CLIs judge each part of a pipeline alone."""
-        parts = (part.strip() for check in site.rules.checks for part in re.split(r"&&|\|\||[;|\n]", check))
+        parts = (part.strip() for check in site.rules.checks for part in _SIMPLE_COMMAND.findall(check))
         plain = [part for part in parts if part and not re.search(r"[(),*{}]", part)]
         return list(dict.fromkeys([*plain, *self.spec.table.allow]))
 
@@ -160,7 +162,7 @@ class Preset(ABC):
             with suppress(OSError, ValueError, LookupError):
                 reader.close()
             if (usage := site.meter.usage) and (price := table.price(usage)) is not None:
-                site.meter.usage = usage.but(cost=price)
+                site.meter.usage = usage.but(cost=price, partial=False)
         if not reader.error and not outcome.code:
             site.meter.usage = site.meter.usage or Usage()
             return request.answer(printable(reader.summary).strip())

@@ -17,6 +17,7 @@ class StreamReader(Reader):
         super().__init__(spec, site)
         # A message comes as one event for each of its blocks, every one with the same usage.
         self._usages: dict[str, Usage] = {}
+        self._latest: Event = {}
         self._error_kind = ""
 
     def event(self, event: Event) -> None:
@@ -28,16 +29,42 @@ class StreamReader(Reader):
                 status = event.get("error_status") or "connection error"
                 self.say(f"retrying after {status}")
                 self.retrying(f"{status} {event.get('error')}", event["attempt"], delay and delay / 1000)
+            case "stream_event", _ if event["event"]["type"] == "message_start":
+                self._count(event["event"]["message"])
+            case "stream_event", _ if event["event"]["type"] == "message_delta":
+                final = {key: count for key, count in event["event"]["usage"].items() if count}
+                self._count(self._latest | {"usage": self._latest["usage"] | final})
             case "assistant", _:
                 self._error_kind = event.get("error") or ""
                 self._message(event["message"])
             case "result", _:
                 self._result(event)
 
-    def _message(self, message: Event) -> None:
-        if (usage := self._usage(message.get("usage") or {})).tokens:
-            self._usages[message.get("id", "")] = usage
+    def _count(self, message: Event) -> None:
+        """The total comes only with the result, and a run that is stopped has none."""
+        self._latest, counts = message, message.get("usage") or {}
+        if (usage := self._usage(counts)).tokens:
+            cost = self._price(message["model"], usage, counts.get("cache_creation_input_tokens") or 0)
+            self._usages[message["id"]] = usage.but(cost=cost)
             self.meter.usage = total(self._usages.values())
+
+    def _price(self, model: str, usage: Usage, cache_writes: int) -> float | None:
+        import genai_prices
+
+        counts = genai_prices.Usage(
+            input_tokens=usage.input_tokens + usage.cache_read_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=cache_writes,
+        )
+        try:
+            return float(genai_prices.calc_price(counts, model, provider_id="anthropic").total_price)
+        except LookupError:
+            return None
+
+    def _message(self, message: Event) -> None:
+        if message.get("id") not in self._usages:
+            self._count(message)
         for block in message["content"]:
             if block["type"] == "text":
                 self.say(block["text"])
@@ -80,6 +107,7 @@ class Claude(Preset):
         return [
             *("--print", *(["--allowedTools", *tools] if tools else [])),
             *("--permission-mode", "acceptEdits", "--output-format", "stream-json", "--verbose"),
+            "--include-partial-messages",
             *("--max-budget-usd", f"{max(site.meter.cost_left, 1e-6):.6f}"),
         ]
 
