@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import time
 from contextlib import suppress
 
@@ -55,7 +56,7 @@ def as_failure(error: Exception, cause: Cause = Cause.FAILED) -> Failure:
     if not isinstance(error, PapabotError | OSError):
         log.error("unexpected error", exc_info=error)
     # Trouble with the machine would otherwise use up every task's attempts within seconds.
-    if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:
+    if (isinstance(error, OSError) and error.errno in _MACHINE_ERRORS) or os.strerror(errno.ENOSPC) in str(error):
         cause = Cause.UNAVAILABLE
     return Failure(str(error) or repr(error), cause=cause)
 

@@ -92,6 +92,11 @@ def _agents(board: Board) -> Iterator[Finding]:
 
 def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:
     rules, head = board.settings.project(project.name), board.projects.head(project)
+    repository = project.repository
+    Benches(board.workspace).repair(repository)
+    repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
+    if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
+        yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
     if quick or not (rules.checks or rules.setup):

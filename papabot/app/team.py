@@ -44,13 +44,13 @@ class Team:
     def __enter__(self) -> Self:
         self._board.prepare()
         self._stack.enter_context(_stopping_on_signals(self._bell))
-        self._stack.enter_context(watch(self._board.workspace, self._bell))
+        self._stack.enter_context(watch(self._board, self._bell))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def hire_coordinator(self, until: Callable[[Situation], bool]) -> None:
+    def hire_coordinator(self, until: Callable[[Situation], bool] | None) -> None:
         post = self._stack.enter_context(ExitStack())
         coordinator = post.enter_context(Coordinator(self._board, self._bell))
         post.callback(self._bell.stop)

@@ -104,13 +104,16 @@ class Board:
         )
 
     @contextmanager
-    def open(self, key: Key, wait: float = 30) -> Iterator[LockedTask]:
-        """The task under its lock, with crashes recovered and hand edits taken into account. Raises Busy."""
+    def open(self, key: Key, wait: float = 30, *, strict: bool = False) -> Iterator[LockedTask]:
+        """The task under its lock, with crashes recovered and hand edits taken into account. Raises Busy.
+
+        Only a `strict` opener hears of a file that cannot be brought in line; for the others the record is enough.
+        """
         with Lock(self.workspace.lock("tasks", key.project, key.id), wait) as lock:
             task = LockedTask(
                 self.workspace, self.index, key, lock, lambda text: text and self.filter(key.project)(text)
             )
-            self._settle(task)
+            self._settle(task, strict)
             yield task
 
     def recover_landing(self, task: LockedTask) -> None:
@@ -118,6 +121,8 @@ class Board:
         record = task.record
         if record.candidate:
             project = self.projects.open(task.key.project)
+            # The landing's git held this task's lock too, so it has ended.
+            project.repository.release_dead_landing(project.branch, record.candidate)
             if project.repository.contains(project.branch, record.candidate):
                 task.write(lifecycle.land(record, record.candidate, self.clock()))
             else:
@@ -127,7 +132,7 @@ class Board:
         record = self.scan().records.get(ticket.key)
         return record is not None and record.holds(ticket.attempt)
 
-    def _settle(self, task: LockedTask) -> None:
+    def _settle(self, task: LockedTask, strict: bool) -> None:
         # A landing holds the lock for as long as it has a candidate, so one found here was interrupted.
         self.recover_landing(task)
         if task.deleted and task.record.status is Status.RUNNING:
@@ -143,7 +148,11 @@ class Board:
         elif entry.request:
             task.write(lifecycle.request(entry.record, entry.request, HAND, "", self.clock()))
         elif task.snapshot.is_unsettled(entry):
-            task.write(entry.record)
+            try:
+                task.write(entry.record)
+            except OSError:
+                if strict:
+                    raise
 
     def archive(self, key: Key) -> bool:
         with self.open(key, wait=0) as task:

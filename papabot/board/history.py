@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
@@ -20,6 +21,8 @@ from papabot.vcs.journal import Journal
 
 log = logging.getLogger(__name__)
 BATCH_SECONDS = 2.0
+# Nobody else commits to the board, so a lock of this age has no owner.
+_STALE_SECONDS = 60
 _VERBS = {"A": "added", "M": "edited", "D": "deleted"}
 
 
@@ -62,6 +65,7 @@ class History:
                 self._changed.set()
 
     def _commit(self) -> None:
+        self._journal.unlock(older_than=time.time() - _STALE_SECONDS)
         if not (changes := self._journal.stage()):
             return
         snapshot = self._scan()

@@ -1,9 +1,11 @@
 """One task under its lock: the one place that writes a task."""
 
+import logging
 from collections.abc import Callable
 
 from papabot.board.index import INTENT, STATE, Index
 from papabot.core.entry import Entry, TaskFile
+from papabot.core.errors import describe
 from papabot.core.lifecycle import check_transition
 from papabot.core.names import Key
 from papabot.core.record import Origin, Record
@@ -12,6 +14,8 @@ from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.small_files import write_model
+
+log = logging.getLogger(__name__)
 
 
 class LockedTask:
@@ -53,8 +57,14 @@ class LockedTask:
         intent, state = (self._index.record_path(self.key, suffix) for suffix in (INTENT, STATE))
         if record != self.snapshot.records.get(self.key):
             write_model(intent if origin or unfinished else state, record)
-        if (origin or unfinished) and (self.deleted or (file and self._bring_in_line(file, record))):
-            intent.replace(state)
+        try:
+            if (origin or unfinished) and (self.deleted or (file and self._bring_in_line(file, record))):
+                intent.replace(state)
+        except OSError as error:
+            # The change itself has happened, and whoever made it must go on accordingly.
+            if record == self.record:
+                raise
+            log.warning("%s: its file cannot follow yet: %s", self.key, describe(error))
         self.reload()
 
     def _bring_in_line(self, file: TaskFile, record: Record) -> bool:

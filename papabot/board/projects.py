@@ -41,10 +41,14 @@ class Project:
     branch: str
     board_id: str
 
-    def refs(self, key: Key) -> str:
+    @property
+    def all_refs(self) -> str:
         """Task ids recur across boards, and several boards may work on one repository."""
         project = re.sub(r"[.~]", lambda match: f"%{ord(match[0]):02X}", quote(self.name, safe=""))
-        return f"refs/papabot/{self.board_id}/{project}/{key.id}"
+        return f"refs/papabot/{self.board_id}/{project}"
+
+    def refs(self, key: Key) -> str:
+        return f"{self.all_refs}/{key.id}"
 
     def work(self, key: Key, record: Record) -> str | None:
         """The task's unlanded work: what was handed in, or else what its latest attempt left."""

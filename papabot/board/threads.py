@@ -1,5 +1,6 @@
 """A task's thread: every message about it, one JSON object a line."""
 
+import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +30,9 @@ class Threads:
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
         with Lock(self._workspace.lock("threads", key.project, key.id)), path.open("a+b") as file:
+            file.seek(0)
+            if b'"message_id":%s' % json.dumps(message.message_id).encode() in file.read():
+                return  # posting is safe to repeat
             # A line torn by a crash must not swallow the next one.
             size = file.seek(0, os.SEEK_END)
             torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from watchdog import events
 from watchdog.observers import Observer
 
+from papabot.board.board import Board
 from papabot.core.entry import ARCHIVE
 from papabot.core.record import Status
 from papabot.core.workspace import Workspace
@@ -41,7 +42,8 @@ class _Handler(events.FileSystemEventHandler):
 
 
 @contextmanager
-def watch(workspace: Workspace, bell: Bell) -> Iterator[None]:
+def watch(board: Board, bell: Bell) -> Iterator[None]:
+    workspace = board.workspace
     observer, handler, over = Observer(), _Handler(workspace, bell), threading.Event()
 
     def poll() -> None:

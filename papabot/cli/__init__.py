@@ -12,7 +12,7 @@ def main(arguments: list[str] | None = None) -> None:
     gc.disable()
     from papabot.cli.commands import app
     from papabot.cli.output import Diagnostics, complain
-    from papabot.core.errors import PapabotError
+    from papabot.core.errors import PapabotError, describe
 
     gc.freeze()
     gc.enable()
@@ -29,5 +29,5 @@ def main(arguments: list[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        complain(describe(error))
         sys.exit(1)

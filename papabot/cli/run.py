@@ -12,7 +12,7 @@ from papabot.cli import overview
 from papabot.cli.base import AgentName, As, AsJson, known_project, name, open_board
 from papabot.cli.output import Styled, complain, print_json, say, show, table
 from papabot.cli.progress import Progress
-from papabot.core.errors import PapabotError, Problem
+from papabot.core.errors import PapabotError, Problem, describe
 from papabot.core.news import News
 from papabot.core.text import plural
 from papabot.core.times import format_duration
@@ -54,7 +54,7 @@ def run_team(
     with Team(board, budget) as team:
         team.hire_coordinator(until=team.is_at_rest)
         for executor in executor_names(board.settings, jobs):
-            team.hire_executor(executor, agent, lambda hired: hired.serve())
+            team.hire_executor(executor, agent, lambda hired: hired.serve(patient=False))
         with progress.showing():
             errors = team.work(progress.observe)
     view = View(board)
@@ -108,7 +108,7 @@ def coordinate(
         return 3600
 
     with Team(board) as team:
-        team.hire_coordinator(until=lambda _: once)
+        team.hire_coordinator(until=(lambda _: True) if once else None)
         log.info("coordinating %s", board.workspace.board)
         raise typer.Exit(_report(team.work(tell)))
 
@@ -169,6 +169,6 @@ def _report(errors: Sequence[BaseException]) -> int:
         if not isinstance(error, PapabotError | OSError):
             raise error
     # Every executor stops for the same reason, so it is given once.
-    for text in dict.fromkeys(map(str, errors)):
+    for text in dict.fromkeys(map(describe, errors)):
         complain(text)
     return max((error.exit_code if isinstance(error, PapabotError) else 1 for error in errors), default=0)

@@ -2,20 +2,33 @@
 
 import logging
 import threading
+from pathlib import Path
 
 from papabot.coordinator.candidate import Candidate
 from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure
+from papabot.core.text import listed
 from papabot.process.bell import Bell
 from papabot.process.log import Log
+from papabot.process.supervisor import Supervisor
+from papabot.vcs.worktree import Worktree
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
 
 log = logging.getLogger(__name__)
 
 
+class Reformatted(Failure):
+    """The pre-commit hook has changed the work. The first time, that is the new work; after that, a failure."""
+
+    def __init__(self, tree: str, paths: list[str]) -> None:
+        super().__init__(f"the pre-commit hook keeps changing {listed(paths)}")
+        self.tree = tree
+
+
 class Checking:
-    def __init__(self, candidate: Candidate, benches: Benches, bell: Bell) -> None:
+    def __init__(self, candidate: Candidate, hook: Path | None, benches: Benches, bell: Bell) -> None:
+        self._hook = hook
         self.candidate = candidate
         self.over = False
         # A Failure is a verdict on the candidate. Anything else is trouble with the machine.
@@ -54,10 +67,29 @@ class Checking:
                 variables, output, rules.timeout, lambda: self._wanted and not self._bell.stopped
             )
             try:
-                bench.prepare(candidate.commit, rules, supervisor)
+                worktree, _ = bench.prepare(candidate.commit, rules, supervisor)
+                if self._hook:
+                    self._run_hook(self._hook, worktree, supervisor.restarted())
                 supervisor.restarted().check(rules.checks)
+            except Reformatted:
+                output.say("[papabot] the hook has changed files")
+                raise
             except Failure as failure:
                 stopped = failure.cause is Cause.STOPPED
                 output.say("[papabot] " + ("no longer needed" if stopped else str(failure).partition("\n")[0]))
                 raise
             output.say("[papabot] the checks passed")
+
+    def _run_hook(self, hook: Path, worktree: Worktree, supervisor: Supervisor) -> None:
+        """It sees the whole work staged, as if the user were about to commit it."""
+        candidate = self.candidate
+        worktree.git("reset", "--quiet", "--soft", candidate.parent)
+        supervisor.log.say(f"[papabot] hook: {hook}")
+        argv = ["git", "-c", f"core.hooksPath={hook.parent}", "hook", "run", hook.name]
+        outcome = supervisor.run("the pre-commit hook", argv)
+        tree = worktree.write_tree(["*"])[0]
+        worktree.git("reset", "--quiet", "--soft", candidate.commit)
+        if paths := candidate.project.repository.changed(candidate.commit, tree):
+            raise Reformatted(tree, paths)
+        if outcome.code:
+            raise Failure("the pre-commit hook refuses it", outcome.output)

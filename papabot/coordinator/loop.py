@@ -4,18 +4,17 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Self
 
-from papabot.board.adding import finish_adding
 from papabot.board.board import Board
 from papabot.board.history import History
-from papabot.board.projects import ProjectProblem
+from papabot.coordinator.tidying import drop_landed_work, tidy
 from papabot.coordinator.train import PROBE_SECONDS, Train
 from papabot.coordinator.upkeep import Upkeep
 from papabot.core.desk import Ticket
 from papabot.core.entry import Entry
-from papabot.core.errors import PapabotError
+from papabot.core.errors import DISK_ERRORS, PapabotError, describe
 from papabot.core.record import Status
 from papabot.core.schedule import Situation
 from papabot.core.times import Clock
@@ -44,6 +43,7 @@ class Coordinator:
         self._complaints: set[str] = set()
         self._pause = 0.0
         self._moving = False
+        self._patient = True
 
     def __enter__(self) -> Self:
         self._board.prepare()
@@ -56,15 +56,22 @@ class Coordinator:
             for train in self._trains.values():
                 train.stop()
             self._history.close()
+            with self._carrying_on():
+                for name in self._trains:
+                    drop_landed_work(self._board.projects.open(name), self._board.scan())
 
-    def serve(self, until: Callable[[Situation], bool] = lambda _: False) -> None:
-        """Until the bell stops, or `until` accepts a situation in which the coordinator has nothing to do."""
+    def serve(self, until: Callable[[Situation], bool] | None = None) -> None:
+        """Until the bell stops, or `until` accepts a situation in which the coordinator has nothing to do.
+
+        A daemon waits for a full or read-only disk to be put right. With `until`, it raises OSError.
+        """
+        self._patient = until is None
         while not self._bell.stopped:
             heard = self._bell.rings
             self._pause, self._moving = PROBE_SECONDS, False
             with self._carrying_on():
                 situation = self.step()
-                if not self._moving and until(situation):
+                if until and not self._moving and until(situation):
                     return
             self._bell.wait(heard, self._pause)
 
@@ -112,19 +119,11 @@ class Coordinator:
                     self._again(PROBE_SECONDS)
 
     def _beat(self, situation: Situation) -> None:
-        board, snapshot = self._board, situation.snapshot
-        board.prepare()
-        for name in board.projects.names():
-            with suppress(ProjectProblem):
-                board.projects.open(name)
-                finish_adding(board, name)
-        self._benches.salvage(lambda ticket: not board.is_running(ticket))
-        for entry in snapshot.having(Status.APPROVED):
-            if not entry.file.archived and situation.now - entry.since >= situation.settings.archive_after:
-                with suppress(Busy):
-                    board.archive(entry.key)
-                    self._benches.take_back(entry.key)
-        self._history.beat(board.situation())
+        self._board.prepare()
+        self._history.beat(situation)
+        if not tidy(self._board, self._benches, situation):
+            self._beat_at = float("-inf")
+            self._again(0)
 
     def _again(self, seconds: float) -> None:
         self._pause, self._moving = min(self._pause, seconds), True
@@ -137,7 +136,9 @@ class Coordinator:
         except Busy:
             self._again(_SOON_SECONDS)
         except (PapabotError, OSError) as error:
+            if isinstance(error, OSError) and error.errno in DISK_ERRORS and not self._patient:
+                raise
             self._pause = min(self._pause, PROBE_SECONDS)
-            if str(error) not in self._complaints:
-                self._complaints.add(str(error))
-                log.warning("%s", error)
+            if describe(error) not in self._complaints:
+                self._complaints.add(describe(error))
+                log.warning("%s", describe(error))

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from papabot.board.board import Board
 from papabot.board.projects import Project
 from papabot.coordinator.candidate import Basis, Candidate, basis_of, commit_message, merged
-from papabot.coordinator.checking import Checking
+from papabot.coordinator.checking import Checking, Reformatted
 from papabot.coordinator.verdicts import Outdated, Verdicts, needs_approval
 from papabot.core.entry import Entry
 from papabot.core.errors import PapabotError
@@ -20,10 +20,12 @@ from papabot.core.waits import AWAITS_APPROVAL
 from papabot.process.bell import Bell
 from papabot.process.locks import Busy
 from papabot.vcs.advance import check_way
+from papabot.vcs.repository import Unsigned
 from papabot.workbench.benches import Benches
 
 # Nothing tells us when the user has cleared the way, so a held task looks again this often.
 PROBE_SECONDS = 2.0
+_SIGN_AGAIN_SECONDS = 60.0
 
 
 @dataclass
@@ -58,6 +60,10 @@ class Train:
         # So that a task which only waits for a person is not checked over and over.
         self._passed: dict[Key, Car] = {}
         self._probe_at: dict[Key, float] = {}
+        # The work as the pre-commit hook left it.
+        self._reformatted: dict[Basis, str] = {}
+        # Asking a locked key again for every waiting task would hold up everything else.
+        self._unsigned: tuple[Unsigned, float] | None = None
 
     @property
     def busy(self) -> bool:
@@ -71,6 +77,7 @@ class Train:
         self._suspects &= queue.keys()
         self._passed = {key: car for key, car in self._passed.items() if key in queue}
         self._probe_at = {key: at for key, at in self._probe_at.items() if key in queue}
+        self._reformatted = {basis: work for basis, work in self._reformatted.items() if basis.ticket.key in queue}
         if not queue:
             self._cut(0)
             return False
@@ -104,7 +111,11 @@ class Train:
             parent = self._cars[place - 1].tip if place else head
             if car.candidate.parent != parent or car.candidate.basis not in wanted:
                 return self._cut(place)
-            if car.checking and isinstance(car.checking.error, Failure) and (place or car.crowded):
+            error, basis = car.checking and car.checking.error, car.candidate.basis
+            if isinstance(error, Reformatted) and basis not in self._reformatted:
+                self._reformatted[basis] = car.candidate.project.repository.commit(error.tree, parent, basis.title)
+                return self._cut(place)
+            if isinstance(error, Failure) and (place or car.crowded):
                 self._suspects.add(car.key)
                 return self._cut(place)
         return None
@@ -121,8 +132,9 @@ class Train:
             return False
         car = self._cars[0]
         basis, error = car.candidate.basis, checking.error if checking else car.failure
-        if isinstance(error, Failure) and checking and car.crowded:
-            return True  # it failed after the pruning; the next step makes it a suspect
+        restage = isinstance(error, Reformatted) and basis not in self._reformatted
+        if restage or (isinstance(error, Failure) and car.crowded):
+            return True  # it ended after the pruning; the next step takes it off
         try:
             if error is None:
                 self._passed[car.key] = car
@@ -156,27 +168,39 @@ class Train:
 
     def _build(self, entry: Entry, basis: Basis, project: Project, head: str) -> Car:
         record, parent = entry.record, self._cars[-1].tip if self._cars else head
-        work = project.work(entry.key, record)
+        work = self._reformatted.get(basis) or project.work(entry.key, record)
         candidate = Candidate(basis, project, record.author or HAND, parent, parent)
         try:
             tree = merged(project, work, parent, basis.rules) if work else None
         except Failure as failure:
             return Car(candidate, parent, failure=failure)
-        if record.waiting:
-            if tree:
-                check_way(project.repository, project.branch, parent, tree)
-            self._verdicts.hold(basis, None)
+        if record.waiting and tree:
+            check_way(project.repository, project.branch, parent, tree)
         passed = self._passed.get(entry.key)
-        if passed and (passed.candidate.basis, passed.candidate.parent) == (basis, parent):
+        if passed and (passed.candidate.basis, passed.candidate.parent) != (basis, parent):
+            passed = None
+        if tree and not passed:
+            candidate = replace(candidate, commit=self._commit(project, tree, parent, commit_message(entry)))
+        if record.waiting:
+            self._verdicts.hold(basis, None)
+        if passed:
             return Car(passed.candidate, passed.candidate.commit, passed.checked)
-        if tree:
-            commit = project.repository.commit(tree, parent, commit_message(entry))
-            candidate = Candidate(basis, project, candidate.executor, parent, commit)
         car = Car(candidate, parent if needs_approval(record, basis) else candidate.commit)
         # A person's approval of a task with no work is taken at its word.
-        if basis.rules.checks and (work or not record.approval):
-            car.checked, car.checking = True, Checking(candidate, self._benches, self._bell)
+        car.checked = bool(basis.rules.checks and (work or not record.approval))
+        hook = project.repository.pre_commit_hook() if tree else None
+        if car.checked or hook:
+            car.checking = Checking(candidate, hook, self._benches, self._bell)
         return car
+
+    def _commit(self, project: Project, tree: str, parent: str, message: str) -> str:
+        if self._unsigned and time.monotonic() < self._unsigned[1]:
+            raise self._unsigned[0].with_traceback(None)
+        try:
+            return project.repository.commit_as_user(tree, parent, message)
+        except Unsigned as error:
+            self._unsigned = (error, time.monotonic() + _SIGN_AGAIN_SECONDS)
+            raise
 
     def _couple(self, car: Car) -> None:
         self._cars.append(car)

@@ -46,7 +46,7 @@ class Upkeep:
     def tend(self, key: Key, situation: Situation) -> bool:
         """True if the task has changed. Raises Busy."""
         # Opening a task is what takes hand edits into account.
-        with self._board.open(key, wait=0) as task:
+        with self._board.open(key, wait=0, strict=True) as task:
             if task.entry and (reason := self._end_of(task.entry, situation)):
                 self._end(task, task.entry, reason)
             if task.entry and task.entry.status is Status.FAILED:

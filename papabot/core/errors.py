@@ -1,9 +1,12 @@
 """Expected failures. Each carries the exit code that the command line gives it."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 
 class PapabotError(Exception):
@@ -52,3 +55,9 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ImportError:
         raise BadInput(f"this needs the {extra} extra. In papabot's source folder: pip install '.[{extra}]'") from None
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename2 or error.filename}: {error.strerror}"
+    return str(error)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator
 from papabot.core.errors import Invalid
 from papabot.core.text import composed, printable, slug
 
-_DATE = r"(?:\d{8}|\d{4}-\d\d-\d\d)"
+_DATE = r"(?:\d{8}|\d{4}[-_.]\d\d?[-_.]\d\d?)"
 _NUMBER = r"\d{1,18}"
 _TAIL = rf"(?P<id>{_NUMBER})-(?P<layer>{_NUMBER})-(?P<after>{_NUMBER}(?:\+{_NUMBER})*)(?:-.*)?\.json"
 _BACKUP = re.compile(r"^[.#]|(?:~|\.(?:bak|orig|save|sw.|te?mp\S*)|___jb_\w+)$", re.IGNORECASE)

@@ -124,11 +124,15 @@ class Situation:
         table = self.settings.agents.get(agent or "")
         return bool(table and table.max_concurrent and self._agents_at_work[agent] >= table.max_concurrent)
 
+    def past(self, instant: float | None) -> float:
+        """A time that lies ahead is from before the clock was set back, and counts as long ago."""
+        return instant if instant and instant <= self.now + 1 else 0.0
+
     def cools_until(self, card: Card, project: str) -> float:
         cooldown = self.settings.executor(card.name).cooldown
         if cooldown is None:
             cooldown = self.settings.project(project).cooldown
-        return 0.0 if card.finished_at is None else card.finished_at + cooldown
+        return self.past(card.finished_at) + cooldown
 
 
 def offers(situation: Situation, card: Card) -> Iterator[tuple[Entry, float]]:
@@ -142,13 +146,15 @@ def offers(situation: Situation, card: Card) -> Iterator[tuple[Entry, float]]:
             continue
         start = free_at(situation, card, entry)
         if str(entry.key) in winding_down:
-            start = max(start, entry.since + WIND_DOWN_SECONDS)
+            start = max(start, situation.past(entry.since) + WIND_DOWN_SECONDS)
         able = (other for other in rivals if _can_start(situation, other, entry))
         best = min(able, key=lambda other: _rank(situation, other, entry), default=None)
         if best and card.session and _rank(situation, best, entry) < _rank(situation, card, entry):
             # Each better placed executor is left one task, so a long queue keeps everyone at work.
             rivals.remove(best)
-            start = max(start, max(_ready_since(situation.snapshot, entry), _rest(card)) + COURTESY_SECONDS)
+            start = max(
+                start, situation.past(max(_ready_since(situation.snapshot, entry), _rest(card))) + COURTESY_SECONDS
+            )
         yield entry, start
 
 

@@ -82,7 +82,7 @@ def concluded(reply: Message, saved: Saved, role: Role, *, has_command: bool) ->
     if report.question:
         return reply.but(msg_type="query", content=printable(report.question))
     if saved.left_out:
-        flaw = f"{listed(saved.left_out)} is a git repository, which cannot be committed; remove its .git"
+        flaw = f"{listed(saved.left_out)} is a submodule or a nested repository, so changes in it cannot be committed"
     elif role.name == DEV and not saved.commit and not has_command:
         flaw = "the agent changed nothing"
     elif role.name == REQUIREMENT and not reply.content:

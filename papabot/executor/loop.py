@@ -5,12 +5,14 @@ from collections.abc import Mapping
 
 from papabot.agents.command import RunAgent
 from papabot.agents.interface import Agent
+from papabot.agents.prompt import request_for
 from papabot.core.desk import Brief, Desk, Idle, Ticket
-from papabot.core.errors import BadInput, NothingToClaim, PapabotError, Refused
-from papabot.core.message import Cause, Message
+from papabot.core.errors import DISK_ERRORS, BadInput, NothingToClaim, PapabotError, Refused, describe
+from papabot.core.message import Cause, Failure, Message
 from papabot.core.usage import Usage, total
 from papabot.executor.attempt import perform
 from papabot.process.bell import Bell
+from papabot.process.locks import Busy
 from papabot.workbench.benches import Benches
 
 log = logging.getLogger(__name__)
@@ -46,8 +48,11 @@ class Executor:
         self._bell = bell
         self._agents = agents
 
-    def serve(self) -> None:
-        """Until the bell stops. Raises BadInput once the agent turns out unable to start."""
+    def serve(self, *, patient: bool = True) -> None:
+        """Until the bell stops. Raises BadInput once the agent turns out unable to start.
+
+        A patient executor waits for a full or read-only disk to be put right.
+        """
         while not self._bell.stopped:
             heard = self._bell.rings
             try:
@@ -55,7 +60,9 @@ class Executor:
             except BadInput:
                 raise
             except (PapabotError, OSError) as error:
-                log.warning("%s", error)
+                if isinstance(error, OSError) and error.errno in DISK_ERRORS and not patient:
+                    raise
+                log.warning("%s", describe(error))
                 outcome = Idle(_AFTER_TROUBLE_SECONDS)
             if isinstance(outcome, Idle):
                 self._bell.wait(heard, outcome.seconds)
@@ -76,11 +83,14 @@ class Executor:
         desk, ticket = self._desk, brief.ticket
         agent = self._agents[brief.agent] if brief.agent else RunAgent(brief.run or "")
         log.info("%s started by %s, attempt %d: %s", ticket.key, brief.executor, ticket.attempt, brief.title)
-        reply = perform(desk, self._benches, brief, agent, lambda: not self._bell.stopped and desk.renew(ticket))
+        try:
+            reply = perform(desk, self._benches, brief, agent, lambda: not self._bell.stopped and desk.renew(ticket))
+        except OSError as error:  # not even its log can be written
+            reply = request_for(brief).failed(Failure(describe(error), cause=Cause.UNAVAILABLE))
         self._purse.add(reply.metadata.usage)
         headline = reply.content.partition("\n")[0]
         try:
-            hand_in(desk, ticket, reply)
+            self._hand_in(ticket, reply)
             outcome = "in" if reply.msg_type == "result" else "back"
             log.info("%s handed %s by %s: %s", ticket.key, outcome, brief.executor, headline or "done")
         except Refused as refusal:
@@ -89,6 +99,17 @@ class Executor:
         if reply.metadata.cause is Cause.UNAVAILABLE:
             raise BadInput(headline)
         return reply
+
+    def _hand_in(self, ticket: Ticket, reply: Message) -> None:
+        """Given up, the task would stay running until its timeout, with an executor that no longer works on it."""
+        while True:
+            try:
+                return hand_in(self._desk, ticket, reply)
+            except (OSError, Busy) as error:
+                if self._bell.stopped:
+                    raise
+                log.warning("%s cannot be handed in yet: %s", ticket.key, describe(error))
+                self._bell.rest(_AFTER_TROUBLE_SECONDS)
 
 
 def hand_in(desk: Desk, ticket: Ticket, reply: Message) -> None:

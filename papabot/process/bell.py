@@ -22,3 +22,8 @@ class Bell:
         """Read `rings` before looking and pass it here, so that no ring falls in between."""
         with self._changed:
             self._changed.wait_for(lambda: self.rings != heard or self.stopped, seconds)
+
+    def rest(self, seconds: float) -> None:
+        """Only a stop cuts it short."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.stopped, seconds)

@@ -35,9 +35,9 @@ class GitError(PapabotError):
 
 
 class Git:
-    def __init__(self, folder: Path, **env: str) -> None:
+    def __init__(self, folder: Path, settings: Sequence[str] = _SETTINGS, /, **env: str) -> None:
         self.folder = folder
-        self.argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting))]
+        self.argv = ["git", *(word for setting in settings for word in ("-c", setting))]
         self.env = clean_environment() | {
             # A folder that has lost its .git must not resolve to the repository around it.
             "GIT_CEILING_DIRECTORIES": str(folder.parent),
@@ -88,14 +88,14 @@ class Git:
         return {f"GIT_{who}_{part}": fallback[part] for who in ("AUTHOR", "COMMITTER") for part in fallback}
 
 
-def finish(process: "subprocess.Popen[bytes]", stdin: str = "") -> tuple[str, str]:
+def finish(process: "subprocess.Popen[bytes]", stdin: str = "", seconds: float = TIMEOUT_SECONDS) -> tuple[str, str]:
     """Wait for a process from `Git.start`; gives its output and its errors."""
     try:
-        streams = process.communicate(stdin.encode(errors="surrogateescape"), timeout=TIMEOUT_SECONDS)
+        streams = process.communicate(stdin.encode(errors="surrogateescape"), timeout=seconds)
     except subprocess.TimeoutExpired:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-        raise GitError(f"git did not finish within {TIMEOUT_SECONDS} s") from None
+        raise GitError(f"git did not finish within {seconds:g} s") from None
     output, errors = ((stream or b"").decode(errors="surrogateescape") for stream in streams)
     return output, errors

@@ -1,5 +1,6 @@
 """A folder whose whole content is committed from time to time."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from papabot.vcs.git import Git
@@ -16,6 +17,14 @@ class Journal:
         if self.git.ask("rev-parse", "--quiet", "--verify", "HEAD") is None:
             return 0.0
         return float(self.git("log", "-1", "--no-show-signature", "--format=%ct"))
+
+    def unlock(self, older_than: float) -> None:
+        """Remove the locks that a killed git has left."""
+        folder = self.git.folder / ".git"
+        for lock in (*folder.glob("*.lock"), *folder.glob("refs/heads/*.lock")):
+            with suppress(FileNotFoundError):
+                if lock.stat().st_mtime < older_than:
+                    lock.unlink()
 
     def stage(self) -> list[tuple[str, str]]:
         """Gives git's letter and the path for each change."""

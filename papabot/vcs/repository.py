@@ -1,16 +1,24 @@
 """A project's commits, trees and refs. Nothing here touches a checkout."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from papabot.core.errors import BadInput
-from papabot.vcs.git import Git, GitError
+from papabot.core.text import one_line
+from papabot.vcs.git import Git, GitError, finish
 
 # merge-tree labels a conflict with the commit ids that it was given.
 CONFLICT_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
+SIGNING_SECONDS = 15
+
+
+class Unsigned(GitError):
+    pass
 
 
 def pathspecs(patterns: Iterable[str]) -> list[str]:
@@ -28,6 +36,7 @@ class Repository:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.git = Git(path)
+        self._as_configured = Git(path, ())
 
     def create(self, branch: str) -> None:
         """Make the repository, or finish making it, with an empty first commit."""
@@ -72,6 +81,25 @@ class Repository:
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         parents = ["-p", parent] if parent else []
         return self.git("commit-tree", tree, *parents, stdin=message + "\n", env=self.git.identity)
+
+    def commit_as_user(self, tree: str, parent: str, message: str) -> str:
+        """Signed, if the repository's settings ask for that. Raises Unsigned."""
+        if self._as_configured.ask("config", "--type=bool", "commit.gpgSign") != "true":
+            return self.commit(tree, parent, message)
+        argv = [*self.git.argv, "commit-tree", "--gpg-sign", tree, "-p", parent]
+        process = self.git.start(argv, env=self.git.env | self.git.identity)
+        try:
+            commit, complaint = finish(process, message + "\n", SIGNING_SECONDS)
+        except GitError:
+            commit, complaint = "", f"the signer did not answer within {SIGNING_SECONDS} s"
+        if not commit:
+            raise Unsigned(f"the commit cannot be signed: {one_line(complaint, 200)}; unlock your key")
+        return commit.strip()
+
+    def pre_commit_hook(self) -> Path | None:
+        """As the user's checkout has it, so that no task can weaken it."""
+        hook = self.path / self._as_configured("rev-parse", "--git-path", "hooks/pre-commit")
+        return hook if hook.is_file() and os.access(hook, os.X_OK) else None
 
     def merge(self, work: str, head: str) -> tuple[str, list[str]]:
         """The tree of `head` with the one commit `work` applied, and the paths that conflict."""
@@ -129,6 +157,24 @@ class Repository:
         ref = f"{refs}/{attempt}"
         if self.git.run("update-ref", ref, commit, "", ok=(0, 1, 128))[0]:
             self.git("update-ref", f"{ref}-late-{self.tree(commit)[:10]}", commit)
+
+    def refs(self, prefix: str) -> list[str]:
+        return self.git("for-each-ref", "--format=%(refname)", prefix + "/").split()
+
+    def delete(self, refs: Iterable[str]) -> None:
+        if commands := "".join(f"delete {ref}\n" for ref in refs):
+            self.git("update-ref", "--stdin", stdin=commands)
+
+    def release_dead_landing(self, branch: str, candidate: str) -> None:
+        """git's locks name no owner, but a branch's lock holds its next commit. The caller knows that git is gone."""
+        lock = self.common_dir / f"refs/heads/{branch}.lock"
+        with suppress(FileNotFoundError):
+            if lock.read_bytes().strip() == candidate.encode():
+                # Whoever locks a branch also locks the HEAD that names it.
+                for head in (self.common_dir / "HEAD", *self.common_dir.glob("worktrees/*/HEAD")):
+                    if os.fsdecode(head.read_bytes()).strip() == f"ref: refs/heads/{branch}":
+                        head.with_name("HEAD.lock").unlink(missing_ok=True)
+                lock.unlink()
 
     def keeps_tree(self, tree: str) -> bool:
         return tree in self.git("for-each-ref", "--format=%(tree)", "refs/papabot/").split()

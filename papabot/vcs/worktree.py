@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from papabot.vcs.git import Git, GitError
@@ -38,9 +39,7 @@ class Worktree:
     @classmethod
     def create(cls, repository: Repository, path: Path, commit: str) -> "Worktree":
         """Callers take turns: git's own bookkeeping of worktrees is not safe in parallel."""
-        if path.exists():
-            _unlock(path)
-            shutil.rmtree(path)
+        _remove(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Forcing twice replaces our stale entry; `prune` would also drop the user's unmounted worktrees.
         repository.git("worktree", "add", "--quiet", "-f", "-f", "--detach", "--no-checkout", str(path), commit)
@@ -112,6 +111,23 @@ class Worktree:
             if files := "".join(f"{path}\0" for path in new if not path.endswith("/")):
                 self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env)
             return self.git("write-tree", env=env), [path for path in new if path.endswith("/")]
+
+
+def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> None:
+    """Remove the worktrees at or below `home`. One that git was killed in making breaks the whole repository."""
+    for git_dir in repository.common_dir.glob("worktrees/*"):
+        with suppress(FileNotFoundError):
+            path = (git_dir / os.fsdecode((git_dir / "gitdir").read_bytes()).rstrip("\n")).resolve().parent
+            whole = all((git_dir / name).exists() and (git_dir / name).stat().st_size for name in ("commondir", "HEAD"))
+            if path.is_relative_to(home) and not (broken_only and whole and path.exists()):
+                _remove(git_dir)
+                _remove(path)
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        _unlock(folder)
+        shutil.rmtree(folder)
 
 
 def _unlock(top: Path) -> None:

@@ -19,8 +19,9 @@ from papabot.process.locks import Lock
 from papabot.process.log import Log
 from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
+from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
-from papabot.vcs.worktree import Worktree
+from papabot.vcs.worktree import Worktree, forget
 from papabot.workbench.benches import Benches
 from papabot.workbench.draft import LITTER, Draft, Saved
 
@@ -66,6 +67,8 @@ class Bench:
     ) -> Supervisor:
         stale = ("PAPABOT_ROLE", "PAPABOT_EXECUTOR", "PAPABOT_PROMPT_FILE", "PAPABOT_RESULT_FILE")
         env = {name: value for name, value in clean_environment().items() if name not in stale}
+        # A command that deletes the worktree's .git must not go on in a repository around it.
+        env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
         return Supervisor(
             self.path,
             env | dict(variables),
@@ -83,10 +86,12 @@ class Bench:
             workspace = self._benches.workspace
             with Lock(workspace.lock("worktrees"), wait=600):
                 write_atomically(self._home / POINTER, os.fsencode(workspace.root), durable=False)
+                forget(self._repository, self._home, broken_only=True)
                 worktree = Worktree.create(self._repository, self.path, commit)
         elif self._seat.new:
             self._keep_stray_work(worktree, rules)
         worktree.reset(commit, rules.keep)
+        submodules.mirror(worktree.git, self._repository.path)
         copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
         if rules.setup:
             supervisor.shell("setup", rules.setup)

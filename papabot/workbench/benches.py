@@ -4,6 +4,7 @@ import itertools
 import logging
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from papabot.core.desk import Ticket
@@ -15,6 +16,8 @@ from papabot.core.workspace import Workspace
 from papabot.process.locks import Busy, Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.process.supervisor import end_tagged
+from papabot.vcs.repository import Repository
+from papabot.vcs.worktree import forget
 from papabot.workbench.draft import Draft
 
 log = logging.getLogger(__name__)
@@ -93,6 +96,20 @@ class Benches:
             else:
                 complete = False
         return complete
+
+    def repair(self, repository: Repository) -> None:
+        with suppress(Busy), Lock(self.workspace.lock("worktrees"), wait=0):
+            forget(repository, self.workspace.worktrees(repository.path), broken_only=True)
+
+    def retire(self, project: str, repository: Repository, unused_since: float) -> None:
+        """Remove the worktrees that nobody has needed for a while, such as those of executors that are gone."""
+        for seat in self.seats():
+            file = self._folder / f"{seat.slot}.json"
+            if seat.project == project and file.stat().st_mtime < unused_since and (lock := self._try_lock(seat.slot)):
+                with lock, Lock(self.workspace.lock("worktrees")):
+                    if self._read(seat.slot) == seat == seat.vacated():
+                        forget(repository, self.workspace.worktrees(repository.path) / project / seat.name)
+                        file.unlink()
 
     def lent_for(self, ticket: Ticket) -> Seat | None:
         return next((s for s in self.seats() if s.lent and s.draft and s.draft.ticket == ticket), None)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from papabot.core.desk import Ticket
 from papabot.core.model import Model
+from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
@@ -44,6 +45,7 @@ class Draft(Model):
         if not self.edits:
             return Saved(None, [])
         tree, nested = worktree.write_tree([*self.keep, *LITTER])
+        nested += submodules.changed(worktree.git)
         changed = repository.changed(self.base, tree)
         unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
         if changed:

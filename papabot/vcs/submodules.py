@@ -1,0 +1,33 @@
+"""Submodules in a worktree. They borrow from the user's own, so no host is called and no setting changes."""
+
+from pathlib import Path
+
+from papabot.vcs.git import Git, GitError
+
+
+def mirror(git: Git, source: Path) -> None:
+    """Check out those that the user has in `source`, at the commits that the worktree records."""
+    if not (git.folder / ".gitmodules").exists():
+        return
+    for item in git.paths("ls-files", "--stage", "-z"):
+        info, _, path = item.partition("\t")
+        mode, commit, _ = info.split()
+        if mode == "160000" and (source / path / ".git").exists():
+            inner = Git(git.folder / path)
+            if not (inner.folder / ".git").exists():
+                Git(source)("clone", "--quiet", "--shared", "--no-checkout", str(source / path), str(inner.folder))
+            if inner.ask("rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}") is None:
+                raise GitError(f"{source / path} lacks commit {commit[:10]}. Run `git submodule update` in {source}")
+            inner("checkout", "--quiet", "--force", "--detach", commit)
+            inner("clean", "-ffdxq")
+            mirror(inner, source / path)
+
+
+def changed(git: Git) -> list[str]:
+    """Those with changes, which a commit of the worktree would silently leave out or leave dangling."""
+    if not (git.folder / ".gitmodules").exists():
+        return []
+    lines = git.paths("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=none")
+    entries = (line.split(" ", 8) for line in lines if line.startswith("1 "))
+    # Untracked files alone are what running its code leaves behind.
+    return [entry[8] for entry in entries if entry[2][0] == "S" and (entry[2][1:3] != ".." or entry[1][0] != ".")]
