@@ -9,7 +9,8 @@ from harness import git, until
 from papabot.board.desk import LocalDesk
 from papabot.core.desk import Idle
 from papabot.core.message import Message
-from papabot.core.schedule import COURTESY_SECONDS, Card
+from papabot.core.schedule import COURTESY_SECONDS
+from papabot.core.situation import Card
 
 
 class Clock:

@@ -16,7 +16,7 @@ from papabot.board.desk import LocalDesk
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
 from papabot.core.names import Key
-from papabot.core.schedule import Card
+from papabot.core.situation import Card
 from papabot.process.bell import Bell
 
 

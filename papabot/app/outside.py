@@ -10,7 +10,7 @@ from papabot.core.message import Cause, Message
 from papabot.core.record import COORDINATOR, USER, Status
 from papabot.core.report import Report
 from papabot.core.roles import DEV
-from papabot.core.schedule import Card
+from papabot.core.situation import Card
 from papabot.core.text import printable
 from papabot.executor import outside
 from papabot.workbench.benches import Benches
@@ -48,7 +48,7 @@ def request_of(board: Board, ticket: Ticket, executor: str) -> Message:
 def ask(board: Board, reference: str, question: str) -> None:
     snapshot = board.scan()
     key = snapshot.find(reference)
-    record = snapshot.records.get(key)
+    record = snapshot.record(key)
     if record and record.status is Status.RUNNING:
         # Saved first, so that whoever gets the answer also gets the work.
         ticket, benches = Ticket(key=key, attempt=record.attempt), Benches(board.workspace)

@@ -6,15 +6,15 @@ import string
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Self
+from typing import Literal, Self
 
 from papabot.agents.registry import load_agent
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
-from papabot.core.schedule import Situation, card_for
 from papabot.core.settings import Settings
+from papabot.core.situation import Situation, card_for
 from papabot.executor.loop import Executor, Purse
 from papabot.process.bell import Bell
 from papabot.workbench.benches import Benches
@@ -50,11 +50,12 @@ class Team:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def hire_coordinator(self, until: Callable[[Situation], bool] | None) -> None:
+    def hire_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
         post = self._stack.enter_context(ExitStack())
         coordinator = post.enter_context(Coordinator(self._board, self._bell))
         post.callback(self._bell.stop)
-        self._members.append((lambda: coordinator.serve(until), post))
+        ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
+        self._members.append((lambda: coordinator.serve(ends[until]), post))
 
     def hire_executor(
         self, name: str, agent: str | None, duty: Callable[[Executor], object], roles: Sequence[str] = ()
@@ -69,9 +70,9 @@ class Team:
         executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded, self.purse)
         self._members.append((lambda: duty(executor), post))
 
-    def is_at_rest(self, situation: Situation) -> bool:
+    def _is_at_rest(self, situation: Situation) -> bool:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
-        offered = (situation.serves(card, entry) for entry in situation.startable for card in situation.cards)
+        offered = (entry for card in situation.cards for entry in situation.servable(card))
         return not situation.running and (self.purse.is_empty or not any(offered))
 
     def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:

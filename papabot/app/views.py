@@ -6,12 +6,12 @@ from typing import Any
 
 from papabot.board.board import Board
 from papabot.board.briefing import next_brief
-from papabot.core.entry import Entry
+from papabot.core.entry import ARCHIVE, Entry
 from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.record import FINISHED, Status
-from papabot.core.schedule import Card
-from papabot.core.times import format_instant
+from papabot.core.situation import Card
+from papabot.core.times import format_duration, format_instant
 from papabot.core.waits import Wait, waits
 
 Data = dict[str, Any]
@@ -39,13 +39,19 @@ class View:
             raise Refused(str(self.snapshot.unreadable[key]))
         return self.snapshot.entries[key]
 
-    def tasks(self, *, ready: bool = False, project: str | None = None, status: str | None = None) -> list[Data]:
-        entries = self.situation.startable if ready else self.snapshot.entries.values()
-        return [
-            self.task(entry)
-            for entry in entries
-            if project in (None, entry.key.project) and status in (None, entry.place, entry.outlook)
-        ]
+    def entries(self, *, ready: bool = False, project: str | None = None, status: str | None = None) -> list[Entry]:
+        entries = self.situation.startable if ready else [entry for _, entry in sorted(self.snapshot.entries.items())]
+        places = (status, ARCHIVE) if status == Status.APPROVED else (status,)
+        return [e for e in entries if project in (None, e.key.project) and (not status or e.gist.place in places)]
+
+    def remark(self, entry: Entry) -> str:
+        """A few words on where it stands. It parses no more than the tasks under way."""
+        gist = entry.gist
+        if entry.status is Status.APPROVED and not gist.requested:
+            return (gist.landed or "no commit")[:10] + ("" if gist.checked else ", unchecked")
+        if entry.status is Status.RUNNING:
+            return f"{entry.record.worker}, {format_duration(round(self.situation.now - entry.since))}"
+        return wait.reason if (wait := self.waits.get(entry.key)) else ""
 
     def task(self, entry: Entry) -> Data:
         """The file's own keys, and what papabot knows beside them."""
@@ -60,7 +66,7 @@ class View:
             "file": str(entry.file.path),
             "archived": entry.file.archived,
             "layer": entry.file.name.layer,
-            "predecessors": [str(key) for key in entry.file.predecessors],
+            "predecessors": [str(key) for key in entry.gist.predecessors],
             "ready": self.snapshot.is_ready(entry),
             "attempt": record.attempt,
             "role": None if entry.status in FINISHED else self.situation.role(entry),
@@ -79,7 +85,9 @@ class View:
             "history": [step.model_dump(mode="json", exclude_none=True) for step in record.history],
         }
 
-    def status(self) -> Data:
+    def status(self, most: int | None = None) -> Data:
+        """`most` cuts the list of waiting tasks."""
+        waiting = [key for key, wait in self.waits.items() if not wait.action]
         situation = self.situation
         return {
             "needs_you": self.needs(),
@@ -89,20 +97,20 @@ class View:
             "paused": situation.board_paused,
             "paused_projects": dict(situation.paused),
             "executors": [self._executor(card) for card in situation.cards],
-            "active": [self.task(e) for e in self.snapshot.unfinished.values() if self._is_active(e)],
+            "active": [self.task(e) for e in self.snapshot.under_way.values() if e.key not in self.waits],
+            "waiting_count": len(waiting),
             "waiting": [
-                {"id": str(key), "task": self.snapshot.entries[key].task.title, "reason": wait.reason}
-                for key, wait in sorted(self.waits.items())
-                if not wait.action
+                {"id": str(key), "task": self.snapshot.entries[key].gist.title, "reason": self.waits[key].reason}
+                for key in sorted(waiting)[:most]
             ],
         }
 
     def needs(self) -> list[Data]:
         """What only a person can do, with the tasks that wait for each."""
         groups: dict[tuple[str, str], list[str]] = {}
-        for key, wait in sorted(self.waits.items()):
-            if wait.action:
-                groups.setdefault((wait.reason, wait.action), []).append(str(key))
+        for key in sorted(key for key, wait in self.waits.items() if wait.action):
+            reason, action, _ = self.waits[key]
+            groups.setdefault((reason, action or ""), []).append(str(key))
         return [{"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()]
 
     def problem(self, problem: Problem) -> Data:
@@ -124,9 +132,6 @@ class View:
         resumed = resume(brief)
         request = request_for(brief, resumed.conflicts, resumed.diff)
         return request.filtered(self._board.filter(entry.key.project)).content
-
-    def _is_active(self, entry: Entry) -> bool:
-        return entry.status is not Status.PENDING and entry.key not in self.waits
 
     def _executor(self, card: Card) -> Data:
         held = (e for e in self.situation.running if e.record.holder and e.record.holder.session == card.session)

@@ -39,12 +39,12 @@ class _Batch(Model):
 
 def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFile]:
     """The files that these tasks, predecessors first, would be. Raises BadInput."""
-    snapshot, now = board.scan(), format_instant(board.clock())
-    used = [*snapshot.entries, *snapshot.records, *snapshot.unreadable]
-    used += [key for entry in snapshot.unfinished.values() for key in entry.file.predecessors]
+    snapshot, now = board.scan(fresh=True), format_instant(board.clock())
+    used = [*snapshot.entries, *snapshot.orphans, *snapshot.unreadable]
+    used += [key for entry in snapshot.unfinished.values() for key in entry.gist.predecessors]
     last = max([board.projects.state(project).last_id, *(key.number for key in used if key.project == project)])
     made: dict[str, NewFile] = {}
-    layers = {key: entry.file.name.layer for key, entry in snapshot.entries.items()}
+    layers = {key: entry.gist.layer for key, entry in snapshot.entries.items()}
     for number, task in enumerate(tasks, last + 1):
         key = Key(project, number)
         before = list(dict.fromkeys(made[a].key if a in made else _on_board(snapshot, project, a) for a in task.after))
@@ -89,9 +89,9 @@ def finish_adding(board: Board, project: str) -> None:
 def _finish(board: Board, project: str) -> None:
     path = _batch_path(board, project)
     if batch := read_model(path, _Batch):
-        snapshot = board.scan()
+        snapshot = board.scan(fresh=True)
         for file in batch.files:
-            if file.key not in snapshot.entries and file.key not in snapshot.records:
+            if file.key not in snapshot.entries and file.key not in snapshot.orphans:
                 for message in batch.messages[len(board.threads.read(file.key)) :]:
                     board.threads.append(file.key, message)
                 with suppress(FileExistsError):

@@ -20,9 +20,9 @@ from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.names import Key
 from papabot.core.record import HAND, Status
 from papabot.core.roles import REQUIREMENT
-from papabot.core.schedule import Situation
 from papabot.core.secrets import Filter
 from papabot.core.settings import Settings, parse_settings
+from papabot.core.situation import Situation
 from papabot.core.snapshot import Snapshot
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
@@ -76,16 +76,19 @@ class Board:
         settings = self.settings
         return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_)
 
-    def scan(self) -> Snapshot:
+    def scan(self, *, fresh: bool = False) -> Snapshot:
+        """`fresh` does not rely on file events, which lag."""
+        if fresh and (events := self.index.events) is not None:
+            events.append(None)
         return self.index.scan()
 
     def situation(self, also: Iterable[str] = ()) -> Situation:
         """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
         snapshot, settings = self.scan(), self.settings
-        projects = sorted({*also, *settings.projects, *(key.project for key in snapshot.unfinished)})
+        projects = sorted({*also, *settings.projects, *(profile.project for profile in snapshot.graph.profiles)})
         problems = self.projects.problems(projects)
         states = {name: self.projects.state(name) for name in projects if name not in problems}
-        pipelines = {entry.pipeline(settings) for entry in snapshot.unfinished.values()}
+        pipelines = {profile.pipeline or () for profile in snapshot.graph.profiles}
         pipelines |= {table.pipeline for table in settings.projects.values()}
         roles = {REQUIREMENT, *settings.roles}.union(*pipelines, *(t.roles for t in settings.executors.values()))
         return Situation(
@@ -129,7 +132,7 @@ class Board:
                 task.write(record.but(candidate=None))
 
     def is_running(self, ticket: Ticket) -> bool:
-        record = self.scan().records.get(ticket.key)
+        record = self.index.scan_task(ticket.key).record(ticket.key)
         return record is not None and record.holds(ticket.attempt)
 
     def _settle(self, task: LockedTask, strict: bool) -> None:
@@ -147,7 +150,7 @@ class Board:
             task.write(lifecycle.request(anew, Status.PENDING, HAND, "", self.clock()))
         elif entry.request:
             task.write(lifecycle.request(entry.record, entry.request, HAND, "", self.clock()))
-        elif task.snapshot.is_unsettled(entry):
+        elif entry.gist.unsettled or (entry.status is not Status.PENDING and not entry.gist.recorded):
             try:
                 task.write(entry.record)
             except OSError:
@@ -183,7 +186,7 @@ class Board:
         return self._paused.exists()
 
 
-def _parse_settings(path: str, raw: bytes, _: float) -> Settings | Problem:
+def _parse_settings(path: str, raw: bytes) -> Settings | Problem:
     try:
         return parse_settings(raw)
     except Invalid as error:

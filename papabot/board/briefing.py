@@ -14,7 +14,7 @@ SUMMARY_CHARACTERS = 600
 def next_brief(board: Board, snapshot: Snapshot, entry: Entry, executor: str, agent: str | None) -> Brief:
     """For the attempt that a claim would start now."""
     record, rules = entry.record, entry.rules(board.settings)
-    project, role = board.projects.open(entry.key.project), entry.role(board.settings)
+    project, role = board.projects.open(entry.key.project), entry.gist.profile.role(board.settings)
     command = entry.task.run if role == DEV else None
     plan = entry.file.document.get("plan")
     return Brief(
@@ -31,7 +31,7 @@ def next_brief(board: Board, snapshot: Snapshot, entry: Entry, executor: str, ag
         base=board.projects.head(project),
         refs=project.refs(entry.key),
         earlier_work=None if command else project.work(entry.key, record),
-        predecessors=tuple(_summary(snapshot, key) for key in entry.file.predecessors),
+        predecessors=tuple(_summary(snapshot, key) for key in entry.gist.predecessors),
         summary=record.summary,
         findings=record.findings,
         feedback=record.feedback,
@@ -43,6 +43,6 @@ def next_brief(board: Board, snapshot: Snapshot, entry: Entry, executor: str, ag
 
 
 def _summary(snapshot: Snapshot, key: Key) -> str:
-    entry, record = snapshot.entries.get(key), snapshot.records.get(key)
+    entry, record = snapshot.entries.get(key), snapshot.record(key)
     summary = one_line(record.summary, SUMMARY_CHARACTERS) if record else ""
     return ": ".join(part for part in (str(key), entry.task.title if entry else "", summary) if part)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 
 from papabot.board.board import Board
 from papabot.board.briefing import next_brief
@@ -14,8 +15,9 @@ from papabot.core.message import Cause, Message
 from papabot.core.names import Key
 from papabot.core.record import USER, Holder, Record, Status
 from papabot.core.roles import DEV
-from papabot.core.schedule import Card, Situation, free_at, offers
+from papabot.core.schedule import free_at, offers
 from papabot.core.settings import Terms
+from papabot.core.situation import Card, Situation
 from papabot.core.waits import waits
 from papabot.process.locks import Busy, Lock
 
@@ -33,9 +35,9 @@ class LocalDesk:
     def claim(self, key: Key | None = None) -> Brief | Idle:
         self._publish(task=None)
         situation = self._board.situation()
-        seconds = _LOOK_AGAIN_SECONDS if situation.snapshot.ready else situation.settings.heartbeat
+        seconds = _LOOK_AGAIN_SECONDS if situation.snapshot.ready_keys else situation.settings.heartbeat
         soon = False
-        for entry, start in offers(situation, self._card):
+        for entry, start, why in offers(situation, self._card):
             if key not in (None, entry.key):
                 continue
             if start > situation.now:
@@ -43,7 +45,7 @@ class LocalDesk:
                 soon |= free_at(situation, self._card, entry) <= situation.now
                 continue
             try:
-                if brief := self._take(entry, situation, wait=10 if key else 0):
+                if brief := self._take(entry, situation, why, wait=10 if key else 0):
                     return brief
             except (Busy, ProjectProblem):
                 seconds, soon = _LOST_RACE_SECONDS, True
@@ -51,7 +53,7 @@ class LocalDesk:
             raise Refused(f"{key} cannot be claimed: {self._why_not(key)}")
         return Idle(seconds, soon)
 
-    def _take(self, seen: Entry, situation: Situation, wait: float) -> Brief | None:
+    def _take(self, seen: Entry, situation: Situation, why: str, wait: float) -> Brief | None:
         board, agent = self._board, situation.agent_for(self._card, seen)
         table = situation.settings.agents.get(agent or "")
         capped = bool(table and table.max_concurrent)
@@ -61,7 +63,9 @@ class LocalDesk:
             entry = task.entry
             if not entry or not task.snapshot.is_ready(entry) or (entry.task, entry.record) != (seen.task, seen.record):
                 return None
-            if capped and Situation(situation.now, task.snapshot, situation.settings).is_full(agent):
+            if capped and replace(situation, snapshot=board.index.scan_task(seen.key, with_running=True)).is_full(
+                agent
+            ):
                 return None
             brief = next_brief(board, task.snapshot, entry, self._card.name, agent)
             holder = Holder(
@@ -72,7 +76,7 @@ class LocalDesk:
                 pipeline=brief.rules.pipeline,
             )
             self._publish(task=str(entry.key))
-            task.write(lifecycle.claim(entry.record, holder, board.clock(), clean=bool(brief.run)))
+            task.write(lifecycle.claim(entry.record, holder, board.clock(), clean=bool(brief.run), why=why))
             return brief
 
     def _why_not(self, key: Key) -> str:
@@ -91,7 +95,7 @@ class LocalDesk:
         return waits(situation)[key].reason
 
     def renew(self, ticket: Ticket) -> bool:
-        entry = self._board.index.peek(ticket.key)
+        entry = self._board.index.scan_task(ticket.key).entries.get(ticket.key)
         if entry and entry.in_line:
             return entry.record.holds(ticket.attempt)
         try:
@@ -119,7 +123,8 @@ class LocalDesk:
         """Others learn of the cooldown and the rate limit before they can see the task move."""
         board, agent = self._board, reply.metadata.agent
         cools = reply.metadata.cause in (None, Cause.FAILED, Cause.BUDGET)
-        self._publish(task=None, finished_at=board.clock() if cools else self._card.finished_at)
+        rest = {"finished_at": board.clock(), "worked_seconds": reply.metadata.duration or 0} if cools else {}
+        self._publish(task=None, **rest)
         if agent and reply.metadata.cause is Cause.RATE_LIMIT:
             board.presence.back_off(agent, board.clock(), reply.metadata.retry_after)
         elif agent and cools:

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from papabot.core.entry import ARCHIVE
 from papabot.core.errors import PapabotError
 from papabot.core.news import News
-from papabot.core.schedule import Situation
+from papabot.core.situation import Situation
 from papabot.core.snapshot import Snapshot
 from papabot.core.strict_json import render
 from papabot.core.text import listed, one_line, plural
@@ -47,9 +47,11 @@ class History:
         self._thread.join()
 
     def _keep(self) -> None:
-        failures, last = 0, False
+        # A commit looks at every file, so the larger the board, the rarer they get.
+        failures, last, took = 0, False, 0.0
         while not last and self._changed.wait():
-            last = self._closing.wait(BATCH_SECONDS)
+            last = self._closing.wait(max(BATCH_SECONDS, 20 * took))
+            started = time.monotonic()
             if not last:
                 self._changed.clear()
             try:
@@ -61,6 +63,7 @@ class History:
                 self._changed.set()
                 if failures == 10 or last:
                     log.warning("the board's history is behind: %s", error)
+            took = min(time.monotonic() - started, 3)
             if self._closing.is_set():
                 self._changed.set()
 
@@ -70,7 +73,7 @@ class History:
             return
         snapshot = self._scan()
         steps = self._news.read(snapshot)
-        edits = _other_changes(changes, {snapshot.records[item.key].file for item in steps})
+        edits = _other_changes(changes, {record.file for item in steps if (record := snapshot.record(item.key))})
         latest = {item.key: item.step.status for item in steps}
         subject = listed((f"{key} {status}" for key, status in latest.items()), 3)
         if not subject:

@@ -1,155 +1,227 @@
-"""Reads the board. It takes no lock and writes nothing."""
+"""Reads the board, at the cost of what has changed. It takes no lock on it, and changes none of it.
+
+A file is taken as unchanged only while its inode, size, mtime and ctime are, and no program can set a ctime back.
+A daemon looks only at the files that events name. A command starts from a cache, and looks at every file.
+"""
 
 import os
+import stat
 import threading
-from collections import defaultdict
+from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from papabot.board.cache import FileCache
-from papabot.core.entry import ARCHIVE, Entry, TaskFile
-from papabot.core.errors import Invalid, Problem
-from papabot.core.names import Key, guess_key, is_task_file, parse_file_name
-from papabot.core.record import Record, Status
-from papabot.core.snapshot import Snapshot
-from papabot.core.strict_json import parse_object
-from papabot.core.task import parse_task
+from papabot.board import index_cache
+from papabot.board.cache import look, stamp_of
+from papabot.board.index_cache import Slot
+from papabot.board.reading import INTENT, STATE, is_record, read_file, read_task
+from papabot.core.entry import ARCHIVE, Entry, Gist, RememberedEntry, TaskFile
+from papabot.core.errors import Problem
+from papabot.core.names import Key, guess_key, is_task_file
+from papabot.core.record import Status
+from papabot.core.snapshot import Ledger, Snapshot
+from papabot.core.strict_json import MAX_BYTES
 from papabot.core.workspace import Workspace
 
-# A record is written as the intent first, and renamed once the task file is in line with it.
-INTENT, STATE = ".intent", ".state"
 _TRIES = 6
+# With more changed files than this, the cache is worth writing, and parsed tasks are not worth their memory.
+_MANY = 100
 
 
 class Index:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._files = FileCache(self._parse_file)
-        self._records = FileCache(_parse_record, limit=1 << 30)
+        self._folders = [f"{workspace.board}/{name}/" for name in (*Status, ARCHIVE)]
+        self._ledger = Ledger()
+        self._slots: dict[str, Slot] = {}
+        self._paths: dict[Key, tuple[str, ...]] = {}
+        self._parsed: dict[str, TaskFile | Problem] = {}
         self._reading = threading.Lock()
+        self._started = False
+        self._reads = 0
+        # Paths that events have named, while something watches. None among them means that anything may have changed.
+        self.events: deque[str | None] | None = None
 
     def record_path(self, key: Key, suffix: str) -> Path:
         return self._workspace.records / key.project / (key.id + suffix)
 
     def scan(self) -> Snapshot:
-        """A file that moves between two folders as they are listed is missed, or seen twice.
-
-        So a listing counts only once the next one agrees with it.
-        """
         with self._reading:
-            listing = self._list()
-            for tries_left in reversed(range(_TRIES)):
-                files, records = self._read(*listing)
-                before, listing = listing, self._list()
-                if listing == before or not tries_left:
-                    break
-            self._files.keep_only(listing[0])
-            self._records.keep_only(set(listing[1].values()))
-        return self._assemble(files, records)
+            events = self.events
+            named: set[str | None] = {None} if events is None else set()
+            with suppress(IndexError):
+                while events:
+                    named.add(events.popleft())
+            if None in named or not self._started:
+                self._verify()
+            elif named:
+                self._follow(self._absorb(path for path in named if path and self._belongs(path)))
+            return self._ledger.snapshot()
 
-    def peek(self, key: Key) -> Entry | None:
-        """The task, if it is just where its record says. Unlike a scan, the cost is fixed."""
-        with self._reading, suppress(OSError):
-            if not self.record_path(key, INTENT).exists():
-                record = self._records.get(str(self.record_path(key, STATE)))
-                if isinstance(record, Record):
-                    file = self._files.get(str(self._workspace.board / record.status / record.file))
-                    return Entry(file, record) if isinstance(file, TaskFile) else None
-        return None
+    def scan_task(self, key: Key, *, with_running: bool = False) -> Snapshot:
+        """Events lag, so this task is read from the disk. The others are as last seen."""
+        if not self._started:
+            self.scan()
+        with self._reading:
+            others: list[str] = []
+            if with_running:
+                running = self._ledger.snapshot().having(Status.RUNNING)
+                others = [*self._listing(f"{self._workspace.board}/{Status.RUNNING}/"), *(e.gist.path for e in running)]
+            self._follow(self._absorb([*self._likely_paths(key), *filter(self._belongs, others)]))
+            return self._ledger.snapshot()
 
-    def _list(self) -> tuple[set[str], dict[Key, str]]:
-        board = self._workspace.board
-        folders = [str(board / status) for status in Status] + [str(board / ARCHIVE)]
-        files = set()
+    def _follow(self, changed: set[Key]) -> None:
+        """A task may be moving as it is read, so it is read again until it holds still."""
+        moving = changed
+        for _ in range(_TRIES):
+            moving = self._absorb(path for key in moving for path in self._likely_paths(key))
+            changed |= moving
+        self._update(changed)
+        if not all(map(self._has_file, changed)):
+            self._verify()  # deleted, or moved to where no event has pointed yet
+
+    def _verify(self) -> None:
+        first, self._started, reads = not self._started, True, self._reads
+        gists = self._restore() if first else {}
+        listing = self._list()
+        changed = self._absorb([*listing, *(self._slots.keys() - listing)])
+        # A file that moves between two folders as they are listed is missed, or seen twice.
+        for _ in range(_TRIES):
+            before, listing = listing, self._list()
+            if listing == before:
+                break
+            changed |= self._absorb(listing ^ before)
+        for key, gist in gists.items():
+            if key not in changed:
+                self._ledger.put(key, self._remembered(key, gist))
+        self._update(changed | (self._paths.keys() - gists.keys() if first else set()))
+        if first and self._reads - reads > _MANY:
+            self.save()
+
+    def save(self) -> None:
+        """The caller holds `_reading`, or is alone."""
+        snapshot = self._ledger.snapshot()
+        troubled = {self._slots[str(problem.path)][3] for problem in snapshot.file_problems}
+        gists = {key: entry.gist for key, entry in snapshot.entries.items() if key not in troubled}
+        index_cache.save(self._workspace, {path: slot for path, slot in self._slots.items() if slot[3]}, gists)
+
+    def _restore(self) -> dict[Key, Gist]:
+        self._slots, self._paths, gists = index_cache.load(self._workspace)
+        return gists
+
+    def _absorb(self, paths: Iterable[str]) -> set[Key]:
+        """Look at these files. Gives the tasks of those that have changed."""
+        changed = set()
+        for path in paths:
+            old = self._slots.get(path)
+            try:
+                status = os.stat(path)  # noqa: PTH116 (pathlib doubles the cost of a scan)
+                if old and old[0] == stamp_of(status):
+                    continue
+                new = self._slot(path, status, old) if stat.S_ISREG(status.st_mode) else None
+            except (FileNotFoundError, NotADirectoryError):
+                new = None
+            except OSError as error:
+                new = self._with_key(path, None, error.strerror or "", 0.0)
+            if old and new and old[1] == new[1]:
+                self._slots[path] = new
+            elif old or new:
+                changed |= self._replace(path, old, new)
+        return changed
+
+    def _slot(self, path: str, status: os.stat_result, old: Slot | None) -> Slot:
+        stamp, raw = look(path, status, 1 << 30 if is_record(self._workspace, path) else MAX_BYTES)
+        self._reads += 1
+        if old and old[1] == raw:
+            return stamp, raw, old[2], old[3]
+        return self._with_key(path, stamp, raw, status.st_mtime)
+
+    def _with_key(self, path: str, stamp: tuple[int, ...] | None, raw: bytes | str, changed_at: float) -> Slot:
+        folder, _, name = path.rpartition("/")
+        if is_record(self._workspace, path):
+            return stamp, raw, changed_at, (folder.rpartition("/")[2], int(name.partition(".")[0]))
+        file = self._parsed[path] = read_file(self._workspace, path, (raw, changed_at))
+        if isinstance(file, TaskFile):
+            return stamp, raw, changed_at, (file.task.project, file.task.task_id)
+        key = guess_key(name, (item.name for item in _items(self._workspace.records_prefix)))
+        self._ledger.report(path, [] if key else [file])
+        return stamp, raw, changed_at, key and (key.project, key.number)
+
+    def _replace(self, path: str, old: Slot | None, new: Slot | None) -> set[Key]:
+        was, now = (Key(*slot[3]) if slot and slot[3] else None for slot in (old, new))
+        if was:
+            self._paths[was] = tuple(other for other in self._paths[was] if other != path)
+        if now:
+            self._paths[now] = (*self._paths.get(now, ()), path)
+        if new:
+            self._slots[path] = new
+        else:
+            del self._slots[path]
+        if now or not new:
+            self._ledger.report(path, [])
+        if len(self._parsed) > _MANY * 200:
+            self._parsed.clear()
+        return {key for key in (was, now) if key}
+
+    def _update(self, keys: set[Key]) -> None:
+        for key in sorted(keys):
+            slots = {path: self._slots[path][1:3] for path in self._paths.get(key, ())}
+            entry, orphan, unreadable, problems = read_task(self._workspace, key, slots, self._parsed)
+            if entry and len(keys) > _MANY:
+                entry = self._remembered(key, entry.gist)
+            self._ledger.put(key, entry, orphan, unreadable)
+            self._ledger.report(key, problems)
+        self._parsed.clear()
+
+    def _remembered(self, key: Key, gist: Gist) -> Entry:
+        paths = self._paths[key]
+        return RememberedEntry(
+            key, gist, partial(_recall, self._workspace, key, paths, [self._slots[p] for p in paths])
+        )
+
+    def _has_file(self, key: Key) -> bool:
+        return any(not is_record(self._workspace, path) for path in self._paths.get(key, ()))
+
+    def _likely_paths(self, key: Key) -> list[str]:
+        known = self._paths.get(key, ())
+        entry = self._ledger.entry(key)
+        files = [
+            path for path in (*known, *([entry.gist.path] if entry else ())) if not is_record(self._workspace, path)
+        ]
+        names = {path.rpartition("/")[2] for path in files}
+        record = f"{self._workspace.records_prefix}{key.project}/{key.id}"
+        # The intent before the state, since the one becomes the other.
+        moved = (folder + name for name in names for folder in self._folders)
+        return list(dict.fromkeys([record + INTENT, record + STATE, *moved, *files]))
+
+    def _belongs(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        if is_record(self._workspace, path):
+            return name.partition(".")[0].isdecimal() and name.endswith((INTENT, STATE))
+        return "/." not in path[len(str(self._workspace.board)) :] and is_task_file(name)
+
+    def _list(self) -> set[str]:
+        slots = self._slots
+        paths = (path for top in (*self._folders, self._workspace.records_prefix) for path in self._listing(top))
+        return {path for path in paths if path in slots or self._belongs(path)}
+
+    def _listing(self, top: str) -> list[str]:
+        folders, files = [top], []
         for folder in folders:
             for item in _items(folder):
-                if item.is_dir() and not item.name.startswith(".") and not item.is_symlink():
+                if not item.is_dir(follow_symlinks=False):
+                    files.append(item.path)
+                elif not item.name.startswith("."):
                     folders.append(item.path)
-                elif item.is_file() and is_task_file(item.name):
-                    files.add(item.path)
-        records = {}
-        for project in _items(str(self._workspace.records)):
-            for item in _items(project.path):
-                number, dot, suffix = item.name.partition(".")
-                if number.isdecimal() and dot + suffix in (INTENT, STATE):
-                    key = Key(project.name, int(number))
-                    if dot + suffix == INTENT or key not in records:
-                        records[key] = item.path
-        return files, records
+        return files
 
-    def _read(
-        self, file_paths: set[str], record_paths: dict[Key, str]
-    ) -> tuple[list[TaskFile | Problem], dict[Key, Record | Problem]]:
-        files: list[TaskFile | Problem] = []
-        for path in sorted(file_paths):
-            try:
-                files.append(self._files.get(path))
-            except FileNotFoundError:
-                pass
-            except OSError as error:
-                files.append(Problem(Path(path), f"it cannot be read: {error.strerror}", "Make it readable"))
-        records = {}
-        for key, path in record_paths.items():
-            try:
-                records[key] = self._records.get(path)
-            except FileNotFoundError:
-                with suppress(FileNotFoundError):  # the intent has just become the state
-                    records[key] = self._records.get(str(self.record_path(key, STATE)))
-        return files, records
 
-    def _parse_file(self, location: str, raw: bytes, changed_at: float) -> TaskFile | Problem:
-        path = Path(location)
-        top, *below = path.parent.relative_to(self._workspace.board).parts
-        try:
-            if len(below) > (top == ARCHIVE):
-                raise Invalid("it is in a subfolder", f"Move it up to {top}/")
-            if path.suffix.lower() != ".json":
-                raise Invalid("its name does not end in .json", "Rename it, or move it off the board")
-            document = parse_object(raw)
-            task = parse_task(document)
-            name = parse_file_name(path.name, task.key)
-        except Invalid as error:
-            return Problem(path, error.cause, error.fix)
-        folder = Status.APPROVED if top == ARCHIVE else Status(top)
-        return TaskFile(path, folder, name, task, document, raw, changed_at)
-
-    def _assemble(self, files: list[TaskFile | Problem], found: dict[Key, Record | Problem]) -> Snapshot:
-        records = {key: record for key, record in found.items() if isinstance(record, Record)}
-        unreadable = {key: problem for key, problem in found.items() if isinstance(problem, Problem)}
-        problems = list(unreadable.values())
-        copies: dict[Key, list[TaskFile]] = defaultdict(list)
-        for file in files:
-            if isinstance(file, Problem):
-                problems.append(file)
-            elif file.task.key not in unreadable:
-                copies[file.task.key].append(file)
-        named = {record.file: key for key, record in records.items()} if problems else {}
-        for problem in problems:
-            if key := named.get(problem.path.name) or guess_key(problem.path.name):
-                unreadable.setdefault(key, problem)
-        entries = {}
-        for key, group in sorted(copies.items()):
-            record = records.get(key)
-            original = group[0] if len(group) == 1 else _original(group, record)
-            # While the file that the record knows is broken, a stale copy must not stand in for it.
-            if original and record and key in unreadable and not _is_in_place(original, record):
-                original = None if unreadable[key].path.name == record.file else original
-            if original:
-                entries[key] = Entry(original, record or original.first_record)
-                unreadable.pop(key, None)
-            for file in group:
-                if file is not original:
-                    other = original or next((f for f in group if f is not file), None)
-                    problems.append(self._duplicate(file, other.path if other else unreadable[key].path))
-                    if not original:
-                        unreadable.setdefault(key, problems[-1])
-        return Snapshot(entries, records, problems, unreadable)
-
-    def _duplicate(self, file: TaskFile, other: Path) -> Problem:
-        cause = f"duplicate id: {self._workspace.relative(other)} is also {file.task.key}"
-        return Problem(file.path, cause, "Delete this file, or give it a new id in its name and in task_id")
+def _recall(workspace: Workspace, key: Key, paths: tuple[str, ...], slots: list[Slot]) -> Entry:
+    entry = read_task(workspace, key, {path: slot[1:3] for path, slot in zip(paths, slots, strict=True)}, {}).entry
+    assert entry, "the same bytes gave an entry before"
+    return entry
 
 
 def _items(folder: str) -> list[os.DirEntry[str]]:
@@ -158,26 +230,3 @@ def _items(folder: str) -> list[os.DirEntry[str]]:
             return list(items)
     except (FileNotFoundError, NotADirectoryError):
         return []
-
-
-def _parse_record(path: str, raw: bytes, _: float) -> Record | Problem:
-    try:
-        record = Record.model_validate_json(raw)
-    except ValidationError:
-        fix = "Restore it from the board's git history, or delete it to go by the task file alone"
-        return Problem(Path(path), "papabot's record of this task is damaged", fix)
-    return record if path.endswith(INTENT) else record.but(origin=None)
-
-
-def _is_in_place(file: TaskFile, record: Record) -> bool:
-    return file.path.name == record.file and file.folder is (record.origin.folder if record.origin else record.status)
-
-
-def _original(group: list[TaskFile], record: Record | None) -> TaskFile | None:
-    """Of several files with one id: the one with the longest history, then the one that the record knows."""
-
-    def rank(file: TaskFile) -> tuple[int, bool]:
-        return len(file.task.history), bool(record and _is_in_place(file, record))
-
-    first, second, *_ = sorted(group, key=rank, reverse=True)
-    return first if rank(first) > rank(second) else None

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable
 
-from papabot.board.index import INTENT, STATE, Index
+from papabot.board.index import Index
+from papabot.board.reading import INTENT, STATE
 from papabot.core.entry import Entry, TaskFile
 from papabot.core.errors import describe
 from papabot.core.lifecycle import check_transition
@@ -28,10 +29,10 @@ class LockedTask:
         self.reload()
 
     def reload(self) -> None:
-        self.snapshot = self._index.scan()
+        self.snapshot = self._index.scan_task(self.key)
         # None where the file is missing or is a problem. The record can go on without it.
         self.entry: Entry | None = self.snapshot.entries.get(self.key)
-        self.record = self.entry.record if self.entry else self.snapshot.records.get(self.key, Record())
+        self.record = self.entry.record if self.entry else self.snapshot.record(self.key) or Record()
 
     @property
     def deleted(self) -> bool:
@@ -55,7 +56,7 @@ class LockedTask:
             origin = None if in_line else Origin(folder=file.folder, status=file.task.status)
         record = record.but(origin=origin)
         intent, state = (self._index.record_path(self.key, suffix) for suffix in (INTENT, STATE))
-        if record != self.snapshot.records.get(self.key):
+        if record != self.snapshot.record(self.key):
             write_model(intent if origin or unfinished else state, record)
         try:
             if (origin or unfinished) and (self.deleted or (file and self._bring_in_line(file, record))):

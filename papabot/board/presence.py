@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from papabot.core.errors import Refused
 from papabot.core.model import Model
-from papabot.core.schedule import Card
+from papabot.core.situation import Card
 from papabot.core.times import Instant
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Busy, Lock, is_held
@@ -53,7 +53,11 @@ class Presence:
             raise Refused(f"an executor named {card.name} is already running. Choose another name") from None
         with lock:
             last = read_model(self._cards / f"{card.name}.json", Card, disposable=True)
-            card = card.but(session=secrets.token_hex(8), finished_at=last and last.finished_at)
+            card = card.but(
+                session=secrets.token_hex(8),
+                finished_at=last and last.finished_at,
+                worked_seconds=last.worked_seconds if last else 0,
+            )
             self.publish(card)
             yield card
 

@@ -30,7 +30,7 @@ class Roles:
         return found
 
 
-def _parse(location: str, raw: bytes, _: float) -> Role | Problem:
+def _parse(location: str, raw: bytes) -> Role | Problem:
     path = Path(location)
     built_in = _BUILT_IN / path.name
     try:

@@ -1,8 +1,9 @@
-"""File events, which ring a bell when the board or the settings may have changed."""
+"""File events, which tell the index where to look and ring a bell. Every heartbeat, it looks everywhere."""
 
 import logging
 import os
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,37 +18,51 @@ from papabot.process.bell import Bell
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
+_MOST_EVENTS = 50_000
 # Not reads: a loop that looks at the board would wake itself.
 _CHANGES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
     events.FileMovedEvent,
     events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
     events.DirMovedEvent,
     events.EventsLostEvent,
 ]
 
 
 class _Handler(events.FileSystemEventHandler):
-    def __init__(self, workspace: Workspace, bell: Bell) -> None:
-        folders = [workspace.board / name for name in (*Status, ARCHIVE)]
-        self._prefixes = tuple(map(str, [*folders, workspace.records, workspace.settings]))
+    def __init__(self, workspace: Workspace, named: deque[str | None], bell: Bell) -> None:
+        self._board = tuple(f"{workspace.board}/{name}" for name in (*Status, ARCHIVE, workspace.records.name))
+        self._settings = str(workspace.settings)
+        self._named = named
         self._bell = bell
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
-        paths = map(os.fsdecode, (event.src_path, event.dest_path))
-        relevant = (path.startswith(self._prefixes) and not path.endswith(".tmp") for path in paths)
-        if any(relevant) or isinstance(event, events.EventsLostEvent):
-            self._bell.ring()
+        paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path)]
+        ours = [path for path in paths if path.startswith(self._board) and not path.endswith(".tmp")]
+        # An executor that is busy for long looks at nothing meanwhile, and must not hoard events.
+        if isinstance(event, events.EventsLostEvent) or (
+            ours and (event.is_directory or len(self._named) > _MOST_EVENTS)
+        ):
+            self._named.clear()
+            self._named.append(None)
+        elif ours:
+            self._named.extend(ours)
+        elif self._settings not in paths:
+            return
+        self._bell.ring()
 
 
 @contextmanager
 def watch(board: Board, bell: Bell) -> Iterator[None]:
-    workspace = board.workspace
-    observer, handler, over = Observer(), _Handler(workspace, bell), threading.Event()
+    workspace, named = board.workspace, deque[str | None]([None])
+    observer, handler, over = Observer(), _Handler(workspace, named, bell), threading.Event()
 
-    def poll() -> None:
-        while not over.wait(POLL_SECONDS):
+    def sweep() -> None:
+        while not over.wait(board.settings.heartbeat if observer.is_alive() else POLL_SECONDS):
+            named.append(None)
             bell.ring()
 
     try:
@@ -57,9 +72,12 @@ def watch(board: Board, bell: Bell) -> Iterator[None]:
         observer.start()
     except OSError as error:
         log.warning("no file events (%s); looking at the board every %g s instead", error.strerror, POLL_SECONDS)
-        threading.Thread(target=poll, daemon=True).start()
+    else:
+        board.index.events = named
+    threading.Thread(target=sweep, daemon=True).start()
     try:
         yield
     finally:
+        board.index.events = None
         over.set()
         observer.stop()

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from papabot.app.views import Data, View
+from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, TaskId, known_project, open_board
@@ -27,7 +27,7 @@ def status(as_json: AsJson = False) -> None:
 
     Example: papabot status
     """
-    data = View(open_board()).status()
+    data = View(open_board()).status(None if as_json else 20)
     if as_json:
         return print_json(data)
     show_lines(overview.needs_you(data) or ["Nothing needs you.", ""])
@@ -48,10 +48,13 @@ def list_(
     """
     board = open_board()
     view = View(board)
-    tasks = view.tasks(ready=ready, project=project and known_project(board, project), status=only)
+    entries = view.entries(ready=ready, project=project and known_project(board, project), status=only)
     if as_json:
-        return print_json(tasks)
-    show_lines(table([t["id"], state(t["status"]), t["task"], Styled(_remark(t), "dim")] for t in tasks))
+        return print_json([view.task(entry) for entry in entries])
+    rows = (
+        (str(e.key), state(e.gist.place), e.gist.title, Styled("" if ready else view.remark(e), "dim")) for e in entries
+    )
+    show_lines(table(rows))
     if view.situation.problems:
         print("Some files have problems: papabot validate", file=sys.stderr)
     return None
@@ -76,7 +79,7 @@ def show(
         return print(view.prompt(entry), end="")
     say(Styled(f"{entry.key}  {entry.task.title}", "bold"))
     facts = [
-        ("status", f"{task['status']}  {_remark(task)}"),
+        ("status", f"{task['status']}  {view.remark(entry)}"),
         ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
         (
             "pipeline",
@@ -108,7 +111,7 @@ def show(
                 state(step.status),
                 step.by or "",
                 f"#{step.attempt}",
-                step.note or step.role or "",
+                ": ".join(filter(None, [step.role and f"as {step.role}", step.note])),
             )
             for step in history
         )
@@ -173,11 +176,3 @@ def diff(
     else:
         # Byte for byte, so that `git apply` takes it.
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape") + b"\n")
-
-
-def _remark(task: Data) -> str:
-    if task["status"] == Status.APPROVED:
-        return (task["commit"] or "no commit")[:10] + ("" if task["checked"] else ", unchecked")
-    if task["status"] == Status.RUNNING:
-        return f"{task['worker'] or 'by hand'}, {overview.age(task['since'])}"
-    return str(task["waiting"] or "")

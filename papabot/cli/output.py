@@ -17,6 +17,7 @@ STATUS_STYLES = {
     "running": "cyan",
     "success": "blue",
     "approved": "green",
+    "completed": "green",
     "failed": "red",
     "escalated": "yellow",
     "cancelled": "dim",

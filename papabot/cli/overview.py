@@ -48,8 +48,8 @@ def at_work(status: Data) -> list[str]:
 def waiting(status: Data, limit: int) -> list[str]:
     tasks = status["waiting"]
     lines = table(([task["id"], task["task"], Styled(task["reason"], "dim")] for task in tasks[:limit]), "  ")
-    if len(tasks) > limit:
-        lines.append(line(Styled(f"  and {len(tasks) - limit} more: papabot list", "dim")))
+    if status["waiting_count"] > limit:
+        lines.append(line(Styled(f"  and {status['waiting_count'] - limit} more: papabot list", "dim")))
     return _section("Waiting", "bold", lines)
 
 

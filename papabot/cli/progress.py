@@ -64,7 +64,7 @@ class Progress:
 
         for text in news:
             live.console.print(Text.from_ansi(text), no_wrap=True, overflow="ellipsis")
-        status = View(self._board).status()
+        status = View(self._board).status(5)
         elapsed = format_duration(round(self._board.clock() - self.started))
         lines = ["", *overview.needs_you(status)[:8], *overview.at_work(status), *overview.waiting(status, 5)]
         lines.append(line(f"{overview.counts(status)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim")))

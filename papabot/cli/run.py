@@ -52,7 +52,7 @@ def run_team(
 
     progress = Progress(board, quiet=as_json)
     with Team(board, budget) as team:
-        team.hire_coordinator(until=team.is_at_rest)
+        team.hire_coordinator(until="at rest")
         for executor in executor_names(board.settings, jobs):
             team.hire_executor(executor, agent, lambda hired: hired.serve(patient=False))
         with progress.showing():
@@ -108,7 +108,7 @@ def coordinate(
         return 3600
 
     with Team(board) as team:
-        team.hire_coordinator(until=(lambda _: True) if once else None)
+        team.hire_coordinator(until="swept" if once else "stopped")
         log.info("coordinating %s", board.workspace.board)
         raise typer.Exit(_report(team.work(tell)))
 

@@ -16,7 +16,7 @@ from papabot.core.desk import Ticket
 from papabot.core.entry import Entry
 from papabot.core.errors import DISK_ERRORS, PapabotError, describe
 from papabot.core.record import Status
-from papabot.core.schedule import Situation
+from papabot.core.situation import Situation
 from papabot.core.times import Clock
 from papabot.core.waits import AWAITS_APPROVAL
 from papabot.process.bell import Bell
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # An executor's death raises no file event.
 _WATCH_EXECUTORS_SECONDS = 0.5
 _SOON_SECONDS = 0.05
+_CHORES_SECONDS = 0.05
 
 
 class Coordinator:
@@ -40,6 +41,8 @@ class Coordinator:
         self._upkeep = Upkeep(board, self._benches, uptime)
         self._trains: dict[str, Train] = {}
         self._beat_at = float("-inf")
+        self._chores: list[Callable[[], object]] = []
+        self._chores_at = self._chored_at = float("-inf")
         self._complaints: set[str] = set()
         self._pause = 0.0
         self._moving = False
@@ -71,13 +74,25 @@ class Coordinator:
             self._pause, self._moving = PROBE_SECONDS, False
             with self._carrying_on():
                 situation = self.step()
-                if until and not self._moving and until(situation):
+                # Events lag, so the last word is a look at every file.
+                if (
+                    until
+                    and not self._moving
+                    and until(situation)
+                    and self._board.scan(fresh=True) is situation.snapshot
+                ):
                     return
+                if until and self._board.scan() is not situation.snapshot:
+                    self._pause = 0
             self._bell.wait(heard, self._pause)
 
     def sweep(self) -> None:
         """One whole sweep, which waits for the checks that it starts."""
-        self.serve(until=lambda _: True)
+        self.serve(until=self.is_swept)
+
+    def is_swept(self, _: Situation) -> bool:
+        self._chores_at = float("-inf")
+        return not self._chores
 
     def step(self) -> Situation:
         """One pass. It never waits for a check."""
@@ -92,6 +107,7 @@ class Coordinator:
             self._beat_at = self._uptime()
             with self._carrying_on():
                 self._beat(situation)
+        self._do_chores(situation)
         self._pause = min(self._pause, self._beat_at + situation.settings.heartbeat - self._uptime())
         if situation.running:
             self._pause = min(self._pause, _WATCH_EXECUTORS_SECONDS)
@@ -121,9 +137,21 @@ class Coordinator:
     def _beat(self, situation: Situation) -> None:
         self._board.prepare()
         self._history.beat(situation)
-        if not tidy(self._board, self._benches, situation):
-            self._beat_at = float("-inf")
-            self._again(0)
+        self._chores = tidy(self._board, self._benches, situation)
+
+    def _do_chores(self, situation: Situation) -> None:
+        """A few at a time, and on a busy board only now and then."""
+        busy = self._moving or bool(situation.running)
+        if busy:
+            self._chores_at = max(self._chores_at, min(self._uptime() + 0.5, self._chored_at + 5))
+        if self._chores and self._uptime() >= self._chores_at:
+            deadline = time.monotonic() + _CHORES_SECONDS
+            while self._chores and time.monotonic() < deadline:
+                with self._carrying_on():
+                    self._chores.pop()()
+            self._chored_at = self._uptime()
+        if self._chores:
+            self._pause = min(self._pause, max(self._chores_at - self._uptime(), 0))
 
     def _again(self, seconds: float) -> None:
         self._pause, self._moving = min(self._pause, seconds), True

@@ -1,24 +1,23 @@
 """Clearing away what finished tasks leave behind. Work that has not landed is never touched."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from papabot.board.adding import finish_adding
 from papabot.board.board import Board
 from papabot.board.projects import Project, ProjectProblem
 from papabot.core.names import Key
-from papabot.core.record import Status
-from papabot.core.schedule import Situation
+from papabot.core.record import FINISHED, Status
+from papabot.core.situation import Situation
 from papabot.core.snapshot import Snapshot
 from papabot.process.locks import Busy
 from papabot.workbench.benches import Benches
 
-# Of one sweep, so that a backlog of them never keeps a task waiting.
-_MOST_ARCHIVED = 200
 
-
-def tidy(board: Board, benches: Benches, situation: Situation) -> bool:
-    """False if there is more to do."""
+def tidy(board: Board, benches: Benches, situation: Situation) -> list[Callable[[], object]]:
+    """Gives the chores that are left, one for each task. There may be thousands, and none is urgent."""
     age = situation.settings.archive_after
     benches.salvage(lambda ticket: not board.is_running(ticket))
     for name in board.projects.names():
@@ -28,10 +27,21 @@ def tidy(board: Board, benches: Benches, situation: Situation) -> bool:
             benches.repair(project.repository)
             benches.retire(name, project.repository, unused_since=situation.now - max(age, 3600))
             drop_landed_work(project, situation.snapshot)
-    approved = situation.snapshot.having(Status.APPROVED)
-    old = [entry.key for entry in approved if not entry.file.archived and situation.now - entry.since >= age]
-    archived = [key for key in old[:_MOST_ARCHIVED] if archive(board, benches, key)]
-    return len(archived) < _MOST_ARCHIVED
+    finished = [entry for entry in situation.snapshot.entries.values() if entry.status in FINISHED]
+    return [
+        *(partial(_record, board, entry.key) for entry in finished if not entry.gist.recorded),
+        *(
+            partial(archive, board, benches, entry.key)
+            for entry in finished
+            if entry.gist.place == Status.APPROVED and situation.now - entry.since >= age
+        ),
+    ]
+
+
+def _record(board: Board, key: Key) -> None:
+    """Opening a task gives it a record, without which a later move by hand could not be told from its past."""
+    with suppress(Busy), board.open(key, wait=0):
+        pass
 
 
 def archive(board: Board, benches: Benches, key: Key) -> bool:
@@ -46,7 +56,7 @@ def archive(board: Board, benches: Benches, key: Key) -> bool:
 def drop_landed_work(project: Project, snapshot: Snapshot) -> None:
     def has_landed(ref: str) -> bool:
         number, attempt = ref.split("/")[-2:]
-        record = snapshot.records.get(Key(project.name, int(number))) if number.isdecimal() else None
+        record = snapshot.record(Key(project.name, int(number))) if number.isdecimal() else None
         landed = record and record.status is Status.APPROVED and record.landed and record.note.startswith("landed")
         return bool(record and landed and attempt.isdecimal() and int(attempt) <= record.spent)
 

@@ -11,7 +11,8 @@ from papabot.core.entry import Entry
 from papabot.core.message import Cause
 from papabot.core.names import Key
 from papabot.core.record import COORDINATOR, HAND, Status
-from papabot.core.schedule import WIND_DOWN_SECONDS, Situation
+from papabot.core.schedule import WIND_DOWN_SECONDS
+from papabot.core.situation import Situation
 from papabot.core.text import plural
 from papabot.core.times import Clock, format_duration
 from papabot.core.usage import overrun
@@ -53,7 +54,7 @@ class Upkeep:
                 self._retry(task, task.entry)
             if task.entry and _can_refer(task.entry, situation):
                 task.write(lifecycle.refer(task.record, self._board.clock()))
-            return task.record != situation.snapshot.records.get(key)
+            return task.record != situation.snapshot.record(key)
 
     def is_saved(self, ticket: Ticket) -> bool:
         """Keep the work of an attempt that is over. False while its processes are still ending."""

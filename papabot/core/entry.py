@@ -1,13 +1,14 @@
 """A task file beside its record, and what a difference between the two means."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from papabot.core import lifecycle
 from papabot.core.names import FileName, Key
-from papabot.core.record import FINAL, HAND, Record, Status
+from papabot.core.record import FINAL, FINISHED, HAND, Outcome, Record, Status
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.settings import SETTINGS_FILE, Settings, Terms
 from papabot.core.task import Task
@@ -21,15 +22,12 @@ class TaskFile:
     path: Path
     # The state that its folder stands for; completed/<executor>/ stands for approved.
     folder: Status
+    archived: bool
     name: FileName
     task: Task
     document: dict[str, Any]
     raw: bytes
     changed_at: float
-
-    @cached_property
-    def archived(self) -> bool:
-        return ARCHIVE in (self.path.parent.name, self.path.parent.parent.name)
 
     @cached_property
     def predecessors(self) -> tuple[Key, ...]:
@@ -49,22 +47,94 @@ class TaskFile:
         return Record()
 
 
-@dataclass(frozen=True)
+class Profile(NamedTuple):
+    """All that decides which executors can take a task. Most tasks of a board share one."""
+
+    project: str
+    executor: str | None
+    is_command: bool
+    pipeline: tuple[str, ...] | None
+    stage: str
+
+    def stages(self, settings: Settings) -> tuple[str, ...]:
+        """A command's output is reviewed only where its own task asks for that."""
+        return self.pipeline or ((DEV,) if self.is_command else settings.project(self.project).pipeline)
+
+    def role(self, settings: Settings) -> str:
+        """Of its next attempt, or of the one under way."""
+        stages = self.stages(settings)
+        return self.stage if self.stage in stages or self.stage == REQUIREMENT else stages[0]
+
+
+class Gist(NamedTuple):
+    """What anyone who goes over the whole board needs of a task. It is cached, so it holds only plain values."""
+
+    profile: Profile
+    predecessors: tuple[Key, ...]
+    priority: int
+    layer: int
+    path: str
+    title: str
+    status: str
+    # Its folder, once any hand edit has been taken into account.
+    place: str
+    since: float
+    requested: bool
+    recorded: bool
+    unsettled: bool
+    landed: str | None
+    checked: bool
+    outcomes: tuple[Outcome, ...]
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """The part that the graph depends on."""
+        return self.profile.pipeline, self.predecessors, self.priority, self.layer
+
+
 class Entry:
-    file: TaskFile
-    record: Record
+    def __init__(self, file: TaskFile, record: Record | None) -> None:
+        self._parts = file, record or file.first_record, record is not None
+        self.key = file.task.key
+        self.status = self._parts[1].status
+
+    @property
+    def file(self) -> TaskFile:
+        return self._parts[0]
+
+    @property
+    def record(self) -> Record:
+        return self._parts[1]
 
     @property
     def task(self) -> Task:
         return self.file.task
 
-    @property
-    def key(self) -> Key:
-        return self.file.task.key
-
-    @property
-    def status(self) -> Status:
-        return self.record.status
+    @cached_property
+    def gist(self) -> Gist:
+        file, record, recorded = self._parts
+        task, attempts = file.task, (a for a in record.attempts if a.succeeded is not None)
+        stage = REQUIREMENT if record.question else record.stage
+        renamed = record.file not in ("", file.path.name)
+        # A finished task that needs nothing but a record is not urgent, and a board may come with thousands.
+        unrecorded = not recorded and self.status not in (Status.PENDING, *FINISHED)
+        return Gist(
+            profile=Profile(task.project, task.executor, bool(task.run), task.pipeline, stage),
+            predecessors=file.predecessors,
+            priority=task.priority,
+            layer=file.name.layer,
+            path=str(file.path),
+            title=task.title,
+            status=self.status.value,
+            place=ARCHIVE if self.outlook is Status.APPROVED and file.archived else self.outlook.value,
+            since=record.since or file.changed_at,
+            requested=self.request is not None,
+            recorded=recorded,
+            unsettled=bool(record.origin or record.candidate or unrecorded or renamed or not self.in_line),
+            landed=record.landed,
+            checked=record.checked,
+            outcomes=tuple((a.claim.by, a.claim.role or DEV, a.claim.agent, bool(a.succeeded)) for a in attempts),
+        )
 
     @cached_property
     def outlook(self) -> Status:
@@ -72,12 +142,8 @@ class Entry:
         return lifecycle.request(self.record, self.request, HAND, "", 0).status if self.request else self.status
 
     @property
-    def place(self) -> str:
-        return ARCHIVE if self.outlook is Status.APPROVED and self.file.archived else self.outlook
-
-    @property
     def since(self) -> float:
-        return self.record.since or self.file.changed_at
+        return self.gist.since
 
     @property
     def in_line(self) -> bool:
@@ -112,25 +178,30 @@ class Entry:
     def _has_known_name(self) -> bool:
         return self.record.file == self.file.path.name
 
-    def pipeline(self, settings: Settings) -> tuple[str, ...]:
-        """A command's output is reviewed only where its own task asks for that."""
-        table = settings.projects.get(self.task.project)
-        return self.task.pipeline or (table.pipeline if table and not self.task.run else (DEV,))
-
-    def role(self, settings: Settings) -> str:
-        """Of its next attempt, or of the one under way."""
-        if self.record.question:
-            return REQUIREMENT
-        pipeline = self.pipeline(settings)
-        return self.record.stage if self.record.stage in pipeline else pipeline[0]
-
     def rules(self, settings: Settings) -> Terms:
         project, task = settings.project(self.task.project), self.task
         own = {key: value for key in _OVERRIDES if (value := getattr(task, key))}
         own |= {
             "checks": tuple(dict.fromkeys(project.checks + task.checks)),
-            "pipeline": self.pipeline(settings),
+            "pipeline": self.gist.profile.stages(settings),
             "protect": (*project.protect, *task.protect, SETTINGS_FILE),
             "enforced_rules": project.enforced_rules + task.enforced_rules,
         }
         return Terms(filter=settings.filter).but(**dict(project) | own)
+
+
+_STATUSES = {status.value: status for status in Status}
+
+
+class RememberedEntry(Entry):
+    """Its gist is at hand; its file and record are parsed again if anyone asks for them."""
+
+    def __init__(self, key: Key, gist: Gist, recall: Callable[[], Entry]) -> None:
+        self.key = key
+        self.status = _STATUSES[gist.status]
+        self.gist = gist
+        self._recall = recall
+
+    @cached_property
+    def _parts(self) -> tuple[TaskFile, Record, bool]:  # type: ignore[override]
+        return self._recall()._parts

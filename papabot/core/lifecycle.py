@@ -45,17 +45,24 @@ def _move(record: Record, status: Status, by: str, note: str, now: float, **chan
     return record.but(status=status, history=(*record.history, step))
 
 
-def claim(record: Record, holder: Holder, now: float, *, clean: bool) -> Record:
+def claim(record: Record, holder: Holder, now: float, *, clean: bool, why: str = "") -> Record:
     """Start the next attempt. A clean one sets the earlier work aside."""
     record = record.but(attempt=record.attempt + 1, spent=record.attempt if clean else record.spent, work=None)
     if holder.role == DEV:
         record = record.but(reviewers=())
     stage = record.stage if holder.role == REQUIREMENT else holder.role
-    return _move(record, Status.RUNNING, holder.executor, "", now, holder=holder, stage=stage, approval=False)
+    return _move(record, Status.RUNNING, holder.executor, why, now, holder=holder, stage=stage, approval=False)
 
 
 def submit(record: Record, work: str | None, reply: Message, now: float, terms: Terms) -> Record:
     """A stage is over. The task goes on to the next, back to dev, to the coordinator, or to a person."""
+    record = _submit(record, work, reply, now, terms)
+    if record.status is Status.SUCCESS or reply.msg_type == "query":
+        return record
+    return record.but(history=(*record.history[:-1], record.history[-1].but(passed=True)))
+
+
+def _submit(record: Record, work: str | None, reply: Message, now: float, terms: Terms) -> Record:
     role, by = record.holder.role if record.holder else DEV, record.worker or USER
     report = reply.metadata.report or Report()
     if reply.msg_type == "query":

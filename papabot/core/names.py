@@ -1,6 +1,7 @@
 """How tasks, their files, projects and executors are named."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -94,8 +95,11 @@ def parse_file_name(text: str, key: Key) -> FileName:
     )
 
 
-def guess_key(text: str) -> Key | None:
+def guess_key(text: str, projects: Iterable[str] = ()) -> Key | None:
     """The likeliest key of a file whose JSON cannot help. Ids are usually padded; layers never are."""
+    for project in sorted(projects, key=len, reverse=True):
+        if match := re.fullmatch(rf"{_DATE}-{re.escape(project)}-{_TAIL}", composed(text), re.IGNORECASE):
+            return Key(project, int(match["id"]))
     for hint in (r"(?=\d{3})", ""):
         if match := re.fullmatch(rf"{_DATE}-(?P<project>.+?)-{hint}{_TAIL}", composed(text), re.IGNORECASE):
             return Key(match["project"], int(match["id"]))

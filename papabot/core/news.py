@@ -16,19 +16,27 @@ class Item(NamedTuple):
     def __str__(self) -> str:
         step = self.step
         who = f"{step.by}, attempt {step.attempt}" if step.status is Status.RUNNING else step.by
+        note = "" if step.status is Status.RUNNING else step.note or ""
         who = f"{who}, {step.role}" if step.role else who
-        return one_line(f"{self.key} {self.before} -> {step.status} ({who}) {step.note or ''}")
+        return one_line(f"{self.key} {self.before} -> {step.status} ({who}) {note}")
 
 
 class News:
     def __init__(self, since: float) -> None:
         self._since = since
         self._heard: dict[Key, int] = {}
+        self._seen: Snapshot | None = None
 
     def read(self, snapshot: Snapshot) -> list[Item]:
+        seen, self._seen = self._seen, snapshot
+        if seen is None:
+            changed = [key for key, entry in snapshot.entries.items() if entry.gist.since >= self._since]
+        else:
+            before = seen.entries.get
+            changed = [key for key, entry in snapshot.entries.items() if before(key) is not entry]
         items = []
-        for key, record in snapshot.records.items():
-            history = record.history
+        for key in [*changed, *snapshot.orphans]:
+            history = record.history if (record := snapshot.record(key)) else ()
             if key not in self._heard:
                 self._heard[key] = sum(step.at < self._since for step in history)
             for n in range(self._heard[key], len(history)):

@@ -1,8 +1,9 @@
 """What papabot knows about a task, beyond what a person wrote."""
 
+import itertools
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from papabot.core.model import Keyword, Model
 from papabot.core.names import Name
@@ -38,6 +39,20 @@ class Transition(Model):
     # Of a claim. The role is left out where it is dev.
     role: str | None = None
     agent: str | None = None
+    # Of the end of an attempt that did its stage, but did not hand the task in.
+    passed: bool | None = None
+
+
+class Attempt(NamedTuple):
+    claim: Transition
+    end: Transition
+    # None where it was stopped, or ended for some reason that says nothing about the executor.
+    succeeded: bool | None
+    before: Transition | None
+
+
+# An executor, a role, an agent, and whether an attempt of theirs succeeded.
+Outcome = tuple[str | None, str, str | None, bool]
 
 
 class Holder(Model):
@@ -110,9 +125,32 @@ class Record(Model):
         return (self.history[-1].note or "") if self.history else ""
 
     @property
+    def claim(self) -> Transition | None:
+        """Of the latest attempt."""
+        return next((t for t in reversed(self.history) if t.status is Status.RUNNING), None)
+
+    @property
     def worker(self) -> str | None:
-        """The executor of the latest attempt."""
-        return next((t.by for t in reversed(self.history) if t.status is Status.RUNNING), None)
+        return self.claim.by if self.claim else None
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """Those that have ended."""
+        steps, found = self.history, []
+        for place, (claim, end) in enumerate(itertools.pairwise(steps)):
+            if claim.status is Status.RUNNING:
+                # Work that was handed in is judged by what the coordinator made of it.
+                verdict = end if end.status is not Status.SUCCESS else next(iter(steps[place + 2 :]), end)
+                good = verdict.status is Status.APPROVED or verdict.passed
+                found.append(
+                    Attempt(
+                        claim,
+                        end,
+                        bool(good) if good or verdict.status is Status.FAILED else None,
+                        steps[place - 1] if place else None,
+                    )
+                )
+        return found
 
     @property
     def authorship(self) -> Transition | None:

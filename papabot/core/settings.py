@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, get_args
 
@@ -168,8 +169,14 @@ class Settings(Limits):
     filter: FilterSettings = FilterSettings()
 
     def project(self, name: str) -> Rules:
-        own = self.projects.get(name) or Rules()
-        return own.but(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
+        return self._laid_over[name if name in self.projects else ""]
+
+    @cached_property
+    def _laid_over(self) -> dict[str, Rules]:
+        return {
+            name: own.but(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
+            for name, own in (self.projects | {"": Rules()}).items()
+        }
 
     def role(self, name: str) -> RoleSettings:
         return self.roles.get(name) or RoleSettings()

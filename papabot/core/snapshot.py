@@ -1,33 +1,50 @@
-"""The whole board at one moment, and the graph of its tasks."""
+"""The whole board at one moment, and the ledger that makes one at the cost of what has changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
 from functools import cached_property
 
 from papabot.core.entry import ARCHIVE, Entry
 from papabot.core.errors import BadInput, Problem
+from papabot.core.graph import Graph
 from papabot.core.names import Key, parse_reference
-from papabot.core.record import FINISHED, Record, Status
+from papabot.core.record import FINISHED, Outcome, Record, Status
 from papabot.core.text import listed
+
+_FEW = frozenset({Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED})
 
 
 @dataclass(frozen=True)
 class Snapshot:
     entries: Mapping[Key, Entry]
-    # Records outlive their files, so some have no entry.
-    records: Mapping[Key, Record]
-    file_problems: Sequence[Problem] = ()
+    # Records outlive their files. These are the ones without an entry.
+    orphans: Mapping[Key, Record]
     # The tasks whose only file is a problem.
-    unreadable: Mapping[Key, Problem] = field(default_factory=dict)
+    unreadable: Mapping[Key, Problem]
+    file_problems: Sequence[Problem]
+    unfinished: Mapping[Key, Entry]
+    # Those that are neither pending nor finished.
+    under_way: Mapping[Key, Entry]
+    ready_keys: Set[Key]
+    # Tasks whose file and record need work under the lock before they agree.
+    unsettled: Set[Key]
+    graph: Graph
+    # Of all attempts that have ended.
+    outcomes: Mapping[Outcome, int]
 
-    def having(self, *statuses: Status) -> list[Entry]:
-        return [entry for entry in self.entries.values() if entry.status in statuses]
+    def record(self, key: Key) -> Record | None:
+        """As it is on the disk."""
+        entry = self.entries.get(key)
+        return (entry.record if entry.gist.recorded else None) if entry else self.orphans.get(key)
+
+    def having(self, status: Status) -> list[Entry]:
+        return [e for e in (self.under_way if status in _FEW else self.entries).values() if e.status is status]
 
     @property
     def counts(self) -> dict[str, int]:
         """Tasks by folder."""
-        found = Counter(entry.place for entry in self.entries.values())
+        found = Counter(entry.gist.place for entry in self.entries.values())
         return {str(place): found[place] for place in (*Status, ARCHIVE)}
 
     def find(self, text: str) -> Key:
@@ -36,6 +53,8 @@ class Snapshot:
             project, number = parse_reference(text)
         except ValueError as error:
             raise BadInput(f'"{text}" {error}') from None
+        if project and Key(project, number) in self.entries:
+            return Key(project, number)
         known = self.entries.keys() | self.unreadable.keys()
         found = sorted(key for key in known if key.number == number and project in (None, key.project))
         if len(found) > 1:
@@ -44,100 +63,139 @@ class Snapshot:
             raise BadInput(f"there is no task {text}. See `papabot list`")
         return found[0]
 
-    def is_approved(self, key: Key) -> bool:
-        """Whether the approval is on record, and no hand edit is about to take it back."""
-        if entry := self.entries.get(key):
-            return entry.status is Status.APPROVED and entry.request is None
-        return key in self.records and self.records[key].status is Status.APPROVED
-
-    def is_unsettled(self, entry: Entry) -> bool:
-        """Whether the file and the record need work under the lock before they agree."""
-        record = entry.record
-        unrecorded = entry.status is not Status.PENDING and entry.key not in self.records
-        renamed = record.file not in ("", entry.file.path.name)
-        return bool(record.origin or record.candidate or unrecorded or renamed or not entry.in_line)
-
-    @cached_property
-    def unsettled(self) -> list[Key]:
-        """With the tasks whose file was deleted halfway through an attempt or a landing."""
-        gone = self.records.keys() - self.entries.keys() - self.unreadable.keys()
-        halfway = [key for key in gone if self.records[key].holder or self.records[key].candidate]
-        return halfway + [key for key, entry in self.entries.items() if self.is_unsettled(entry)]
-
     def blockers(self, entry: Entry) -> list[Key]:
-        return [key for key in entry.file.predecessors if not self.is_approved(key)]
+        return [key for key in entry.gist.predecessors if not _is_approved(key, self.entries, self.orphans)]
 
     def is_ready(self, entry: Entry) -> bool:
-        return entry.status is Status.PENDING and entry.request is None and not self.blockers(entry)
-
-    @cached_property
-    def unfinished(self) -> dict[Key, Entry]:
-        return {key: entry for key, entry in self.entries.items() if entry.status not in FINISHED}
+        return entry.key in self.ready_keys
 
     @cached_property
     def ready(self) -> list[Entry]:
         """In the order in which executors take them."""
-        chain = dict.fromkeys(self.unfinished, 0)
-        for key in reversed(self.in_order):
-            for before in self._edges[key]:
-                chain[before] = max(chain[before], chain[key] + 1)
-        return sorted(
-            filter(self.is_ready, self.unfinished.values()),
-            key=lambda e: (-e.task.priority, -chain[e.key], e.file.name.layer, e.key.number, e.key.project),
+        keys = (
+            sorted(self.ready_keys, key=self.graph.ranks.__getitem__) if len(self.ready_keys) > 1 else self.ready_keys
         )
-
-    @cached_property
-    def _edges(self) -> dict[Key, list[Key]]:
-        tasks = self.unfinished
-        return {key: [k for k in entry.file.predecessors if k in tasks] for key, entry in tasks.items()}
-
-    @cached_property
-    def in_order(self) -> list[Key]:
-        """Unfinished tasks, predecessors first. Those in or behind a cycle are left out."""
-        missing = {key: len(before) for key, before in self._edges.items()}
-        dependants = defaultdict(list)
-        for key, before in self._edges.items():
-            for predecessor in before:
-                dependants[predecessor].append(key)
-        order = [key for key, count in missing.items() if count == 0]
-        for key in order:
-            for dependant in dependants[key]:
-                missing[dependant] -= 1
-                if missing[dependant] == 0:
-                    order.append(dependant)
-        return order
-
-    @cached_property
-    def graph_problems(self) -> dict[Key, Problem]:
-        found = {}
-        for key, entry in self.unfinished.items():
-            unknown = [k for k in self.blockers(entry) if k not in self.entries and k not in self.unreadable]
-            if unknown:
-                cause = f"unknown predecessor {listed(unknown)}"
-                fix = 'Add that task, or take it out of the file\'s name or "depends_on"'
-                found[key] = Problem(entry.file.path, cause, fix)
-        for cycle in self._cycles():
-            steps = [*map(str, cycle[:8]), *(["..."] if len(cycle) > 8 else []), str(cycle[0])]
-            cause = f"dependency cycle: {' needs '.join(steps)}"
-            fix = 'Take one of these links out of a file\'s name or "depends_on"'
-            found |= {key: Problem(self.entries[key].file.path, cause, fix) for key in cycle}
-        return found
+        return [self.entries[key] for key in keys]
 
     @property
     def problems(self) -> list[Problem]:
-        return [*self.file_problems, *self.graph_problems.values()]
+        return [*self.file_problems, *self.graph.problems.values()]
 
-    def _cycles(self) -> list[list[Key]]:
-        # Each task left out of the order has a predecessor that was left out too, so every walk loops.
-        tangled = self.unfinished.keys() - set(self.in_order)
-        walked: set[Key] = set()
-        cycles = []
-        for key in sorted(tangled):
-            path = []
-            while key not in walked:
-                walked.add(key)
-                path.append(key)
-                key = next(before for before in self._edges[key] if before in tangled)
-            if key in path:
-                cycles.append(path[path.index(key) :])
-        return cycles
+
+def _is_approved(key: Key, entries: Mapping[Key, Entry], orphans: Mapping[Key, Record]) -> bool:
+    """Whether the approval is on record, and no hand edit is about to take it back."""
+    if entry := entries.get(key):
+        return entry.status is Status.APPROVED and not entry.gist.requested
+    return key in orphans and orphans[key].status is Status.APPROVED
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._entries: dict[Key, Entry] = {}
+        self._orphans: dict[Key, Record] = {}
+        self._unreadable: dict[Key, Problem] = {}
+        self._problems: dict[object, Sequence[Problem]] = {}
+        self._unfinished: dict[Key, Entry] = {}
+        self._under_way: dict[Key, Entry] = {}
+        # A dict keeps its order, and what is nearly in order sorts quickly.
+        self._ready: dict[Key, None] = {}
+        self._unsettled: set[Key] = set()
+        # It may name tasks that no longer wait for that one, which only costs a look.
+        self._dependants: dict[Key, set[Key]] = defaultdict(set)
+        self._outcomes: Counter[Outcome] = Counter()
+        self._touched: list[Key] = []
+        self._graph: Graph | None = None
+        self._snapshot: Snapshot | None = None
+
+    def put(
+        self, key: Key, entry: Entry | None, orphan: Record | None = None, unreadable: Problem | None = None
+    ) -> None:
+        """All that is known about one task."""
+        old = self._entries.get(key)
+        if self._graph and not self._keeps_graph(old, entry):
+            self._graph = None
+        self._snapshot = None
+        if old or not entry or self._orphans or self._unreadable:
+            self._outcomes.subtract(old.gist.outcomes if old else ())
+            for table in (self._entries, self._orphans, self._unreadable, self._unfinished, self._under_way):
+                table.pop(key, None)
+            self._unsettled.discard(key)
+        self._touched.append(key)
+        if entry:
+            self._enter(key, entry)
+        if orphan:
+            self._orphans[key] = orphan
+        if unreadable:
+            self._unreadable[key] = unreadable
+        elif orphan and (orphan.holder or orphan.candidate):
+            self._unsettled.add(key)  # its file was deleted halfway through an attempt or a landing
+
+    def entry(self, key: Key) -> Entry | None:
+        return self._entries.get(key)
+
+    def report(self, subject: object, problems: Sequence[Problem]) -> None:
+        """Replace the problems of a task, or of a file that belongs to none."""
+        if problems or subject in self._problems:
+            self._snapshot = None
+            self._problems.pop(subject, None)
+            self._problems |= {subject: problems} if problems else {}
+
+    def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            self._update_ready()
+            entries, unfinished = self._entries.copy(), self._unfinished.copy()
+            if self._graph is None:
+                approved = (key for key, record in self._orphans.items() if record.status is Status.APPROVED)
+                others = {*approved, *self._unreadable}
+                self._graph = Graph(unfinished, entries.keys() | others if others else entries)
+            problems = sorted((p for group in self._problems.values() for p in group), key=lambda p: p.path)
+            self._snapshot = Snapshot(
+                entries=entries,
+                orphans=self._orphans.copy(),
+                unreadable=self._unreadable.copy(),
+                file_problems=problems,
+                unfinished=unfinished,
+                under_way=self._under_way.copy(),
+                ready_keys=self._ready.copy().keys(),
+                unsettled=self._unsettled.copy(),
+                graph=self._graph,
+                outcomes=self._outcomes.copy(),
+            )
+        return self._snapshot
+
+    def _enter(self, key: Key, entry: Entry) -> None:
+        gist = entry.gist
+        self._entries[key] = entry
+        for outcome in gist.outcomes:
+            self._outcomes[outcome] += 1
+        if gist.unsettled:
+            self._unsettled.add(key)
+        if entry.status not in FINISHED:
+            self._unfinished[key] = entry
+            for before in gist.predecessors:
+                self._dependants[before].add(key)
+            if entry.status in _FEW:
+                self._under_way[key] = entry
+
+    def _keeps_graph(self, old: Entry | None, new: Entry | None) -> bool:
+        if old is None or new is None:
+            return False
+        if new.status in FINISHED:
+            return old.status in FINISHED or not any(map(self._blocks, old.gist.predecessors))
+        return old.status not in FINISHED and old.gist.shape == new.gist.shape
+
+    def _blocks(self, key: Key) -> bool:
+        return not _is_approved(key, self._entries, self._orphans)
+
+    def _update_ready(self) -> None:
+        touched = dict.fromkeys(self._touched)
+        for key in self._dependants.keys() & touched.keys():
+            touched.update(dict.fromkeys(self._dependants[key]))
+        for key in touched:
+            entry = self._unfinished.get(key)
+            pending = entry and entry.status is Status.PENDING and not entry.gist.requested
+            if entry and pending and not any(map(self._blocks, entry.gist.predecessors)):
+                self._ready[key] = None
+            else:
+                self._ready.pop(key, None)
+        self._touched.clear()

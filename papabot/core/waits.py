@@ -1,20 +1,19 @@
 """Why each unfinished task is not moving, down to the root cause."""
 
 import shlex
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from papabot.core.entry import Entry
+from papabot.core.entry import Entry, Profile
 from papabot.core.names import Key
 from papabot.core.record import Status
-from papabot.core.schedule import Situation, card_for
+from papabot.core.situation import Situation, card_for
 from papabot.core.text import listed
 from papabot.core.times import format_duration
 
 AWAITS_APPROVAL = "awaits your approval"
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(NamedTuple):
     reason: str
     # What a person must do. None where the wait ends by itself, or where the cause is another task's.
     action: str | None = None
@@ -25,26 +24,39 @@ class Wait:
 def waits(situation: Situation) -> dict[Key, Wait]:
     snapshot = situation.snapshot
     found: dict[Key, Wait] = {}
+    for_executor: dict[Profile, Wait] = {}
+    plain = not (situation.problems or situation.board_paused or situation.paused)
     # Predecessors come first, so that their root cause is known; cycles come last.
-    cycles = sorted(snapshot.unfinished, key=lambda key: key not in snapshot.graph_problems)
-    for key in dict.fromkeys([*snapshot.in_order, *cycles]):
-        entry = snapshot.entries[key]
-        if wait := _own_wait(situation, entry) or _pending_wait(situation, entry, found):
+    for key in dict.fromkeys([*snapshot.graph.order, *snapshot.graph.problems, *snapshot.unfinished]):
+        if (entry := snapshot.unfinished.get(key)) is None:
+            continue
+        # A large board is mostly tasks that nobody has touched yet, and those need not be parsed.
+        untouched = not entry.gist.recorded and not entry.gist.unsettled
+        wait = None if untouched and plain else _problem(situation, entry) if untouched else _own_wait(situation, entry)
+        if wait is None and entry.status is Status.PENDING:
+            wait = _pending_wait(situation, entry, found)
+            if wait is None and (wait := for_executor.get(entry.gist.profile)) is None:
+                wait = for_executor[entry.gist.profile] = _for_executor(situation, entry)
+        if wait:
             found[key] = wait
     return found
+
+
+def _problem(situation: Situation, entry: Entry) -> Wait | None:
+    problem = situation.snapshot.graph.problems.get(entry.key) or situation.problem_of(entry)
+    return Wait(problem.cause, root=f"{entry.key} has a problem: {problem.cause}") if problem else None
 
 
 def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
     key, record = entry.key, entry.record
     name = shlex.quote(str(key))
-    problem = situation.snapshot.graph_problems.get(key) or situation.problem_of(entry)
     if record.question and not _is_being_answered(situation, entry):
         return Wait(f"asks: {record.question}", f'papabot reply {name} "..."', f"{key} waits for an answer")
     if entry.status is Status.ESCALATED:
         action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
         return Wait(record.note or "escalated", action, f"{key} is escalated")
-    if problem:
-        return Wait(problem.cause, root=f"{key} has a problem: {problem.cause}")
+    if wait := _problem(situation, entry):
+        return wait
     if record.waiting == AWAITS_APPROVAL:
         action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
         return Wait(record.waiting, action, f"{key} {AWAITS_APPROVAL}")
@@ -62,9 +74,7 @@ def _is_being_answered(situation: Situation, entry: Entry) -> bool:
 
 
 def _pending_wait(situation: Situation, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
-    if entry.status is not Status.PENDING:
-        return None
-    if blockers := situation.snapshot.blockers(entry):
+    if entry.key not in situation.snapshot.ready_keys and (blockers := situation.snapshot.blockers(entry)):
         return _behind(situation, entry, blockers, found)
     project = entry.key.project
     if situation.board_paused:
@@ -72,7 +82,7 @@ def _pending_wait(situation: Situation, entry: Entry, found: dict[Key, Wait]) ->
     if project in situation.paused:
         reason = f"{project} is paused: {situation.paused[project]}"
         return Wait(reason, f"papabot resume {shlex.quote(project)}", f"{project} is paused")
-    return _for_executor(situation, entry)
+    return None
 
 
 def _behind(situation: Situation, entry: Entry, blockers: list[Key], found: dict[Key, Wait]) -> Wait:
@@ -92,7 +102,7 @@ def _behind(situation: Situation, entry: Entry, blockers: list[Key], found: dict
 
 
 def _for_executor(situation: Situation, entry: Entry) -> Wait:
-    able, owner = [card for card in situation.cards if situation.serves(card, entry)], entry.task.executor
+    able, owner = [card for card in situation.cards if situation.serves(card, entry)], entry.gist.profile.executor
     if not able:
         return _for_nobody(situation, entry)
     idle = [card for card in able if card in situation.idle]
@@ -110,18 +120,20 @@ def _for_executor(situation: Situation, entry: Entry) -> Wait:
 
 
 def _for_nobody(situation: Situation, entry: Entry) -> Wait:
-    settings, owner, role = situation.settings, entry.task.executor, situation.role(entry)
+    settings, owner, role = situation.settings, entry.gist.profile.executor, situation.role(entry)
     if owner and all(card.name != owner for card in situation.cards):
         reason = f"exclusive to {owner}, which is not running"
-        return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"{entry.key} is {reason}")
+        return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"an earlier task is {reason}")
     # With no executor running, the ones that `papabot run` would start.
     planned = [card_for(settings, name) for name in settings.executors or ["executor-a"]]
     cards = [card for card in situation.cards or planned if card.takes(role) and owner in (None, card.name)]
     if not cards:
         reason = f"waits for the {role} role, which no executor serves"
         action = f"papabot execute --as {shlex.quote(owner or role)} --role {shlex.quote(role)}"
-        return Wait(reason, action, f"{entry.key} {reason}")
+        return Wait(reason, action, f"an earlier task {reason}")
     if not situation.needs_agent(entry) or any(card.agent_as(role) for card in cards):
         return Wait("no executor is running", "papabot run")
     action = 'set "agent" in papabot.toml, or papabot run --agent NAME'
-    return Wait(f"needs an agent for the {role} role, and no executor has one", action, f"{entry.key} needs an agent")
+    return Wait(
+        f"needs an agent for the {role} role, and no executor has one", action, "an earlier task needs an agent"
+    )

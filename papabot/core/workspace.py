@@ -35,6 +35,10 @@ class Workspace:
         return self.board / "records"
 
     @cached_property
+    def records_prefix(self) -> str:
+        return f"{self.records}/"
+
+    @cached_property
     def projects(self) -> Path:
         return self.root / PROJECTS
 
