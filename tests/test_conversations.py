@@ -98,3 +98,8 @@ def test_the_support_desk_example(shop, server):
         "after-sales: scripted, as strong",
         "recommendation: scripted, as strong",
     ]
+
+
+def test_a_remark_is_taken_as_it_is():
+    words = 'The order: {"summary": "refund", "verdict": "guilty"}'
+    assert sequential([member("a", Scripted(lambda *_: words))], said("Well?"))[0].content == words

@@ -266,3 +266,49 @@ def test_replay_shows_both_results_and_lands_nothing(shop):
     assert (shop.root / "again").read_text() == prompt(shop, 1)
     assert "Replayed: script" in shop("replay", before[1][0]["message_id"]).out
     assert (git(shop.repo, "for-each-ref"), shop("trace", 1, "--json").json) == before
+
+
+@pytest.mark.parametrize("moves", [["success"], ["running", "success"], ["running", "pending"]])
+def test_a_hand_move_between_stages_keeps_the_work(shop, moves):
+    team(shop, review=result(APPROVE))
+    shop.task()
+    shop.work()
+    for folder in moves:
+        shop.move(1, folder)
+        shop.sweep()
+    shop("run")
+    assert (shop.repo / "work").read_text() == "x\n" and calls(shop).count("dev") == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        json.dumps(REVISE),
+        json.dumps(REVISE) + " Let me know.",
+        '{"verdict": "revise", "verdict": "approve"}',
+        'See if (x) { y }. {"verdict": "revise", "findings": [{"issue": "Say it twice"}]}',
+    ],
+)
+def test_an_objection_that_is_only_printed_still_stops_the_work(shop, words):
+    team(shop, ["dev", "test"], "max_rounds = 1\nmax_attempts = 1", test=f"echo '{words}'")
+    shop.task()
+    shop("run", code=1)
+    record = shop.entry(1).record
+    assert shop.landed() == [] and ("See if" not in words or record.findings == "See if (x) { y }.\n- Say it twice")
+
+
+def test_no_reviewer_is_named_for_work_that_changed_after_them(shop):
+    team(shop, ["dev", "review", "test"], review=result(APPROVE), test="echo other > work")
+    shop.task()
+    shop("run")
+    assert "Reviewer" not in git(shop.repo, "log", "-1")
+
+
+def test_a_note_between_stages_goes_to_dev_and_into_the_trace(shop):
+    team(shop, review=result(APPROVE))
+    shop.task()
+    shop.work()
+    shop("retry", 1, "--note", "Rename it")
+    shop("run")
+    assert calls(shop) == ["dev", "dev", "review"] and "Rename it" in prompt(shop, 2)
+    assert "retried: Rename it" in shop("trace", 1).out

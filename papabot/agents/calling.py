@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import re
 import time
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from papabot.core.errors import Invalid, PapabotError
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.report import Report, parse_report
 from papabot.core.secrets import ADDRESS_PLACEHOLDER
-from papabot.core.strict_json import final_object
+from papabot.core.strict_json import split_final_object
 from papabot.core.text import abridged
 from papabot.core.usage import Usage
 from papabot.vcs.worktree import grep
@@ -63,19 +64,25 @@ def as_failure(error: Exception, cause: Cause = Cause.FAILED) -> Failure:
 
 def _with_report(reply: Message) -> Message:
     """An agent that has only its words ends them with a JSON object. One anywhere else may be a quotation."""
-    if reply.msg_type != "result" or reply.metadata.report or reply.type != "text":
+    # Only a role is asked for a report. A `run` command and a remark in a conversation are taken as they are.
+    asked = reply.metadata.role and reply.metadata.agent
+    if not asked or reply.msg_type != "result" or reply.metadata.report or reply.type != "text":
         return reply
-    document = final_object(reply.content) or {}
-    if not document.keys() & {"summary", "question", "verdict", "tasks"}:
+    prose, document = split_final_object(reply.content)
+    if not document or not document.keys() & {"summary", "question", "verdict", "tasks"}:
+        if re.search(r'(?i)"verdict"\s*:\s*"revise"', reply.content):
+            raise Failure("the reply asks for a revision, but does not end with that JSON object", reply.content)
         return reply
     try:
         report = parse_report(document | {"usage": None})
     except Invalid as error:
-        raise Failure(f"the JSON at the end of the reply cannot be read: {error.cause}") from None
-    if report.verdict == "approve" and final_object(reply.content, own_line=True) != document:
+        if not document.keys() & {"question", "verdict"}:
+            return reply
+        raise Failure(f"the JSON at the end of the reply cannot be read: {error.cause}", reply.content) from None
+    if report.verdict == "approve" and prose.rpartition("\n")[2].strip():
         return reply  # in the middle of a sentence, it may be a quotation too
-    prose = reply.content[: reply.content.find("{")].strip().removesuffix("```json").removesuffix("```").strip()
-    return reply.but(content=report.summary or prose, metadata=reply.metadata.but(report=report))
+    content = "\n\n".join(filter(None, [report.summary, prose.strip()]))
+    return reply.but(content=content, metadata=reply.metadata.but(report=report))
 
 
 def report_of(reply: Message) -> Report:

@@ -47,7 +47,12 @@ class CommandAgent:
         if outcome.code:
             raise Failure(f"{what} {outcome.ending}", outcome.output)
         report = _read_report(result).but(usage=None)
-        return request.answer(printable(report.summary), report=report)
+        # Without a report in the file, what it printed is its reply, like any other agent's.
+        return (
+            request.answer(printable(report.summary), report=report)
+            if report != Report()
+            else request.answer(outcome.tail)
+        )
 
 
 def _read_report(path: Path) -> Report:

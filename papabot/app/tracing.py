@@ -78,10 +78,10 @@ def replay(board: Board, message_id: str, agent: str | None) -> tuple[Outcome, O
     ):
         skip = [*rules.keep, *rules.copy_, *LITTER]
         before = worktree.write_tree(skip)[0]
-        reply = call(performer, request, site)
+        reply = call(performer, request, site).but(created_at=board.clock())
         now = Outcome(reply, repository.patch(before, worktree.write_tree(skip)[0]))
     ensure_started(reply)
-    old = next((m for m in thread if m.parent_id == request.message_id and m.from_agent == request.to_agent), None)
+    old = next((m for m in thread if m.parent_id == request.message_id and m.metadata.role == facts.role), None)
     work = old and old.metadata.commit and repository.resolve(f"{old.metadata.commit}^{{tree}}")
     return Outcome(old, repository.patch(tree or facts.base, work) if work else ""), now
 

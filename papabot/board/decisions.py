@@ -50,6 +50,7 @@ def _decide(
         if discard:
             record = lifecycle.set_aside(record)
         task.write(lifecycle.request(record, status, USER, printable(note), board.clock()))
+        board.threads.tell(key, "result", USER, COORDINATOR, ": ".join(filter(None, [verb, printable(note)])))
         return task.record
 
 

@@ -73,6 +73,7 @@ class LocalDesk:
                 session=self._card.session,
                 agent=agent,
                 role=brief.role.name,
+                edits=brief.role.edits,
                 pipeline=brief.rules.pipeline,
             )
             self._publish(task=str(entry.key))

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
@@ -104,7 +105,7 @@ def plan(
             )
             drawn = drawn.without_checks()
         _show_plan(drawn.preview(board))
-        say(Styled(f"Planning took {total(message.metadata.usage for message in drawn.messages)}", "dim"))
+        say(Styled(f"Spent on planning: {total(message.metadata.usage for message in drawn.messages)}", "dim"))
         if answers:
             checks = ", with checks that will run as you" if drawn.checks else ""
             print(f"Add {plural(len(drawn.tasks), 'task')}{checks}? [y/N] ", end="", flush=True)
@@ -126,6 +127,8 @@ def _read_request(text: str) -> str:
             text = raw.decode("utf-8-sig")
         except UnicodeError:
             raise BadInput(f"{text} is not valid UTF-8 text. Save it as UTF-8") from None
+    elif re.fullmatch(r"\S+\.(md|txt|rst)", text):
+        raise BadInput(f"there is no file {text}")
     if not (text := printable(text).strip()):
         raise BadInput("the request is empty")
     return text
@@ -147,6 +150,7 @@ def _show_plan(files: Sequence[NewFile]) -> None:
         for file in members:
             task = parse_task(file.document)
             after = f"  after {listed(file.predecessors, 20)}" if file.predecessors else ""
+            after += f"  priority {task.priority}" if task.priority else ""
             say("  ", Styled(f"{file.key}  {task.title}", "bold"), Styled(after, "dim"))
             show(line("      ", text.removeprefix("### ")) for text in task.text.splitlines() if text)
             for check in task.checks:

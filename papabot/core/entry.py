@@ -63,7 +63,10 @@ class Profile(NamedTuple):
     def role(self, settings: Settings) -> str:
         """Of its next attempt, or of the one under way."""
         stages = self.stages(settings)
-        return self.stage if self.stage in stages or self.stage == REQUIREMENT else stages[0]
+        if not self.stage or self.stage in stages or self.stage == REQUIREMENT:
+            return self.stage or stages[0]
+        # Its stage has been taken out of the pipeline, so it goes on after dev.
+        return next(iter(stages[stages.index(DEV) + 1 :]), DEV)
 
 
 class Gist(NamedTuple):

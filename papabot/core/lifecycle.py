@@ -48,7 +48,7 @@ def _move(record: Record, status: Status, by: str, note: str, now: float, **chan
 def claim(record: Record, holder: Holder, now: float, *, clean: bool, why: str = "") -> Record:
     """Start the next attempt. A clean one sets the earlier work aside."""
     record = record.but(attempt=record.attempt + 1, spent=record.attempt if clean else record.spent, work=None)
-    if holder.role == DEV:
+    if holder.edits:
         record = record.but(reviewers=())
     stage = record.stage if holder.role == REQUIREMENT else holder.role
     return _move(record, Status.RUNNING, holder.executor, why, now, holder=holder, stage=stage, approval=False)
@@ -72,7 +72,7 @@ def _submit(record: Record, work: str | None, reply: Message, now: float, terms:
     record = record.but(work=work, feedback="", summary=reply.content if role == DEV else record.summary)
     if role != DEV and report.verdict == "revise":
         findings = "\n".join(filter(None, [reply.content, *map(str, report.findings)])) or "no reason was given"
-        record = record.but(stage=DEV, rounds=record.rounds + 1, findings=findings)
+        record = record.but(stage=DEV, rounds=record.rounds + 1, findings=findings, reviewers=())
         if record.rounds >= terms.max_rounds:
             return _move(
                 record,
@@ -169,7 +169,13 @@ def request(record: Record, status: Status, by: str, note: str, now: float) -> R
     """A person asks for a state, by a command or by a hand edit."""
     if status is not Status.PENDING and status is not Status.ESCALATED:
         record = record.but(question="")
-    if status is Status.SUCCESS or status is Status.APPROVED:
+    # Between stages it holds good work. Otherwise, whoever claims it with `mv` brings their own.
+    midway = record.stage not in ("", DEV) or bool(record.history and record.history[-1].passed)
+    if (
+        status is Status.SUCCESS
+        or status is Status.APPROVED
+        or (status is Status.PENDING and note and not record.question)
+    ):
         record = record.but(stage=DEV if record.attempt > record.spent else "")
     match status:
         case Status.PENDING:
@@ -181,8 +187,8 @@ def request(record: Record, status: Status, by: str, note: str, now: float) -> R
             record = record.but(question="", approval=False)
             return _move(record, status, by, note or "retry with a fresh budget", now, **fresh)
         case Status.RUNNING:
-            return claim(record, Holder(executor=by), now, clean=True)
-        case Status.SUCCESS if record.status is Status.PENDING:
+            return claim(record, Holder(executor=by, role=record.stage or DEV), now, clean=not midway)
+        case Status.SUCCESS if record.status is Status.PENDING and not midway:
             # An outside agent passed through running/ faster than anyone looked.
             return _move(request(record, Status.RUNNING, by, note, now), status, by, note, now)
         case Status.SUCCESS if record.status is Status.APPROVED:

@@ -10,8 +10,9 @@ from papabot.core.text import one_line
 
 MAX_TASKS = 100
 _TITLES, _IDS = ("task", "title", "name"), ("task_id", "id")
+_AFTER = ("depends_on", "dependencies", "predecessors", "after")
 _PARTS = ("objective", "requirements", "acceptance_criteria")
-_HARMLESS = ("project", "status", "layer", "created_at", "description", "depends_on", "priority", "checks")
+_HARMLESS = ("project", "status", "layer", "created_at", "description", "priority", "checks")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def read_plan(items: Sequence[Any] | None) -> tuple[list[NewTask], list[str]]:
     if len(items) > MAX_TASKS:
         raise Refused(f"it has {len(items)} tasks, and the limit is {MAX_TASKS}")
     tasks = [_read_task(item, number) for number, item in enumerate(items, 1)]
-    known = {*_TITLES, *_IDS, *_PARTS, *_HARMLESS}
+    known = {*_TITLES, *_IDS, *_AFTER, *_PARTS, *_HARMLESS}
     return in_order(tasks), sorted({key for item in items for key, value in item.items() if value} - known)
 
 
@@ -67,7 +68,7 @@ def _read_task(item: Any, number: int) -> NewTask:
         description = parts | (description if isinstance(description, dict) else {"details": description})
     keys = {"description": description, "checks": _many(item.get("checks")), "priority": item.get("priority")}
     label = _label(next((item[key] for key in _IDS if item.get(key) is not None), number))
-    return NewTask(label, one_line(title), [_label(after) for after in _many(item.get("depends_on"))], keys)
+    return NewTask(label, one_line(title), [_label(after) for key in _AFTER for after in _many(item.get(key))], keys)
 
 
 def _many(value: Any) -> list[Any]:

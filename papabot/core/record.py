@@ -63,6 +63,7 @@ class Holder(Model):
     session: str | None = None
     agent: str | None = None
     role: str = DEV
+    edits: bool = True
     # As it was at the claim, in case the task's file is unreadable when the attempt ends.
     pipeline: tuple[str, ...] = (DEV,)
 
@@ -91,7 +92,7 @@ class Record(Model):
     stage: str = ""
     rounds: int = 0
     findings: str = ""
-    # Who has approved the work since dev last touched it.
+    # Who has approved the work since anyone could last change it.
     reviewers: tuple[str, ...] = ()
     question: str = ""
     # How many of its questions have gone to the requirement role.

@@ -20,6 +20,9 @@ class Finding(Model):
 
 
 def _finding(value: object) -> object:
+    """An objection must not be lost because of what its words were called."""
+    if isinstance(value, dict) and "change" not in value:
+        return value | {"change": " ".join(str(text) for key, text in value.items() if key not in ("file", "line"))}
     return {"change": value} if isinstance(value, str) else value
 
 

@@ -43,6 +43,8 @@ def _url(text: str) -> str:
 def _stages(roles: tuple[str, ...]) -> tuple[str, ...]:
     if DEV not in roles or REQUIREMENT in roles or len(set(roles)) < len(roles):
         raise ValueError('should have "dev", no role twice, and no "requirement"')
+    if "review" in roles[: roles.index(DEV)]:
+        raise ValueError('should have "review" after "dev"')
     return roles
 
 

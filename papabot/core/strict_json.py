@@ -34,17 +34,16 @@ def parse_object(raw: bytes) -> dict[str, Any]:
     return value
 
 
-def final_object(text: str, *, own_line: bool = False) -> dict[str, Any] | None:
-    """The JSON object that a model's text ends with, in a code fence or not."""
-    text = text.strip().removesuffix("```").rstrip()[-MAX_BYTES:]
-    starts = (
-        [match.start() for match in re.finditer("(?m)^" * own_line + r'\{\s*["}]', text)] if text.endswith("}") else []
-    )
-    for start in starts[:1] + starts[1:][-200:]:
-        with suppress(ValueError, RecursionError):
+def split_final_object(text: str) -> tuple[str, dict[str, Any] | None]:
+    """A model's words, and the JSON object that they end with, in a code fence or not."""
+    bare = text.strip().removesuffix("```").rstrip()
+    starts = [match.start() for match in re.finditer(r'\{\s*["}]', bare)] if bare.endswith("}") else []
+    for start in starts[:1] + starts[1:][-2000:]:
+        with suppress(ValueError, RecursionError, Invalid):
             # Models write line breaks into strings as they are.
-            return dict(json.loads(text[start:], strict=False))
-    return None
+            document = json.loads(bare[start:], strict=False, object_pairs_hook=_unique)
+            return re.sub(r"```\w*\s*$", "", bare[:start]), document
+    return text, None
 
 
 def render(value: object) -> bytes:

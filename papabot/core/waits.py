@@ -54,6 +54,8 @@ def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
         return Wait(f"asks: {record.question}", f'papabot reply {name} "..."', f"{key} waits for an answer")
     if entry.status is Status.ESCALATED:
         action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
+        if record.rounds and record.history[-1].passed:
+            action = f"papabot diff {name}, then papabot approve {name} or papabot retry {name} --note TEXT"
         return Wait(record.note or "escalated", action, f"{key} is escalated")
     if wait := _problem(situation, entry):
         return wait
@@ -121,14 +123,14 @@ def _for_executor(situation: Situation, entry: Entry) -> Wait:
 
 def _for_nobody(situation: Situation, entry: Entry) -> Wait:
     settings, owner, role = situation.settings, entry.gist.profile.executor, situation.role(entry)
-    if owner and all(card.name != owner for card in situation.cards):
+    if owner and all(card.name != owner for card in situation.cards) and card_for(settings, owner).takes(role):
         reason = f"exclusive to {owner}, which is not running"
         return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"an earlier task is {reason}")
     # With no executor running, the ones that `papabot run` would start.
     planned = [card_for(settings, name) for name in settings.executors or ["executor-a"]]
     cards = [card for card in situation.cards or planned if card.takes(role) and owner in (None, card.name)]
     if not cards:
-        reason = f"waits for the {role} role, which no executor serves"
+        reason = f"waits for the {role} role, which " + (f"{owner} does not serve" if owner else "no executor serves")
         action = f"papabot execute --as {shlex.quote(owner or role)} --role {shlex.quote(role)}"
         return Wait(reason, action, f"an earlier task {reason}")
     if not situation.needs_agent(entry) or any(card.agent_as(role) for card in cards):

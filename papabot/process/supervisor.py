@@ -18,7 +18,8 @@ from papabot.core.times import format_duration
 from papabot.process.log import Log
 
 TAG_VARIABLE = "PAPABOT_TAG"
-FEEDBACK_BYTES = 6000
+FEEDBACK_CHARACTERS = 6000
+_TAIL_BYTES = 128 * 1024
 _GUARDIAN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
 _TICK_SECONDS = 0.25
 _LINE_BYTES = 2 * 1024 * 1024
@@ -34,7 +35,11 @@ class Unstartable(Failure):
 class Outcome:
     code: int
     # The end of what it printed.
-    output: str
+    tail: str
+
+    @property
+    def output(self) -> str:
+        return self.tail[-FEEDBACK_CHARACTERS:]
 
     @property
     def ending(self) -> str:
@@ -120,7 +125,8 @@ class Supervisor:
                     _hang_up(ours)
         if not verdict or sys.platform != "linux":
             end_tagged(self.tag)
-        output = printable(tail.decode(errors="replace")).strip()
+        text = printable(tail.decode(errors="replace")).strip()
+        output = text[-FEEDBACK_CHARACTERS:]
         word, _, detail = verdict.partition(" ")
         if word == "unstartable":
             raise Unstartable(f"{what} cannot start: {argv[0]}: {detail}")
@@ -128,7 +134,7 @@ class Supervisor:
         if verdict != "exit 0" and not self.wanted():
             raise Failure("stopped", output, Cause.STOPPED)
         if word == "exit":
-            return Outcome(int(detail), output)
+            return Outcome(int(detail), text)
         if word == "timeout" or self.seconds_left <= 0:
             raise Failure(f"{what} timed out after {format_duration(self.timeout)}", output)
         raise Failure(f"{what} was killed", output)
@@ -159,7 +165,7 @@ class Supervisor:
                         continue
                     is_error = guardian.stderr is not None and source.fd == guardian.stderr.fileno()
                     if is_error or not read:
-                        tail = (tail + data)[-FEEDBACK_BYTES:]
+                        tail = (tail + data)[-_TAIL_BYTES:]
                     if read:
                         unread[source.fd] = _feed(read, unread[source.fd], data, is_error)
                     elif data:

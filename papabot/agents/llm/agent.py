@@ -10,7 +10,7 @@ from papabot.agents.llm.talk import Call, Chat, Said, Tool, TooLong, Turn
 from papabot.agents.llm.toolbox import Misuse, Toolbox
 from papabot.core.errors import BadInput, needing_extra
 from papabot.core.message import Failure, Message
-from papabot.core.strict_json import final_object
+from papabot.core.strict_json import split_final_object
 from papabot.core.text import one_line, printable
 
 MAX_MALFORMED = 3
@@ -100,7 +100,7 @@ class _Session:
     def _perform(self, call: Call, turn: Turn) -> bool:
         understood = True
         try:
-            arguments = final_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
+            arguments = split_final_object(call.arguments)[1] if isinstance(call.arguments, str) else call.arguments
             if arguments is None:
                 raise Misuse("the arguments are not a JSON object")
             self._log.say(f"> {call.name} {one_line(str(next(iter(arguments.values()), '')), 160)}")
@@ -140,7 +140,7 @@ def _rebuke(turn: Turn, problem: str) -> str:
 
 
 def _action(text: str) -> list[Call]:
-    action = final_object(text) or {}
+    action = split_final_object(text)[1] or {}
     if "tool" not in action and action.keys() & {"verdict", "question", "tasks"}:
         return [Call(_FINISH.name, {"summary": action})]
     name = action.pop("tool", None)
