@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-clis test-model lint docs
+.PHONY: demo test test-slow test-clis test-model test-crash test-spin chaos lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -12,6 +12,17 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/pytest -q -m slow
+
+test-crash: .venv/installed
+	$(BIN)/pytest -q -m crash -n 3
+
+# Needs spin and a C compiler.
+test-spin: .venv/installed
+	$(BIN)/pytest -q -m spin
+
+# For more: make chaos CHAOS="--tasks 2000 --kills 1000 --seed 7"
+chaos: .venv/installed
+	$(BIN)/python tests/chaos.py $(CHAOS)
 
 # The real Claude Code and Codex, cut off from every network but loopback. Needs npm, on Linux.
 test-clis: .venv/installed build/clis/installed

@@ -61,3 +61,9 @@ def unprivileged(needs):
 def server():
     with ModelServer() as running:
         yield running
+
+
+def pytest_terminal_summary(terminalreporter):
+    passed = terminalreporter.stats.get("passed", ())
+    if points := [count for report in passed for name, count in report.user_properties if name == "crash points"]:
+        terminalreporter.write_line(f"{sum(points)} crash points in {len(points)} operations recovered")

@@ -1,0 +1,241 @@
+"""Real daemons on a real board, under random kills, stops and hand moves, while a user commits. `make chaos` runs it.
+
+Tasks come in pairs that pass alone and fail together, some share a line, and some depend on others. At the end, each
+must have landed exactly once or be the loser of its pair, and every commit on the branch must be green.
+"""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from harness import Shop, commit, git
+
+MINE = {"README": "edited", "untracked": "mine", "ignored": "secret"}
+# Red where both halves of a pair are there.
+CHECK = 'for a in pairs/*.a; do test ! -e "${a%.a}.b" || exit 1; done'
+PATIENCE_SECONDS = 120
+
+
+class Chaos:
+    def __init__(self, folder, seed, tasks, kills):
+        self.shop, self.random, self.tasks, self.kills = Shop(folder / "work"), random.Random(seed), tasks, kills
+        self.board = self.shop.board()
+        self.done, self.daemons, self.stopped = Counter(), {}, []
+        self.roles = {"coordinator": ["coordinate"]} | {name: ["execute", "--as", name] for name in "abc"}
+
+    def set_up(self):
+        shop = self.shop
+        check = f"{CHECK}; git rev-parse HEAD >> {shop.root}/checked"
+        shop.settings(f"max_attempts = 30\npause_after = 9999\ntimeout = \"20s\"\n[projects.app]\nchecks = ['{check}']")
+        commit(shop.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""})
+        for name, content in MINE.items():
+            (shop.repo / name).write_text(content)
+
+    def add_task(self, number):
+        # Appending makes a second landing visible; a second copy of the same file would be no change.
+        command, keys = f"mkdir -p done/{number // 100}; echo {number} >> done/{number // 100}/{number}", {}
+        if number % 50 in (10, 11):
+            command, keys = f"{command}; touch pairs/{number // 50}.{'ab'[number % 2]}", {"max_attempts": 3}
+        elif number % 50 in (20, 21):
+            command += f"; echo {number} >> shared"
+        elif number % 10 == 5:
+            command = f"test -e done/{(number - 1) // 100}/{number - 1} || touch EARLY; {command}"
+            keys = {"after": number - 1}
+        self.shop.task(command, **keys)
+
+    def run(self):
+        self.set_up()
+        added, last_change, state = 0, time.monotonic(), None
+        while True:
+            snapshot = self.board.scan()
+            waiting = [entry for entry in snapshot.unfinished.values() if not self.is_loser(entry)]
+            progress = added - len(waiting)
+            # Tasks and kills are spread over the whole run.
+            while (
+                added < self.tasks
+                and added - progress < 12
+                and added / self.tasks <= (self.done["kills"] + 6) / self.kills
+            ):
+                self.add_task(added := added + 1)
+            if progress == self.tasks and self.done["kills"] >= self.kills:
+                return
+            if state != (state := (progress, self.done["kills"])):
+                last_change = time.monotonic()
+            assert time.monotonic() - last_change < PATIENCE_SECONDS, f"stuck:\n{self.status()}"
+            self.revive()
+            self.tend(waiting)
+            if self.done["kills"] < self.kills and (self.done["kills"] - 3) / self.kills <= progress / self.tasks:
+                self.disturb(waiting)
+            time.sleep(self.random.uniform(0.02, 0.25))
+
+    def is_loser(self, entry):
+        twin = f"pairs/{entry.key.number // 50}.{'ba'[entry.key.number % 2]}"
+        return entry.status == "escalated" and entry.key.number % 50 in (10, 11) and (self.shop.repo / twin).exists()
+
+    def revive(self):
+        for process, since in self.stopped[:]:
+            if time.monotonic() > since:
+                self.stopped.remove((process, since))
+                with suppress(psutil.Error):
+                    process.resume()
+        for name, arguments in self.roles.items():
+            if name not in self.daemons or self.daemons[name].poll() is not None:
+                self.daemons[name] = self.start(name, arguments)
+
+    def start(self, name, arguments):
+        return self.shop.start(*arguments)
+
+    def disturb(self, waiting):
+        self.random.choices([self.kill, self.suspend, self.move, self.commit], [10, 1, 2, 1])[0](waiting)
+
+    def victim(self):
+        """A daemon that is up, or any process of its: a guardian, a task, a check or git."""
+        up = [
+            d
+            for d in self.daemons.values()
+            if d.poll() is None and (" is ready" in (log := d.log.read_text()) or "coordinating" in log)
+        ]
+        daemon = psutil.Process(self.random.choice(up).pid)
+        return self.random.choice([daemon, *daemon.children(recursive=True) * 2])
+
+    def kill(self, _):
+        with suppress(psutil.Error, IndexError, ProcessLookupError):
+            victim = self.victim()
+            if self.random.random() < 0.3 and os.getpgid(victim.pid) == victim.pid:
+                os.killpg(victim.pid, signal.SIGKILL)
+            else:
+                victim.kill()
+            self.done["kills"] += 1
+
+    def suspend(self, _):
+        with suppress(psutil.Error, IndexError, ProcessLookupError):
+            victim = self.victim()
+            family = [victim, *victim.children(recursive=True) * (self.random.random() < 0.5)]
+            until = time.monotonic() + self.random.uniform(0.1, 2)
+            for process in family:
+                self.stopped.append((process, until))
+                process.suspend()
+            self.done["stops"] += 1
+
+    def move(self, waiting):
+        # Never from success/ or later: the task might land at that instant, and the move would then reopen it.
+        if movable := [entry for entry in waiting if entry.gist.place in ("pending", "running")]:
+            path = Path(self.random.choice(movable).gist.path)
+            with suppress(FileNotFoundError):
+                path.rename(self.shop.tasks / self.random.choice(["pending", "failed", "escalated"]) / path.name)
+                self.done["hand moves"] += 1
+
+    def commit(self, _):
+        (self.shop.repo / "diary").write_text(str(self.done["user commits"]))
+        command = "git add diary && git commit --quiet --only diary -m 'A commit by the user'"
+        self.done["user commits"] += not subprocess.run(
+            command, shell=True, cwd=self.shop.repo, capture_output=True
+        ).returncode
+
+    def tend(self, waiting):
+        """What `status` tells a user to do."""
+        for entry in waiting:
+            path = Path(entry.gist.path)
+            if entry.gist.place == "escalated" and not entry.gist.unsettled:
+                with suppress(FileNotFoundError):
+                    path.rename(self.shop.tasks / "pending" / path.name)
+            elif entry.status == "success" and entry.record.waiting and not self.stopped:
+                self.clear_the_way(entry.record.waiting)
+
+    def clear_the_way(self, reason):
+        """A git that was itself killed while it updated the user's checkout leaves its lock, or a torn file."""
+        locks = [lock for lock in (self.shop.repo / ".git").rglob("*.lock") if str(lock) in reason]
+        for lock in locks:
+            with suppress(FileNotFoundError):
+                if time.time() - lock.stat().st_mtime > 3:
+                    lock.unlink()
+                    self.done["git locks removed by the user"] += 1
+        if reason.startswith("your local changes"):
+            command = (
+                "git reset -q -- done pairs shared && git checkout -q -- done pairs shared && git clean -fdq done pairs"
+            )
+            self.done["checkouts mended by the user"] += not subprocess.run(
+                command, shell=True, cwd=self.shop.repo
+            ).returncode
+
+    def status(self):
+        argv = [sys.executable, "-m", "papabot", "-C", self.shop.root, "status"]
+        return subprocess.run(argv, capture_output=True, text=True).stdout
+
+    def stop(self):
+        for process, _ in self.stopped:
+            with suppress(psutil.Error):
+                process.resume()
+        self.shop.close()
+
+    def faults(self):
+        shop, snapshot = self.shop, self.board.scan()
+        landed = Counter(shop.landed())
+        approved = {str(key) for key, entry in snapshot.entries.items() if entry.status == "approved"}
+        landings = git(shop.repo, "log", "--format=%H", "--grep=Papabot-Task").split()
+        contents = {path.name: path.read_text().split() for path in shop.repo.glob("done/*/*")}
+        shared = sorted(int(key[4:]) for key in approved if int(key[4:]) % 50 in (20, 21))
+        found = {
+            "tasks lost": self.tasks - len(snapshot.entries) + len(snapshot.problems),
+            "landed twice": [key for key, count in landed.items() if count > 1],
+            "approved and landed differ": approved ^ landed.keys(),
+            "work lost": {key for key in approved if contents.get(str(int(key[4:]))) != [str(int(key[4:]))]},
+            "shared line wrong": sorted(map(int, (shop.repo / "shared").read_text().split())) != shared,
+            "unchecked commits": set(landings) - set((shop.root / "checked").read_text().split()),
+            "red branch": subprocess.run(CHECK, shell=True, cwd=shop.repo).returncode,
+            "started too early": (shop.repo / "EARLY").exists(),
+            "user commits lost": self.done["user commits"]
+            - git(shop.repo, "log", "--format=%s").count("by the user")
+            + 1,
+            "user files changed": [name for name, text in MINE.items() if (shop.repo / name).read_text() != text],
+            "processes left": self.survivors(),
+            "git fsck": [
+                r for r in (shop.repo, shop.tasks) if subprocess.run(["git", "fsck", "--no-dangling"], cwd=r).returncode
+            ],
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def survivors(self):
+        def find():
+            processes = psutil.process_iter(["cwd", "cmdline"])
+            return [p for p in processes if (p.info["cwd"] or "").startswith(str(self.shop.root.parent))]
+
+        return [process.info["cmdline"] for process in psutil.wait_procs(find(), timeout=10)[1]]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(10**6), help="it fixes the choices, not the timing"
+    )
+    parser.add_argument("--tasks", type=int, default=100)
+    parser.add_argument("--kills", type=int, default=50)
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="papabot-chaos-")).resolve()
+    (folder / "gitconfig").write_text("[user]\nname = Chaos\nemail = chaos@example.org\n[gc]\nauto = 0\n")
+    os.environ["GIT_CONFIG_GLOBAL"] = str(folder / "gitconfig")
+    print(f"seed {options.seed}: {options.tasks} tasks and {options.kills} kills in {folder}", flush=True)
+    chaos, started = Chaos(folder, options.seed, options.tasks, options.kills), time.monotonic()
+    try:
+        chaos.run()
+    finally:
+        chaos.stop()
+    print(f"{len(chaos.shop.landed())} landed in {time.monotonic() - started:.0f} s;", dict(chaos.done))
+    if faults := chaos.faults():
+        sys.exit(f"FAILED, with seed {options.seed}: {faults}")
+    print("PASSED: nothing lost, landed twice, red or changed; no process left; git fsck is clean")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
