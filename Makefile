@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-clis test-model test-crash test-spin chaos lint docs
+.PHONY: demo test test-slow test-clis test-model test-crash test-spin chaos bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -23,6 +23,10 @@ test-spin: .venv/installed
 # For more: make chaos CHAOS="--tasks 2000 --kills 1000 --seed 7"
 chaos: .venv/installed
 	$(BIN)/python tests/chaos.py $(CHAOS)
+
+# About ten minutes. For some only: make bench BENCH="hop status"
+bench: .venv/installed
+	$(BIN)/python benchmarks/run.py $(BENCH)
 
 # The real Claude Code and Codex, cut off from every network but loopback. Needs npm, on Linux.
 test-clis: .venv/installed build/clis/installed

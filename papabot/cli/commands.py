@@ -6,7 +6,7 @@ from papabot.cli.base import app, register
 register("Start", start.init, start.demo, start.doctor)
 register("Plan", plan.add, plan.plan, plan.validate)
 register("Run", run.run, run.coordinate, run.execute, run.pause, run.resume)
-register("Look", look.status, look.list_, look.show, look.logs, look.diff, trace.trace, trace.replay)
+register("Look", look.status, look.list_, look.show, look.logs, look.diff, trace.trace, trace.replay, look.stats)
 register("Decide", decide.inbox, decide.reply, decide.approve, decide.reject, decide.retry, decide.cancel)
 register("Work from outside", outside.claim, outside.done, outside.fail, outside.ask)
 

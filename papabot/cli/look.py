@@ -1,10 +1,10 @@
-"""status, list, show, logs and diff. None of them changes the board."""
+"""status, list, show, logs, diff and stats. None of them changes the board."""
 
 import codecs
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +14,7 @@ from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, TaskId, known_project, open_board
-from papabot.cli.output import Styled, clock_time, is_terminal, print_json, say, say_diff, state, table
+from papabot.cli.output import Part, Styled, clock_time, is_terminal, print_json, say, say_diff, state, table
 from papabot.cli.output import show as show_lines
 from papabot.core.errors import Refused
 from papabot.core.names import Key
@@ -176,3 +176,21 @@ def diff(
     else:
         # Byte for byte, so that `git apply` takes it.
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape") + b"\n")
+
+
+def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
+    """By executor, role and project: tasks, success rate, time, queue wait, tokens and cost.
+
+    Example: papabot stats
+    """
+    from papabot.app import stats as counting
+
+    board = open_board()
+    found = counting.stats(list(counting.samples(board, board.scan(), project and known_project(board, project))))
+    if as_json:
+        return print_json(found)
+    rows: list[Sequence[Part]] = []
+    for kind, summaries in found.items():
+        rows += [[Styled(heading, "bold") for heading in (kind, *counting.HEADINGS)]]
+        rows += [[f"· {name}", *counting.in_words(summary)] for name, summary in summaries.items()]
+    return show_lines(table(rows))

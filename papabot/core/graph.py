@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Container, Mapping
 from functools import cached_property
-from pathlib import Path
 
 from papabot.core.entry import Entry, Profile
-from papabot.core.errors import Problem
 from papabot.core.names import Key
 from papabot.core.text import listed
 
@@ -53,20 +51,21 @@ class Graph:
         return {key: (-e.gist.priority, -chain[key], e.gist.layer, key[1], key[0]) for key, e in self._tasks.items()}
 
     @cached_property
-    def problems(self) -> dict[Key, Problem]:
+    def flaws(self) -> dict[Key, tuple[str, str]]:
+        """A cause and a fix for each task that can never become ready."""
         found = {}
         for key, entry in self._tasks.items():
             for before in entry.gist.predecessors:
                 if before not in self._known:
                     cause = f"unknown predecessor {listed(k for k in entry.gist.predecessors if k not in self._known)}"
                     fix = 'Add that task, or take it out of the file\'s name or "depends_on"'
-                    found[key] = Problem(Path(entry.gist.path), cause, fix)
+                    found[key] = cause, fix
                     break
         for cycle in self._cycles():
             steps = [*map(str, cycle[:8]), *(["..."] if len(cycle) > 8 else []), str(cycle[0])]
             cause = f"dependency cycle: {' needs '.join(steps)}"
             fix = 'Take one of these links out of a file\'s name or "depends_on"'
-            found |= {key: Problem(Path(self._tasks[key].gist.path), cause, fix) for key in cycle}
+            found |= dict.fromkeys(cycle, (cause, fix))
         return found
 
     def _cycles(self) -> list[list[Key]]:

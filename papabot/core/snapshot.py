@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from papabot.core.entry import ARCHIVE, Entry
 from papabot.core.errors import BadInput, Problem
@@ -77,9 +78,13 @@ class Snapshot:
         )
         return [self.entries[key] for key in keys]
 
+    @cached_property
+    def graph_problems(self) -> dict[Key, Problem]:
+        return {key: Problem(Path(self.entries[key].gist.path), *flaw) for key, flaw in self.graph.flaws.items()}
+
     @property
     def problems(self) -> list[Problem]:
-        return [*self.file_problems, *self.graph.problems.values()]
+        return [*self.file_problems, *self.graph_problems.values()]
 
 
 def _is_approved(key: Key, entries: Mapping[Key, Entry], orphans: Mapping[Key, Record]) -> bool:

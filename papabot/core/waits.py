@@ -27,7 +27,7 @@ def waits(situation: Situation) -> dict[Key, Wait]:
     for_executor: dict[Profile, Wait] = {}
     plain = not (situation.problems or situation.board_paused or situation.paused)
     # Predecessors come first, so that their root cause is known; cycles come last.
-    for key in dict.fromkeys([*snapshot.graph.order, *snapshot.graph.problems, *snapshot.unfinished]):
+    for key in dict.fromkeys([*snapshot.graph.order, *snapshot.graph_problems, *snapshot.unfinished]):
         if (entry := snapshot.unfinished.get(key)) is None:
             continue
         # A large board is mostly tasks that nobody has touched yet, and those need not be parsed.
@@ -43,7 +43,7 @@ def waits(situation: Situation) -> dict[Key, Wait]:
 
 
 def _problem(situation: Situation, entry: Entry) -> Wait | None:
-    problem = situation.snapshot.graph.problems.get(entry.key) or situation.problem_of(entry)
+    problem = situation.snapshot.graph_problems.get(entry.key) or situation.problem_of(entry)
     return Wait(problem.cause, root=f"{entry.key} has a problem: {problem.cause}") if problem else None
 
 

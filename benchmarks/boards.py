@@ -1,0 +1,73 @@
+"""Boards to measure on, made with the tests' harness."""
+
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from harness import PAPABOT, Shop, git, until
+
+from papabot.core.record import Record, Transition
+
+__all__ = ["PAPABOT", "Shop", "fill", "git", "hop_of", "stamp", "timed", "until", "workspace"]
+
+
+@contextmanager
+def workspace():
+    with tempfile.TemporaryDirectory(prefix="papabot-bench-") as folder:
+        shop = Shop(Path(folder).resolve() / "work")
+        try:
+            yield shop
+        finally:
+            shop.close()
+
+
+def fill(shop, count, *, finished):
+    """Tasks of a project `old`, of which the first `finished` have landed. The others wait in chains of ten."""
+    shop.project("old")
+    for folder in ("approved", "records/old"):
+        (shop.tasks / folder).mkdir(parents=True, exist_ok=True)
+    description = {"objective": "An ordinary task " * 8, "acceptance_criteria": ["It works", "It is tested"]}
+    steps = [("running", "a"), ("success", "a"), ("approved", "coordinator")]
+    history = [Transition(at=time.time(), status=status, by=by, attempt=1, note="A few words") for status, by in steps]
+    for number in range(1, count + 1):
+        status, after = "approved" if number <= finished else "pending", (number - 1) * (number % 10 != 1)
+        name = f"20260217-old-{number:03d}-1-{after}-task.json"
+        document = {"task_id": number, "task": f"Task {number}", "project": "old", "description": description}
+        if status == "approved":
+            document["history"] = [step.model_dump(mode="json", exclude_none=True) for step in history]
+            record = Record(status=status, history=history, file=name, attempt=1, spent=1, landed="0" * 40)
+            (shop.tasks / f"records/old/{number:03d}.state").write_text(record.model_dump_json(exclude_defaults=True))
+        (shop.tasks / status / name).write_text(json.dumps(document | {"status": status}, indent=2))
+
+
+def stamp(path):
+    """A command that notes when it ran."""
+    return f"perl -MTime::HiRes=time -le 'print time' >> {path}"
+
+
+def hop_of(path, count):
+    """The median time from one command's start to the next one's."""
+    until(lambda: path.exists() and len(path.read_text().split()) == count, 300)
+    times = [float(line) for line in path.read_text().split()]
+    return statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
+
+
+def timed(argv, cwd, runs=5):
+    """The median seconds of a command, and its peak memory in MB, after one run to warm up."""
+    seconds = []
+    for _ in range(runs + 1):
+        started = time.perf_counter()
+        with subprocess.Popen(argv, cwd=cwd, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0, argv
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[1:]), usage.ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,238 @@
+"""Each figure is a ratio of two measurements made in this run. Name some benchmarks to run only those.
+
+pueue and Backlog.md are measured where `pueued` and `backlog` are on PATH.
+"""
+
+import operator
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import psutil
+import simulation
+from boards import PAPABOT, fill, git, hop_of, stamp, timed, until, workspace
+
+CHAIN = 20
+
+
+def report(measure, value, base, target, unit="s"):
+    relation, limit = target.split()
+    holds = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}[relation]
+    verdict = "met" if holds(value / base, float(limit)) else "MISSED"
+    print(
+        f"| {measure} | {value:.3g} {unit} | {base:.3g} {unit} | {value / base:.2f} | {target} | {verdict} |",
+        flush=True,
+    )
+
+
+def chain_hop(shop, start=lambda shop: (shop.coordinator(), shop.executor("a"))):
+    """From one task's start to the next's, with its commit and its landing in between."""
+    start(shop)
+    shop.task("touch warm")
+    until(lambda: shop.landed(), 300)
+    # The first commit of a large board's history is a one-off.
+    until(lambda: subprocess.run(["git", "log", "-1"], cwd=shop.tasks, capture_output=True).returncode == 0, 300)
+    for number in range(2, CHAIN + 2):
+        shop.task(f"{stamp(shop.root / 'times')}; touch {number}", after=number - 1)
+    return hop_of(shop.root / "times", CHAIN)
+
+
+def plain_hop():
+    with workspace() as shop:
+        return chain_hop(shop)
+
+
+def hop():
+    if not shutil.which("pueued"):
+        return print(f"| Hop (pueue is not installed) | {plain_hop():.3g} s | | | | |")
+    with workspace() as shop:
+        folders = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"), str(shop.root))
+        options = {"env": os.environ | folders, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(["pueued"], **options) as daemon:
+            try:
+                until(lambda: subprocess.run(["pueue", "pause"], **options).returncode == 0)
+                for number in range(CHAIN):
+                    after = ["--after", str(number - 1)] * bool(number)
+                    subprocess.run(["pueue", "add", *after, "--", stamp(shop.root / "times")], check=True, **options)
+                subprocess.run(["pueue", "start"], check=True, **options)
+                theirs = hop_of(shop.root / "times", CHAIN)
+            finally:
+                daemon.terminate()
+    return report("Hop, against pueue's", plain_hop(), theirs, "<= 0.5")
+
+
+def train():
+    def finish(parallel):
+        with workspace() as shop:
+            shop.settings(
+                f'max_attempts = 1\nparallel_checks = {parallel}\n[projects.app]\nchecks = ["sleep 2; test ! -e 12"]'
+            )
+            for number in range(1, 25):
+                shop.task(f"touch {number}")
+            started = time.perf_counter()
+            shop.start("run", "-j", "4").wait()
+            assert len(shop.landed()) == 23
+            return time.perf_counter() - started
+
+    report("24 tasks with a 2 s check, one red, against checking in turn", finish(4), finish(1), "<= 0.5")
+
+
+def large_board():
+    base = plain_hop()
+    for label, finished in (("finished", 10_000), ("waiting", 0)):
+        with workspace() as shop:
+            fill(shop, 10_000, finished=finished)
+            report(f"Hop beside 10,000 {label} tasks, against none", chain_hop(shop), base, "<= 1.5")
+
+
+def look(count, *command, finished=0.5, runs=5):
+    with workspace() as shop:
+        fill(shop, count, finished=int(count * finished))
+        # Until a file is two seconds old, its timestamps are not trusted.
+        time.sleep(2)
+        return timed([*PAPABOT, *command], shop.root, runs)
+
+
+def status():
+    report("`status` at 10,000 tasks, against 20", look(10_000, "status")[0], look(20, "status")[0], "<= 2.5")
+
+
+def list_ready():
+    ours = look(10_000, "list", "--ready")[0]
+    if not shutil.which("backlog"):
+        return print(f"| `list --ready` at 10,000 tasks (Backlog.md is not installed) | {ours:.3g} s | | | | |")
+    with workspace() as shop:
+        subprocess.run(
+            ["backlog", "init", "bench", "--defaults", "--integration-mode", "none"],
+            cwd=shop.repo,
+            check=True,
+            capture_output=True,
+        )
+        for number in range(1, 10_001):
+            state, after = "Done" if number <= 5000 else "To Do", f"task-{number - 1}" * (number % 10 != 1)
+            head = f"id: task-{number}\ntitle: Task {number}\nstatus: {state}\ndependencies: [{after}]"
+            text = f"---\n{head}\n---\n\n## Description\n\n{'An ordinary task ' * 8}\n"
+            (shop.repo / f"backlog/tasks/task-{number} - Task.md").write_text(text)
+        theirs = timed(["backlog", "task", "list", "--ready", "--plain"], shop.repo, 3)[0]
+    return report("`list --ready` at 10,000 tasks, against Backlog.md", ours, theirs, "<= 0.1")
+
+
+def against_make():
+    chance = random.Random(1)
+    graph = {
+        n: (chance.uniform(2, 10), chance.sample(range(1, n), min(n - 1, chance.choice([0, 1, 1, 2]))))
+        for n in range(1, 61)
+    }
+    with workspace() as shop:
+        rules = (
+            f"t{n}: {' '.join(f't{b}' for b in before)}\n\t@sleep {seconds:.2f}\n"
+            for n, (seconds, before) in graph.items()
+        )
+        (shop.root / "Makefile").write_text(f"all: {' '.join(f't{n}' for n in graph)}\n{''.join(rules)}")
+        for number, (seconds, before) in graph.items():
+            shop.task(f"sleep {seconds:.2f}; touch {number}", depends_on=before)
+        started = time.perf_counter()
+        subprocess.run(["make", "-j8"], cwd=shop.root, check=True, env={"PATH": os.environ["PATH"]})
+        middle = time.perf_counter()
+        assert shop.start("run", "-j", "8").wait() == 0
+        report(
+            "60 tasks of 2 to 10 s on 8 executors, against `make -j8`",
+            time.perf_counter() - middle,
+            middle - started,
+            "<= 1.1",
+        )
+
+
+def large_repository():
+    def with_files(count):
+        with workspace() as shop:
+            for number in range(count):
+                (folder := shop.repo / f"src/{number // 50}").mkdir(parents=True, exist_ok=True)
+                (folder / f"{number}.py").write_text(f"value = {number}\n" * 20)
+            git(shop.repo, "add", ".")
+            git(shop.repo, "commit", "-m", "Files")
+            return chain_hop(shop)
+
+    report("Hop in a repository of 5,000 files, against 5", with_files(5000), with_files(4), "<= 2.5")
+
+
+def idle():
+    with workspace() as shop:
+        daemons = [psutil.Process(daemon.pid) for daemon in (shop.coordinator(), shop.executor("a"))]
+        shop.task("touch a")
+        until(shop.landed)
+        time.sleep(3)
+        before = sum(sum(daemon.cpu_times()[:4]) for daemon in daemons)
+        time.sleep(30)
+        used = sum(sum(daemon.cpu_times()[:4]) for daemon in daemons) - before
+        report("CPU of an idle coordinator and executor, against a core", used, 30, "< 0.01")
+        report(
+            "Memory of the larger, against 80 MB", max(d.memory_info().rss for d in daemons) / 2**20, 80, "< 1", "MB"
+        )
+
+
+def growth():
+    small, large = look(10_000, "status", runs=3), look(100_000, "status", runs=1)
+    report("`status` at 100,000 tasks, against 10,000", large[0], small[0], "<= 10")
+    report("Its memory", large[1], small[1], "<= 10", "MB")
+
+    def deep(count):
+        with workspace() as shop:
+            for number in range(count):
+                shop.task("true", after=number)
+            time.sleep(2)
+            return timed([*PAPABOT, "status"], shop.root, 3)[0]
+
+    report("`status` of a chain 10,000 deep, against 1,000", deep(10_000), deep(1000), "<= 10")
+
+
+def many_executors():
+    def rate(executors, tasks=192):
+        with workspace() as shop:
+            shop.coordinator()
+            for number in range(executors):
+                shop.executor(f"e{number}")
+            started = time.perf_counter()
+            for number in range(tasks):
+                shop.task(f"touch {number}")
+            until(lambda: len(list(shop.tasks.glob("approved/*.json"))) == tasks or time.sleep(0.2), 600)
+            seconds = time.perf_counter() - started
+            assert all(entry.record.attempt == 1 for entry in shop.board().scan().entries.values())
+            return tasks / seconds
+
+    report("Tasks a second with 32 executor processes, against 4", rate(32), rate(4), ">= 0.7", "/s")
+
+
+def scheduling():
+    learning, plain = simulation.compare()
+    report("Simulated failed attempts, against first come, first served", learning.failures, plain.failures, "< 1", "")
+    report("Simulated time from ready to landed, against the same", learning.latency, plain.latency, "< 1")
+
+
+BENCHMARKS = [
+    hop,
+    train,
+    large_board,
+    status,
+    list_ready,
+    against_make,
+    large_repository,
+    idle,
+    growth,
+    many_executors,
+    scheduling,
+]
+
+if __name__ == "__main__":
+    os.environ |= {
+        f"GIT_{who}_{part}": "bench@example.org" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+    }
+    named = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        sys.exit(f"There is no {unknown.pop()}. There are: {', '.join(named)}")
+    print("| Measure | papabot | Against | Ratio | Target | |\n|---|--:|--:|--:|---|---|")
+    for name in sys.argv[1:] or named:
+        named[name]()
