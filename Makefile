@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-clis test-model test-crash test-spin chaos bench lint docs
+.PHONY: demo test test-slow test-clis test-model test-crash test-spin test-page chaos bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -19,6 +19,10 @@ test-crash: .venv/installed
 # Needs spin and a C compiler.
 test-spin: .venv/installed
 	$(BIN)/pytest -q -m spin
+
+# Needs Chromium. It leaves screenshots in build/screenshots.
+test-page: .venv/installed
+	$(BIN)/pytest -q -m browser
 
 # For more: make chaos CHAOS="--tasks 2000 --kills 1000 --seed 7"
 chaos: .venv/installed

@@ -63,7 +63,7 @@ def main() -> None:
         sys.exit(f"{LABEL}: {missing.args[0]} is not set. papabot sets it when it runs a task.")
     result = review() if role == "review" else develop(project, task_id, sys.stdin.read())
     print(result["summary"])
-    Path(result_file).write_text(json.dumps(result), encoding="utf-8")
+    Path(result_file).write_text(json.dumps(result | {"usage": {"cost": 0}}), encoding="utf-8")
 
 
 if __name__ == "__main__":

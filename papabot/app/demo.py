@@ -17,7 +17,7 @@ def make_demo(folder: Path) -> Board:
         raise BadInput(f"{folder} is in use. Name a new folder, or carry on there: papabot -C {folder} run")
     # A wheel has the examples inside the package; a checkout has them beside it.
     examples = next(path for path in (_PACKAGE / "examples", _PACKAGE.parent / "examples") if path.is_dir())
-    ignore = shutil.ignore_patterns("__pycache__", "conversations")
+    ignore = shutil.ignore_patterns("__pycache__", "conversations", "http-worker")
     shutil.copytree(examples, folder, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
     workspace = workspace_at(folder)
     (workspace.root / STAND_IN / "agent.py").chmod(0o755)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from papabot.agents import presets
 from papabot.agents.registry import load_agent
+from papabot.app.notifying import Notifier
 from papabot.board.board import Board
 from papabot.board.projects import Project
 from papabot.core.desk import Ticket
@@ -49,6 +50,10 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
     if not situation.problems:
         yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
     yield from _agents(board)
+    try:
+        Notifier(board)
+    except BadInput as error:
+        yield Finding("fault", "notify", str(error))
     for name in board.projects.names():
         if name not in situation.project_problems:
             try:

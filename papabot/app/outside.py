@@ -1,19 +1,31 @@
 """Claiming, handing in and asking, for someone whom papabot does not run."""
 
 from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ConfigDict
 
 from papabot.board import decisions
+from papabot.board.adding import add_tasks
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.core.desk import Ticket
+from papabot.core.errors import BadInput, Forbidden, Refused
 from papabot.core.message import Cause, Message
+from papabot.core.model import Model
+from papabot.core.names import Key
+from papabot.core.plan import NewTask
 from papabot.core.record import COORDINATOR, USER, Status
 from papabot.core.report import Report
 from papabot.core.roles import DEV
 from papabot.core.situation import Card
 from papabot.core.text import printable
 from papabot.executor import outside
+from papabot.vcs import parcels
+from papabot.vcs.repository import Repository
+from papabot.vcs.worktree import Worktree
 from papabot.workbench.benches import Benches
+from papabot.workbench.draft import Draft
 
 
 def claim(board: Board, name: str, reference: str | None, roles: Sequence[str] = ()) -> outside.Loan:
@@ -29,10 +41,12 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
     ticket = Ticket(key=snapshot.find(reference), attempt=attempt)
     entry = snapshot.entries.get(ticket.key)
     name = (entry and entry.record.worker) or USER
-    reply = request_of(board, ticket, name).answer(printable(report.summary), cause=cause, report=report)
+    reply = request_of(board, ticket, name).answer(
+        printable(report.summary), cause=cause, report=report.but(usage=None), usage=report.usage
+    )
     role = board.roles.get(reply.metadata.role or DEV)
-    desk, has_command = LocalDesk(board, Card(name=name)), bool(entry and entry.task.run)
-    outside.finish(desk, Benches(board.workspace), ticket, reply, role, has_command=has_command)
+    desk, may_be_empty = LocalDesk(board, Card(name=name)), bool(entry and (entry.task.run or entry.task.allow_empty))
+    outside.finish(desk, Benches(board.workspace), ticket, reply, role, may_be_empty=may_be_empty)
     return ticket
 
 
@@ -54,3 +68,60 @@ def ask(board: Board, reference: str, question: str) -> None:
         ticket, benches = Ticket(key=key, attempt=record.attempt), Benches(board.workspace)
         benches.salvage(lambda other: other == ticket)
     decisions.ask(board, key, question)
+
+
+def is_wanted(board: Board, reference: str, attempt: int) -> bool:
+    return LocalDesk(board, Card(name=USER)).renew(Ticket(key=board.scan().find(reference), attempt=attempt))
+
+
+def source(board: Board, reference: str, attempt: int) -> bytes:
+    """The code that a claim starts from, for someone who cannot reach its worktree."""
+    draft = _draft(board, reference, attempt)
+    repository, earlier = Repository(draft.repository), draft.starts_from
+    return parcels.pack(repository, repository.commit(earlier, draft.base, "Earlier work") if earlier else draft.base)
+
+
+def deliver(board: Board, reference: str, attempt: int, patch: str | None, bundle: bytes | None) -> None:
+    """Put work that was done elsewhere into the claim's worktree, from where it is handed in like any other."""
+    if patch is not None and bundle is not None:
+        raise BadInput("send a patch or a bundle, not both")
+    if patch is not None or bundle is not None:
+        draft = _draft(board, reference, attempt)
+        repository = Repository(draft.repository)
+        tree = (
+            parcels.tree_of_bundle(repository, draft.base, bundle)
+            if bundle is not None
+            else parcels.tree_of_patch(repository, draft.base, patch or "")
+        )
+        Worktree(draft.worktree, draft.git_dir).lay_over(tree)
+
+
+def _draft(board: Board, reference: str, attempt: int) -> Draft:
+    ticket = Ticket(key=board.scan().find(reference), attempt=attempt)
+    seat = Benches(board.workspace).lent_for(ticket)
+    if seat is None or seat.draft is None:
+        raise Refused(f"attempt {attempt} of {ticket.key} is refused: it is not an open claim")
+    return seat.draft
+
+
+class Addition(Model):
+    """A task from a source that may not be the person."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    task: str
+    project: str | None = None
+    description: Any = None
+    depends_on: Sequence[str | int] = ()
+    priority: int = 0
+    executor: str | None = None
+    run: str | None = None
+    checks: Sequence[str] = ()
+
+
+def add(board: Board, task: Addition) -> Key:
+    if (task.run or task.checks) and not board.settings.gateway.allow_commands:
+        raise Forbidden('"run" and "checks" are shell commands. To accept them, set allow_commands under [gateway]')
+    keys = task.model_dump(mode="json", exclude={"task", "project", "depends_on"})
+    new = NewTask("", task.task, [str(reference) for reference in task.depends_on], keys)
+    return add_tasks(board, board.projects.choose(task.project), [new])[0].key

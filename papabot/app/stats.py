@@ -32,20 +32,26 @@ class Sample(NamedTuple):
 
 def samples(board: Board, snapshot: Snapshot, project: str | None = None) -> Iterator[Sample]:
     for entry in snapshot.entries.values():
-        if entry.gist.recorded and project in (None, entry.key.project):
-            thread = board.threads.read(entry.key) if entry.record.usage else []
-            for claim, end, succeeded, before in entry.record.attempts:
-                ready_at = before.at if before else _ready_at(snapshot, entry)
-                yield Sample(
-                    key=entry.key,
-                    executor=claim.by or HAND,
-                    role=claim.role or DEV,
-                    start=claim.at,
-                    seconds=max(end.at - claim.at, 0),
-                    waited=None if ready_at is None else max(claim.at - ready_at, 0),
-                    succeeded=succeeded,
-                    usage=total(m.metadata.usage for m in thread if m.metadata.attempt == claim.attempt),
-                )
+        if project in (None, entry.key.project):
+            yield from samples_of(board, snapshot, entry)
+
+
+def samples_of(board: Board, snapshot: Snapshot, entry: Entry) -> Iterator[Sample]:
+    if not entry.gist.recorded:
+        return
+    thread = board.threads.read(entry.key) if entry.record.usage else []
+    for claim, end, succeeded, before in entry.record.attempts:
+        ready_at = before.at if before else _ready_at(snapshot, entry)
+        yield Sample(
+            key=entry.key,
+            executor=claim.by or HAND,
+            role=claim.role or DEV,
+            start=claim.at,
+            seconds=max(end.at - claim.at, 0),
+            waited=None if ready_at is None else max(claim.at - ready_at, 0),
+            succeeded=succeeded,
+            usage=total(m.metadata.usage for m in thread if m.metadata.attempt == claim.attempt),
+        )
 
 
 def _ready_at(snapshot: Snapshot, entry: Entry) -> float | None:

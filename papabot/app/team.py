@@ -5,14 +5,16 @@ import signal
 import string
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal, Self
 
 from papabot.agents.registry import load_agent
+from papabot.app.notifying import Lookout, Notifier
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
+from papabot.core.errors import PapabotError
 from papabot.core.settings import Settings
 from papabot.core.situation import Situation, card_for
 from papabot.executor.loop import Executor, Purse
@@ -54,8 +56,33 @@ class Team:
         post = self._stack.enter_context(ExitStack())
         coordinator = post.enter_context(Coordinator(self._board, self._bell))
         post.callback(self._bell.stop)
+        self._notify(Notifier(self._board))
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
         self._members.append((lambda: coordinator.serve(ends[until]), post))
+
+    def _notify(self, notifier: Notifier) -> None:
+        """Until all of the team has left, so that the last events are told too."""
+        board, over = self._board, threading.Event()
+        lookout = Lookout(board) if board.settings.notify else None
+
+        def watch_out() -> None:
+            nonlocal lookout
+            heard, last = -1, False
+            while not last:
+                last = over.wait(1)
+                with suppress(PapabotError, OSError):
+                    if board.settings.notify and (last or heard != self._bell.rings):
+                        heard, lookout = self._bell.rings, lookout or Lookout(board)
+                        for event in lookout.events():
+                            notifier.post(*event)
+                    notifier.send_due()
+            if self.purse.is_empty:
+                notifier.post("budget", "", f"the run has reached its budget, having spent {self.purse.spent}")
+            notifier.close()
+
+        (thread := threading.Thread(target=watch_out)).start()
+        self._stack.callback(thread.join)
+        self._stack.callback(over.set)
 
     def hire_executor(
         self, name: str, agent: str | None, duty: Callable[[Executor], object], roles: Sequence[str] = ()

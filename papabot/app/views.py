@@ -11,8 +11,9 @@ from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.record import FINISHED, Status
 from papabot.core.situation import Card
+from papabot.core.text import plural
 from papabot.core.times import format_duration, format_instant
-from papabot.core.waits import Wait, waits
+from papabot.core.waits import AWAITS_APPROVAL, Wait, waits
 
 Data = dict[str, Any]
 
@@ -92,6 +93,7 @@ class View:
         return {
             "needs_you": self.needs(),
             "problems": [self.problem(problem) for problem in situation.problems],
+            "notification_failures": self.notification_failures(),
             "counts": self.snapshot.counts,
             "coordinator": situation.coordinator,
             "paused": situation.board_paused,
@@ -105,10 +107,38 @@ class View:
             ],
         }
 
-    def needs(self) -> list[Data]:
+    def decisions(self, key: Key, *, any_state: bool = False) -> list[str]:
+        """What a person may decide, likeliest first. Unless `any_state`, only where the task waits for that."""
+        entry = self.snapshot.entries[key]
+        if entry.record.question and entry.status is Status.ESCALATED:
+            return ["reply", "cancel"]
+        if entry.status is Status.ESCALATED:
+            return ["retry", "approve", "cancel"]
+        if entry.record.waiting == AWAITS_APPROVAL:
+            return ["approve", "reject", "cancel"]
+        if not any_state or entry.status is Status.APPROVED:
+            return []
+        return ["retry"] if entry.status is Status.CANCELLED else ["cancel"]
+
+    def warnings(self) -> list[str]:
+        situation, found = self.situation, []
+        if not situation.coordinator and (
+            self.snapshot.ready_keys or any(e.status is not Status.ESCALATED for e in self.snapshot.under_way.values())
+        ):
+            found.append("No coordinator is running, so nothing lands or is retried. Start one: papabot run")
+        served = {entry.key for card in situation.cards for entry in situation.servable(card)}
+        if unserved := len(situation.startable) - len(served):
+            found.append(f"No running executor can take {plural(unserved, 'ready task')}.")
+        return found + [f"Notifications to {name} fail: {why}" for name, why in self.notification_failures().items()]
+
+    def notification_failures(self) -> dict[str, str]:
+        return {name: why for name in self.situation.settings.notify if (why := self._board.outbox.read(name).failure)}
+
+    def needs(self, beside: Iterable[Entry] = ()) -> list[Data]:
         """What only a person can do, with the tasks that wait for each."""
+        shown = {entry.key for entry in beside}
         groups: dict[tuple[str, str], list[str]] = {}
-        for key in sorted(key for key, wait in self.waits.items() if wait.action):
+        for key in sorted(key for key, wait in self.waits.items() if wait.action and key not in shown):
             reason, action, _ = self.waits[key]
             groups.setdefault((reason, action or ""), []).append(str(key))
         return [{"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()]
@@ -142,6 +172,7 @@ class View:
             "agent": card.agent,
             "role_agents": card.role_agents,
             "model": card.model,
+            "host": card.host,
             "task": entry and str(entry.key),
             "finished_at": card.finished_at and format_instant(card.finished_at),
         }

@@ -9,6 +9,7 @@ from papabot.board.cache import FileCache
 from papabot.board.index import Index
 from papabot.board.layout import make_board, read_board_id
 from papabot.board.locked import LockedTask
+from papabot.board.outbox import Outbox
 from papabot.board.presence import Presence
 from papabot.board.projects import Projects
 from papabot.board.roles import Roles
@@ -41,6 +42,7 @@ class Board:
         self.index = Index(workspace)
         self.projects = Projects(workspace, lambda: self.settings, self.prepare)
         self.roles = Roles(workspace)
+        self.outbox = Outbox(workspace)
         self.presence = Presence(workspace)
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"

@@ -12,21 +12,27 @@ from papabot.core.text import printable
 _IDLE = {Status.PENDING, Status.SUCCESS, Status.FAILED, Status.ESCALATED, Status.CANCELLED}
 
 
-def approve(board: Board, key: Key, note: str = "", *, discard: bool = False) -> Record:
-    return _decide(board, key, "approved", Status.APPROVED, _IDLE, note, discard)
+# `attempt` is the one that the person had before them, where that is known.
+def approve(board: Board, key: Key, note: str = "", *, discard: bool = False, attempt: int | None = None) -> Record:
+    return _decide(board, key, "approved", Status.APPROVED, _IDLE, note, attempt, discard)
 
 
-def reject(board: Board, key: Key, note: str = "") -> Record:
+def reject(board: Board, key: Key, note: str = "", *, attempt: int | None = None) -> Record:
     reason = "a person rejected the work" + (f": {note}" if note else "")
-    return _decide(board, key, "rejected", Status.FAILED, {Status.SUCCESS}, reason)
+    return _decide(board, key, "rejected", Status.FAILED, {Status.SUCCESS}, reason, attempt)
 
 
-def retry(board: Board, key: Key, note: str = "", *, discard: bool = False) -> Record:
-    return _decide(board, key, "retried", Status.PENDING, set(Status), note, discard)
+def retry(board: Board, key: Key, note: str = "", *, discard: bool = False, attempt: int | None = None) -> Record:
+    return _decide(board, key, "retried", Status.PENDING, set(Status), note, attempt, discard)
 
 
-def cancel(board: Board, key: Key, note: str = "") -> Record:
-    return _decide(board, key, "cancelled", Status.CANCELLED, set(Status) - {Status.APPROVED}, note)
+def cancel(board: Board, key: Key, note: str = "", *, attempt: int | None = None) -> Record:
+    return _decide(board, key, "cancelled", Status.CANCELLED, set(Status) - {Status.APPROVED}, note, attempt)
+
+
+def _ensure_seen(key: Key, record: Record, attempt: int | None) -> None:
+    if attempt not in (None, record.attempt):
+        raise Refused(f"{key} has had another attempt since you looked. Look again")
 
 
 def _decide(
@@ -36,6 +42,7 @@ def _decide(
     status: Status,
     allowed: Collection[Status],
     note: str,
+    attempt: int | None,
     discard: bool = False,
 ) -> Record:
     board.prepare()
@@ -45,6 +52,7 @@ def _decide(
             raise Refused(str(task.snapshot.unreadable.get(key, f"{key} is gone")))
         if record.status is status and status is not Status.PENDING and status is not Status.FAILED:
             return record
+        _ensure_seen(key, record, attempt)
         if record.status not in allowed:
             raise Refused(f"{key} is {record.status}, so it cannot be {verb}")
         if discard:
@@ -67,8 +75,9 @@ def ask(board: Board, key: Key, question: str) -> None:
         task.write(lifecycle.ask(record, question, USER, board.clock()))
 
 
-def reply(board: Board, key: Key, text: str) -> None:
+def reply(board: Board, key: Key, text: str, *, attempt: int | None = None) -> None:
     with board.open(key) as task:
+        _ensure_seen(key, task.record, attempt)
         if not task.record.question:
             raise Refused(f"{key} has no open question. To advise it: papabot retry {key} --note TEXT")
         if not (text := printable(text).strip()):

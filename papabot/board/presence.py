@@ -68,6 +68,14 @@ class Presence:
         alive = (f for f in sorted(self._cards.glob("*.json")) if is_held(self._workspace.lock("executors", f.stem)))
         return [card for file in alive if (card := read_model(file, Card, disposable=True))]
 
+    def register(self, card: Card) -> None:
+        """For an agent that claims from outside. Nobody can tell whether it is alive, so no task waits for it."""
+        write_model(self._workspace.scratch / "registered" / f"{card.name}.json", card, durable=False)
+
+    def registered(self) -> list[Card]:
+        files = sorted((self._workspace.scratch / "registered").glob("*.json"))
+        return [card for file in files if (card := read_model(file, Card, disposable=True))]
+
     def rate_limits(self) -> dict[str, float]:
         limits = (read_model(file, RateLimit, disposable=True) for file in self._limits.glob("*.json"))
         return {limit.agent: limit.until for limit in limits if limit}

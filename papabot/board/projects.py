@@ -11,7 +11,7 @@ from papabot.core.model import Model
 from papabot.core.names import Key
 from papabot.core.record import Record
 from papabot.core.settings import Rules, Settings
-from papabot.core.text import composed, nearest
+from papabot.core.text import composed, listed, nearest
 from papabot.core.workspace import PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
@@ -70,6 +70,23 @@ class Projects:
         taken = {self.path(name) for name in self._settings().projects}
         return sorted({*self._settings().projects, *(composed(f.name) for f in folders if f.resolve() not in taken)})
 
+    def choose(self, name: str | None) -> str:
+        """The named project, or the one that is meant where none is named."""
+        names = self.names()
+        if name is None:
+            here = [n for n in names if Path.cwd().is_relative_to(self.path(n))]
+            if len(here) == 1 or len(names) == 1:
+                return (here or names)[0]
+            if not names:
+                raise BadInput(f"there is no project yet. Make one: mkdir -p {self._workspace.projects}/NAME")
+            raise BadInput(f"name the project (--project): {listed(names, 10)}")
+        if name not in names:
+            meant = nearest(name, names)
+            fix = f'Did you mean "{meant}"?' if meant else f"There is: {listed(names, 10) or 'none'}."
+            fix += f" A new one is a folder in {self._workspace.projects}"
+            raise BadInput(f'project "{name}" is missing. {fix}')
+        return name
+
     def path(self, name: str) -> Path:
         return (self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()).resolve()
 
@@ -103,7 +120,7 @@ class Projects:
                 if (state := self.state(name)).branch is None:
                     self.save(name, state.but(branch=branch))
                 if workspace.root.is_relative_to(repository.path):
-                    repository.exclude([workspace.board, workspace.scratch])
+                    repository.exclude([workspace.board, workspace.scratch, workspace.archives])
             self._opened[identity] = Project(name, repository, branch, self._board_id())
         return self._opened[identity]
 

@@ -1,5 +1,6 @@
 """The command line. It parses and prints; no rule lives here."""
 
+import atexit
 import gc
 import io
 import logging
@@ -8,14 +9,13 @@ import sys
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # Importing makes many objects and no garbage, so collecting meanwhile only slows every command down.
-    gc.disable()
+    # Importing, and reading a large board, make many objects and no garbage. So collect rarely, and not on exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from papabot.cli.commands import app
     from papabot.cli.output import Diagnostics, complain
     from papabot.core.errors import PapabotError, describe
 
-    gc.freeze()
-    gc.enable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace", line_buffering=True)

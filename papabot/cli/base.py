@@ -13,9 +13,8 @@ import typer
 from papabot import __version__
 from papabot.board.board import Board
 from papabot.board.layout import find_workspace
-from papabot.core.errors import BadInput, PapabotError
+from papabot.core.errors import PapabotError
 from papabot.core.names import parse_executor, parse_name
-from papabot.core.text import listed, nearest
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -27,24 +26,6 @@ folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 
 def open_board() -> Board:
     return Board(find_workspace(folder.get()))
-
-
-def known_project(board: Board, name: str | None) -> str:
-    """The named project, or the one that is meant where none is named."""
-    names = board.projects.names()
-    if name is None:
-        here = [n for n in names if Path.cwd().is_relative_to(board.projects.path(n))]
-        if len(here) == 1 or len(names) == 1:
-            return (here or names)[0]
-        if not names:
-            raise BadInput(f"there is no project yet. Make one: mkdir -p {board.workspace.projects}/NAME")
-        raise BadInput(f"name the project with --project: {listed(names, 10)}")
-    if name not in names:
-        meant = nearest(name, names)
-        fix = f'Did you mean "{meant}"?' if meant else f"There is: {listed(names, 10) or 'none'}."
-        fix += f" A new one is a folder in {board.workspace.projects}"
-        raise BadInput(f'project "{name}" is missing. {fix}')
-    return name
 
 
 def name(text: str, parse: Callable[[str], str] = parse_name) -> str:

@@ -13,7 +13,7 @@ import typer
 from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.cli import overview
-from papabot.cli.base import AsJson, ProjectName, TaskId, known_project, open_board
+from papabot.cli.base import AsJson, ProjectName, TaskId, open_board
 from papabot.cli.output import Part, Styled, clock_time, is_terminal, print_json, say, say_diff, state, table
 from papabot.cli.output import show as show_lines
 from papabot.core.errors import Refused
@@ -48,7 +48,7 @@ def list_(
     """
     board = open_board()
     view = View(board)
-    entries = view.entries(ready=ready, project=project and known_project(board, project), status=only)
+    entries = view.entries(ready=ready, project=project and board.projects.choose(project), status=only)
     if as_json:
         return print_json([view.task(entry) for entry in entries])
     rows = (
@@ -186,7 +186,7 @@ def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
     from papabot.app import stats as counting
 
     board = open_board()
-    found = counting.stats(list(counting.samples(board, board.scan(), project and known_project(board, project))))
+    found = counting.stats(list(counting.samples(board, board.scan(), project and board.projects.choose(project))))
     if as_json:
         return print_json(found)
     rows: list[Sequence[Part]] = []

@@ -16,6 +16,8 @@ def needs_you(status: Data) -> list[str]:
     for need in status["needs_you"]:
         lines.append(line("  ", Styled(listed(need["tasks"], 3), "bold"), f": {need['reason']}"))
         lines.append(line("    ", Styled(f"→ {need['action']}", "cyan")))
+    for channel, why in status["notification_failures"].items():
+        lines.append(line("  ", Styled(f"notify.{channel}", "bold"), f": {why}"))
     return _section("Needs you", "yellow", lines) + _section("Problems", "red", problems(status["problems"]))
 
 

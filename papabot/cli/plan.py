@@ -15,7 +15,7 @@ import typer
 from papabot.app.views import View
 from papabot.board.adding import NewFile, add_tasks
 from papabot.cli import overview
-from papabot.cli.base import AgentName, AsJson, ProjectName, known_project, name, open_board
+from papabot.cli.base import AgentName, AsJson, ProjectName, name, open_board
 from papabot.cli.output import Styled, line, print_json, say, show
 from papabot.core.errors import BadInput, Refused
 from papabot.core.plan import NewTask
@@ -56,7 +56,7 @@ def add(
         "priority": priority,
         "once": once,
     }
-    (made,) = add_tasks(board, known_project(board, project), [NewTask("", title, after or [], keys)])
+    (made,) = add_tasks(board, board.projects.choose(project), [NewTask("", title, after or [], keys)])
     key, path = made.key, board.workspace.board / made.path
     if as_json:
         print_json({"id": str(key), "project": key.project, "task_id": key.id, "file": str(path)})
@@ -81,7 +81,7 @@ def plan(
     from papabot.app.planning import draw_up
 
     board = open_board()
-    project, request = known_project(board, project), _read_request(text)
+    project, request = board.projects.choose(project), _read_request(text)
     # With --json, stdout is for the JSON alone.
     with _answers(text, yes) as answers, redirect_stdout(sys.stderr if as_json else sys.stdout):
         print(f"Planning for {project}...", file=sys.stderr)

@@ -9,7 +9,7 @@ import typer
 from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.cli import overview
-from papabot.cli.base import AgentName, As, AsJson, known_project, name, open_board
+from papabot.cli.base import AgentName, As, AsJson, name, open_board
 from papabot.cli.output import Styled, complain, print_json, say, show, table
 from papabot.cli.progress import Progress
 from papabot.core.errors import PapabotError, Problem, describe
@@ -148,7 +148,7 @@ def pause(project: _Project = None) -> None:
     """
     board = open_board()
     board.prepare()
-    board.pause(project and known_project(board, project))
+    board.pause(project and board.projects.choose(project))
     say(f"Paused {project or 'the board'}. To go on: papabot resume {project or ''}".rstrip())
 
 
@@ -159,7 +159,7 @@ def resume(project: _Project = None) -> None:
     """
     board = open_board()
     board.prepare()
-    board.resume(project and known_project(board, project))
+    board.resume(project and board.projects.choose(project))
     say(f"Resumed {project or 'the board'}.", " The whole board is still paused." if board.is_paused else "")
 
 

@@ -14,7 +14,7 @@ from papabot.core.settings import SETTINGS_FILE, Settings, Terms
 from papabot.core.task import Task
 
 ARCHIVE = "completed"
-_OVERRIDES = ("timeout", "max_attempts", "max_rounds", "token_limit", "cost_limit", "once")
+_OVERRIDES = ("timeout", "max_attempts", "max_rounds", "token_limit", "cost_limit", "once", "allow_empty")
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,14 @@ class BadInput(PapabotError):
     exit_code = 2
 
 
+class NotFound(BadInput):
+    pass
+
+
+class Forbidden(BadInput):
+    """The settings do not allow it."""
+
+
 class NothingToClaim(PapabotError):
     exit_code = 3
 

@@ -141,7 +141,7 @@ class Record(Model):
         for place, (claim, end) in enumerate(itertools.pairwise(steps)):
             if claim.status is Status.RUNNING:
                 # Work that was handed in is judged by what the coordinator made of it.
-                verdict = end if end.status is not Status.SUCCESS else next(iter(steps[place + 2 :]), end)
+                verdict = next((step for step in steps[place + 1 :] if step.status is not Status.SUCCESS), end)
                 good = verdict.status is Status.APPROVED or verdict.passed
                 found.append(
                     Attempt(

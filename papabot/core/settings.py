@@ -105,6 +105,7 @@ class Terms(Rules):
     model_config = ConfigDict(validate_by_name=True)
 
     once: bool = False
+    allow_empty: bool = False
     filter: FilterSettings = FilterSettings()
 
 
@@ -159,6 +160,20 @@ class ModelSettings(Priced):
     temperature: float | None = None
 
 
+Event = Literal["approved", "needs_you", "finished", "paused", "archived", "budget", "filtered"]
+
+
+class Channel(Table):
+    url: Argument | None = None
+    url_env: Argument | None = None
+    events: Annotated[tuple[Annotated[Event, Keyword], ...], OneOrMany] = get_args(Event)[1:]
+    batch: Duration = 60
+
+
+class GatewaySettings(Table):
+    allow_commands: bool = False
+
+
 class Settings(Limits):
     heartbeat: PositiveDuration = 3 * 60
     archive_after: Duration = 24 * 3600
@@ -169,6 +184,8 @@ class Settings(Limits):
     roles: dict[RoleName, RoleSettings] = Field(default_factory=dict)
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     filter: FilterSettings = FilterSettings()
+    notify: dict[Name, Channel] = Field(default_factory=dict)
+    gateway: GatewaySettings = GatewaySettings()
 
     def project(self, name: str) -> Rules:
         return self._laid_over[name if name in self.projects else ""]

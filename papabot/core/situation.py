@@ -26,6 +26,8 @@ class Card(Model):
     roles: tuple[str, ...] | None = None
     agent: str | None = None
     model: str | None = None
+    # Of an executor on another machine.
+    host: str | None = None
     # For the roles that have another agent.
     role_agents: dict[str, str] = Field(default_factory=dict)
     # The task whose processes it has not ended yet.

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from papabot.core.entry import ARCHIVE, Entry
-from papabot.core.errors import BadInput, Problem
+from papabot.core.errors import BadInput, NotFound, Problem
 from papabot.core.graph import Graph
 from papabot.core.names import Key, parse_reference
 from papabot.core.record import FINISHED, Outcome, Record, Status
@@ -61,7 +61,7 @@ class Snapshot:
         if len(found) > 1:
             raise BadInput(f"{text} is ambiguous. Name one of: {listed(found)}")
         if not found:
-            raise BadInput(f"there is no task {text}. See `papabot list`")
+            raise NotFound(f"there is no task {text}. See `papabot list`")
         return found[0]
 
     def blockers(self, entry: Entry) -> list[Key]:

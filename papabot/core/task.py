@@ -38,6 +38,7 @@ class Task(Model):
     description: Any = None
     run: Annotated[Argument | None, BlankIsNone] = None
     once: bool = False
+    allow_empty: bool = False
     checks: Arguments = ()
     protect: Patterns = ()
     enforced_rules: Arguments = ()

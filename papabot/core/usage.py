@@ -6,6 +6,8 @@ from pydantic import Field
 
 from papabot.core.model import Model
 
+REACHED = "reached its"
+
 
 class Usage(Model):
     # Without cache reads, which are cheap and would otherwise dwarf the rest.
@@ -21,10 +23,12 @@ class Usage(Model):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def price(self) -> str:
+        return "unknown" if self.cost is None else "at least " * self.partial + dollars(self.cost)
+
     def __str__(self) -> str:
-        if self.cost is None:
-            return f"{self.tokens:,} tokens, cost unknown" if self.tokens else "cost unknown"
-        return f"{self.tokens:,} tokens, {'at least ' * self.partial}{dollars(self.cost)}"
+        return f"{self.tokens:,} tokens, " * bool(self.tokens) + "cost " * (self.cost is None) + self.price
 
 
 def dollars(amount: float) -> str:
@@ -49,7 +53,7 @@ def total(usages: Iterable[Usage | None]) -> Usage | None:
 def overrun(usage: Usage | None, token_limit: int, cost_limit: float) -> str | None:
     """The limit that has been reached, in words."""
     if usage and usage.tokens >= token_limit:
-        return f"reached its token_limit of {token_limit:,}, having spent {usage}"
+        return f"{REACHED} token_limit of {token_limit:,}, having spent {usage}"
     if usage and usage.cost is not None and usage.cost >= cost_limit:
-        return f"reached its cost_limit of {dollars(cost_limit)}, having spent {usage}"
+        return f"{REACHED} cost_limit of {dollars(cost_limit)}, having spent {usage}"
     return None

@@ -43,6 +43,10 @@ class Workspace:
         return self.root / PROJECTS
 
     @cached_property
+    def archives(self) -> Path:
+        return self.root / "papabot-archives"
+
+    @cached_property
     def roles(self) -> Path:
         return self.root / "papabot-roles"
 

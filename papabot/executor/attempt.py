@@ -38,7 +38,7 @@ def perform(desk: Desk, benches: Benches, brief: Brief, agent: Agent, wanted: Ca
                 desk.post(ticket.key, request)
                 site = Site(bench.path, bench.empty_scratch(), supervisor, rules, Meter(rules, brief.charged), secrets)
                 reply = call(agent, request, site)
-                reply = concluded(reply, bench.save(), brief.role, has_command=bool(brief.run))
+                reply = concluded(reply, bench.save(), brief.role, may_be_empty=bool(brief.run) or rules.allow_empty)
         except Exception as error:
             # A worktree that cannot be made ready is the machine's fault, and no task's.
             failure = as_failure(error, Cause.FAILED if request else Cause.UNAVAILABLE)
@@ -74,7 +74,7 @@ def _ensure_fit(resumed: Resumed) -> None:
         raise Failure(f"merge conflict in {listed(resumed.conflicts)}", cause=Cause.CONFLICT)
 
 
-def concluded(reply: Message, saved: Saved, role: Role, *, has_command: bool) -> Message:
+def concluded(reply: Message, saved: Saved, role: Role, *, may_be_empty: bool) -> Message:
     """What the reply amounts to, given the work and the role."""
     reply, report = reply.but(metadata=reply.metadata.but(commit=saved.commit)), report_of(reply)
     if reply.msg_type != "result":
@@ -83,7 +83,7 @@ def concluded(reply: Message, saved: Saved, role: Role, *, has_command: bool) ->
         return reply.but(msg_type="query", content=printable(report.question))
     if saved.left_out:
         flaw = f"{listed(saved.left_out)} is a submodule or a nested repository, so changes in it cannot be committed"
-    elif role.name == DEV and not saved.commit and not has_command:
+    elif role.name == DEV and not saved.commit and not may_be_empty:
         flaw = "the agent changed nothing"
     elif role.name == REQUIREMENT and not reply.content:
         flaw = "the agent gave no answer"

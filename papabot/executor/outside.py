@@ -37,6 +37,7 @@ class Loan:
             "worktree": str(self.worktree),
             "title": self.brief.title,
             "role": self.brief.role.name,
+            "base": self.brief.base,
             "prompt": self.prompt,
             "timeout": self.brief.rules.timeout,
             "env": self.variables,
@@ -69,13 +70,13 @@ def claim(desk: Desk, benches: Benches, key: Key | None) -> Loan:
     return Loan(brief, bench.path, request.content, variables)
 
 
-def finish(desk: Desk, benches: Benches, ticket: Ticket, reply: Message, role: Role, *, has_command: bool) -> None:
+def finish(desk: Desk, benches: Benches, ticket: Ticket, reply: Message, role: Role, *, may_be_empty: bool) -> None:
     """Hand in the lent worktree. A refused attempt's work is kept all the same."""
     seat, valid = benches.lent_for(ticket), desk.renew(ticket)
     draft = seat.draft if seat else None
     if valid and draft is None and reply.msg_type == "result":
         raise Refused(f"attempt {ticket.attempt} of {ticket.key} is not from `papabot claim`, or lost its worktree")
-    outcome = concluded(reply, draft.save() if draft else Saved(None, []), role, has_command=has_command)
+    outcome = concluded(reply, draft.save() if draft else Saved(None, []), role, may_be_empty=may_be_empty)
     if valid and draft and outcome.msg_type == "error" != reply.msg_type:
         flaw = outcome.content.partition("\n")[0]
         raise Refused(f"{flaw}. The claim stands: go on in {draft.worktree}, or use `papabot fail`")

@@ -9,6 +9,8 @@ from papabot.vcs.git import Git
 class Journal:
     def __init__(self, path: Path) -> None:
         self.git = Git(path)
+        # It looks at every file, and nothing waits for it.
+        self.git.argv.insert(0, "nice")
 
     def create(self) -> None:
         self.git("init", "--quiet", "--initial-branch=main", "--template=")
@@ -28,7 +30,8 @@ class Journal:
 
     def stage(self) -> list[tuple[str, str]]:
         """Gives git's letter and the path for each change."""
-        self.git("-c", "core.excludesFile=/dev/null", "add", "--all")
+        # With every file "big", git writes one pack rather than a file for each, and each file is an event to daemons.
+        self.git("-c", "core.excludesFile=/dev/null", "-c", "core.bigFileThreshold=1", "add", "--all")
         items = self.git.paths("diff", "--cached", "--name-status", "--no-renames", "-z")
         return list(zip(items[::2], items[1::2], strict=True))
 
@@ -36,4 +39,6 @@ class Journal:
         self.git("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=message, env=self.git.identity)
 
     def pack(self) -> None:
-        self.git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+        self.git(
+            "-c", "gc.auto=6700", "-c", "gc.autoPackLimit=200", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet"
+        )

@@ -3,8 +3,8 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -139,11 +139,22 @@ class Repository:
         items = self.git.paths("diff-tree", "-r", "-z", "--no-renames", tree, source)
         changes = ((info.split(), path) for info, path in zip(items[::2], items[1::2], strict=True))
         lines = "".join(f"{info[1]} {info[3]}\t{path}\0" for info, path in changes if path in wanted)
-        with tempfile.TemporaryDirectory() as folder:
-            env = {"GIT_INDEX_FILE": f"{folder}/index"}
-            self.git("read-tree", tree, env=env)
+        with self.index_of(tree) as env:
             self.git("update-index", "-z", "--index-info", stdin=lines, env=env)
             return self.git("write-tree", env=env)
+
+    @contextmanager
+    def index_of(self, tree: str) -> Iterator[dict[str, str]]:
+        """The variables of a scratch index that holds the tree."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.git("read-tree", tree, env=(env := {"GIT_INDEX_FILE": f"{folder}/index"}))
+            yield env
+
+    def export(self, commit: str, folder: Path) -> None:
+        """All its files; `git archive` would leave out those marked export-ignore."""
+        folder.mkdir()
+        with self.index_of(commit) as env:
+            self.git("checkout-index", "--all", f"--prefix={folder}/", env=env)
 
     def patch(self, old: str, new: str, *, stat: bool = False) -> str:
         return self.git("diff-tree", "-r", "-M", "--stat" if stat else "--patch", old, new)

@@ -65,8 +65,15 @@ class Bench:
     def supervisor(
         self, variables: Mapping[str, str], log: Log, timeout: float, wanted: Callable[[], bool]
     ) -> Supervisor:
-        stale = ("PAPABOT_ROLE", "PAPABOT_EXECUTOR", "PAPABOT_PROMPT_FILE", "PAPABOT_RESULT_FILE")
-        env = {name: value for name, value in clean_environment().items() if name not in stale}
+        withheld = (
+            "PAPABOT_ROLE",
+            "PAPABOT_EXECUTOR",
+            "PAPABOT_PROMPT_FILE",
+            "PAPABOT_RESULT_FILE",
+            "PAPABOT_TOKEN",
+            "PAPABOT_BUS",
+        )
+        env = {name: value for name, value in clean_environment().items() if name not in withheld}
         # A command that deletes the worktree's .git must not go on in a repository around it.
         env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
         return Supervisor(
@@ -124,6 +131,7 @@ class Bench:
             branch=brief.branch,
             base=brief.base,
             prepared=worktree.write_tree([*rules.keep, *LITTER])[0] if rules.setup else brief.base,
+            starts_from=tree,
             copies=tuple(copies),
             keep=rules.keep,
             edits=brief.role.edits,

@@ -32,6 +32,8 @@ class Draft(Model):
     base: str
     # The tree as `setup` left it. What it added is not the task's work.
     prepared: str
+    # The tree of the earlier work.
+    starts_from: str | None = None
     copies: tuple[str, ...]
     keep: tuple[str, ...]
     # False for a review, whose changes are discarded.

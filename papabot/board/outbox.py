@@ -1,0 +1,29 @@
+"""Notifications that have not been delivered yet, and why. A later process sends what this one could not."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from papabot.core.model import Model
+from papabot.core.workspace import Workspace
+from papabot.process.locks import Lock
+from papabot.process.small_files import read_model, write_model
+
+
+class Pending(Model):
+    lines: tuple[str, ...] = ()
+    failure: str | None = None
+
+
+class Outbox:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def read(self, channel: str) -> Pending:
+        return read_model(self._path(channel), Pending, disposable=True) or Pending()
+
+    def update(self, channel: str, change: Callable[[Pending], Pending]) -> None:
+        with Lock(self._workspace.lock("outbox", channel)):
+            write_model(self._path(channel), change(self.read(channel)), durable=False)
+
+    def _path(self, channel: str) -> Path:
+        return self._workspace.scratch / "outbox" / f"{channel}.json"

@@ -1,0 +1,144 @@
+"""The HTTP gateway, for agents that are not on this machine or not in Python."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body, Response
+from pydantic import Base64Bytes, ConfigDict, Field
+
+from papabot.app import outside, tracing
+from papabot.app.views import Data, View
+from papabot.board import mail
+from papabot.board.board import Board
+from papabot.core.desk import Ticket
+from papabot.core.message import Cause, Message
+from papabot.core.model import Model
+from papabot.core.names import ExecutorName
+from papabot.core.record import Status
+from papabot.core.report import Report
+from papabot.core.settings import RoleName
+from papabot.core.situation import Card
+
+
+class Registration(Model):
+    name: ExecutorName
+    roles: tuple[RoleName, ...] = ("dev",)
+    agent: str | None = Field(None, max_length=200)
+    model: str | None = Field(None, max_length=200)
+
+
+class Submission(Report):
+    model_config = ConfigDict(extra="forbid")
+
+    attempt: int
+    patch: str | None = Field(None, description="The whole work, as `git diff --binary BASE` prints it.")
+    bundle: Base64Bytes | None = Field(None, description="In base64: a git bundle whose HEAD descends from the base.")
+
+
+Attempt = Annotated[int, Body(embed=True)]
+
+
+def routes(board: Board) -> APIRouter:
+    router = APIRouter()
+    router.include_router(_looking(board), tags=["look"])
+    router.include_router(_working(board), tags=["work"])
+    router.include_router(_messaging(board), tags=["messages"])
+    return router
+
+
+def _looking(board: Board) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/tasks")
+    def list_tasks(ready: bool = False, project: str | None = None, status: Status | None = None) -> list[Data]:
+        """As `papabot list --json`."""
+        view = View(board)
+        return [view.task(entry) for entry in view.entries(ready=ready, project=project, status=status)]
+
+    @router.get("/tasks/{project}/{number}")
+    def show_task(project: str, number: str) -> Data:
+        view = View(board)
+        return view.task(view.entry(f"{project}/{number}"))
+
+    @router.get("/tasks/{project}/{number}/messages")
+    def thread(project: str, number: str) -> list[Message]:
+        return tracing.trace(board, f"{project}/{number}")
+
+    @router.get("/status")
+    def status() -> Data:
+        return View(board).status()
+
+    return router
+
+
+def _working(board: Board) -> APIRouter:
+    router = APIRouter()
+
+    def state(ticket: Ticket) -> Data:
+        view = View(board)
+        return view.task(view.entry(str(ticket.key)))
+
+    @router.post("/tasks", status_code=201)
+    def add_task(task: outside.Addition) -> Data:
+        return {"id": str(outside.add(board, task))}
+
+    @router.post("/agents")
+    def register(card: Registration) -> Registration:
+        """Its roles decide what it may claim. Without a card, an agent claims as dev."""
+        for role in card.roles:
+            board.roles.get(role)
+        board.presence.register(Card(**dict(card)))
+        return card
+
+    @router.get("/agents")
+    def agents() -> list[Data]:
+        return [card.model_dump(include=set(Registration.model_fields)) for card in board.presence.registered()]
+
+    @router.post("/claim", responses={204: {"description": "Nothing is ready."}})
+    def claim(name: Annotated[ExecutorName, Body()], task: Annotated[str | None, Body()] = None) -> Data:
+        roles = next((card.roles for card in board.presence.registered() if card.name == name), None)
+        return outside.claim(board, name, task, roles or ()).data
+
+    @router.get("/tasks/{project}/{number}/source", response_class=Response)
+    def source(project: str, number: str, attempt: int) -> Response:
+        """A git bundle to clone. Its HEAD is the base, with any earlier work as one commit on top."""
+        return Response(outside.source(board, f"{project}/{number}", attempt), media_type="application/x-git-bundle")
+
+    @router.post("/tasks/{project}/{number}/renew")
+    def renew(project: str, number: str, attempt: Attempt) -> dict[Literal["wanted"], bool]:
+        """Whether to go on. It does not extend the timeout."""
+        return {"wanted": outside.is_wanted(board, f"{project}/{number}", attempt)}
+
+    @router.post("/tasks/{project}/{number}/submit")
+    def submit(project: str, number: str, work: Submission) -> Data:
+        """With neither a patch nor a bundle, the work is what the claim's `worktree` holds."""
+        reference = f"{project}/{number}"
+        outside.deliver(board, reference, work.attempt, work.patch, work.bundle)
+        report = Report(**{name: getattr(work, name) for name in Report.model_fields})
+        return state(outside.finish(board, reference, work.attempt, report))
+
+    @router.post("/tasks/{project}/{number}/fail")
+    def fail(project: str, number: str, attempt: Attempt, note: Annotated[str, Body()] = "given up") -> Data:
+        return state(outside.finish(board, f"{project}/{number}", attempt, Report(summary=note), Cause.FAILED))
+
+    return router
+
+
+def _messaging(board: Board) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/messages", status_code=202)
+    def post_message(message: Message) -> dict[Literal["message_id"], str]:
+        """Safe to repeat with the same `message_id`."""
+        mail.post(board, message)
+        return {"message_id": message.message_id}
+
+    @router.get("/messages")
+    def fetch_messages(to: str) -> list[Message]:
+        """Those that have not been acknowledged, oldest first."""
+        return mail.fetch(board, to)
+
+    @router.post("/messages/{message_id}/ack", status_code=204)
+    def acknowledge(message_id: str, to: str) -> None:
+        mail.acknowledge(board, to, message_id)
+
+    return router

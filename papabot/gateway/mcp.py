@@ -1,0 +1,96 @@
+"""The board as tools, for an editor's agent."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from papabot.app import outside
+from papabot.app.views import Data, View
+from papabot.board.board import Board
+from papabot.core.errors import PapabotError, describe
+from papabot.core.message import Cause
+from papabot.core.names import parse_executor
+from papabot.core.record import Status
+from papabot.core.report import Report
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_INSTRUCTIONS = (
+    "papabot is a board of coding tasks. To do one: `claim` it, follow its prompt in the worktree that you are given "
+    "(not in the user's checkout), and call `done`. It lands only if the project's checks pass."
+)
+_LISTED = ("id", "task", "status", "role", "ready", "waiting")
+
+
+def serve(board: Board) -> None:
+    server = MCPServer("papabot", instructions=_INSTRUCTIONS, log_level="WARNING")
+
+    def tool(function: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def explained(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                return function(*args, **kwargs)
+            except (PapabotError, OSError, ValueError) as error:
+                raise ToolError(describe(error)) from None
+
+        return server.tool(function.__name__.rstrip("_"))(explained)
+
+    @tool
+    def list_(ready: bool = False, project: str | None = None, status: Status | None = None, limit: int = 100) -> Data:
+        """List tasks. With `ready`, only those that can be claimed now, best first."""
+        view = View(board)
+        entries = view.entries(ready=ready, project=project, status=status)
+        return {
+            "total": len(entries),
+            "tasks": [{k: task[k] for k in _LISTED} for task in map(view.task, entries[:limit])],
+        }
+
+    @tool
+    def show(id: str) -> Data:
+        """One task, such as "app/004": its text, its history, and why it waits or failed."""
+        view = View(board)
+        return view.task(view.entry(id))
+
+    @tool
+    def add(
+        title: str,
+        project: str | None = None,
+        description: str | None = None,
+        after: list[str] | None = None,
+        priority: int = 0,
+        run: str | None = None,
+        checks: list[str] | None = None,
+    ) -> Data:
+        """Add a task. `after` names its predecessors. `run` and `checks` are refused unless the settings allow them."""
+        keys: dict[str, Any] = {"project": project, "description": description, "priority": priority, "run": run}
+        return show(
+            str(outside.add(board, outside.Addition(task=title, depends_on=after or [], checks=checks or [], **keys)))
+        )
+
+    @tool
+    def claim(name: str = "editor", id: str | None = None, role: str = "dev") -> Data:
+        """Take the best ready task, or the named one. Gives its prompt, its attempt, and a worktree to work in."""
+        return outside.claim(board, parse_executor(name), id, [role]).data
+
+    @tool
+    def done(id: str, attempt: int, summary: str = "", verdict: Literal["approve", "revise"] | None = None) -> Data:
+        """Hand in the worktree of a claimed task. A review gives a verdict, with its findings as the summary."""
+        outside.finish(board, id, attempt, Report(summary=summary, verdict=verdict))
+        return show(id)
+
+    @tool
+    def fail(id: str, attempt: int, note: str = "given up") -> Data:
+        """Give a claimed task up. The note goes into the next attempt's prompt."""
+        outside.finish(board, id, attempt, Report(summary=note), Cause.FAILED)
+        return show(id)
+
+    @tool
+    def ask(id: str, question: str) -> Data:
+        """Park a task until a person answers. A claim on it ends, and its work is kept."""
+        outside.ask(board, id, question)
+        return show(id)
+
+    server.run()

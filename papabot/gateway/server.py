@@ -1,0 +1,62 @@
+"""The page and the API, behind the guard."""
+
+import os
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from papabot import __version__
+from papabot.board.board import Board
+from papabot.board.watch import watch
+from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError
+from papabot.gateway import api, page
+from papabot.gateway.guard import Guard
+from papabot.process.bell import Bell
+
+_CODES = {NotFound: 404, Forbidden: 403, BadInput: 400, PapabotError: 409}
+
+
+def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Callable[[str], None]) -> None:
+    token = os.environ.get("PAPABOT_TOKEN") or secrets.token_urlsafe(24)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise BadInput(f"cannot listen on {host} port {port}: {error.strerror}. Try another --port") from None
+    board.prepare()
+    config = uvicorn.Config(
+        Guard(_app(board), token, [host, *hosts]),
+        lifespan="off",
+        log_level="warning",
+        access_log=False,
+        timeout_graceful_shutdown=2,
+    )
+    with listener, watch(board, Bell()):
+        # A token from the environment is known already, and must not end up in a log.
+        shown = "$PAPABOT_TOKEN" if os.environ.get("PAPABOT_TOKEN") else token
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/?token={shown}")
+        uvicorn.Server(config).run([listener])
+
+
+def _app(board: Board) -> FastAPI:
+    # The interactive docs would load scripts from another host.
+    app = FastAPI(title="papabot", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+    app.include_router(api.routes(board), prefix="/api")
+    app.include_router(page.routes(board), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+
+    @app.exception_handler(PapabotError)
+    def refuse(request: Request, error: PapabotError) -> Response:
+        if isinstance(error, NothingToClaim):
+            return Response(status_code=204)
+        code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+        if request.url.path.startswith("/api/"):
+            return JSONResponse({"detail": str(error)}, code)
+        return page.render("refusal.html", code, reason=str(error), workspace=board.workspace.root.name)
+
+    return app

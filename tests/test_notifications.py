@@ -1,0 +1,81 @@
+"""Notifications reach a real SMTP server, and a dead one holds nothing up."""
+
+import email
+import email.policy
+import socket
+
+import pytest
+from aiosmtpd.controller import Controller
+from harness import until
+
+SECRET = "ghp_" + "a1B2" * 9
+
+
+class Mailbox(list):
+    async def handle_DATA(self, server, session, envelope):
+        self.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    @property
+    def text(self):
+        return "\n".join(mail.get_body(("plain",)).get_content() for mail in self)
+
+
+def channel(port, more=""):
+    url = f"mailto://127.0.0.1:{port}?from=bot@example.org&to=me@example.org&mode=insecure&format=text"
+    return f'[notify.mail]\nurl = "{url}"\n{more}'
+
+
+@pytest.fixture
+def mailbox():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    box = Mailbox()
+    box.port, server = port, Controller(box, hostname="127.0.0.1", port=port)
+    server.start()
+    yield box
+    server.stop()
+
+
+def test_events_arrive_in_one_batch_and_redacted(shop, mailbox):
+    shop.settings(channel(mailbox.port, 'events = ["approved", "finished", "archived"]'))
+    shop.task("touch a", task=f"Rotate {SECRET}"), shop.task("touch b")
+    shop("run")
+    assert len(mailbox) == 1 and mailbox[0]["subject"].endswith("and 2 more")
+    assert "app/002 is approved: Task 2" in mailbox.text and "app is finished" in mailbox.text
+    assert "[redacted:token:" in mailbox.text and "ghp_" not in str(mailbox[0])
+    shop("archive", "app")
+    assert "app is archived" in mailbox.text
+
+
+def test_by_default_only_what_needs_attention_is_told(shop, mailbox):
+    script = """echo '{"usage": {"cost": 99}}' > $PAPABOT_RESULT_FILE; exit 1"""
+    shop.agent(script, "pause_after = 1\n" + channel(mailbox.port))
+    shop.task("touch a"), shop.task(description=SECRET), shop.task("false", max_attempts=1)
+    shop.work(), shop.sweep()
+    shop("run", code=1)
+    for words in ("app/002 reached its cost_limit", "app/002: secrets were kept", "app/003 needs you", "app is paused"):
+        assert words in mailbox.text
+    assert "is approved" not in mailbox.text
+
+
+def test_a_dead_server_delays_nothing_shows_in_status_and_loses_nothing(shop, mailbox):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        shop.settings(channel(mute.getsockname()[1], 'events = ["approved"]\nbatch = "0s"'))
+        shop.task("touch a")
+        coordinator, _ = shop.coordinator(), shop.executor("a")
+        with mute.accept()[0]:
+            shop.task("touch b")
+            shop.reach(2, "approved")
+    until(lambda: "notify.mail: its server refused" in shop("status").out)
+    coordinator.terminate(), coordinator.wait(60)
+    shop.settings(channel(mailbox.port))
+    shop.sweep()
+    assert "app/001 is approved" in mailbox.text and "app/002 is approved" in mailbox.text
+    assert shop("status", "--json").json["notification_failures"] == {}
+
+
+def test_a_bad_url_is_refused_without_being_shown(shop):
+    shop.settings('[notify.x]\nurl = "nonsense://user:hunter2@x"')
+    err = shop("run", code=2).err
+    assert "[notify.x]" in err and "hunter2" not in err
