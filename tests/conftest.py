@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from harness import Shop
+from hosts import Origin, Redis
 from hypothesis import settings
 from model_server import ModelServer
 
@@ -67,3 +68,17 @@ def pytest_terminal_summary(terminalreporter):
     passed = terminalreporter.stats.get("passed", ())
     if points := [count for report in passed for name, count in report.user_properties if name == "crash points"]:
         terminalreporter.write_line(f"{sum(points)} crash points in {len(points)} operations recovered")
+
+
+@pytest.fixture
+def origin(shop):
+    return Origin(shop)
+
+
+@pytest.fixture
+def bus(needs, shop):
+    needs("redis-server")
+    server = Redis()
+    yield server
+    shop.close()
+    server.kill()

@@ -174,11 +174,11 @@ class Shop:
         assert "Traceback" not in result.err
         return result
 
-    def start(self, *args, **options):
+    def start(self, *args, folder=None, prefix=(), **options):
         """Run a command as a process of its own."""
         log = self.root.parent / f"daemon-{len(self._daemons)}.log"
         with log.open("wb") as file:
-            argv = [*PAPABOT, "-C", str(self.root), *args]
+            argv = [*prefix, *PAPABOT, "-C", str(folder or self.root), *args]
             daemon = subprocess.Popen(argv, stdout=file, stderr=file, start_new_session=True, **options)
         daemon.log = log
         self._daemons.append(daemon)

@@ -1,12 +1,12 @@
 """The demo as a newcomer gets it: installed from a wheel, outside the checkout."""
 
-import socket
 import subprocess
 import sys
 import urllib.request
 
 import pytest
 from harness import ROOT, until
+from hosts import free_port, is_listening
 
 pytestmark = pytest.mark.slow
 
@@ -25,17 +25,11 @@ def test_the_demo_lands_ten_tasks_and_the_blog_serves(shop, tmp_path, installing
     blog = tmp_path / "papabot-demo/papabot-projects/simple-blog"
     assert len(shop.landed(blog)) == 5
     run("sh", "setup.sh", cwd=blog)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with subprocess.Popen([blog / ".venv/bin/flask", "--app", "blog", "run", "--port", str(port)], cwd=blog) as server:
         try:
-            until(lambda: _answers(port))
+            until(lambda: is_listening(port))
             for page in ("articles", "articles/new"):
                 assert urllib.request.urlopen(f"http://127.0.0.1:{port}/{page}").status == 200
         finally:
             server.terminate()
-
-
-def _answers(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -181,6 +181,7 @@ def test_the_mcp_sdks_client_takes_a_task_from_claim_to_landing(shop):
     [
         ("uvicorn", "web", ["serve"]),
         ("mcp", "mcp", ["mcp"]),
+        ("redis", "redis", ["execute", "--as", "a", "--bus", "redis://127.0.0.1"]),
         ("apprise", "notify", ["coordinate"]),
         ("pydantic_ai", "llm", ["execute", "--as", "a", "--agent", "ollama:x"]),
     ],

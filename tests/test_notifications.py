@@ -7,6 +7,7 @@ import socket
 import pytest
 from aiosmtpd.controller import Controller
 from harness import until
+from hosts import free_port
 
 SECRET = "ghp_" + "a1B2" * 9
 
@@ -28,8 +29,7 @@ def channel(port, more=""):
 
 @pytest.fixture
 def mailbox():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     box = Mailbox()
     box.port, server = port, Controller(box, hostname="127.0.0.1", port=port)
     server.start()

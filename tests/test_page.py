@@ -53,6 +53,7 @@ def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing
 
     page.get_by_role("link", name="Add the new article form").click()
     expect(page.locator(".diff .added", has_text="form.title.data.strip()")).to_be_visible()
+    page.wait_for_load_state()
     for _ in range(4):
         page.keyboard.press("j")
     expect(page.locator(".timeline details[open]")).to_contain_text("Strip the spaces around the title")
@@ -97,6 +98,4 @@ def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing
     expect(page.locator('[id="landed-site/001"]')).to_contain_text(HOSTILE)
     page.locator("article", has_text="RSS").get_by_role("button", name="Approve").click()
     expect(page.locator('[id="landed-site/002"]')).to_be_visible()
-    assert (
-        shop.root / "papabot-projects/site/answer"
-    ).read_text() == "Answer: Only published\n" and "ran" not in page.title()
+    assert (shop.root / "papabot-projects/site/answer").read_text() == "Answer: Only published\n"

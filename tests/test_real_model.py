@@ -4,13 +4,13 @@ What such a model writes is a matter of luck, so the test asserts shape and acco
 """
 
 import os
-import socket
 import subprocess
 import urllib.request
 from contextlib import suppress
 
 import pytest
 from harness import until
+from hosts import free_port
 
 pytestmark = pytest.mark.llama
 FUNCTIONS = {
@@ -24,8 +24,7 @@ FUNCTIONS = {
 
 @pytest.fixture
 def llama(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def is_up():
         with suppress(OSError):

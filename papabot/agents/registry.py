@@ -17,11 +17,13 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
     table = settings.agents.get(name) or AgentSettings()
     if not (table.preset or table.command or table.model) and (":" in name or name in settings.models):
         table = table.but(model=name)
-    named_preset = name if name in kinds.keys() - {"command", "model"} else None
+    named_preset = name if name in kinds.keys() - {"bus", "command", "model"} else None
     # A table with only a command is that command, even under a preset's name.
-    kind = table.preset or ("command" if table.command else named_preset or ("model" if table.model else name))
+    kind = table.preset or (
+        "bus" if table.bus else "command" if table.command else named_preset or ("model" if table.model else name)
+    )
     if kind not in kinds:
-        known = sorted({*kinds, *settings.agents, *settings.models} - {"command", "model", kind})
+        known = sorted({*kinds, *settings.agents, *settings.models} - {"bus", "command", "model", kind})
         meant = nearest(kind, known, 0.6)
         fix = f'Did you mean "{meant}"?' if meant else f"Use one of {', '.join(known)}, or PROVIDER:MODEL"
         if name in settings.agents and not table.preset:
@@ -29,6 +31,8 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
         raise BadInput(f'there is no agent "{kind}". {fix}')
     try:
         factory: Factory = kinds[kind].load()
+    except BadInput:
+        raise
     except Exception as error:
         raise BadInput(f"agent {name} cannot start: loading {kinds[kind].value} failed: {error}") from None
     return factory(Spec(name, table, settings, workspace))

@@ -102,6 +102,7 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
     repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
     if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
         yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
+    project.fetch()
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
     if quick or not (rules.checks or rules.setup):

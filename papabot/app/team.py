@@ -1,6 +1,7 @@
 """A coordinator, executors or both, as threads of one process."""
 
 import itertools
+import os
 import signal
 import string
 import threading
@@ -8,15 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal, Self
 
+from papabot.agents.interface import Agent
 from papabot.agents.registry import load_agent
 from papabot.app.notifying import Lookout, Notifier
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
-from papabot.core.errors import PapabotError
+from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
-from papabot.core.situation import Situation, card_for
+from papabot.core.situation import Card, Situation, card_for
+from papabot.core.workspace import Workspace
 from papabot.executor.loop import Executor, Purse
 from papabot.process.bell import Bell
 from papabot.workbench.benches import Benches
@@ -32,6 +35,11 @@ def executor_names(settings: Settings, count: int | None) -> list[str]:
     return list(itertools.islice(names, count or len(settings.executors) or DEFAULT_EXECUTORS))
 
 
+def load_agents(card: Card, settings: Settings, workspace: Workspace) -> dict[str, Agent]:
+    needed = map(card.agent_as, card.roles) if card.roles else [card.agent, *card.role_agents.values()]
+    return {name: load_agent(name, settings, workspace.root) for name in needed if name}
+
+
 class Team:
     """Hire its members, then `work`. A signal makes all of them hand their tasks back and stop."""
 
@@ -45,7 +53,7 @@ class Team:
 
     def __enter__(self) -> Self:
         self._board.prepare()
-        self._stack.enter_context(_stopping_on_signals(self._bell))
+        self._stack.enter_context(stopping_on_signals(self._bell))
         self._stack.enter_context(watch(self._board, self._bell))
         return self
 
@@ -55,6 +63,11 @@ class Team:
     def hire_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
         post = self._stack.enter_context(ExitStack())
         coordinator = post.enter_context(Coordinator(self._board, self._bell))
+        if url := os.environ.get("PAPABOT_BUS") or self._board.settings.bus:
+            with needing_extra("redis"):
+                from papabot.bus.server import DeskServer
+
+            post.enter_context(DeskServer(self._board, url, self._bell))
         post.callback(self._bell.stop)
         self._notify(Notifier(self._board))
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
@@ -90,8 +103,7 @@ class Team:
         """Raises BadInput, before any task is touched, if one of its agents cannot start."""
         board, settings = self._board, self._board.settings
         card = card_for(settings, name, agent, [board.roles.get(role).name for role in roles])
-        needed = map(card.agent_as, card.roles) if card.roles else [card.agent, *card.role_agents.values()]
-        loaded = {each: load_agent(each, settings, board.workspace.root) for each in needed if each}
+        loaded = load_agents(card, settings, board.workspace)
         post = self._stack.enter_context(ExitStack())
         card = post.enter_context(board.presence.become_executor(card))
         executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded, self.purse)
@@ -139,7 +151,7 @@ class Team:
 
 
 @contextmanager
-def _stopping_on_signals(bell: Bell) -> Iterator[None]:
+def stopping_on_signals(bell: Bell) -> Iterator[None]:
     def stop(*_: object) -> None:
         # The handler may have interrupted this thread inside the bell, where a ring would be lost.
         bell.stopped = True

@@ -94,6 +94,7 @@ class View:
             "needs_you": self.needs(),
             "problems": [self.problem(problem) for problem in situation.problems],
             "notification_failures": self.notification_failures(),
+            "bus_failure": situation.bus_failure,
             "counts": self.snapshot.counts,
             "coordinator": situation.coordinator,
             "paused": situation.board_paused,
@@ -126,6 +127,7 @@ class View:
             self.snapshot.ready_keys or any(e.status is not Status.ESCALATED for e in self.snapshot.under_way.values())
         ):
             found.append("No coordinator is running, so nothing lands or is retried. Start one: papabot run")
+        found += [situation.bus_failure] if situation.bus_failure else []
         served = {entry.key for card in situation.cards for entry in situation.servable(card)}
         if unserved := len(situation.startable) - len(served):
             found.append(f"No running executor can take {plural(unserved, 'ready task')}.")

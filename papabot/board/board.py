@@ -30,6 +30,7 @@ from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.secrets import load_filter
+from papabot.vcs.remote import RemoteError
 
 # Some editors save by renaming the file away and writing a new one.
 _SAVE_SECONDS = 0.5
@@ -88,6 +89,8 @@ class Board:
         """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
         snapshot, settings = self.scan(), self.settings
         projects = sorted({*also, *settings.projects, *(profile.project for profile in snapshot.graph.profiles)})
+        # Read after the tasks: a claim is then never seen without the card of its executor.
+        cards = self.presence.cards()
         problems = self.projects.problems(projects)
         states = {name: self.projects.state(name) for name in projects if name not in problems}
         pipelines = {profile.pipeline or () for profile in snapshot.graph.profiles}
@@ -98,8 +101,9 @@ class Board:
             snapshot=snapshot,
             settings=settings,
             settings_problem=self._reload_settings(),
-            # Read after the tasks: a claim is then never seen without the card of its executor.
-            cards=self.presence.cards(),
+            cards=cards,
+            fetched=set(filter(self.projects.is_fetched, states)) if any(card.host for card in cards) else (),
+            bus_failure=self.presence.guests().failure,
             coordinator=self.presence.has_coordinator(),
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
@@ -128,7 +132,12 @@ class Board:
             project = self.projects.open(task.key.project)
             # The landing's git held this task's lock too, so it has ended.
             project.repository.release_dead_landing(project.branch, record.candidate)
-            if project.repository.contains(project.branch, record.candidate):
+            try:
+                landed = project.has_landed(record.candidate)
+            except RemoteError as error:
+                task.write(record.but(waiting=f"whether it has landed is not known yet: {error}"))
+                raise
+            if landed:
                 task.write(lifecycle.land(record, record.candidate, self.clock()))
             else:
                 task.write(record.but(candidate=None))

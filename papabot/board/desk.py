@@ -27,10 +27,11 @@ _LOST_RACE_SECONDS = 0.1
 
 
 class LocalDesk:
-    def __init__(self, board: Board, card: Card) -> None:
+    def __init__(self, board: Board, card: Card, publish: Callable[[Card], None] | None = None) -> None:
         """A card without a session claims from outside: it is not published, and never cools down."""
         self._board = board
         self._card = card
+        self._announce = publish or board.presence.publish
 
     def claim(self, key: Key | None = None) -> Brief | Idle:
         self._publish(task=None)
@@ -132,6 +133,8 @@ class LocalDesk:
             board.presence.forgive(agent, board.clock())
         self.post(ticket.key, reply)
         with board.open(ticket.key, wait=300) as task:
+            if task.record.last_reply == reply.message_id:
+                return
             record = lifecycle.charge(task.record, reply.metadata)
             if not record.holds(ticket.attempt):
                 if record != task.record:
@@ -140,10 +143,11 @@ class LocalDesk:
                 raise Refused(f"attempt {ticket.attempt} of {ticket.key} is refused: {state}")
             # With its file unreadable, nobody can tell that the task is safe to start again.
             wary = Terms(once=True, pipeline=record.holder.pipeline if record.holder else (DEV,))
+            record = record.but(last_reply=reply.message_id)
             task.write(step(record, task.entry.rules(board.settings) if task.entry else wary))
 
     def _publish(self, **changes: object) -> None:
         card = self._card.but(**changes)
         if card != self._card and card.session:
-            self._board.presence.publish(card)
+            self._announce(card)
             self._card = card

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from papabot.core.entry import ARCHIVE
-from papabot.core.errors import BadInput
+from papabot.core.errors import BadInput, Invalid
 from papabot.core.record import Status
-from papabot.core.settings import SETTINGS_FILE
+from papabot.core.settings import SETTINGS_FILE, Settings, parse_settings
 from papabot.core.workspace import BOARD, POINTER, Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
@@ -27,7 +27,8 @@ def workspace_at(root: Path) -> Workspace:
     )
 
 
-def find_workspace(named: Path | None) -> Workspace:
+def find_workspace(named: Path | None, *, required: bool = True) -> Workspace:
+    """Unless one is `required`, any folder will do."""
     start = (named or Path(os.environ.get("PAPABOT_WORKSPACE") or ".")).resolve()
     if not start.is_dir():
         raise BadInput(f"{start} is not a folder. Check -C and PAPABOT_WORKSPACE")
@@ -39,7 +40,17 @@ def find_workspace(named: Path | None) -> Workspace:
     for folder in folders:
         if (folder / SETTINGS_FILE).exists() or (folder / BOARD).is_dir():
             return workspace_at(folder)
+    if not required:
+        return workspace_at(start)
     raise BadInput(f"no {SETTINGS_FILE} or {BOARD}/ in {start} or above. Run `papabot init`, or pass -C DIR")
+
+
+def read_settings(workspace: Workspace) -> Settings:
+    """Once, for a process that has no board."""
+    try:
+        return parse_settings(workspace.settings.read_bytes() if workspace.settings.exists() else b"")
+    except Invalid as error:
+        raise BadInput(f"{workspace.settings}: {error}") from None
 
 
 def read_board_id(workspace: Workspace) -> str | None:

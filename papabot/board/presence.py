@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
+from papabot.board.guests import GuestBook, Guests
 from papabot.core.errors import Refused
 from papabot.core.model import Model
 from papabot.core.situation import Card
@@ -33,6 +34,8 @@ class Presence:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._cards = workspace.scratch / "executors"
+        self._guests = workspace.scratch / "guests.json"
+        self._book: GuestBook | None = None
         self._limits = workspace.scratch / "rate-limits"
 
     def become_coordinator(self) -> Lock:
@@ -52,7 +55,7 @@ class Presence:
         except Busy:
             raise Refused(f"an executor named {card.name} is already running. Choose another name") from None
         with lock:
-            last = read_model(self._cards / f"{card.name}.json", Card, disposable=True)
+            last = self.last_card(card.name)
             card = card.but(
                 session=secrets.token_hex(8),
                 finished_at=last and last.finished_at,
@@ -66,7 +69,28 @@ class Presence:
 
     def cards(self) -> list[Card]:
         alive = (f for f in sorted(self._cards.glob("*.json")) if is_held(self._workspace.lock("executors", f.stem)))
-        return [card for file in alive if (card := read_model(file, Card, disposable=True))]
+        return [*filter(None, (self.last_card(file.stem) for file in alive)), *self.guests().cards]
+
+    def last_card(self, name: str) -> Card | None:
+        return read_model(self._cards / f"{name}.json", Card, disposable=True)
+
+    @contextmanager
+    def open_guest_book(self) -> Iterator[GuestBook]:
+        with Lock(self._workspace.lock("guests")):
+            self._book = GuestBook(self._guests)
+            try:
+                yield self._book
+            finally:
+                self._book.write()
+                self._book = None
+
+    def guests(self) -> Guests:
+        """They count only while a coordinator is listening to them."""
+        if book := self._book:
+            return book.guests
+        return (
+            is_held(self._workspace.lock("guests")) and read_model(self._guests, Guests, disposable=True)
+        ) or Guests()
 
     def register(self, card: Card) -> None:
         """For an agent that claims from outside. Nobody can tell whether it is alive, so no task waits for it."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -16,7 +17,10 @@ from papabot.core.workspace import PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.vcs.git import GitError
+from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
+
+_Identity = tuple[str, Path, str | None, str | None]
 
 
 class ProjectState(Model):
@@ -40,6 +44,26 @@ class Project:
     repository: Repository
     branch: str
     board_id: str
+    remote: Remote | None = None
+
+    def head(self) -> str:
+        """What tasks start from and land on. With a remote, that is the remote's branch as last fetched."""
+        return (self.remote and self.repository.resolve(self.remote_head)) or self.repository.head(self.branch)
+
+    def fetch(self) -> None:
+        if self.remote:
+            self.remote.fetch(f"+refs/heads/{self.branch}:{self.remote_head}")
+
+    def has_landed(self, commit: str) -> bool:
+        """A push may have gone through even though it seemed to fail, so the remote is asked."""
+        ref = self.remote_head if self.remote else f"refs/heads/{self.branch}"
+        if self.remote and not self.repository.is_ancestor(commit, ref):
+            self.fetch()
+        return self.repository.is_ancestor(commit, ref)
+
+    @property
+    def remote_head(self) -> str:
+        return f"refs/papabot/remotes/{self.remote and self.remote.name}/{self.branch}"
 
     @property
     def all_refs(self) -> str:
@@ -62,8 +86,9 @@ class Projects:
         self._workspace = workspace
         self._settings = settings
         self._board_id = board_id
-        self._opened: dict[tuple[str, Path, str | None], Project] = {}
-        self._sound: set[tuple[str, Path, str | None]] = set()
+        self._opened: dict[_Identity, Project] = {}
+        self._fetched: set[_Identity] = set()
+        self._sound: set[_Identity] = set()
 
     def names(self) -> list[str]:
         folders = (f for f in self._workspace.projects.glob("*") if f.is_dir() and not f.name.startswith("."))
@@ -113,6 +138,7 @@ class Projects:
         identity = self._identity(name)
         if identity not in self._opened:
             workspace, repository = self._workspace, Repository(self.path(name))
+            remote = self._rules(name).remote
             with self.lock(name):
                 branch, is_new = self._examine(name)
                 if is_new:
@@ -121,18 +147,29 @@ class Projects:
                     self.save(name, state.but(branch=branch))
                 if workspace.root.is_relative_to(repository.path):
                     repository.exclude([workspace.board, workspace.scratch, workspace.archives])
-            self._opened[identity] = Project(name, repository, branch, self._board_id())
+            self._opened[identity] = Project(
+                name, repository, branch, self._board_id(), Remote(repository, remote) if remote else None
+            )
         return self._opened[identity]
 
     def head(self, project: Project) -> str:
         """Also notices a repository or a branch that has gone since the project was opened."""
         try:
-            return project.repository.head(project.branch)
+            return project.head()
         except GitError:
             self._opened.clear()
             self._sound.clear()
             self._examine(project.name)
             raise
+
+    def is_fetched(self, name: str) -> bool:
+        """Whether it has a remote whose head is known, so that another machine can work on it."""
+        if self._rules(name).remote and (identity := self._identity(name)) not in self._fetched:
+            with suppress(PapabotError):
+                project = self.open(name)
+                if project.repository.resolve(project.remote_head):
+                    self._fetched.add(identity)
+        return bool(self._rules(name).remote) and self._identity(name) in self._fetched
 
     def lock(self, name: str) -> Lock:
         return Lock(self._workspace.lock("projects", name))
@@ -161,8 +198,8 @@ class Projects:
     def _rules(self, name: str) -> Rules:
         return self._settings().project(name)
 
-    def _identity(self, name: str) -> tuple[str, Path, str | None]:
-        return name, self.path(name), self._rules(name).branch
+    def _identity(self, name: str) -> _Identity:
+        return name, self.path(name), self._rules(name).branch, self._rules(name).remote
 
     def _examine(self, name: str) -> tuple[str, bool]:
         """The branch, and whether the repository has yet to be made."""

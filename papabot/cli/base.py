@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -12,9 +13,10 @@ import typer
 
 from papabot import __version__
 from papabot.board.board import Board
-from papabot.board.layout import find_workspace
+from papabot.board.layout import find_workspace, read_settings
 from papabot.core.errors import PapabotError
 from papabot.core.names import parse_executor, parse_name
+from papabot.core.workspace import Workspace
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,6 +28,10 @@ folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 
 def open_board() -> Board:
     return Board(find_workspace(folder.get()))
+
+
+def bus_of(workspace: Workspace) -> str | None:
+    return os.environ.get("PAPABOT_BUS") or read_settings(workspace).bus
 
 
 def name(text: str, parse: Callable[[str], str] = parse_name) -> str:
@@ -51,6 +57,7 @@ As = Annotated[
 AgentName = Annotated[
     str | None, typer.Option("--agent", metavar="A", help="Use this agent, whatever the settings say.")
 ]
+Bus = Annotated[str | None, typer.Option(metavar="URL", help="A Redis server. Default: PAPABOT_BUS, or the settings.")]
 ProjectName = Annotated[
     str | None,
     typer.Option("--project", "-p", parser=name, metavar="P", help="Needed where there are several."),
@@ -72,8 +79,14 @@ def _taking_folder(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def register(panel: str, *commands: Callable[..., None]) -> None:
+    """A function `agent_serve` becomes the command `serve` of a group `agent`."""
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(_taking_folder(command))
+        group, _, word = command.__name__.rstrip("_").rpartition("_")
+        parent = app
+        if group:
+            parent = typer.Typer(no_args_is_help=True, help=inspect.cleandoc(command.__doc__ or "").partition("\n")[0])
+            app.add_typer(parent, name=group, rich_help_panel=panel)
+        parent.command(word, rich_help_panel=panel)(_taking_folder(command))
 
 
 def _print_version(wanted: bool) -> None:

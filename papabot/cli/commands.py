@@ -21,6 +21,15 @@ register(
 register(
     "Decide", decide.inbox, decide.reply, decide.approve, decide.reject, decide.retry, decide.cancel, transfer.archive
 )
-register("Work from outside", outside.claim, outside.done, outside.fail, outside.ask, connect.mcp, connect.serve)
+register(
+    "Work from outside",
+    outside.claim,
+    outside.done,
+    outside.fail,
+    outside.ask,
+    connect.mcp,
+    connect.serve,
+    connect.agent_serve,
+)
 
 __all__ = ["app"]

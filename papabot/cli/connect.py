@@ -1,12 +1,14 @@
-"""serve and mcp."""
+"""serve, mcp and agent serve."""
 
+import logging
 from typing import Annotated
 
 import typer
 
-from papabot.cli.base import open_board
+from papabot.board.layout import find_workspace
+from papabot.cli.base import Bus, bus_of, folder, open_board
 from papabot.cli.output import Styled, say
-from papabot.core.errors import needing_extra
+from papabot.core.errors import BadInput, needing_extra
 
 
 def serve(
@@ -35,3 +37,19 @@ def mcp() -> None:
         from papabot.gateway import mcp as server
 
     server.serve(open_board())
+
+
+def agent_serve(
+    agent: Annotated[str, typer.Argument(metavar="NAME", help="Any name that --agent takes.")], bus: Bus = None
+) -> None:
+    """Offer one of this machine's agents to other machines.
+
+    Example: papabot agent serve local --bus redis://hub:6379
+    """
+    from papabot.app.far_agents import offer
+
+    workspace = find_workspace(folder.get(), required=False)
+    if not (url := bus or bus_of(workspace)):
+        raise BadInput("there is no bus. Pass --bus URL, or set PAPABOT_BUS")
+    logging.getLogger("papabot").setLevel(logging.INFO)
+    offer(workspace, url, agent)

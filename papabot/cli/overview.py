@@ -16,6 +16,8 @@ def needs_you(status: Data) -> list[str]:
     for need in status["needs_you"]:
         lines.append(line("  ", Styled(listed(need["tasks"], 3), "bold"), f": {need['reason']}"))
         lines.append(line("    ", Styled(f"→ {need['action']}", "cyan")))
+    if status["bus_failure"]:
+        lines.append(line("  ", status["bus_failure"]))
     for channel, why in status["notification_failures"].items():
         lines.append(line("  ", Styled(f"notify.{channel}", "bold"), f": {why}"))
     return _section("Needs you", "yellow", lines) + _section("Problems", "red", problems(status["problems"]))
@@ -33,9 +35,10 @@ def problems(found: Sequence[Data]) -> list[str]:
 
 
 def at_work(status: Data) -> list[str]:
+    names = {e["name"]: e["name"] + f" on {e['host']}" * bool(e["host"]) for e in status["executors"]}
     rows = [
         [
-            Styled(task["worker"] or "" if task["status"] == "running" else "coordinator", "cyan"),
+            Styled(names.get(task["worker"], task["worker"]) if task["status"] == "running" else "coordinator", "cyan"),
             task["id"],
             task["task"],
             f"{_DOING.get(task['status'], task['role'])} {age(task['since'])}"
@@ -43,8 +46,10 @@ def at_work(status: Data) -> list[str]:
         ]
         for task in status["active"]
     ]
-    rows += [[Styled(e["name"], "dim"), "", "", Styled("idle", "dim")] for e in status["executors"] if not e["task"]]
-    return _section("At work", "bold", table(rows, "  "))
+    idle = [names[executor["name"]] for executor in status["executors"] if not executor["task"]]
+    return _section(
+        "At work", "bold", table(rows, "  ") + [line(Styled(f"  idle: {listed(idle, 8)}", "dim"))] * bool(idle)
+    )
 
 
 def waiting(status: Data, limit: int) -> list[str]:

@@ -8,8 +8,9 @@ import typer
 
 from papabot.app.views import View
 from papabot.board.board import Board
+from papabot.board.layout import find_workspace
 from papabot.cli import overview
-from papabot.cli.base import AgentName, As, AsJson, name, open_board
+from papabot.cli.base import AgentName, As, AsJson, Bus, bus_of, folder, name, open_board
 from papabot.cli.output import Styled, complain, print_json, say, show, table
 from papabot.cli.progress import Progress
 from papabot.core.errors import PapabotError, Problem, describe
@@ -120,6 +121,7 @@ def execute(
         list[str] | None, typer.Option(parser=name, metavar="R", help="Serve only this role. Repeatable.")
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="At most one attempt; exit 3 if there is none.")] = False,
+    bus: Bus = None,
 ) -> None:
     """Claim ready tasks and do them, one at a time, each in a git worktree.
 
@@ -136,6 +138,12 @@ def execute(
             log.info("%s is ready", executor)
             hired.serve()
 
+    workspace = find_workspace(folder.get(), required=False)
+    # Beside a board, a bus in the settings is the coordinator's.
+    if url := bus or (None if workspace.board.is_dir() else bus_of(workspace)):
+        from papabot.app.remote import execute_remotely
+
+        return execute_remotely(workspace, url, executor, agent, role or (), duty, 15 if once else float("inf"))
     with Team(open_board()) as team:
         team.hire_executor(executor, agent, duty, role or ())
         raise typer.Exit(_report(team.work()))

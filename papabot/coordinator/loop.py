@@ -9,6 +9,7 @@ from typing import Self
 
 from papabot.board.board import Board
 from papabot.board.history import History
+from papabot.coordinator.lane import Lane
 from papabot.coordinator.tidying import drop_landed_work, tidy
 from papabot.coordinator.train import PROBE_SECONDS, Train
 from papabot.coordinator.upkeep import Upkeep
@@ -39,7 +40,7 @@ class Coordinator:
         self._uptime = uptime
         self._benches = Benches(board.workspace)
         self._upkeep = Upkeep(board, self._benches, uptime)
-        self._trains: dict[str, Train] = {}
+        self._lanes: dict[str, Lane] = {}
         self._beat_at = float("-inf")
         self._chores: list[Callable[[], object]] = []
         self._chores_at = self._chored_at = float("-inf")
@@ -56,11 +57,11 @@ class Coordinator:
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            for train in self._trains.values():
-                train.stop()
+            for lane in self._lanes.values():
+                lane.stop()
             self._history.close()
             with self._carrying_on():
-                for name in self._trains:
+                for name in self._lanes:
                     drop_landed_work(self._board.projects.open(name), self._board.scan())
 
     def serve(self, until: Callable[[Situation], bool] | None = None) -> None:
@@ -125,13 +126,14 @@ class Coordinator:
                 queues[entry.key.project].append(entry)
             if record.waiting != AWAITS_APPROVAL:
                 self._pause = min(self._pause, PROBE_SECONDS)
-        for name in queues.keys() - self._trains.keys():
-            self._trains[name] = Train(self._board, self._benches, self._bell, name)
-        for name, train in self._trains.items():
+        followed = {name for name, rules in situation.settings.projects.items() if rules.remote}
+        for name in (queues.keys() | followed - situation.project_problems.keys()) - self._lanes.keys():
+            self._lanes[name] = Lane(Train(self._board, self._benches, self._bell, name), self._bell)
+        for name, lane in self._lanes.items():
             with self._carrying_on():
-                if train.step(queues[name]):
+                if (queues[name] or lane.busy or name in followed) and lane.step(queues[name]):
                     self._again(0)
-                elif train.busy:
+                elif lane.busy:
                     self._again(PROBE_SECONDS)
 
     def _beat(self, situation: Situation) -> None:

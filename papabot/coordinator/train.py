@@ -9,6 +9,7 @@ from papabot.board.board import Board
 from papabot.board.projects import Project
 from papabot.coordinator.candidate import Basis, Candidate, basis_of, commit_message, merged
 from papabot.coordinator.checking import Checking, Reformatted
+from papabot.coordinator.upstream import BackOff, Upstream
 from papabot.coordinator.verdicts import Outdated, Verdicts, needs_approval
 from papabot.core.entry import Entry
 from papabot.core.errors import PapabotError
@@ -19,13 +20,15 @@ from papabot.core.text import one_line
 from papabot.core.waits import AWAITS_APPROVAL
 from papabot.process.bell import Bell
 from papabot.process.locks import Busy
-from papabot.vcs.advance import check_way
+from papabot.vcs.advance import Obstacle, check_way
+from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
 from papabot.workbench.benches import Benches
 
 # Nothing tells us when the user has cleared the way, so a held task looks again this often.
 PROBE_SECONDS = 2.0
-_SIGN_AGAIN_SECONDS = 60.0
+# How old the last fetch may be while candidates are checked, and when a verdict is given.
+_CHECKING_AGE_SECONDS, _VERDICT_AGE_SECONDS = 30.0, 2.0
 
 
 @dataclass
@@ -62,8 +65,9 @@ class Train:
         self._probe_at: dict[Key, float] = {}
         # The work as the pre-commit hook left it.
         self._reformatted: dict[Basis, str] = {}
-        # Asking a locked key again for every waiting task would hold up everything else.
-        self._unsigned: tuple[Unsigned, float] | None = None
+        self._upstream = Upstream()
+        # Neither a locked key nor a protected branch is worth asking again for every waiting task.
+        self._signing, self._pushing = BackOff(Unsigned, 30), BackOff(RemoteError, 2)
 
     @property
     def busy(self) -> bool:
@@ -80,8 +84,26 @@ class Train:
         self._reformatted = {basis: work for basis, work in self._reformatted.items() if basis.ticket.key in queue}
         if not queue:
             self._cut(0)
+            if settings.project(self._name).remote:
+                with suppress(Obstacle):
+                    self._upstream.follow(self._board.projects.open(self._name), settings.heartbeat)
+        project = self._board.projects.open(self._name) if entries else None
+        if project is None:
             return False
-        project = self._board.projects.open(self._name)
+        try:
+            self._upstream.follow(project, _CHECKING_AGE_SECONDS)
+            for key in (entry.key for entry in entries if entry.record.candidate):
+                with self._pushing.trying(), self._board.open(key, wait=0):
+                    return True  # opening it has finished its interrupted landing
+        except (RemoteError, Obstacle) as obstacle:
+            self._cut(0)
+            for entry, basis in queue.values():
+                if (
+                    entry.record.waiting not in (AWAITS_APPROVAL, one_line(str(obstacle), 500))
+                    and not entry.record.candidate
+                ):
+                    self._hold(basis, obstacle)
+            return False
         head = self._board.projects.head(project)
         self._prune(head, {basis for _, basis in queue.values()})
         if self._settle_front():
@@ -136,9 +158,15 @@ class Train:
         if restage or (isinstance(error, Failure) and car.crowded):
             return True  # it ended after the pruning; the next step takes it off
         try:
+            project = car.candidate.project
             if error is None:
                 self._passed[car.key] = car
-                self._verdicts.land(car.candidate, checked=car.checked)
+            self._upstream.follow(project, _VERDICT_AGE_SECONDS)
+            if project.remote and not self._is_on_head(car.candidate):
+                raise Outdated
+            if error is None:
+                with self._pushing.trying():
+                    self._verdicts.land(car.candidate, checked=car.checked)
             elif not isinstance(error, Failure):
                 self._hold(basis, error)
             elif error.cause is not Cause.STOPPED and self._is_on_head(car.candidate):
@@ -180,11 +208,13 @@ class Train:
         if passed and (passed.candidate.basis, passed.candidate.parent) != (basis, parent):
             passed = None
         if tree and not passed:
-            candidate = replace(candidate, commit=self._commit(project, tree, parent, commit_message(entry)))
-        if record.waiting:
-            self._verdicts.hold(basis, None)
+            with self._signing.trying():
+                commit = project.repository.commit_as_user(tree, parent, commit_message(entry))
+            candidate = replace(candidate, commit=commit)
         if passed:
             return Car(passed.candidate, passed.candidate.commit, passed.checked)
+        if record.waiting:
+            self._verdicts.hold(basis, None)
         car = Car(candidate, parent if needs_approval(record, basis) else candidate.commit)
         # A person's approval of a task with no work is taken at its word.
         car.checked = bool(basis.rules.checks and (work or not record.approval))
@@ -192,15 +222,6 @@ class Train:
         if car.checked or hook:
             car.checking = Checking(candidate, hook, self._benches, self._bell)
         return car
-
-    def _commit(self, project: Project, tree: str, parent: str, message: str) -> str:
-        if self._unsigned and time.monotonic() < self._unsigned[1]:
-            raise self._unsigned[0].with_traceback(None)
-        try:
-            return project.repository.commit_as_user(tree, parent, message)
-        except Unsigned as error:
-            self._unsigned = (error, time.monotonic() + _SIGN_AGAIN_SECONDS)
-            raise
 
     def _couple(self, car: Car) -> None:
         self._cars.append(car)
@@ -211,5 +232,5 @@ class Train:
 
     def _hold(self, basis: Basis, obstacle: Exception) -> None:
         self._probe_at[basis.ticket.key] = time.monotonic() + PROBE_SECONDS
-        with suppress(Busy, Outdated):
+        with suppress(Busy, Outdated, RemoteError):
             self._verdicts.hold(basis, one_line(str(obstacle), 500))

@@ -39,7 +39,9 @@ class Upkeep:
             ticket: self._started.get(ticket, self._uptime() - max(situation.now - entry.since, 0))
             for ticket, entry in running.items()
         }
-        yield from snapshot.unsettled
+        # A landing, interrupted or not, is its train's business: settling it may need the network.
+        landing = {e.key for e in snapshot.having(Status.SUCCESS) if e.record.candidate}
+        yield from snapshot.unsettled - landing
         yield from (entry.key for entry in snapshot.having(Status.FAILED))
         yield from (entry.key for entry in snapshot.having(Status.ESCALATED) if _can_refer(entry, situation))
         yield from (entry.key for entry in running.values() if self._end_of(entry, situation))
@@ -71,7 +73,7 @@ class Upkeep:
             return None
         session = holder and holder.session
         if holder and session and all(card.session != session for card in situation.cards):
-            return f"executor {holder.executor} died"
+            return f"executor {holder.executor} died, or is out of touch"
         # An executor enforces the timeout itself, and has the output to show for it. This is the backstop.
         timeout = entry.rules(situation.settings).timeout
         if self._uptime() - started > timeout + (WIND_DOWN_SECONDS if session else 0):

@@ -1,17 +1,19 @@
 """What becomes of a task in success/. Each verdict is confirmed under the task's lock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
+from papabot.board.projects import Project
 from papabot.coordinator.candidate import Basis, Candidate, basis_of
 from papabot.core import lifecycle
 from papabot.core.message import Failure, MessageType
 from papabot.core.record import COORDINATOR, HAND, Record
 from papabot.core.waits import AWAITS_APPROVAL
-from papabot.vcs.advance import advance
+from papabot.vcs.advance import Obstacle, advance, check_way
+from papabot.vcs.remote import RemoteError
 
 # An executor holds the lock for a moment after it has handed a task in.
 _LOCK_SECONDS = 0.5
@@ -40,7 +42,7 @@ class Verdicts:
                 # Should papabot die from here on, recovery asks git whether the branch has the candidate.
                 task.write(task.record.but(candidate=commit, checked=checked))
                 try:
-                    advance(project.repository, project.branch, candidate.parent, commit, [task.lock.descriptor])
+                    _publish(project, candidate.parent, commit, task)
                 finally:
                     board.recover_landing(task)
                 if task.record.landed != commit:
@@ -72,3 +74,23 @@ class Verdicts:
         kind: MessageType = "error" if metadata.get("cause") else "result"
         author, attempt = task.record.author or HAND, basis.ticket.attempt
         self._board.threads.tell(task.key, kind, COORDINATOR, author, content, attempt=attempt, **metadata)
+
+
+def _publish(project: Project, old: str, new: str, task: LockedTask) -> None:
+    repository, branch, locks = project.repository, project.branch, [task.lock.descriptor]
+    if project.remote is None:
+        advance(repository, branch, old, new, locks)
+        return
+    check_way(repository, branch, old, new)
+    try:
+        project.remote.push(new, f"refs/heads/{branch}")
+    except RemoteError:
+        # Losing a race with a teammate's push is no trouble: the candidate is just built again.
+        project.fetch()
+        if project.head() == old:
+            raise
+        return
+    repository.git("update-ref", project.remote_head, new)
+    # It has landed now. The user's checkout follows as soon as it can.
+    with suppress(Obstacle):
+        advance(repository, branch, old, new, locks)

@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Annotated, Protocol
+
+from pydantic import AfterValidator, Field
 
 from papabot.core.message import Message
 from papabot.core.model import Model
-from papabot.core.names import Key
+from papabot.core.names import Key, parse_name
 from papabot.core.roles import Role
 from papabot.core.settings import Terms
 from papabot.core.usage import Usage
+
+Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
 
 class Ticket(Model):
     """Names one attempt. The board refuses it once the attempt is over."""
 
-    key: Key
+    key: Annotated[Key, AfterValidator(lambda key: Key(parse_name(key.project), key.number))]
     attempt: int
 
 
@@ -33,10 +37,10 @@ class Brief(Model):
     rules: Terms
     repository: Path
     branch: str
-    base: str
+    base: Commit
     # Where in the repository this task's work is kept.
-    refs: str
-    earlier_work: str | None = None
+    refs: Annotated[str, Field(pattern=r"^refs/papabot/[\w%/-]+$")]
+    earlier_work: Commit | None = None
     predecessors: tuple[str, ...] = ()
     summary: str = ""
     findings: str = ""
@@ -55,6 +59,8 @@ class Idle:
     seconds: float
     # A task is there, but someone else has a hand on it for a moment.
     soon: bool = False
+    # Not before then, whatever happens on the board.
+    firm: bool = False
 
 
 class Desk(Protocol):

@@ -102,6 +102,8 @@ class Record(Model):
     charged: Usage | None = None
     # How many secrets the outbound filter has replaced.
     filtered: int = 0
+    # The id of the reply that last ended an attempt, so that handing it in again changes nothing.
+    last_reply: str | None = None
     # The work of attempts up to this one has landed or was set aside; it is never resumed.
     spent: int = 0
     work: str | None = None

@@ -58,6 +58,22 @@ def offers(situation: Situation, card: Card) -> Iterator[Offer]:
             yield Offer(entry, start, _reason(situation, card, entry, own, rank))
 
 
+def first_choices(situation: Situation, most: int) -> list[Card]:
+    """The idle executors that the first tasks should go to, for whoever has to call them."""
+    idle, chosen, hopeless = list(situation.idle), list[Card](), set()
+    for entry in situation.startable:
+        if len(chosen) >= most or not idle:
+            break
+        if entry.gist.profile not in hopeless:
+            able = [card for card in idle if _can_start(situation, card, entry)]
+            if able:
+                chosen.append(min(able, key=lambda card: _rank(situation, card, entry)))
+                idle.remove(chosen[-1])
+            else:
+                hopeless.add(entry.gist.profile)
+    return chosen
+
+
 def free_at(situation: Situation, card: Card, entry: Entry) -> float:
     """When neither a rate limit nor a fixed cooldown keeps the executor from this task."""
     start, project = situation.limited.get(situation.agent_for(card, entry) or "", 0.0), entry.key.project

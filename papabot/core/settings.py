@@ -83,6 +83,7 @@ class Rules(Limits):
 
     path: Argument | None = None
     branch: Argument | None = None
+    remote: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
     checks: Arguments = ()
     setup: Annotated[Argument | None, BlankIsNone] = None
     copy_: Patterns = Field(default=(), alias="copy")
@@ -142,6 +143,7 @@ class AgentSettings(Priced):
     env: dict[str, str] = Field(default_factory=dict)
     allow: Arguments = ()
     shell: bool = False
+    bus: str | None = None
     max_concurrent: Count | None = None
     options: dict[str, Any] = Field(default_factory=dict)
 
@@ -176,6 +178,8 @@ class GatewaySettings(Table):
 
 class Settings(Limits):
     heartbeat: PositiveDuration = 3 * 60
+    bus: str | None = None
+    lease: PositiveDuration = 20
     archive_after: Duration = 24 * 3600
     agent: Argument | None = None
     projects: dict[Name, Rules] = Field(default_factory=dict)

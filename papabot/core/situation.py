@@ -1,7 +1,7 @@
 """The board, its settings and its executors at one moment: all that scheduling and `status` go by."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -68,6 +68,9 @@ class Situation:
     # By project: why it is paused, and what is wrong with its repository.
     paused: Mapping[str, str] = field(default_factory=dict)
     project_problems: Mapping[str, Problem] = field(default_factory=dict)
+    # The projects whose remote has been fetched.
+    fetched: Container[str] = ()
+    bus_failure: str | None = None
     # By role: what is wrong with its file.
     role_problems: Mapping[str, Problem] = field(default_factory=dict)
     # By agent: when its rate limit ends.
@@ -110,6 +113,8 @@ class Situation:
         role = self.role(entry)
         # Whoever claims from outside is an agent in their own right.
         able = not self.needs_agent(entry) or card.agent_as(role) or card.session is None
+        # Code reaches another machine only through the project's remote.
+        able = able and (card.host is None or entry.key.project in self.fetched)
         return (
             bool(able)
             and card.takes(role)

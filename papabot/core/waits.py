@@ -133,6 +133,9 @@ def _for_nobody(situation: Situation, entry: Entry) -> Wait:
         reason = f"waits for the {role} role, which " + (f"{owner} does not serve" if owner else "no executor serves")
         action = f"papabot execute --as {shlex.quote(owner or role)} --role {shlex.quote(role)}"
         return Wait(reason, action, f"an earlier task {reason}")
+    if all(card.host for card in cards) and entry.key.project not in situation.fetched:
+        reason = f"only remote executors are running, and {entry.key.project} has no remote, or it cannot be fetched"
+        return Wait(reason, f'set "remote" under [projects.{entry.key.project}], or start an executor here', reason)
     if not situation.needs_agent(entry) or any(card.agent_as(role) for card in cards):
         return Wait("no executor is running", "papabot run")
     action = 'set "agent" in papabot.toml, or papabot run --agent NAME'

@@ -64,7 +64,9 @@ class Executor:
                     raise
                 log.warning("%s", describe(error))
                 outcome = Idle(_AFTER_TROUBLE_SECONDS)
-            if isinstance(outcome, Idle):
+            if isinstance(outcome, Idle) and outcome.firm:
+                self._bell.rest(outcome.seconds)
+            elif isinstance(outcome, Idle):
                 self._bell.wait(heard, outcome.seconds)
 
     def once(self) -> Message:

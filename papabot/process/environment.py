@@ -14,5 +14,11 @@ _FOREIGN = frozenset(
 )
 
 
+def child_environment() -> dict[str, str]:
+    """For an agent or a check: without papabot's own credentials, or what an outer papabot has set."""
+    withheld = {f"PAPABOT_{name}" for name in ("TOKEN", "BUS", "ROLE", "EXECUTOR", "PROMPT_FILE", "RESULT_FILE")}
+    return {name: value for name, value in clean_environment().items() if name not in withheld}
+
+
 def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _FOREIGN}

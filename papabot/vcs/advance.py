@@ -102,7 +102,7 @@ def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequ
     finally:
         # End of input without `commit` aborts the transaction.
         complaint += finish(transaction, last_word)[1]
-    if repository.contains(branch, new):
+    if repository.is_ancestor(new, ref):
         return True
     if repository.head(branch) != old or not complaint:
         return False

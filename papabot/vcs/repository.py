@@ -73,10 +73,11 @@ class Repository:
     def tracks_anything(self, folder: Path) -> bool:
         return bool(self.git.paths("ls-files", "-z", "--", f":(literal){folder}"))
 
-    def contains(self, branch: str, commit: str) -> bool:
-        if self.resolve(f"{commit}^{{commit}}") is None:
-            return False
-        return self.git.ask("merge-base", "--is-ancestor", commit, f"refs/heads/{branch}") is not None
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        code, _ = self.git.run("merge-base", "--is-ancestor", commit, of, ok=(0, 1, 128))
+        if code == 128 and all(self.resolve(f"{name}^{{commit}}") for name in (commit, of)):
+            raise GitError(f"git merge-base failed in {self.path}")
+        return code == 0
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         parents = ["-p", parent] if parent else []
@@ -166,7 +167,7 @@ class Repository:
     def keep_work(self, refs: str, attempt: int, commit: str) -> None:
         """The first snapshot of an attempt is its work. What comes later is kept, but never resumed."""
         ref = f"{refs}/{attempt}"
-        if self.git.run("update-ref", ref, commit, "", ok=(0, 1, 128))[0]:
+        if self.git.run("update-ref", ref, commit, "", ok=(0, 1, 128))[0] and self.resolve(ref) != commit:
             self.git("update-ref", f"{ref}-late-{self.tree(commit)[:10]}", commit)
 
     def refs(self, prefix: str) -> list[str]:

@@ -104,7 +104,7 @@ class Worktree:
                 # With its mtime, which git compares to find files changed in the same instant.
                 shutil.copy2(self.git_dir / "index", env["GIT_INDEX_FILE"])
             except FileNotFoundError:
-                self.git("read-tree", "HEAD", env=env)
+                self.git("read-tree", self.git.ask("rev-parse", "--quiet", "--verify", "HEAD") or "--empty", env=env)
             self.git("add", "--update", env=env)
             excludes = (f"--exclude={pattern}" for pattern in skip)
             new = self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *excludes, env=env)

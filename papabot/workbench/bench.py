@@ -13,7 +13,7 @@ from papabot.core.message import Failure
 from papabot.core.settings import Rules
 from papabot.core.text import listed
 from papabot.core.workspace import POINTER
-from papabot.process.environment import clean_environment
+from papabot.process.environment import child_environment
 from papabot.process.files import write_atomically
 from papabot.process.locks import Lock
 from papabot.process.log import Log
@@ -65,15 +65,7 @@ class Bench:
     def supervisor(
         self, variables: Mapping[str, str], log: Log, timeout: float, wanted: Callable[[], bool]
     ) -> Supervisor:
-        withheld = (
-            "PAPABOT_ROLE",
-            "PAPABOT_EXECUTOR",
-            "PAPABOT_PROMPT_FILE",
-            "PAPABOT_RESULT_FILE",
-            "PAPABOT_TOKEN",
-            "PAPABOT_BUS",
-        )
-        env = {name: value for name, value in clean_environment().items() if name not in withheld}
+        env = child_environment()
         # A command that deletes the worktree's .git must not go on in a repository around it.
         env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
         return Supervisor(

@@ -1,0 +1,29 @@
+"""A site that belongs to no project: an empty repository, gone afterwards."""
+
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from papabot.agents.interface import Meter, Site
+from papabot.core.settings import Rules, Settings
+from papabot.core.workspace import Workspace
+from papabot.process.environment import child_environment
+from papabot.process.log import Log
+from papabot.process.secrets import load_filter
+from papabot.process.supervisor import Supervisor
+from papabot.vcs.git import Git
+
+
+@contextmanager
+def scratch_site(
+    settings: Settings, rules: Rules, workspace: Workspace, role: str, wanted: Callable[[], bool] = lambda: True
+) -> Iterator[Site]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, Log(Path(name, "log")) as log:
+        (worktree := Path(name, "worktree").resolve()).mkdir()
+        # Coding CLIs refuse to work outside a repository.
+        Git(worktree)("init", "--quiet")
+        env = child_environment() | {"PAPABOT_ROLE": role, "PAPABOT_WORKSPACE": str(workspace.root)}
+        supervisor = Supervisor(worktree, env, log, rules.timeout, secrets.token_hex(8), wanted)
+        yield Site(worktree, Path(name), supervisor, rules, Meter(rules), load_filter(settings.filter, worktree, ()))

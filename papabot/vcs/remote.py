@@ -1,0 +1,69 @@
+"""A git remote. Nothing here forces, and nothing may ask a question."""
+
+import re
+from collections.abc import Iterable
+
+from papabot.core.text import one_line
+from papabot.vcs.git import GitError, finish
+from papabot.vcs.repository import Repository
+
+NETWORK_SECONDS = 300
+_NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_STALL = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30", "-c", "credential.interactive=false")
+_REFUSAL = re.compile(r"(?i)denied|rejected|declined|authenticat|could not read (user|pass)|\b40[13]\b")
+
+
+class RemoteError(GitError):
+    @property
+    def is_refusal(self) -> bool:
+        """As against an outage, which may end by itself."""
+        return bool(_REFUSAL.search(str(self)))
+
+
+class Remote:
+    def __init__(self, repository: Repository, name: str) -> None:
+        self._repository = repository
+        self.name = name
+
+    @property
+    def url(self) -> str:
+        """As another machine may use it: without this machine's login."""
+        url = self._repository.git("ls-remote", "--get-url", "--", self.name)
+        if re.match(r"[^/]+:", url):
+            return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+        return str((self._repository.path / url).resolve())
+
+    def fetch(self, *refspecs: str) -> None:
+        # An empty refmap leaves the user's own remote-tracking branches alone.
+        options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--refmap=")
+        self._run("fetch", "--quiet", *options, "--", self.name, *refspecs)
+
+    def push(self, commit: str, ref: str) -> None:
+        """It succeeds only as a fast-forward."""
+        # LFS sends its files from a hook, and hooks are off.
+        if (self._repository.common_dir / "lfs/objects").is_dir():
+            self._run("lfs", "push", self.name, commit)
+        self._push(f"{commit}:{ref}")
+
+    def delete(self, refs: Iterable[str]) -> None:
+        if refspecs := [f":{ref}" for ref in refs]:
+            self._push(*refspecs)
+
+    def refs(self, prefix: str) -> dict[str, str]:
+        lines = self._run("ls-remote", "--", self.name, f"{prefix}/*").splitlines()
+        return {ref: commit for commit, ref in map(str.split, lines)}
+
+    def _push(self, *refspecs: str) -> None:
+        self._run("push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", "--", self.name, *refspecs)
+
+    def _run(self, *args: str) -> str:
+        git = self._repository.git
+        process = git.start([*git.argv, *_STALL, *args], env=git.env | _NO_PROMPTS)
+        try:
+            output, errors = finish(process, seconds=NETWORK_SECONDS)
+        except GitError as error:
+            output, errors = "", str(error)
+        if process.returncode:
+            lines = (line for line in errors.splitlines() if not line.startswith(("hint:", "To ", "error: failed")))
+            raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(' '.join(lines), 400)}")
+        return output

@@ -1,0 +1,204 @@
+"""Executors and agents on other machines, over a real Redis server."""
+
+import json
+import signal
+import subprocess
+
+from harness import Shop, git, is_alive, until
+from hosts import PASSWORD, Origin, Redis, ready, start_host
+from test_pipelines import APPROVE, REVISE, result
+
+from papabot.bus.link import Link, new_id
+from papabot.bus.wire import Keys
+from papabot.conversations import member, said, sequential
+
+
+def on_the_bus(shop, url, top="", project=""):
+    shop.settings(f'bus = "{url}"\n{top}\n[projects.app]\nremote = "origin"\n{project}')
+    return shop.coordinator()
+
+
+def test_roles_questions_and_budgets_work_from_empty_folders(shop, origin, bus):
+    coordinator = on_the_bus(shop, bus.url, project='pipeline = ["dev", "review"]\nchecks = ["test -e work"]')
+    asking, spending = result({"question": "How?"}), result({"usage": {"cost": 99}})
+    agent = f"""env; case $PAPABOT_TASK_ID-$PAPABOT_ROLE-$PAPABOT_ATTEMPT in
+        001-dev-1) echo 1 >> work; {asking};; 001-dev-*) echo $PAPABOT_ATTEMPT >> work;;
+        001-review-3) {result(REVISE)};; 001-review-*) {result(APPROVE)};; *) {spending}; exit 1;; esac"""
+    hosts = [ready(start_host(shop, name, bus.url, agent=agent)) for name in "ab"]
+    shop.task(), shop.task(after=1)
+    shop.reach(1, "escalated")
+    shop("reply", 1, "Well")
+    shop.reach(2, "escalated")
+    assert (
+        git(origin.path, "show", "main:work").split() == ["1", "2", "4"] and "cost_limit" in shop.entry(2).record.note
+    )
+    assert shop.entry(1).record.worker != shop.entry(1).record.author
+    assert [executor["host"] is not None for executor in shop("status", "--json").json["executors"]] == [True, True]
+    for daemon in (*hosts, coordinator):
+        daemon.terminate()
+        assert daemon.wait(60) == 0
+    assert git(origin.path, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    texts = [
+        path.read_text(errors="replace")
+        for path in shop.root.parent.rglob("*")
+        if path.suffix in (".log", ".json", ".jsonl", ".state")
+    ]
+    assert PASSWORD not in "".join(texts)
+
+
+def test_logs_follow_and_a_cancel_stops_the_work_but_keeps_it(shop, origin, bus):
+    gate = shop.gate()
+    on_the_bus(shop, bus.url)
+    ready(start_host(shop, "a", bus.url))
+    shop.task(f"echo half > work; echo early-output; {gate.command}")
+    (pid,) = gate.reached()
+    until(lambda: "\nearly-output\n" in shop("logs", 1, code=None).out)
+    assert " on " in shop("status").out
+    shop("cancel", 1)
+    until(lambda: not is_alive(pid) and shop.kept("work") == ["half"])
+
+
+def test_past_its_lease_an_executor_is_replaced_and_its_result_refused(shop, origin, bus):
+    gate = shop.gate()
+    on_the_bus(shop, bus.url, 'lease = "2s"')
+    frozen = ready(start_host(shop, "a", bus.url))
+    shop.task(f"echo $PAPABOT_EXECUTOR > work; test $PAPABOT_ATTEMPT = 2 || {{ {gate.command}; }}")
+    gate.reached()
+    frozen.send_signal(signal.SIGSTOP)
+    gate.open()
+    other = ready(start_host(shop, "b", bus.url))
+    shop.reach(1, "approved")
+    frozen.send_signal(signal.SIGCONT)
+    until(lambda: "attempt 1 of app/001 is refused" in frozen.log.read_text())
+    assert git(origin.path, "show", "main:work") == "b" and "a" in shop.kept("work")
+    other.terminate(), other.wait(60)
+    shop.task("touch more")
+    shop.reach(2, "approved")
+
+
+def test_an_attempt_survives_an_empty_redis_and_a_killed_coordinator(shop, origin, bus):
+    gate = shop.gate()
+    coordinator = on_the_bus(shop, bus.url, "max_attempts = 1")
+    ready(start_host(shop, "a", bus.url))
+    shop.task(f"{gate.command}; touch a"), shop.task("touch b", after=1)
+    gate.reached()
+    bus.kill()
+    until(lambda: "is down" in shop("status").out)
+    coordinator.kill(), coordinator.wait()
+    gate.open()
+    shop.coordinator()
+    bus.start()
+    shop.reach(2, "approved")
+    assert shop.landed(origin.path) == ["app/001", "app/002"] and shop.entry(1).record.attempt == 1
+
+
+def test_it_is_ready_only_once_a_coordinator_answers_and_restarts_at_once(shop, origin, bus):
+    early = start_host(shop, "a", bus.url)
+    until(lambda: "waiting for a coordinator" in early.log.read_text())
+    assert "is ready" not in early.log.read_text()
+    on_the_bus(shop, bus.url, 'lease = "1h"')
+    ready(early).kill(), early.wait()
+    ready(start_host(shop, "a", bus.url))
+    twin = start_host(shop, "twin", bus.url, "execute", "--as", "a")
+    assert twin.wait(60) == 2 and "already running" in twin.log.read_text()
+
+
+def test_a_project_without_a_remote_says_so(shop, bus):
+    shop.settings(f'bus = "{bus.url}"')
+    shop.coordinator()
+    ready(start_host(shop, "a", bus.url))
+    shop.task("touch a")
+    assert 'set "remote" under [projects.app]' in shop("status").out
+
+
+def test_boards_that_share_a_server_do_not_mix(shop, origin, bus, tmp_path):
+    second = Shop(tmp_path / "other/second")
+    try:
+        Origin(second)
+        on_the_bus(shop, bus.url), on_the_bus(second, bus.url)
+        until(lambda: len(Link(bus.url).redis.keys("papabot:boards:*")) == 2)
+        lost = start_host(shop, "lost", bus.url)
+        assert lost.wait(60) == 2 and "?board=NAME" in lost.log.read_text()
+        shop.task("touch a"), second.task("touch b")
+        ready(start_host(second, "a", f"{bus.url}?board=second"))
+        second.reach(1, "approved")
+        assert shop.state(1) == "pending"
+    finally:
+        second.close()
+
+
+def test_what_arrives_on_the_bus_is_validated(shop, origin, bus):
+    on_the_bus(shop, bus.url)
+    shop.task()
+    shop("claim", "--as", "me")
+    link, keys = Link(bus.url), Keys(shop.board().prepare())
+
+    def send(**fields):
+        request = {
+            "version": 1,
+            "id": new_id(),
+            "session": "0" * 16,
+            "number": 1,
+            "action": "beat",
+            "card": {"name": "x"},
+        } | fields
+        return json.loads(
+            link.ask(keys.requests, json.dumps(request).encode(), keys.answers(request["id"]), lambda s: s < 60)
+        )
+
+    for junk in (b"", b"\xff", b"[" * 100_000, b"x" * 5_000_000):
+        link.send(keys.requests, junk)
+    message = {"msg_type": "result", "from_agent": "x", "to_agent": "y"}
+    assert "version 1 of the bus protocol, the other 99" in send(version=99)["reason"]
+    assert send(action="add")["trouble"] == send(card={"name": "../x"})["trouble"] == "rejected"
+    assert send(action="post", ticket={"key": ["../x", 1], "attempt": 1}, message=message)["trouble"] == "rejected"
+    assert send(action="submit", ticket={"key": ["app", 1], "attempt": 1}, message=message)["trouble"] == "refused"
+    assert shop.state(1) == "running" and link.redis.xlen(keys.requests) == 0
+
+
+def test_a_wrong_password_is_refused_and_not_shown(shop, bus):
+    shop.settings(f'bus = "{bus.url.replace(PASSWORD, "wrong-one")}"')
+    err = shop("coordinate", code=2).err
+    assert "refuses the password" in err and "wrong-one" not in err
+
+
+def test_tls(shop, origin, needs):
+    needs("redis-server"), needs("openssl")
+    key, certificate = shop.root / "key", shop.root / "certificate"
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout {key}"
+    subprocess.run(["openssl", *request.split(), "-out", certificate], check=True, capture_output=True)
+    server = Redis("--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no")
+    try:
+        url = server.url.replace("redis", "rediss")
+        assert "not trusted" in shop("execute", "--as", "a", "--bus", url, code=2).err
+        on_the_bus(shop, url := f"{url}?ssl_ca_certs={certificate}")
+        ready(start_host(shop, "a", url))
+        shop.task("touch a")
+        shop.reach(1, "approved")
+    finally:
+        shop.close()
+        server.kill()
+
+
+def test_a_remote_agent_joins_a_conversation_and_does_a_task(shop, bus):
+    agent = "test -e README && { ls -a > seen; rm README; }; echo far away"
+    ready(start_host(shop, "gpu", bus.url, "agent", "serve", "theirs", agent=agent))
+    (shop.repo / ".env").write_text("private")
+    shop.settings(f'agent = "theirs"\n[agents.theirs]\nbus = "{bus.url}"\n[projects.app]\ncopy = [".env"]')
+    assert sequential([member("a", "theirs", workspace=shop.root)], said("Where?"))[0].content == "far away"
+    shop.task()
+    shop("run")
+    assert git(shop.repo, "ls-files") == "seen" and ".env" not in (shop.repo / "seen").read_text()
+
+
+def test_a_remote_agent_stops_with_its_caller_and_an_absent_one_is_named(shop, bus, monkeypatch):
+    gate = shop.gate()
+    ready(start_host(shop, "gpu", bus.url, "agent", "serve", "theirs", agent=gate.command))
+    shop.settings(f'agent = "theirs"\n[agents.theirs]\nbus = "{bus.url}"\n[agents.absent]\nbus = "{bus.url}"')
+    shop.task(), shop.task()
+    shop.start("execute", "--as", "a", "--once")
+    (pid,) = gate.reached()
+    shop("cancel", 1)
+    until(lambda: not is_alive(pid))
+    monkeypatch.setattr("papabot.bus.calls._SIGN_SECONDS", 1)
+    assert "papabot agent serve absent" in shop("execute", "--as", "b", "--agent", "absent", code=2).err
