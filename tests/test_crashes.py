@@ -22,13 +22,16 @@ pytestmark = pytest.mark.crash
 DIED = 99
 PLAN = {"tasks": [{"task": "A"}, {"task": "B", "depends_on": [1]}, {"task": "C", "depends_on": [1]}]}
 EXECUTE, SWEEP = ("execute", "--as", "executor-a", "--once"), ("coordinate", "--once")
-DEV = "echo $PAPABOT_TASK_ID > file$PAPABOT_TASK_ID"
+# Each attempt adds a line to its work, and then says outside the worktree that it has.
+DEV = "for file in . $PAPABOT_WORKSPACE; do echo $PAPABOT_ATTEMPT >> $file/file$PAPABOT_TASK_ID; done"
 
 
 def die_at(step, root, arguments):
     """Whether the command got as far as that step."""
     if pid := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == DIED
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        assert code in (0, DIED), f"the command failed by itself at step {step}"
+        return code == DIED
     steps = itertools.count(1)
 
     def count():
@@ -48,8 +51,10 @@ def die_at(step, root, arguments):
         subprocess.Popen.communicate = counted(subprocess.Popen.communicate)
         sys.addaudithook(hook)
         main(["-C", str(root), *arguments])
+    except SystemExit as ending:
+        os._exit(ending.code or 0)
     finally:
-        os._exit(0)
+        os._exit(1)
 
 
 def one_task(shop, pipeline=("dev",), top="", dev=DEV, tasks=1):
@@ -141,7 +146,8 @@ def assert_promises(shop, expected, mine, when):
     assert not landings or set(landings) <= set((shop.root / "checked").read_text().split()), when
     for key, entry in entries.items():
         assert entry.in_line and entry.record.landed in landings, when
-        assert (shop.repo / f"file{key.id}").read_text() == f"{key.id}\n", when
+        kept, written = ((folder / f"file{key.id}").read_text().split() for folder in (shop.repo, shop.root))
+        assert set(written) <= set(kept) and len(kept) == len(set(kept)), when
         attempts = [step["attempt"] for step in json.loads(entry.file.raw)["history"] if step["status"] == "running"]
         assert attempts == sorted(set(attempts)), when
         assert bool(entry.record.reviewers) == ("review" in entry.rules(shop.board().settings).pipeline), when

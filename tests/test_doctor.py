@@ -31,3 +31,8 @@ def test_checks_that_import_the_users_checkout(shop, monkeypatch):
     shop.settings(f"[projects.app]\nchecks = [\"{sys.executable} -B -c 'import thing'\"]")
     (fault,) = faults(shop)
     assert "import src/thing.py from your checkout" in fault
+
+
+def test_a_hook_that_cannot_run(shop):
+    shop.script(shop.repo / ".git/hooks/pre-commit", "no-such-linter")
+    assert "pre-commit hook exited" in faults(shop)[0]

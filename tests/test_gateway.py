@@ -191,3 +191,20 @@ def test_a_missing_extra_gets_one_line(shop, module, extra, arguments):
     code = f"import sys; sys.modules['{module}'] = None; from papabot.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=shop.root, capture_output=True, text=True)
     assert done.returncode == 2 and re.fullmatch(rf"papabot: .*pip install .*\[{extra}\].*\n", done.stderr)
+
+
+def test_bad_requests_change_nothing(shop, api):
+    shop.task()
+    message = {"message_id": "a/b", "msg_type": "query", "from_agent": "a", "to_agent": "b"}
+    api("/api/tasks/app/1/fail", {"attempt": 1}, 409)
+    api("/api/tasks", b'{"task": "x", "priority": NaN}', 422)
+    api("/api/tasks?project=nope", code=400)
+    api("/api/messages", message | {"content": "\ud800"}, 400)
+    api("/api/messages", message | {"from_agent": "coordinator"}, 400)
+    api("/api/messages", message, 202)
+    api("/api/messages", message | {"from_agent": "c"}, 409)
+    api("/api/messages/a%2Fb/ack?to=b", b"", 204)
+    assert shop("trace", 1, "--json").json == []
+    api("/api/claim", {"name": "a"})
+    for patch in ("garbage", "\ud800"):
+        api("/api/tasks/app/1/submit", {"attempt": 1, "patch": patch}, 400)

@@ -163,3 +163,37 @@ def test_an_old_copy_does_not_run_a_once_task_again(shop):
     path.write_bytes(stale)
     shop("run")
     assert (shop.state(1), (shop.root / "deploys").read_text()) == ("approved", "\n")
+
+
+def test_checking_out_the_boards_past_does_nothing_again(shop):
+    shop.task(f"echo >> {shop.root}/runs; echo x >> work")
+    shop.sweep()
+    past = git(shop.tasks, "rev-parse", "HEAD")
+    shop("run")
+    git(shop.tasks, "checkout", past)
+    shop("run")
+    assert (shop.state(1), (shop.root / "runs").read_text()) == ("approved", "\n")
+
+
+def test_a_board_without_its_records_still_lands_its_work(shop):
+    shop.task("touch a")
+    shop.work()
+    shutil.rmtree(shop.tasks / "records")
+    shop("run")
+    assert shop.landed() == ["app/001"]
+
+
+def test_daemons_notice_a_board_that_is_put_back_from_a_copy(shop):
+    shop.coordinator(), shop.executor("a")
+    until(lambda: list(shop.tasks.glob(".git/refs/heads/*")))
+    shutil.copytree(shop.tasks, copy := shop.root / "copy")
+    shop.tasks.rename(shop.root / "old"), copy.rename(shop.tasks)
+    shop.task("touch a")
+    shop.reach(1, "approved")
+
+
+def test_work_that_was_set_aside_outlives_a_later_landing(shop):
+    shop.agent("echo $PAPABOT_ATTEMPT > work; test $PAPABOT_ATTEMPT = 2", "max_attempts = 1")
+    shop.task()
+    shop("run", code=1), shop("retry", 1, "--discard"), shop("run")
+    assert shop.kept("work") == ["1"]

@@ -198,11 +198,12 @@ def test_a_landing_cut_off_halfway_is_finished(shop):
     assert git(shop.repo, "status", "--porcelain") == "" and (shop.repo / "more").exists()
 
 
-def test_an_agents_own_commit_does_not_stay_on_the_branch(shop):
+@pytest.mark.parametrize("afterwards", ["true", "git checkout -B elsewhere"])
+def test_an_agents_own_commit_does_not_stay_on_the_branch(shop, afterwards):
     git(shop.repo, "branch", "bot")
     shop.settings('max_attempts = 1\n[projects.app]\nbranch = "bot"\nchecks = ["test ! -e bad"]')
     for name in ("bad", "good"):
-        shop.task(f"git checkout bot && touch {name} && git add . && git commit -m Mine")
+        shop.task(f"git checkout bot && touch {name} && git add . && git commit -m Mine && {afterwards}")
     shop("run", "-j", 1, code=1)
     assert git(shop.repo, "log", "--format=%s", "bot", "--").splitlines() == ["Task 2", "Start"]
     git(shop.repo, "switch", "bot")

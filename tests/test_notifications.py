@@ -79,3 +79,11 @@ def test_a_bad_url_is_refused_without_being_shown(shop):
     shop.settings('[notify.x]\nurl = "nonsense://user:hunter2@x"')
     err = shop("run", code=2).err
     assert "[notify.x]" in err and "hunter2" not in err
+
+
+def test_a_need_that_arose_between_runs_is_told_once(shop, mailbox):
+    shop.settings(channel(mailbox.port))
+    shop.task()
+    shop("ask", 1, "Which colour?")
+    shop.sweep(), shop.sweep()
+    assert mailbox.text.count("Which colour?") == 1

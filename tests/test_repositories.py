@@ -78,7 +78,9 @@ def test_submodules_are_there_and_changes_in_them_are_refused(shop, tmp_path):
     shop.task("echo x >> vendor/lib/code; touch a", max_attempts=1)
     shop.task("cd vendor/lib; git commit --allow-empty -m Dangling", max_attempts=1)
     shop.task("cp vendor/lib/code copy", checks=["cmp vendor/lib/code copy"])
-    assert shop("run", "-j", 1, code=1).out.count("failed (executor-a) vendor/lib is a submodule") == 2
+    shop.task("touch vendor/lib/new b", max_attempts=1, after=3)
+    shop.settings("pause_after = 9")
+    assert shop("run", "-j", 1, code=1).out.count("failed (executor-a) vendor/lib is a submodule") == 3
     assert shop.landed() == ["app/003"] and (shop.repo / "copy").read_text() == "library\n"
     assert (shop.repo / ".git/config").read_bytes() == settings and git(shop.repo, "status", "--porcelain") == ""
 
@@ -211,9 +213,17 @@ def test_the_locks_of_a_killed_landing_are_released_but_no_others(shop):
     shop.work()
     with shop.board().open(shop.entry(1).key) as task:
         task.write(task.record.but(candidate=task.record.work))
-        (shop.repo / ".git/refs/heads/main.lock").write_text(task.record.work + "\n")
+    git(shop.repo, "merge", "--squash", task.record.work)
+    (shop.repo / ".git/refs/heads/main.lock").write_text(task.record.work + "\n")
     for name in ("HEAD.lock", "index.lock"):
         (shop.repo / ".git" / name).touch()
     assert "index.lock" in shop("run", code=1).out
     (shop.repo / ".git/index.lock").unlink()
     shop("run")
+
+
+def test_what_a_hook_generates_is_made_anew_for_each_parent(shop):
+    hook(shop, "ls *.txt | wc -l > COUNT; git add COUNT")
+    shop.task("touch red.txt", checks=["false"], max_attempts=1), shop.task("touch green.txt")
+    shop.work(), shop.work(), shop.sweep()
+    assert shop.landed() == ["app/002"] and (shop.repo / "COUNT").read_text().strip() == "1"

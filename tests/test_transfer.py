@@ -19,7 +19,7 @@ def imported(shop, path):
     assert not any(task.get("run") or task.get("checks") for task in tasks)
     old = {task["id"]: task["source"].partition(":")[2] for task in tasks}
     by_old = {old[task["id"]]: task | {"after": sorted(map(old.get, task["predecessors"]))} for task in tasks}
-    return by_old, {row["row"]: row["reason"] for row in report["skipped"] + report["dropped_links"]}
+    return by_old, {row["row"]: row["reason"] for row in report["skipped"] + report["dropped_links"] + report["held"]}
 
 
 def test_task_master(shop, tmp_path):
@@ -98,6 +98,32 @@ def test_beads(shop, tmp_path):
     assert shop("show", 6, "--json").json["predecessors"] == [tasks["my-app-c"]["id"]]
 
 
+def test_nothing_open_arrives_as_done_and_nothing_held_back_as_ready(shop, tmp_path):
+    def blocked_by(name):
+        return [{"depends_on_id": name, "type": "blocks"}]
+
+    rows = {
+        "grandchild": {"parent": "child"},
+        "child": {"parent": "epic"},
+        "epic": {"dependencies": blocked_by("free")},
+        "leftover": {"parent": "closed"},
+        "closed": {"status": "closed"},
+        "gated": {"dependencies": blocked_by("gate")},
+        "gate": {"issue_type": "gate"},
+        "later": {"defer_until": "2999-01-01T00:00:00Z"},
+        "stuck": {"status": "blocked"},
+        "free": {},
+    }
+    (path := tmp_path / "issues.jsonl").write_text(
+        "\n".join(json.dumps({"id": n, "title": n} | k) for n, k in rows.items())
+    )
+    tasks, reasons = imported(shop, path)
+    assert [name for name, task in tasks.items() if task["ready"] or task["status"] == "approved"] == ["free", "closed"]
+    assert reasons.keys() == {"leftover", "gated", "gate", "later", "stuck"}
+    path.write_text(json.dumps({"id": "free", "title": "Of another tracker"}))
+    assert "another title" in shop("import", path).out
+
+
 def test_backlog_md(shop, tmp_path):
     marked = (
         "## Description\n\n<!-- SECTION:DESCRIPTION:BEGIN -->\nText.\n<!-- SECTION:DESCRIPTION:END -->\n\n"
@@ -105,11 +131,11 @@ def test_backlog_md(shop, tmp_path):
     )
     files = {
         "tasks/back-2 - Login.md": ("BACK-2", "Login: the form", "To do", "assignee: @someone\npriority: high\n"
-                                    "onStatusChange: touch ran\ndependencies:\n  - task-1\n  - BACK-77", marked),
+                                    "onStatusChange: touch ran\ndependencies:\n\n  - task-1\n  - BACK-77", marked),
         "tasks/nested/back-2.10.md": ("BACK-2.10", "'It''s a part'", "In-Progress", "parent_task_id: back-2", "Plain."),
         "tasks/back-3.md": ("BACK-3", "No", "Won't Do", "dependencies: [BACK-2, back-1]", ""),
         "completed/back-1.md": ("BACK-1", "First", "Shipped", "dependencies: []", ""),
-        "completed/back-3.md": ("BACK-3", "Again", "Done", "labels: []", ""),
+        "completed/back-3.md": ("BACK-3", "Fix #12 [again]", "Done", "dependencies: task-1, task-2", "```\n## x\n```"),
         "drafts/draft-1.md": ("DRAFT-1", "Idea", "Draft", "labels: []", ""),
         "archive/tasks/back-9.md": ("BACK-9", "Old", "To Do", "labels: []", ""),
     }  # fmt: skip
@@ -123,12 +149,14 @@ def test_backlog_md(shop, tmp_path):
         "1": ("First", "approved", []),
         "2": ("Login: the form", "pending", ["1", "2.10"]),
         "2.10": ("It's a part", "pending", ["1"]),
+        "3 in completed": ("Fix #12 [again]", "approved", ["1", "2"]),
         "3": ("No", "cancelled", ["1", "2"]),
         "draft-1": ("Idea", "escalated", []),
     }
     assert tasks["2"]["description"] == {"objective": "Text.", "acceptance_criteria": "- It is refused"}
     assert "touch ran" not in str(tasks) and tasks["2"]["priority"] == 1
-    assert reasons.keys() == {"tasks/readme.md", "archive/tasks/back-9.md", "3", "2", "2.10"}
+    assert reasons.keys() == {"tasks/readme.md", "archive/tasks/back-9.md", "2", "2.10"}
+    assert tasks["3 in completed"]["description"] == {"objective": "```\n## x\n```"}
 
 
 @pytest.mark.parametrize(("name", "cause"), [("tasks.json", "not valid JSON"), ("notes.txt", "nothing to import")])
@@ -151,10 +179,11 @@ def test_archive(shop):
     summary = (folder / "SUMMARY.md").read_text()
     assert (
         "1 of 2 tasks" in summary
-        and "| executor-a | 1 | 100% |" in summary
+        and "| executor-a | 1 | 1 | 100% |" in summary
         and "$1.50" in summary
         and r"A \| b" in summary
     )
+    assert "attempt 1" in (folder / "logs/001/1.log").read_text()
     assert (folder / "messages/001.jsonl").exists() and shop.entry(1).file.path.parent.name == "executor-a"
     shop("run")
 

@@ -27,10 +27,16 @@ def archive(board: Board, name: str) -> Path:
         packed.replace(folder / f"{name}-{head[:10]}.tar.gz")
     if (threads := board.workspace.board / "messages" / name).is_dir():
         shutil.copytree(threads, folder / "messages", dirs_exist_ok=True)
+    # Archiving a task clears its logs away.
+    redact, logs = board.filter(name), board.workspace.scratch / "logs" / name
+    for log in logs.glob("*/*.log"):
+        write_atomically(
+            folder / "logs" / log.relative_to(logs), redact(log.read_text("utf-8", "replace")).encode(), durable=False
+        )
     for entry in board.scan().having(Status.APPROVED):
         if entry.key.project == name:
             tidying.archive(board, benches, entry.key)
-    write_atomically(folder / "SUMMARY.md", board.filter(name)(_summary(board, name, project.branch, head)).encode())
+    write_atomically(folder / "SUMMARY.md", redact(_summary(board, name, project.branch, head)).encode())
     return folder
 
 

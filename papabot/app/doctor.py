@@ -18,6 +18,7 @@ from papabot.core.names import Key
 from papabot.core.text import listed, plural
 from papabot.process.log import Log
 from papabot.vcs.git import Git
+from papabot.vcs.repository import hook_command
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
 
@@ -51,7 +52,7 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
         yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
     yield from _agents(board)
     try:
-        Notifier(board)
+        Notifier(board).verified()
     except BadInput as error:
         yield Finding("fault", "notify", str(error))
     for name in board.projects.names():
@@ -105,7 +106,8 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
     project.fetch()
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
-    if quick or not (rules.checks or rules.setup):
+    hook = repository.pre_commit_hook()
+    if quick or not (rules.checks or rules.setup or hook):
         return
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)
@@ -119,6 +121,15 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(spy), os.environ.get("PYTHONPATH")]))}
         try:
             bench.prepare(head, rules, bench.supervisor(variables, log, rules.timeout, lambda: True))
+            if (
+                hook
+                and (
+                    outcome := bench.supervisor(variables, log, rules.timeout, lambda: True).run(
+                        "the hook", hook_command(hook)
+                    )
+                ).code
+            ):
+                raise Failure(f"the pre-commit hook {outcome.ending}")
             bench.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
         except Failure as failure:
             headline = str(failure).partition("\n")[0]

@@ -1,11 +1,12 @@
 """Telling a person what happened, through apprise. Sending is on threads that nothing else waits for."""
 
+import hashlib
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from papabot.app.views import View
 from papabot.board.board import Board
@@ -24,17 +25,22 @@ if TYPE_CHECKING:
 # How long a process that is ending waits for its last notifications.
 LAST_CALL_SECONDS = 10
 _MOST_LINES = 200
+# No channel can have this name.
+_TOLD = ".told"
 _RETRY_SECONDS = 60
 
 
 class Notifier:
     def __init__(self, board: Board) -> None:
-        """Raises BadInput for a channel that cannot work."""
         self._board = board
         self._senders: dict[str, threading.Thread] = {}
         self._tried_at: dict[str, float] = {}
-        for name, channel in board.settings.notify.items():
+
+    def verified(self) -> Self:
+        """Raises BadInput for a channel that cannot work."""
+        for name, channel in self._board.settings.notify.items():
             _service(name, channel)
+        return self
 
     def post(self, event: Event, project: str, text: str) -> None:
         channels = [name for name, channel in self._board.settings.notify.items() if event in channel.events]
@@ -116,7 +122,6 @@ class Lookout:
         self._board = board
         self._news = News(since=board.clock() - 0.001)
         self._last = View(board)
-        self._needs = set(_needs(self._last))
 
     def events(self) -> Iterator[tuple[Event, str, str]]:
         """Each with its project and its text."""
@@ -133,9 +138,15 @@ class Lookout:
             now, before = (record.filtered if (record := s.record(key)) else 0 for s in (snapshot, last.snapshot))
             if now > before:
                 yield "filtered", key.project, f"{key}: secrets were kept from its agent ({now - before})"
-        needs = dict.fromkeys(_needs(view))
-        yield from (("needs_you", project, text) for project, text in needs if (project, text) not in self._needs)
-        self._needs = set(needs)
+        # What has been told is on the disk, so a need that arose while nobody looked is told too, and only once.
+        needs = {
+            hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]: (project, text)
+            for project, text in _needs(view)
+        }
+        told = self._board.outbox.read(_TOLD).lines
+        yield from (("needs_you", *need) for digest, need in needs.items() if digest not in told)
+        if told != tuple(needs):
+            self._board.outbox.update(_TOLD, lambda _: Pending(lines=tuple(needs)))
         for project in view.situation.paused.keys() - last.situation.paused.keys():
             yield "paused", project, f"{project} is paused: {view.situation.paused[project]}"
         if view.situation.board_paused and not last.situation.board_paused:

@@ -40,6 +40,9 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
     snapshot = board.scan()
     ticket = Ticket(key=snapshot.find(reference), attempt=attempt)
     entry = snapshot.entries.get(ticket.key)
+    record = snapshot.record(ticket.key)
+    if not (entry and entry.request) and not (record and 0 < attempt <= record.attempt):
+        raise Refused(f"attempt {attempt} of {ticket.key} is refused: there has been no such attempt")
     name = (entry and entry.record.worker) or USER
     reply = request_of(board, ticket, name).answer(
         printable(report.summary), cause=cause, report=report.but(usage=None), usage=report.usage
@@ -53,7 +56,12 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
 def request_of(board: Board, ticket: Ticket, executor: str) -> Message:
     """The message that opened an attempt. One that was claimed with `mv` has none yet."""
     thread = board.threads.read(ticket.key)
-    asked = (message for message in thread if message.msg_type == "task" and message.metadata.attempt == ticket.attempt)
+    asked = (
+        message
+        for message in thread
+        if (message.msg_type, message.from_agent) == ("task", COORDINATOR)
+        and message.metadata.attempt == ticket.attempt
+    )
     return next(asked, None) or board.threads.tell(
         ticket.key, "task", COORDINATOR, executor, "", attempt=ticket.attempt
     )

@@ -90,7 +90,7 @@ def stats(found: Sequence[Sample]) -> dict[str, dict[str, dict[str, Any]]]:
     return {kind: {name: summary(table[name]) for name in sorted(table)} for kind, table in groups.items()}
 
 
-HEADINGS = ("tasks", "success", "mean", "p95", "wait", "tokens", "cost")
+HEADINGS = ("tasks", "attempts", "success", "mean", "p95", "wait", "tokens", "cost")
 
 
 def in_words(row: dict[str, Any]) -> list[str]:
@@ -100,6 +100,7 @@ def in_words(row: dict[str, Any]) -> list[str]:
     rate = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"
     return [
         str(row["tasks"]),
+        str(row["attempts"]),
         rate,
         *("-" if t is None else format_duration(t) for t in times),
         f"{row['tokens']:,}",

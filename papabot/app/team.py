@@ -69,7 +69,7 @@ class Team:
 
             post.enter_context(DeskServer(self._board, url, self._bell))
         post.callback(self._bell.stop)
-        self._notify(Notifier(self._board))
+        self._notify(Notifier(self._board).verified())
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
         self._members.append((lambda: coordinator.serve(ends[until]), post))
 

@@ -41,6 +41,8 @@ class View:
         return self.snapshot.entries[key]
 
     def entries(self, *, ready: bool = False, project: str | None = None, status: str | None = None) -> list[Entry]:
+        if project and all(key.project != project for key in self.snapshot.entries):
+            self._board.projects.choose(project)
         entries = self.situation.startable if ready else [entry for _, entry in sorted(self.snapshot.entries.items())]
         places = (status, ARCHIVE) if status == Status.APPROVED else (status,)
         return [e for e in entries if project in (None, e.key.project) and (not status or e.gist.place in places)]

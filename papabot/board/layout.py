@@ -17,7 +17,8 @@ from papabot.vcs.journal import Journal
 
 FORMAT = 1
 _FORMAT_FILE = "board.toml"
-_NOT_HISTORY = "heartbeat.json\n*.intent\n.*\n!.gitignore\n*~\n\\#*#\n"
+# Records stay out of it, or a checkout or stash in the board would roll attempts back, and land tasks again.
+_NOT_HISTORY = "heartbeat.json\n*.intent\nrecords/*/[0-9]*.state\n.*\n!.gitignore\n*~\n\\#*#\n"
 
 
 def workspace_at(root: Path) -> Workspace:

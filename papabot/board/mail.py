@@ -5,32 +5,43 @@ from contextlib import suppress
 from pathlib import Path
 
 from papabot.board.board import Board
-from papabot.core.errors import BadInput
+from papabot.core.errors import BadInput, Refused
 from papabot.core.message import Message
+from papabot.core.record import COORDINATOR
 from papabot.process import files
 
 
 def post(board: Board, message: Message) -> None:
     """Safe to repeat, even after the acknowledgement. A message about a task also joins its thread."""
+    if message.from_agent == COORDINATOR:
+        raise BadInput("only the coordinator speaks as the coordinator")
     key = board.scan(fresh=True).find(message.context.ref) if message.context.ref else None
     message = message.filtered(board.filter(key.project if key else "")).but(created_at=board.clock())
+    path = _path(board, message.to_agent, message.message_id)
+    with suppress(FileExistsError):
+        files.create(path, message.model_dump_json().encode())
+    if Message.model_validate_json(path.read_bytes()).from_agent != message.from_agent:
+        raise Refused(f"{message.to_agent} has had a message with this id from someone else. Use a random id")
     if key:
         board.threads.append(key, message)
-    with suppress(FileExistsError):
-        files.create(_path(board, message.to_agent, message.message_id), message.model_dump_json().encode())
 
 
 def fetch(board: Board, receiver: str) -> list[Message]:
-    contents = (path.read_bytes() for path in _path(board, receiver, "").parent.glob("*.message"))
-    return sorted((Message.model_validate_json(raw) for raw in contents if raw), key=lambda m: m.created_at or 0)
+    paths = _path(board, receiver, "").parent.glob("*.message")
+    messages = (Message.model_validate_json(path.read_bytes()) for path in paths if not _receipt(path).exists())
+    return sorted(messages, key=lambda message: message.created_at or 0)
 
 
 def acknowledge(board: Board, receiver: str, message_id: str) -> None:
     path = _path(board, receiver, message_id)
     if not path.exists():
         raise BadInput(f"{receiver} has no message {message_id}")
-    # The empty file is what makes posting it again harmless.
-    files.write_atomically(path, b"")
+    # The message itself stays, which is what makes posting it again harmless.
+    files.write_atomically(_receipt(path), b"")
+
+
+def _receipt(path: Path) -> Path:
+    return path.with_suffix(".acknowledged")
 
 
 def _path(board: Board, receiver: str, message_id: str) -> Path:

@@ -220,7 +220,7 @@ class Projects:
         except GitError as error:
             raise ProjectProblem(path, str(error), "Make `git status` work there") from None
         if has_commit:
-            cause = f'has no branch "{branch}"' if branch else "has no branch checked out"
+            cause = f'has no branch "{branch}"' if branch else "has no branch checked out, as during a rebase"
             raise ProjectProblem(path, f'project "{name}" {cause}', f'Set "branch" under {table}')
         if any(item.name not in (".git", ".DS_Store") for item in path.iterdir()):
             fix = f"In that folder, run: {'' if has_git else 'git init && '}git add -A && git commit -m Start"

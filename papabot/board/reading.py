@@ -84,7 +84,7 @@ def _read_record(path: str, raw: bytes | str) -> Record | Problem:
     try:
         record = Record.model_validate_json(raw)
     except ValidationError:
-        fix = "Restore it from the board's git history, or delete it to go by the task file alone"
+        fix = "Delete it, and papabot goes by the history in the task file"
         return Problem(Path(path), "papabot's record of this task is damaged or unreadable", fix)
     return record if path.endswith(INTENT) else record.but(origin=None)
 

@@ -36,12 +36,17 @@ class _Handler(events.FileSystemEventHandler):
     def __init__(self, workspace: Workspace, named: deque[str | None], bell: Bell) -> None:
         self._board = tuple(f"{workspace.board}/{name}" for name in (*Status, ARCHIVE, workspace.records.name))
         self._settings = str(workspace.settings)
+        self._root = str(workspace.board)
+        self.lost = threading.Event()
         self._named = named
         self._bell = bell
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path)]
         ours = [path for path in paths if path.startswith(self._board) and not path.endswith(".tmp")]
+        # A board that is replaced, as by a restore, takes the watch with it.
+        if self._root in paths and event.is_directory:
+            self.lost.set()
         # An executor that is busy for long looks at nothing meanwhile, and must not hoard events.
         if isinstance(event, events.EventsLostEvent) or (
             ours and (event.is_directory or len(self._named) > _MOST_EVENTS)
@@ -61,7 +66,9 @@ def watch(board: Board, bell: Bell) -> Iterator[None]:
     observer, handler, over = Observer(), _Handler(workspace, named, bell), threading.Event()
 
     def sweep() -> None:
-        while not over.wait(board.settings.heartbeat if observer.is_alive() else POLL_SECONDS):
+        while not over.is_set():
+            if handler.lost.wait(board.settings.heartbeat) and over.wait(POLL_SECONDS):
+                return
             named.append(None)
             bell.ring()
 
@@ -72,6 +79,7 @@ def watch(board: Board, bell: Bell) -> Iterator[None]:
         observer.start()
     except OSError as error:
         log.warning("no file events (%s); looking at the board every %g s instead", error.strerror, POLL_SECONDS)
+        handler.lost.set()
     else:
         board.index.events = named
     threading.Thread(target=sweep, daemon=True).start()
@@ -80,4 +88,5 @@ def watch(board: Board, bell: Bell) -> Iterator[None]:
     finally:
         board.index.events = None
         over.set()
+        handler.lost.set()
         observer.stop()

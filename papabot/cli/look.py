@@ -192,5 +192,5 @@ def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
     rows: list[Sequence[Part]] = []
     for kind, summaries in found.items():
         rows += [[Styled(heading, "bold") for heading in (kind, *counting.HEADINGS)]]
-        rows += [[f"· {name}", *counting.in_words(summary)] for name, summary in summaries.items()]
+        rows += [[name, *counting.in_words(summary)] for name, summary in summaries.items()]
     return show_lines(table(rows))

@@ -11,6 +11,7 @@ from papabot.core.text import listed
 from papabot.process.bell import Bell
 from papabot.process.log import Log
 from papabot.process.supervisor import Supervisor
+from papabot.vcs.repository import hook_command
 from papabot.vcs.worktree import Worktree
 from papabot.workbench.bench import Bench
 from papabot.workbench.benches import Benches
@@ -85,8 +86,7 @@ class Checking:
         candidate = self.candidate
         worktree.git("reset", "--quiet", "--soft", candidate.parent)
         supervisor.log.say(f"[papabot] hook: {hook}")
-        argv = ["git", "-c", f"core.hooksPath={hook.parent}", "hook", "run", hook.name]
-        outcome = supervisor.run("the pre-commit hook", argv)
+        outcome = supervisor.run("the pre-commit hook", hook_command(hook))
         tree = worktree.write_tree(["*"])[0]
         worktree.git("reset", "--quiet", "--soft", candidate.commit)
         if paths := candidate.project.repository.changed(candidate.commit, tree):

@@ -58,6 +58,6 @@ def drop_landed_work(project: Project, snapshot: Snapshot) -> None:
         number, attempt = ref.split("/")[-2:]
         record = snapshot.record(Key(project.name, int(number))) if number.isdecimal() else None
         landed = record and record.status is Status.APPROVED and record.landed and record.note.startswith("landed")
-        return bool(record and landed and attempt.isdecimal() and int(attempt) <= record.spent)
+        return bool(record and landed and attempt.isdecimal() and record.kept < int(attempt) <= record.spent)
 
     project.repository.delete(filter(has_landed, project.repository.refs(project.all_refs)))

@@ -63,8 +63,8 @@ class Train:
         # So that a task which only waits for a person is not checked over and over.
         self._passed: dict[Key, Car] = {}
         self._probe_at: dict[Key, float] = {}
-        # The work as the pre-commit hook left it.
-        self._reformatted: dict[Basis, str] = {}
+        # The work as the pre-commit hook left it. What a hook writes may depend on the parent too.
+        self._reformatted: dict[tuple[Basis, str], str] = {}
         self._upstream = Upstream()
         # Neither a locked key nor a protected branch is worth asking again for every waiting task.
         self._signing, self._pushing = BackOff(Unsigned, 30), BackOff(RemoteError, 2)
@@ -81,7 +81,7 @@ class Train:
         self._suspects &= queue.keys()
         self._passed = {key: car for key, car in self._passed.items() if key in queue}
         self._probe_at = {key: at for key, at in self._probe_at.items() if key in queue}
-        self._reformatted = {basis: work for basis, work in self._reformatted.items() if basis.ticket.key in queue}
+        self._reformatted = {on: work for on, work in self._reformatted.items() if on[0].ticket.key in queue}
         if not queue:
             self._cut(0)
             if settings.project(self._name).remote:
@@ -134,8 +134,10 @@ class Train:
             if car.candidate.parent != parent or car.candidate.basis not in wanted:
                 return self._cut(place)
             error, basis = car.checking and car.checking.error, car.candidate.basis
-            if isinstance(error, Reformatted) and basis not in self._reformatted:
-                self._reformatted[basis] = car.candidate.project.repository.commit(error.tree, parent, basis.title)
+            if isinstance(error, Reformatted) and (basis, parent) not in self._reformatted:
+                self._reformatted[basis, parent] = car.candidate.project.repository.commit(
+                    error.tree, parent, basis.title
+                )
                 return self._cut(place)
             if isinstance(error, Failure) and (place or car.crowded):
                 self._suspects.add(car.key)
@@ -154,7 +156,7 @@ class Train:
             return False
         car = self._cars[0]
         basis, error = car.candidate.basis, checking.error if checking else car.failure
-        restage = isinstance(error, Reformatted) and basis not in self._reformatted
+        restage = isinstance(error, Reformatted) and (basis, car.candidate.parent) not in self._reformatted
         if restage or (isinstance(error, Failure) and car.crowded):
             return True  # it ended after the pruning; the next step takes it off
         try:
@@ -196,7 +198,7 @@ class Train:
 
     def _build(self, entry: Entry, basis: Basis, project: Project, head: str) -> Car:
         record, parent = entry.record, self._cars[-1].tip if self._cars else head
-        work = self._reformatted.get(basis) or project.work(entry.key, record)
+        work = self._reformatted.get((basis, parent)) or project.work(entry.key, record)
         candidate = Candidate(basis, project, record.author or HAND, parent, parent)
         try:
             tree = merged(project, work, parent, basis.rules) if work else None

@@ -41,7 +41,8 @@ class TaskFile:
         # In pending/, a history came along with a copy of some other task.
         if history and self.folder is not Status.PENDING:
             attempt = max(step.attempt for step in history)
-            return Record(status=history[-1].status, history=history, attempt=attempt, spent=attempt)
+            spent = max((step.attempt for step in history if step.status is Status.APPROVED), default=0)
+            return Record(status=history[-1].status, history=history, attempt=attempt, spent=spent, kept=spent)
         if self.folder in FINAL and self.task.status is self.folder:
             return Record(status=self.folder)
         return Record()
@@ -156,8 +157,17 @@ class Entry:
     def request(self) -> Status | None:
         """The state that a hand edit asks for. The folder wins over the `status` key."""
         origin = self.record.origin
-        if self.task.once and self.file.folder is Status.PENDING and self._is_behind and self._has_known_name:
-            return None  # an old copy of the file is not a person's retry
+        # An old copy of the file, lying where it lay then, is not a person's wish to have the task done again.
+        lay = self.task.history[-1].status if self.task.history else Status.PENDING
+        final = self.task.once or self.status is Status.APPROVED
+        if (
+            final
+            and self._is_behind
+            and self._has_known_name
+            and self.file.folder is lay
+            and self.task.status in (None, lay)
+        ):
+            return None
         if self.file.folder not in (self.status, origin and origin.folder):
             return self.file.folder
         # A status that agrees with the file's own history is a stale save, not an edit.

@@ -157,11 +157,15 @@ def _onward(record: Record, by: str, note: str, now: float, terms: Terms) -> Rec
 def land(record: Record, commit: str | None, now: float) -> Record:
     note = f"landed as {commit[:10]}" if commit else "nothing to land"
     note += "" if record.checked else ", unchecked"
-    return _move(set_aside(record), Status.APPROVED, COORDINATOR, note, now, landed=commit, approval=False, advice="")
+    return _move(_spent(record), Status.APPROVED, COORDINATOR, note, now, landed=commit, approval=False, advice="")
 
 
 def set_aside(record: Record) -> Record:
     """The work so far stays under its refs, but is never resumed or landed."""
+    return _spent(record).but(kept=record.attempt)
+
+
+def _spent(record: Record) -> Record:
     return record.but(spent=record.attempt, work=None, feedback="", findings="", stage="")
 
 

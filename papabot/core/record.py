@@ -106,6 +106,8 @@ class Record(Model):
     last_reply: str | None = None
     # The work of attempts up to this one has landed or was set aside; it is never resumed.
     spent: int = 0
+    # That of attempts up to this one may never have landed, so it is never cleared away.
+    kept: int = 0
     work: str | None = None
     summary: str = ""
     # Why the last attempt came to nothing, and what a person said since: both go into the next prompt.

@@ -56,7 +56,7 @@ def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
         action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
         if record.rounds and record.history[-1].passed:
             action = f"papabot diff {name}, then papabot approve {name} or papabot retry {name} --note TEXT"
-        return Wait(record.note or "escalated", action, f"{key} is escalated")
+        return Wait(record.note or "it came onto the board as escalated", action, f"{key} is escalated")
     if wait := _problem(situation, entry):
         return wait
     if record.waiting == AWAITS_APPROVAL:

@@ -137,7 +137,7 @@ def _messaging(board: Board) -> APIRouter:
         """Those that have not been acknowledged, oldest first."""
         return mail.fetch(board, to)
 
-    @router.post("/messages/{message_id}/ack", status_code=204)
+    @router.post("/messages/{message_id:path}/ack", status_code=204)
     def acknowledge(message_id: str, to: str) -> None:
         mail.acknowledge(board, to, message_id)
 

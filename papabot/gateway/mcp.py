@@ -45,7 +45,10 @@ def serve(board: Board) -> None:
         entries = view.entries(ready=ready, project=project, status=status)
         return {
             "total": len(entries),
-            "tasks": [{k: task[k] for k in _LISTED} for task in map(view.task, entries[:limit])],
+            "tasks": [
+                {k: task[k] for k in _LISTED if k != "waiting" or not task["ready"]}
+                for task in map(view.task, entries[: max(limit, 0)])
+            ],
         }
 
     @tool
@@ -59,15 +62,19 @@ def serve(board: Board) -> None:
         title: str,
         project: str | None = None,
         description: str | None = None,
-        after: list[str] | None = None,
+        depends_on: list[str | int] | None = None,
         priority: int = 0,
         run: str | None = None,
         checks: list[str] | None = None,
     ) -> Data:
-        """Add a task. `after` names its predecessors. `run` and `checks` are refused unless the settings allow them."""
+        """Add a task. `run` and `checks` are refused unless the settings allow them."""
         keys: dict[str, Any] = {"project": project, "description": description, "priority": priority, "run": run}
         return show(
-            str(outside.add(board, outside.Addition(task=title, depends_on=after or [], checks=checks or [], **keys)))
+            str(
+                outside.add(
+                    board, outside.Addition(task=title, depends_on=depends_on or [], checks=checks or [], **keys)
+                )
+            )
         )
 
     @tool

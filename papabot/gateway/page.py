@@ -67,6 +67,9 @@ def render(name: str, code: int = 200, /, **values: Any) -> HTMLResponse:
 def routes(board: Board) -> APIRouter:
     router, health = APIRouter(), Health(board)
 
+    # So that the first visit does not wait for a large board to be read.
+    health.samples(board.scan())
+
     def view_of(name: str, view: View, **values: Any) -> HTMLResponse:
         needy = [view.snapshot.entries[key] for key in sorted(view.snapshot.under_way) if view.decisions(key)]
         shared = {"view": view, "tab": name, "needy": needy, "warnings": view.warnings(), "limit": _CARDS}

@@ -8,13 +8,16 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic_core import PydanticSerializationError
 
 from papabot import __version__
 from papabot.board.board import Board
 from papabot.board.watch import watch
 from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError
+from papabot.core.text import printable
 from papabot.gateway import api, page
 from papabot.gateway.guard import Guard
 from papabot.process.bell import Bell
@@ -58,5 +61,15 @@ def _app(board: Board) -> FastAPI:
         if request.url.path.startswith("/api/"):
             return JSONResponse({"detail": str(error)}, code)
         return page.render("refusal.html", code, reason=str(error), workspace=board.workspace.root.name)
+
+    # FastAPI's own answer repeats the input, which JSON cannot always hold: NaN, or half a character.
+    @app.exception_handler(RequestValidationError)
+    def reject(_: Request, error: RequestValidationError) -> Response:
+        return JSONResponse({"detail": [printable(f"{found['loc']}: {found['msg']}") for found in error.errors()]}, 422)
+
+    @app.exception_handler(UnicodeError)
+    @app.exception_handler(PydanticSerializationError)
+    def reject_text(*_: object) -> Response:
+        return JSONResponse({"detail": "the request holds half of a surrogate pair, which is not text"}, 400)
 
     return app

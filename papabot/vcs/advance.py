@@ -1,6 +1,7 @@
 """Moving a branch forward without harming the checkout of the person who works on it."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from papabot.core.errors import Refused
 from papabot.core.text import listed, one_line
 from papabot.vcs.git import Git, finish
-from papabot.vcs.repository import Repository
+from papabot.vcs.repository import Repository, drop_squash_message
 
 _UNDER_WAY = {
     "MERGE_HEAD": "a merge",
@@ -44,6 +45,7 @@ def check_way(repository: Repository, branch: str, old: str, new: str) -> Way:
         return Way(None, [])
     checkout = Git(folder)
     git_dir = _git_dir(repository, checkout)
+    drop_squash_message(git_dir / "SQUASH_MSG", new)
     for name, what in _UNDER_WAY.items():
         if (git_dir / name).exists():
             raise Obstacle(f"{what} is under way in {folder} ({name} exists); finish or abort it")
@@ -106,6 +108,8 @@ def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequ
         return True
     if repository.head(branch) != old or not complaint:
         return False
+    if lock := re.search(r"'([^']+\.lock)': File exists", complaint):
+        raise Obstacle(f"{lock[1]} exists; if no git is running there, delete it")
     raise Obstacle(f"git cannot update {git.folder}: {one_line(complaint, 300)}")
 
 

@@ -24,7 +24,8 @@ def pack(repository: Repository, commit: str) -> bytes:
 def tree_of_patch(repository: Repository, base: str, patch: str) -> str:
     with repository.index_of(base) as env:
         try:
-            repository.git("apply", "--cached", "--allow-empty", "--whitespace=nowarn", "-", stdin=patch, env=env)
+            if patch.strip():
+                repository.git("apply", "--cached", "--whitespace=nowarn", "-", stdin=patch, env=env)
         except GitError as error:
             raise BadInput(f"the patch does not apply to the base {base}: {error}") from None
         return repository.git("write-tree", env=env)

@@ -1,7 +1,9 @@
 """A git remote. Nothing here forces, and nothing may ask a question."""
 
 import re
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from papabot.core.text import one_line
 from papabot.vcs.git import GitError, finish
@@ -34,6 +36,13 @@ class Remote:
         return str((self._repository.path / url).resolve())
 
     def fetch(self, *refspecs: str) -> None:
+        # These refs are papabot's own, and git locks one for an instant. An older lock is a killed git's.
+        for lock in (
+            self._repository.common_dir / f"{spec.partition(':')[2]}.lock" for spec in refspecs if ":" in spec
+        ):
+            with suppress(FileNotFoundError):
+                if time.time() - lock.stat().st_mtime > 10:
+                    lock.unlink()
         # An empty refmap leaves the user's own remote-tracking branches alone.
         options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--refmap=")
         self._run("fetch", "--quiet", *options, "--", self.name, *refspecs)

@@ -27,6 +27,17 @@ def pathspecs(patterns: Iterable[str]) -> list[str]:
     return [f":(glob){glob}{below}" for glob in globs for below in ("", "/**")]
 
 
+def drop_squash_message(path: Path, commit: str) -> None:
+    """A landing's merge leaves one for a moment. If it names that landing's commit, it is not the user's."""
+    with suppress(FileNotFoundError):
+        if b"\ncommit %s" % commit.encode() in path.read_bytes()[:200]:
+            path.unlink()
+
+
+def hook_command(hook: Path) -> list[str]:
+    return ["git", "-c", f"core.hooksPath={hook.parent}", "hook", "run", hook.name]
+
+
 def enclosing_repository(folder: Path) -> Path | None:
     code, top = Git(folder, GIT_CEILING_DIRECTORIES="").run("rev-parse", "--show-toplevel", ok=(0, 128))
     return None if code else Path(top.removesuffix("\n"))
@@ -179,6 +190,8 @@ class Repository:
 
     def release_dead_landing(self, branch: str, candidate: str) -> None:
         """git's locks name no owner, but a branch's lock holds its next commit. The caller knows that git is gone."""
+        for message in (self.common_dir / "SQUASH_MSG", *self.common_dir.glob("worktrees/*/SQUASH_MSG")):
+            drop_squash_message(message, candidate)
         lock = self.common_dir / f"refs/heads/{branch}.lock"
         with suppress(FileNotFoundError):
             if lock.read_bytes().strip() == candidate.encode():

@@ -29,5 +29,10 @@ def changed(git: Git) -> list[str]:
         return []
     lines = git.paths("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=none")
     entries = (line.split(" ", 8) for line in lines if line.startswith("1 "))
-    # Untracked files alone are what running its code leaves behind.
-    return [entry[8] for entry in entries if entry[2][0] == "S" and (entry[2][1:3] != ".." or entry[1][0] != ".")]
+    # Running its code leaves bytecode behind, which is no change.
+    new = ("ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/")
+    return [
+        path
+        for _, staged, state, *_, path in entries
+        if state[0] == "S" and (state[1:3] != ".." or staged[0] != "." or Git(git.folder / path).paths(*new))
+    ]

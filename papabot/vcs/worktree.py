@@ -1,7 +1,6 @@
 """A linked worktree that papabot owns and reuses."""
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -69,21 +68,27 @@ class Worktree:
 
     def leave_branch(self, guarded: str) -> None:
         """An agent may have checked out a branch here. Its commits must not stay on the guarded one."""
-        ref = self.git.ask("symbolic-ref", "--quiet", "HEAD")
-        if ref is None or (tip := self.git.ask("rev-parse", "--quiet", "--verify", "HEAD")) is None:
-            return
-        self.git("update-ref", "--no-deref", "HEAD", tip)
-        if ref == f"refs/heads/{guarded}":
-            moves = self.git("reflog", "show", "--format=%H %gs", "HEAD", "--").splitlines()
-            theirs = {move.split()[0] for move in moves if re.match(r"\w+ (commit|cherry-pick|revert)", move)}
-            line = self.git("rev-list", "--first-parent", f"--max-count={len(theirs) + 1}", tip).split()
+        if self.git.ask("symbolic-ref", "--quiet", "HEAD") and (
+            tip := self.git.ask("rev-parse", "-q", "--verify", "HEAD")
+        ):
+            self.git("update-ref", "--no-deref", "HEAD", tip)
+        theirs, on_guarded = set(), False
+        moves = self.git.run("reflog", "show", "--max-count=500", "--format=%H %gs", "HEAD", "--", ok=(0, 128))[1]
+        for commit, _, move in (line.partition(" ") for line in reversed(moves.splitlines())):
+            if move.startswith("checkout: "):
+                on_guarded = move.endswith(f" to {guarded}")
+            elif on_guarded and move.startswith(("commit", "cherry-pick", "revert")):
+                theirs.add(commit)
+        ref = f"refs/heads/{guarded}"
+        line = self.git("rev-list", "--first-parent", f"--max-count={len(theirs) + 1}", ref).split() if theirs else []
+        if line and line[0] in theirs:
             self.git(
                 "update-ref",
                 "-m",
                 "papabot: unchecked",
                 ref,
-                next((c for c in line if c not in theirs), tip),
-                tip,
+                next((c for c in line if c not in theirs), line[0]),
+                line[0],
             )
 
     def lay_over(self, tree: str) -> None:

@@ -22,17 +22,21 @@ class Imported:
     # Each a row and why.
     skipped: list[tuple[str, str]] = field(default_factory=list)
     dropped_links: list[tuple[str, str]] = field(default_factory=list)
+    held: list[tuple[str, str]] = field(default_factory=list)
 
 
 def import_tasks(board: Board, project: str, path: Path, *, dry_run: bool) -> Imported:
     source = _read(path.resolve())
-    report = Imported(source.tracker, skipped=source.skipped, dropped_links=source.dropped_links)
-    entries = (entry for key, entry in board.scan().entries.items() if key.project == project)
-    present = {str(entry.file.document.get("source")): str(entry.key) for entry in entries}
+    report = Imported(source.tracker, skipped=source.skipped)
+    snapshot = board.scan()
+    entries = (entry for key, entry in snapshot.entries.items() if key.project == project)
+    present = {str(entry.file.document.get("source")): entry.key for entry in entries}
     rows: dict[str, Row] = {}
     for row in source.rows:
         if (name := f"{source.tracker}:{row.id}") in present:
-            report.skipped.append((row.id, f"it was imported before, as {present[name]}"))
+            same = snapshot.entries[present[name]].gist.title == one_line(row.title)
+            clash = f"{present[name]} has its id but another title. If this is another tracker, use another project"
+            report.skipped.append((row.id, f"it was imported before, as {present[name]}" if same else clash))
         elif flaw := "its id is used twice" if row.id in rows else _flaw(row):
             report.skipped.append((row.id, flaw))
         else:
@@ -44,9 +48,10 @@ def import_tasks(board: Board, project: str, path: Path, *, dry_run: bool) -> Im
     for name, row in rows.items():
         earlier = {b: present.get(f"{source.tracker}:{b}") for b in row.blockers if b not in rows}
         report.dropped_links += [(name, f"{b} is not a task here") for b, key in earlier.items() if key is None]
+        report.held += [(name, row.parts["held_because"])] if "held_because" in row.parts else []
         keys = {"status": row.status.value, "description": row.parts, "priority": row.priority}
         keys |= {"allow_empty": row.is_parent, "source": f"{source.tracker}:{name}"}
-        after = [*(labels[b] for b in links[name]), *filter(None, earlier.values())]
+        after = [*(labels[b] for b in links[name]), *(str(key) for key in earlier.values() if key)]
         tasks.append(NewTask(labels[name], one_line(row.title), after, keys))
     report.added = (lay_out if dry_run else add_tasks)(board, project, in_order(tasks))
     return report

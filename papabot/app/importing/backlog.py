@@ -1,6 +1,7 @@
 """Backlog.md's folder of Markdown files."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ def locate(path: Path) -> Path | None:
 def read(root: Path) -> Source:
     source = Source("backlog")
     parents: dict[str, str] = {}
+    titles: dict[str, str] = {}
     for folder, status in _FOLDERS.items():
         for path in sorted(
             (root / folder).rglob("*.md"), key=lambda p: [n.zfill(9) for n in re.findall(r"\d+", p.name)]
@@ -45,7 +47,13 @@ def read(root: Path) -> Source:
                 priority_of(head.get("priority")),
                 _sections(body),
             )
-            row.blockers = [_id(other) for other in many(head.get("dependencies"))]
+            row.blockers = [
+                _id(other) for other in re.findall(r"[\w.-]+", " ".join(map(str, many(head.get("dependencies")))))
+            ]
+            row.is_blocked = str(head.get("status")).lower() == "blocked"
+            # An id may be used again in another folder, for another task.
+            if titles.setdefault(name, row.title) != row.title:
+                name = row.id = f"{name} in {folder}"
             source.rows.append(row)
             if parent := head.get("parent_task_id"):
                 parents[name] = _id(parent)
@@ -70,26 +78,30 @@ def _split(path: Path) -> tuple[dict[str, Any], str]:
     if match is None:
         raise ValueError("it has no front matter, so it is a note")
     # Only the keys that are needed are parsed, since others often break YAML, as `assignee: @name` does.
-    wanted = re.findall(r"(?m)^(?:id|title|status|priority|dependencies|parent_task_id):.*(?:\n[ \t-].*)*", match[1])
+    wanted = re.findall(r"(?m)^(?:id|title|status|priority|dependencies|parent_task_id):.*(?:\n+[ \t-].*)*", match[1])
     head: dict[str, Any] = {}
     for entry in wanted:
-        try:
-            head |= yaml.load(entry, yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError, TypeError, ValueError):
-            key, _, value = entry.partition(":")
-            if key == "dependencies":
-                raise ValueError("its dependencies are not valid YAML") from None
-            head[key] = value.strip()
+        key, _, value = entry.partition(":")
+        head[key] = " ".join(value.split())
+        # A plain title is taken as written: YAML would end it at a `#`, or read `[bug]` as a list.
+        if key != "title" or head[key].startswith(("'", '"', ">", "|")):
+            try:
+                head |= yaml.load(entry, yaml.BaseLoader)
+            except (yaml.YAMLError, RecursionError, TypeError, ValueError):
+                if key == "dependencies":
+                    raise ValueError("its dependencies are not valid YAML") from None
     if not head.get("id"):
         raise ValueError("it has no id")
     return head, match[2]
 
 
 def _sections(body: str) -> dict[str, str]:
-    pieces = ["description", *re.split(r"(?m)^## +(.+)$", re.sub(r"<!-- [A-Z_:]+:(?:BEGIN|END) -->\n?", "", body))]
-    parts: dict[str, str] = {}
-    for heading, text in zip(pieces[::2], pieces[1::2], strict=True):
-        name = _PARTS.get(heading.strip().lower(), heading.strip())
-        if text := text_of(re.sub(r"(?m)^- \[[ xX]\] (?:#\d+ )?", "- ", text)):
-            parts[name] = f"{parts.get(name, '')}\n\n{text}".strip()
-    return parts
+    lines: dict[str, list[str]] = defaultdict(list)
+    name, fenced = "objective", False
+    for line in re.sub(r"<!-- [A-Z_:]+:(?:BEGIN|END) -->\n?", "", body).split("\n"):
+        fenced ^= line.lstrip().startswith(("```", "~~~"))
+        if line.startswith("## ") and not fenced:
+            name = _PARTS.get(line[3:].strip().lower(), line[3:].strip())
+        else:
+            lines[name].append(line if fenced else re.sub(r"^- \[[ xX]\] (?:#\d+ )?", "- ", line))
+    return {name: text for name, part in lines.items() if (text := text_of("\n".join(part)))}

@@ -1,12 +1,13 @@
 """beads' issues.jsonl."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
 from papabot.app.importing.rows import Row, Source, content_of, many, parts_of, status_of, text_of
 from papabot.core.errors import BadInput
-from papabot.core.record import Status
+from papabot.core.times import format_instant
 
 _NOT_WORK = ("message", "event", "gate", "molecule")
 
@@ -23,6 +24,7 @@ def read(path: Path) -> Source:
         raise BadInput(f"{path} is not valid UTF-8 text. Run `bd export -o FILE` again") from None
     source = Source("beads")
     parents: dict[str, str] = {}
+    gates: set[str] = set()
     for number, line in enumerate(lines, 1):
         try:
             item = dict(json.loads(line)) if line.strip() else None
@@ -31,8 +33,13 @@ def read(path: Path) -> Source:
             continue
         if item is not None and (why := _not_a_task(item)):
             source.skipped.append((str(item.get("id") or f"line {number}"), why))
+            if item.get("issue_type") in _NOT_WORK and item.get("status") not in ("closed", "tombstone"):
+                gates.add(str(item.get("id")))
         elif item:
             source.rows.append(_row(item, source, parents))
+    for row in source.rows:
+        for gate in gates.intersection(row.blockers):
+            row.hold(f"it waits for {gate}, which is not a task")
     source.link_families(parents)
     return source
 
@@ -63,6 +70,10 @@ def _row(item: dict[str, Any], source: Source, parents: dict[str, str]) -> Row:
         elif kind == "parent-child":
             parents[row.id] = other
         elif kind == "conditional-blocks":
-            source.dropped_links.append((row.id, f"it is meant only for a failure of {other}, so it waits for you"))
-            row.status = Status.ESCALATED if row.status is Status.PENDING else row.status
+            row.hold(f"it is meant only for a failure of {other}")
+    if item.get("parent"):
+        parents.setdefault(row.id, str(item["parent"]))
+    if str(item.get("defer_until") or "") > format_instant(time.time()):
+        row.hold(f"it is deferred until {item['defer_until']}")
+    row.is_blocked = item.get("status") == "blocked"
     return row

@@ -29,6 +29,13 @@ class Row:
     blockers: list[str] = field(default_factory=list)
     # Once its subtasks have landed, there may be nothing left for it to change.
     is_parent: bool = False
+    # The tracker says that it is blocked, whether or not a link says by what.
+    is_blocked: bool = False
+
+    def hold(self, reason: str) -> None:
+        """Leave it to a person, rather than let an agent start on it unasked."""
+        if self.status is Status.PENDING:
+            self.status, self.parts["held_because"] = Status.ESCALATED, reason
 
 
 @dataclass
@@ -36,19 +43,34 @@ class Source:
     tracker: str
     rows: list[Row] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
-    dropped_links: list[tuple[str, str]] = field(default_factory=list)
 
     def link_families(self, parents: Mapping[str, str]) -> None:
-        """A subtask waits for what its parent waits for, and is over when its parent is. A parent comes last."""
+        """A subtask waits for what its ancestors wait for, and shares their fate. A parent comes last."""
         rows = {row.id: row for row in reversed(self.rows)}
-        own = {row.id: [b for b in row.blockers if parents.get(b) != row.id] for row in self.rows}
-        for name, parent in parents.items():
-            if name in rows and parent in rows:
-                rows[name].parts["part_of"] = rows[parent].title
-                if rows[name].status is Status.PENDING:
-                    rows[name].status = rows[parent].status
-                rows[name].blockers = [b for b in rows[name].blockers if b != parent] + own[parent]
-                rows[parent].blockers += [name] * (rows[name].status is not Status.CANCELLED)
+        own = {row.id: (row.status, list(row.blockers)) for row in rows.values()}
+
+        def ancestors(name: str) -> list[str]:
+            line = [name]
+            while parents.get(line[-1]) in rows and parents[line[-1]] not in line:
+                line.append(parents[line[-1]])
+            return line[1:]
+
+        for name, row in rows.items():
+            line = ancestors(name)
+            row.blockers = [blocker for blocker in row.blockers if blocker not in line]
+            for ancestor in line:
+                status, blockers = own[ancestor]
+                row.blockers += [b for b in blockers if b not in line and ancestor not in ancestors(b)]
+                if status is Status.CANCELLED and row.status is Status.PENDING:
+                    row.status = status
+                elif status is not Status.PENDING:
+                    row.hold(f"it is open, but {ancestor} is {'done' if status is Status.APPROVED else 'set aside'}")
+        for name, row in rows.items():
+            if row.is_blocked and all(own[b][0] is Status.APPROVED for b in row.blockers if b in rows):
+                row.hold("it is marked as blocked, and no link says by what")
+            for parent in ancestors(name)[:1]:
+                row.parts["part_of"] = rows[parent].title
+                rows[parent].blockers += [name] * (row.status is not Status.CANCELLED)
                 rows[parent].is_parent = True
 
 

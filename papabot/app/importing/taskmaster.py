@@ -62,4 +62,5 @@ def _add(source: Source, tag: str, item: Any, parent: Row | None) -> Row | None:
     priority = priority_of(item["priority"]) if item.get("priority") else parent.priority if parent else 0
     blockers = [address(value) for value in many(item.get("dependencies"))]
     source.rows.append(Row(name, text_of(item.get("title")), status_of(item.get("status")), priority, parts, blockers))
+    source.rows[-1].is_blocked = item.get("status") == "blocked"
     return source.rows[-1]

@@ -57,5 +57,14 @@ document.addEventListener("keydown", (event) => {
   next.querySelector("summary").focus();
 });
 
+// Deciding one task loads the page anew, which must not cost what has been typed for another.
+document.addEventListener("input", ({ target }) => target.matches("textarea") && sessionStorage.setItem(target.form.id, target.value));
+document.querySelectorAll("textarea").forEach((note) => (note.value = sessionStorage.getItem(note.form.id) ?? ""));
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+  else sessionStorage.removeItem(event.target.id);
+});
+
 document.querySelectorAll(".log").forEach((log) => (log.scrollTop = log.scrollHeight));
 setTimeout(refresh, 1000);
