@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-clis test-model test-crash test-spin test-page chaos bench lint docs
+.PHONY: demo test test-slow test-clis test-model test-crash test-spin test-page chaos chaos-remote bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -27,6 +27,11 @@ test-page: .venv/installed
 # For more: make chaos CHAOS="--tasks 2000 --kills 1000 --seed 7"
 chaos: .venv/installed
 	$(BIN)/python tests/chaos.py $(CHAOS)
+	@if [ "$$(uname)" = Linux ] && command -v redis-server >/dev/null && command -v ip >/dev/null; then $(MAKE) chaos-remote; \
+	else echo "The run across machines needs Linux, redis-server and iproute2, so it was left out."; fi
+
+chaos-remote: .venv/installed
+	unshare -rn $(BIN)/python tests/chaos_remote.py $(CHAOS)
 
 # About ten minutes. For some only: make bench BENCH="hop status"
 bench: .venv/installed

@@ -14,10 +14,25 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from harness import PAPABOT, Shop, git, until
+from hosts import Origin, Redis, ready, start_host
 
 from papabot.core.record import Record, Transition
 
-__all__ = ["PAPABOT", "Shop", "fill", "git", "hop_of", "stamp", "timed", "until", "workspace"]
+__all__ = [
+    "PAPABOT",
+    "Origin",
+    "Redis",
+    "Shop",
+    "fill",
+    "git",
+    "hop_of",
+    "ready",
+    "stamp",
+    "start_host",
+    "timed",
+    "until",
+    "workspace",
+]
 
 
 @contextmanager

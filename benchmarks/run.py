@@ -10,10 +10,14 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import simulation
-from boards import PAPABOT, fill, git, hop_of, stamp, timed, until, workspace
+from boards import PAPABOT, Origin, Redis, fill, git, hop_of, ready, stamp, start_host, timed, until, workspace
+
+from papabot.core.record import Status
 
 CHAIN = 20
 
@@ -206,6 +210,52 @@ def many_executors():
     report("Tasks a second with 32 executor processes, against 4", rate(32), rate(4), ">= 0.7", "/s")
 
 
+@contextmanager
+def on_a_bus():
+    redis = Redis()
+    try:
+        with workspace() as shop:
+            Origin(shop)
+            shop.settings(f'bus = "{redis.url}"\n[projects.app]\nremote = "origin"')
+            yield shop, redis.url, shop.coordinator()
+    finally:
+        redis.kill()
+
+
+def remote_hop():
+    if not shutil.which("redis-server"):
+        return print("| Remote hop (Redis is not installed) | | | | | |")
+    with on_a_bus() as (shop, url, _):
+        far = chain_hop(shop, lambda shop: ready(start_host(shop, "a", url)))
+    return report("Hop through Redis and a git remote on this machine, against a local one", far, plain_hop(), "<= 3")
+
+
+def crowd(executors=500, seconds=60):
+    if not shutil.which("redis-server"):
+        return print("| Simulated executors (Redis is not installed) | | | | | |")
+    with on_a_bus() as (shop, url, coordinator):
+        board, script = shop.board(), Path(__file__).with_name("crowd.py")
+        with subprocess.Popen(
+            [sys.executable, script, url, board.prepare(), "0", str(executors), str(seconds)]
+        ) as others:
+            try:
+                until(lambda: len(board.presence.cards()) == executors or time.sleep(0.5), 300)
+                before, started = sum(psutil.Process(coordinator.pid).cpu_times()[:4]), time.perf_counter()
+                for _ in range(executors):
+                    shop.task("true")
+                most = 0
+                while len(list(shop.tasks.glob("approved/*.json"))) < executors and time.perf_counter() < started + 600:
+                    most = max(most, len(list(shop.tasks.glob("running/*.json"))))
+                    time.sleep(1)
+                used = sum(psutil.Process(coordinator.pid).cpu_times()[:4]) - before
+            finally:
+                others.kill()
+        flawless = sum(entry.record.attempt == 1 for entry in board.scan().having(Status.APPROVED))
+    report(f"Simulated executors at work at once, of {executors}", most, executors, ">= 1", "")
+    report("Their tasks that landed at the first attempt", flawless, executors, ">= 1", "")
+    print(f"| The coordinator's CPU for each of those tasks | {used / executors:.3g} s | | | | |")
+
+
 def scheduling():
     learning, plain = simulation.compare()
     report("Simulated failed attempts, against first come, first served", learning.failures, plain.failures, "< 1", "")
@@ -223,6 +273,8 @@ BENCHMARKS = [
     idle,
     growth,
     many_executors,
+    remote_hop,
+    crowd,
     scheduling,
 ]
 

@@ -1,7 +1,7 @@
 """Real daemons on a real board, under random kills, stops and hand moves, while a user commits. `make chaos` runs it.
 
 Tasks come in pairs that pass alone and fail together, some share a line, and some depend on others. At the end, each
-must have landed exactly once or be the loser of its pair, and every commit on the branch must be green.
+must have landed exactly once or be the loser of its pair, and every landed commit must have passed the check.
 """
 
 import argparse
@@ -21,6 +21,7 @@ import psutil
 from harness import Shop, commit, git
 
 MINE = {"README": "edited", "untracked": "mine", "ignored": "secret"}
+OWN_STATUS = {"M README", "?? untracked", " M diary", "M  diary", "MM diary", "A  diary", "AM diary", "?? diary"}
 # Red where both halves of a pair are there.
 CHECK = 'for a in pairs/*.a; do test ! -e "${a%.a}.b" || exit 1; done'
 PATIENCE_SECONDS = 120
@@ -31,13 +32,15 @@ class Chaos:
         self.shop, self.random, self.tasks, self.kills = Shop(folder / "work"), random.Random(seed), tasks, kills
         self.board = self.shop.board()
         self.done, self.daemons, self.stopped = Counter(), {}, []
+        self.disturbances = {self.kill: 10, self.suspend: 1, self.move: 2, self.commit: 1}
         self.roles = {"coordinator": ["coordinate"]} | {name: ["execute", "--as", name] for name in "abc"}
 
-    def set_up(self):
+    def set_up(self, top="", project=""):
         shop = self.shop
         check = f"{CHECK}; git rev-parse HEAD >> {shop.root}/checked"
-        shop.settings(f"max_attempts = 30\npause_after = 9999\ntimeout = \"20s\"\n[projects.app]\nchecks = ['{check}']")
-        commit(shop.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""})
+        limits = f'max_attempts = 30\npause_after = 9999\ntimeout = "20s"\n{top}'
+        shop.settings(f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
+        commit(shop.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""}, "Set up")
         for name, content in MINE.items():
             (shop.repo / name).write_text(content)
 
@@ -58,7 +61,7 @@ class Chaos:
         added, last_change, state = 0, time.monotonic(), None
         while True:
             snapshot = self.board.scan()
-            waiting = [entry for entry in snapshot.unfinished.values() if not self.is_loser(entry)]
+            waiting = [e for e in snapshot.entries.values() if e.status != "approved" and not self.is_loser(e)]
             progress = added - len(waiting)
             # Tasks and kills are spread over the whole run.
             while (
@@ -96,7 +99,7 @@ class Chaos:
         return self.shop.start(*arguments)
 
     def disturb(self, waiting):
-        self.random.choices([self.kill, self.suspend, self.move, self.commit], [10, 1, 2, 1])[0](waiting)
+        self.random.choices(list(self.disturbances), self.disturbances.values())[0](waiting)
 
     def victim(self):
         """A daemon that is up, or any process of its: a guardian, a task, a check or git."""
@@ -132,7 +135,9 @@ class Chaos:
         if movable := [entry for entry in waiting if entry.gist.place in ("pending", "running")]:
             path = Path(self.random.choice(movable).gist.path)
             with suppress(FileNotFoundError):
-                path.rename(self.shop.tasks / self.random.choice(["pending", "failed", "escalated"]) / path.name)
+                path.rename(
+                    self.shop.tasks / self.random.choice(["pending", "failed", "escalated", "cancelled"]) / path.name
+                )
                 self.done["hand moves"] += 1
 
     def commit(self, _):
@@ -146,7 +151,7 @@ class Chaos:
         """What `status` tells a user to do."""
         for entry in waiting:
             path = Path(entry.gist.path)
-            if entry.gist.place == "escalated" and not entry.gist.unsettled:
+            if entry.gist.place in ("escalated", "cancelled") and not entry.gist.unsettled:
                 with suppress(FileNotFoundError):
                     path.rename(self.shop.tasks / "pending" / path.name)
             elif entry.status == "success" and entry.record.waiting and not self.stopped:
@@ -182,7 +187,8 @@ class Chaos:
         shop, snapshot = self.shop, self.board.scan()
         landed = Counter(shop.landed())
         approved = {str(key) for key, entry in snapshot.entries.items() if entry.status == "approved"}
-        landings = git(shop.repo, "log", "--format=%H", "--grep=Papabot-Task").split()
+        commits = [line.split(" ", 1) for line in git(shop.repo, "log", "--format=%H %s").splitlines()[:-2]]
+        landings = [commit for commit, subject in commits if not subject.startswith("A commit by")]
         contents = {path.name: path.read_text().split() for path in shop.repo.glob("done/*/*")}
         shared = sorted(int(key[4:]) for key in approved if int(key[4:]) % 50 in (20, 21))
         found = {
@@ -194,9 +200,8 @@ class Chaos:
             "unchecked commits": set(landings) - set((shop.root / "checked").read_text().split()),
             "red branch": subprocess.run(CHECK, shell=True, cwd=shop.repo).returncode,
             "started too early": (shop.repo / "EARLY").exists(),
-            "user commits lost": self.done["user commits"]
-            - git(shop.repo, "log", "--format=%s").count("by the user")
-            + 1,
+            "user commits lost": self.done["user commits"] - (len(commits) - len(landings)),
+            "checkout is off": set(git(shop.repo, "status", "--porcelain").splitlines()) - OWN_STATUS,
             "user files changed": [name for name, text in MINE.items() if (shop.repo / name).read_text() != text],
             "processes left": self.survivors(),
             "git fsck": [
@@ -213,7 +218,7 @@ class Chaos:
         return [process.info["cmdline"] for process in psutil.wait_procs(find(), timeout=10)[1]]
 
 
-def main():
+def main(kind=Chaos):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--seed", type=int, default=random.randrange(10**6), help="it fixes the choices, not the timing"
@@ -225,7 +230,7 @@ def main():
     (folder / "gitconfig").write_text("[user]\nname = Chaos\nemail = chaos@example.org\n[gc]\nauto = 0\n")
     os.environ["GIT_CONFIG_GLOBAL"] = str(folder / "gitconfig")
     print(f"seed {options.seed}: {options.tasks} tasks and {options.kills} kills in {folder}", flush=True)
-    chaos, started = Chaos(folder, options.seed, options.tasks, options.kills), time.monotonic()
+    chaos, started = kind(folder, options.seed, options.tasks, options.kills), time.monotonic()
     try:
         chaos.run()
     finally:
