@@ -232,7 +232,8 @@ def remote_hop():
 
 def crowd(executors=500, seconds=60):
     if not shutil.which("redis-server"):
-        return print("| Simulated executors (Redis is not installed) | | | | | |")
+        print("| Simulated executors (Redis is not installed) | | | | | |")
+        return
     with on_a_bus() as (shop, url, coordinator):
         board, script = shop.board(), Path(__file__).with_name("crowd.py")
         with subprocess.Popen(

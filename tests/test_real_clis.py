@@ -102,6 +102,8 @@ def preset(request, shop, server, monkeypatch):
             "log": logs[0].read_text() if logs else "",
         }
         places = "|".join(map(re.escape, [str(shop.root.parent), *(str(Path(f).parent) for f in FOLDERS.split(":"))]))
+        # Claude Code also spells the folder with dashes.
+        places += r"|(?<=/projects)/-[\w-]+"
         saved = {key: re.sub(f"(?:{places})", "/scratch", text).splitlines() for key, text in texts.items()}
         code = ending.read_text() if ending.exists() else 143  # stopped by the preset
         target = Path(__file__).with_name("recorded") / f"{name}-{recording}.json"
