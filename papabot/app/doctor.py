@@ -111,10 +111,7 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         return
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)
-    with (
-        Log(path) as log,
-        Bench(Benches(board.workspace), "checks", project.name, project.repository) as bench,
-    ):
+    with Log(path) as log, Bench(Benches(board.workspace), "checks", project.name, project.repository) as bench:
         spy = bench.empty_scratch()
         (spy / "sitecustomize.py").write_text(_SPY, "utf-8")
         variables = bench.variables(Ticket(key=Key(project.name, 0), attempt=0), None, None)

@@ -59,12 +59,7 @@ class Plan:
 
 
 def draw_up(
-    board: Board,
-    project: str,
-    text: str,
-    agent: str | None,
-    panel: Sequence[str],
-    hear: Callable[[Message], None],
+    board: Board, project: str, text: str, agent: str | None, panel: Sequence[str], hear: Callable[[Message], None]
 ) -> Plan:
     """Writes nothing. `hear` is given what the panel says. Raises Refused if the plan is unusable."""
     name, settings, root = agent_of(board, REQUIREMENT, agent, panel), board.settings, board.workspace.root
@@ -79,10 +74,7 @@ def draw_up(
     def site() -> Iterator[Site]:
         # Reading the code needs neither dependencies nor secrets.
         bare = rules.but(setup=None, copy_=(), checks=())
-        with visit(board, opened, Ticket(key=Key(project, 0), attempt=0), REQUIREMENT, bare, head) as (
-            made,
-            _,
-        ):
+        with visit(board, opened, Ticket(key=Key(project, 0), attempt=0), REQUIREMENT, bare, head) as (made, _):
             yield made
 
     wish = said(text)

@@ -18,34 +18,18 @@ from papabot.workbench.benches import Benches
 
 @contextmanager
 def visit(
-    board: Board,
-    project: Project,
-    ticket: Ticket,
-    role: str,
-    rules: Rules,
-    base: str,
-    tree: str | None = None,
+    board: Board, project: Project, ticket: Ticket, role: str, rules: Rules, base: str, tree: str | None = None
 ) -> Iterator[tuple[Site, Worktree]]:
     """A site on the base commit, with the tree laid over it."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
-    with (
-        Log(log_path) as log,
-        Bench(Benches(board.workspace), "visits", project.name, project.repository) as bench,
-    ):
+    with Log(log_path) as log, Bench(Benches(board.workspace), "visits", project.name, project.repository) as bench:
         supervisor = bench.supervisor(bench.variables(ticket, None, role), log, rules.timeout, lambda: True)
         worktree, _ = bench.prepare(base, rules, supervisor)
         if tree:
             worktree.lay_over(tree)
         try:
             yield (
-                Site(
-                    bench.path,
-                    bench.empty_scratch(),
-                    supervisor,
-                    rules,
-                    Meter(rules),
-                    board.filter(project.name),
-                ),
+                Site(bench.path, bench.empty_scratch(), supervisor, rules, Meter(rules), board.filter(project.name)),
                 worktree,
             )
         finally:

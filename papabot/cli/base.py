@@ -19,9 +19,7 @@ from papabot.core.names import parse_executor, parse_name
 from papabot.core.workspace import Workspace
 
 app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 
@@ -59,8 +57,7 @@ AgentName = Annotated[
 ]
 Bus = Annotated[str | None, typer.Option(metavar="URL", help="A Redis server. Default: PAPABOT_BUS, or the settings.")]
 ProjectName = Annotated[
-    str | None,
-    typer.Option("--project", "-p", parser=name, metavar="P", help="Needed where there are several."),
+    str | None, typer.Option("--project", "-p", parser=name, metavar="P", help="Needed where there are several.")
 ]
 
 

@@ -87,12 +87,7 @@ def plan(
         print(f"Planning for {project}...", file=sys.stderr)
         members = [member.strip() for member in panel.split(",") if member.strip()]
         drawn = draw_up(
-            board,
-            project,
-            request,
-            agent,
-            members,
-            lambda m: say(Styled(f"{m.from_agent}: ", "bold"), m.content),
+            board, project, request, agent, members, lambda m: say(Styled(f"{m.from_agent}: ", "bold"), m.content)
         )
         if drawn.dropped:
             say(Styled(f"A planner may not set {listed(drawn.dropped, 10)}; dropped.", "yellow"))
@@ -155,10 +150,7 @@ def _show_plan(files: Sequence[NewFile]) -> None:
             show(line("      ", text.removeprefix("### ")) for text in task.text.splitlines() if text)
             for check in task.checks:
                 # What is confirmed must be what runs, so nothing in it may be invisible.
-                say(
-                    "      ",
-                    Styled(f"check: {check if check.isprintable() else json.dumps(check)}", "yellow"),
-                )
+                say("      ", Styled(f"check: {check if check.isprintable() else json.dumps(check)}", "yellow"))
 
 
 def validate(as_json: AsJson = False) -> None:

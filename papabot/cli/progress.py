@@ -44,11 +44,7 @@ class Progress:
         items = self._news.read(self._board.scan())
         self.approved += [item for item in items if item.step.status is Status.APPROVED]
         lines = [
-            line(
-                Styled(clock_time(item.step.at), "dim"),
-                " ",
-                Styled(str(item), STATUS_STYLES.get(item.step.status)),
-            )
+            line(Styled(clock_time(item.step.at), "dim"), " ", Styled(str(item), STATUS_STYLES.get(item.step.status)))
             for item in items
         ]
         # A closed terminal or pipe must not stop the work.

@@ -83,9 +83,7 @@ def run_team(
     return _report(errors) or int(not view.is_done)
 
 
-def coordinate(
-    once: Annotated[bool, typer.Option("--once", help="One whole sweep, then stop.")] = False,
-) -> None:
+def coordinate(once: Annotated[bool, typer.Option("--once", help="One whole sweep, then stop.")] = False) -> None:
     """Land what passes the checks, retry what failed, and keep the board's history. One per board.
 
     Example: papabot coordinate & papabot execute --as executor-a

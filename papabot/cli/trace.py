@@ -57,11 +57,7 @@ def _heading(message: Message) -> list[Styled]:
         details = [message.context.ref, facts.attempt and f"attempt {facts.attempt}", facts.agent]
     else:
         what, who = (report and report.verdict) or message.msg_type, f"from {message.from_agent}"
-        details = [
-            facts.model,
-            facts.duration and format_duration(facts.duration),
-            facts.usage and str(facts.usage),
-        ]
+        details = [facts.model, facts.duration and format_duration(facts.duration), facts.usage and str(facts.usage)]
     details = [clock_time(message.created_at or 0), *details, message.message_id[:8]]
     style = "yellow" if what == "revise" else _STYLES[message.msg_type]
     return [

@@ -97,12 +97,7 @@ class Message(Model):
         return (match[2], base64.b64decode(match[3], validate=True)) if match and match[1] == self.type else None
 
     def filtered(self, secrets: Filter) -> "Message":
-        include: dict[str, Any] = {
-            "task": True,
-            "context": True,
-            "enforced_rules": True,
-            "metadata": {"report"},
-        }
+        include: dict[str, Any] = {"task": True, "context": True, "enforced_rules": True, "metadata": {"report"}}
         texts = secrets.within(self.model_dump(include=include))
         content = self.content if self.media else secrets(self.content)
         metadata = Metadata.model_validate(dict(self.metadata) | texts.pop("metadata"))

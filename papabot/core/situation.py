@@ -50,8 +50,7 @@ def card_for(settings: Settings, name: str, agent: str | None = None, roles: Seq
     card = Card(name=name, roles=tuple(roles) or settings.executor(name).roles or None, agent=own)
     by_role = {role: table.agent for role, table in settings.roles.items() if table.agent and card.takes(role)}
     return card.but(
-        model=settings.models[model].name if model in settings.models else model,
-        role_agents={} if agent else by_role,
+        model=settings.models[model].name if model in settings.models else model, role_agents={} if agent else by_role
     )
 
 

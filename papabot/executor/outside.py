@@ -62,8 +62,7 @@ def claim(desk: Desk, benches: Benches, key: Key | None) -> Loan:
         stopped = Failure("stopped", cause=Cause.STOPPED)
         desk.post(ticket.key, request := request_for(brief))
         desk.fail(
-            ticket,
-            request.failed(as_failure(error, Cause.UNAVAILABLE) if isinstance(error, Exception) else stopped),
+            ticket, request.failed(as_failure(error, Cause.UNAVAILABLE) if isinstance(error, Exception) else stopped)
         )
         raise
     desk.post(ticket.key, request := request.filtered(load_filter(rules.filter, brief.repository, rules.copy_)))

@@ -140,10 +140,7 @@ class Supervisor:
         raise Failure(f"{what} was killed", output)
 
     def _follow(
-        self,
-        guardian: "subprocess.Popen[bytes]",
-        channel: socket.socket,
-        read: Callable[[str, bool], None] | None,
+        self, guardian: "subprocess.Popen[bytes]", channel: socket.socket, read: Callable[[str, bool], None] | None
     ) -> tuple[str, bytes]:
         unread = {pipe.fileno(): b"" for pipe in (guardian.stdout, guardian.stderr) if pipe}
         verdict: str | None = None

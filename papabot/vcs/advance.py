@@ -83,22 +83,9 @@ def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequ
         if prepared and checkout is None:
             last_word = "commit\n"
         elif prepared and git.ask("symbolic-ref", "--quiet", "HEAD") == ref:
-            merge = [
-                *git.argv,
-                "-c",
-                f"branch.{branch}.mergeOptions=",
-                "merge",
-                "--quiet",
-                "--squash",
-                "--ff-only",
-            ]
+            merge = [*git.argv, "-c", f"branch.{branch}.mergeOptions=", "merge", "--quiet", "--squash", "--ff-only"]
             merge += ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", new]
-            script = [
-                "/bin/sh",
-                "-c",
-                _UPDATE_FILES_THEN_COMMIT,
-                str(_git_dir(repository, git) / "SQUASH_MSG"),
-            ]
+            script = ["/bin/sh", "-c", _UPDATE_FILES_THEN_COMMIT, str(_git_dir(repository, git) / "SQUASH_MSG")]
             env = git.env | repository.git.identity
             complaint = finish(git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks))[1]
     finally:
@@ -144,10 +131,7 @@ def _overlap(repository: Repository, checkout: Git, old: str, new: str, changed:
 
 def _already_landed(checkout: Git, overlap: dict[str, str], new: str) -> list[str]:
     def is_done(path: str) -> bool:
-        wanted, file = (
-            checkout.ask("rev-parse", "--quiet", "--verify", f"{new}:{path}"),
-            checkout.folder / path,
-        )
+        wanted, file = (checkout.ask("rev-parse", "--quiet", "--verify", f"{new}:{path}"), checkout.folder / path)
         return wanted == checkout("hash-object", "--", path) if file.is_file() else not (wanted or file.exists())
 
     # Not where the index holds a third version, which would be lost.

@@ -69,13 +69,7 @@ class Bench:
         # A command that deletes the worktree's .git must not go on in a repository around it.
         env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
         return Supervisor(
-            self.path,
-            env | dict(variables),
-            log,
-            timeout,
-            self._seat.tag or "",
-            wanted,
-            [self._lock.descriptor],
+            self.path, env | dict(variables), log, timeout, self._seat.tag or "", wanted, [self._lock.descriptor]
         )
 
     def prepare(self, commit: str, rules: Rules, supervisor: Supervisor) -> tuple[Worktree, list[str]]:

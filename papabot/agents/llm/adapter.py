@@ -123,11 +123,7 @@ class _Chat:
         return messages.ModelRequest([messages.UserPromptPart(text)])
 
     async def _request(
-        self,
-        endpoint: Endpoint,
-        model: Model,
-        talk: list[messages.ModelMessage],
-        parameters: ModelRequestParameters,
+        self, endpoint: Endpoint, model: Model, talk: list[messages.ModelMessage], parameters: ModelRequestParameters
     ) -> messages.ModelResponse:
         table = endpoint.table
         settings = ModelSettings(

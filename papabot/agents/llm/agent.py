@@ -159,11 +159,6 @@ def _action_schema(tools: Sequence[Tool]) -> dict[str, Any]:
     def action(tool: Tool) -> dict[str, Any]:
         properties = {"tool": {"type": "string", "enum": [tool.name]}} | tool.parameters["properties"]
         required = ["tool", *tool.parameters["required"]]
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": required,
-            "additionalProperties": False,
-        }
+        return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
     return {"anyOf": [action(tool) for tool in tools]}

@@ -31,11 +31,7 @@ class GeminiReader(Reader):
                     # Thinking is in the total alone.
                     output = stats["total_tokens"] - stats["input_tokens"]
                     self.meter.add(
-                        Usage(
-                            input_tokens=stats["input_tokens"] - reads,
-                            output_tokens=output,
-                            cache_read_tokens=reads,
-                        )
+                        Usage(input_tokens=stats["input_tokens"] - reads, output_tokens=output, cache_read_tokens=reads)
                     )
                 if event["status"] != "success":
                     self.error = " ".join(map(str, event["error"].values()))
