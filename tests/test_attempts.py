@@ -145,7 +145,7 @@ def test_an_agent_that_cannot_start_stops_its_executor_and_uses_no_attempt(shop)
     assert "no-such-program was not found" in shop("run", code=2).err
     shop.agent("")
     (shop.root / "agent.sh").write_text("#!/no/such/interpreter\n")
-    assert "cannot start" in shop("run", code=2).err
+    assert "cannot start" in shop("run", code=2).err and "cannot start" in shop("status").out
     assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 0)
 
 

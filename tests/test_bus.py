@@ -21,7 +21,7 @@ def on_the_bus(shop, url, top="", project=""):
 def test_roles_questions_and_budgets_work_from_empty_folders(shop, origin, bus):
     coordinator = on_the_bus(shop, bus.url, project='pipeline = ["dev", "review"]\nchecks = ["test -e work"]')
     asking, spending = result({"question": "How?"}), result({"usage": {"cost": 99}})
-    agent = f"""env; case $PAPABOT_TASK_ID-$PAPABOT_ROLE-$PAPABOT_ATTEMPT in
+    agent = f"""env; echo {PASSWORD} > /dev/stderr; case $PAPABOT_TASK_ID-$PAPABOT_ROLE-$PAPABOT_ATTEMPT in
         001-dev-1) echo 1 >> work; {asking};; 001-dev-*) echo $PAPABOT_ATTEMPT >> work;;
         001-review-3) {result(REVISE)};; 001-review-*) {result(APPROVE)};; *) {spending}; exit 1;; esac"""
     hosts = [ready(start_host(shop, name, bus.url, agent=agent)) for name in "ab"]
@@ -40,7 +40,7 @@ def test_roles_questions_and_budgets_work_from_empty_folders(shop, origin, bus):
     assert git(origin.path, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
     texts = [
         path.read_text(errors="replace")
-        for path in shop.root.parent.rglob("*")
+        for path in (*shop.root.rglob("*"), *shop.root.parent.glob("*.log"))
         if path.suffix in (".log", ".json", ".jsonl", ".state")
     ]
     assert PASSWORD not in "".join(texts)
@@ -202,3 +202,55 @@ def test_a_remote_agent_stops_with_its_caller_and_an_absent_one_is_named(shop, b
     until(lambda: not is_alive(pid))
     monkeypatch.setattr("papabot.bus.calls._SIGN_SECONDS", 1)
     assert "papabot agent serve absent" in shop("execute", "--as", "b", "--agent", "absent", code=2).err
+
+
+def test_a_killed_executor_delivers_its_work_when_it_is_back(shop, origin, bus):
+    gate = shop.gate()
+    on_the_bus(shop, bus.url, 'lease = "1h"')
+    agent = f"echo $PAPABOT_ATTEMPT >> work; test $PAPABOT_ATTEMPT = 2 || {{ {gate.command}; }}"
+    first = ready(start_host(shop, "a", bus.url, agent=agent))
+    shop.task()
+    gate.reached()
+    first.kill(), first.wait()
+    start_host(shop, "a", bus.url)
+    shop.reach(1, "approved")
+    assert git(origin.path, "show", "main:work").split() == ["1", "2"]
+
+
+def test_an_outage_at_delivery_is_named_and_uses_no_attempt(shop, origin, bus):
+    gate = shop.gate()
+    on_the_bus(shop, bus.url, "max_attempts = 1")
+    ready(start_host(shop, "a", bus.url))
+    shop.task(f"{gate.command}; touch a")
+    gate.reached()
+    away = origin.path.rename(origin.path.with_name("away"))
+    gate.open()
+    until(lambda: "a cannot deliver its work" in shop("status").out)
+    shop.edit(1, timeout="1ms")
+    away.rename(origin.path)
+    shop.reach(1, "approved")
+
+
+def test_earlier_work_that_cannot_be_sent_is_named_and_uses_no_attempt(shop, origin, bus):
+    shop.agent("touch half; exit 1")
+    shop.task()
+    shop.work()
+    git(shop.repo, "remote", "set-url", "--push", "origin", str(shop.root / "nowhere"))
+    on_the_bus(shop, bus.url)
+    ready(start_host(shop, "a", bus.url, agent="true"))
+    until(lambda: "its earlier work cannot be sent" in shop("status").out)
+    assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 1)
+
+
+def test_a_remote_agents_answer_waits_out_an_outage(shop, bus):
+    gate = shop.gate()
+    ready(start_host(shop, "gpu", bus.url, "agent", "serve", "theirs", agent=f"{gate.command}; touch a"))
+    shop.settings(f'agent = "theirs"\n[agents.theirs]\nbus = "{bus.url}"')
+    shop.task()
+    run = shop.start("run")
+    (pid,) = gate.reached()
+    bus.kill()
+    gate.open()
+    until(lambda: not is_alive(pid))
+    bus.start()
+    assert run.wait(60) == 0 and len(gate.reached()) == 1

@@ -105,3 +105,14 @@ def test_lfs_files_are_pushed_too(shop, origin, needs):
     shop.task("echo big > a.bin")
     shop("run")
     assert [path.read_text() for path in origin.path.glob("lfs/objects/*/*/*")] == ["big\n"]
+
+
+def test_a_force_push_is_not_undone(shop, origin):
+    origin.push({"secret": ""})
+    shop.sweep()
+    git(origin.path, "update-ref", "refs/heads/main", "main^")
+    shop.task("touch a")
+    waits(shop, "origin/main was rewritten")
+    git(shop.repo, "reset", "--keep", "origin/main")
+    shop("run")
+    assert git(origin.path, "ls-tree", "--name-only", "main").split() == ["README", "a"]

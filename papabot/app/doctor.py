@@ -12,7 +12,7 @@ from papabot.app.notifying import Notifier
 from papabot.board.board import Board
 from papabot.board.projects import Project
 from papabot.core.desk import Ticket
-from papabot.core.errors import BadInput, PapabotError
+from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Failure
 from papabot.core.names import Key
 from papabot.core.text import listed, plural
@@ -51,6 +51,8 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
     if not situation.problems:
         yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
     yield from _agents(board)
+    if url := os.environ.get("PAPABOT_BUS") or board.settings.bus:
+        yield _bus(url)
     try:
         Notifier(board).verified()
     except BadInput as error:
@@ -78,6 +80,16 @@ def _filesystem(root: Path) -> Finding:
     if _NETWORK.match(kind):
         return Finding("fault", "filesystem", f"{kind} is not local, so locks and events fail. Move the workspace")
     return Finding("ok", "filesystem", kind)
+
+
+def _bus(url: str) -> Finding:
+    try:
+        with needing_extra("redis"):
+            from papabot.bus.link import Link
+        link = Link(url)
+    except BadInput as error:
+        return Finding("fault", "bus", str(error))
+    return Finding("fault", "bus", link.trouble) if link.trouble else Finding("ok", "bus", link.place)
 
 
 def _agents(board: Board) -> Iterator[Finding]:

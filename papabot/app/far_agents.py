@@ -14,6 +14,7 @@ from papabot.board.layout import read_settings
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
+from papabot.core.text import one_line
 from papabot.core.workspace import Workspace
 from papabot.process.bell import Bell
 from papabot.vcs import parcels
@@ -30,7 +31,7 @@ class FarAgent:
     """The worktree's files go with the request, without their history, and the changes come back as a patch."""
 
     def __init__(self, spec: Spec) -> None:
-        if not (url := spec.table.bus or spec.settings.bus or os.environ.get("PAPABOT_BUS")):
+        if not (url := spec.table.bus or os.environ.get("PAPABOT_BUS") or spec.settings.bus):
             raise BadInput(f'agent {spec.name} has no bus. Set PAPABOT_BUS, or "bus" under [agents.{spec.name}]')
         self._line = Line(Link(url), spec.table.model or spec.name)
 
@@ -71,7 +72,7 @@ def offer(workspace: Workspace, url: str, name: str) -> None:
 
 def _answer(agent: Agent, asked: Call, wanted: Callable[[], bool], settings: Settings, workspace: Workspace) -> Outcome:
     request = asked.request
-    log.info("a call from %s", request.from_agent)
+    log.info("a call about %s", one_line(f"{request.context.ref} {request.task.name}", 100))
     # A caller may lower this machine's limits, but not raise them.
     rules = settings.project("").but(
         timeout=min(asked.seconds, settings.timeout),

@@ -1,16 +1,21 @@
 """An executor on a machine that shares no files with the board."""
 
+import os
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from papabot.app.team import load_agents, stopping_on_signals
 from papabot.board.layout import read_settings
 from papabot.board.presence import Presence
-from papabot.core.errors import needing_extra
+from papabot.core.desk import excuse
+from papabot.core.errors import Refused, needing_extra
+from papabot.core.message import Failure
 from papabot.core.situation import card_for
 from papabot.core.workspace import Workspace
 from papabot.executor.loop import Executor, Purse
 from papabot.process.bell import Bell
+from papabot.vcs.repository import Repository
 from papabot.workbench.benches import Benches
 
 
@@ -32,8 +37,20 @@ def execute_remotely(
     settings, bell, presence = read_settings(workspace), Bell(), Presence(workspace)
     card = card_for(settings, name, agent, roles).but(host=socket.gethostname())
     agents, link, last = load_agents(card, settings, workspace), Link(url), presence.last_card(name)
-    # Holding the name's lock here proves that the last session under it is dead, so its lease need not run out.
+    # The filter takes passwords from the environment, and no child is given this variable.
+    os.environ["PAPABOT_BUS"] = url
     with stopping_on_signals(bell), presence.become_executor(card) as card:
-        board_id = find_board(link, bell, patience).board_id
-        with Session(link, board_id, card, bell, last.session if last else None) as session:
-            duty(Executor(RemoteDesk(session, workspace), Benches(workspace), bell, agents, Purse()))
+        board_id, benches = find_board(link, bell, patience).board_id, Benches(workspace)
+        # The name's lock proves that its last session is over, so that one's work need not wait for its lease.
+        if last and last.host:
+            with Session(link, board_id, last, bell) as session:
+                desk = RemoteDesk(session, workspace)
+                for draft in [seat.draft for seat in benches.seats() if seat.draft and seat.owner == name]:
+                    benches.salvage(draft.ticket.__eq__, force=True)
+                    desk.adopt(draft.ticket, draft.repository, draft.refs)
+                    error = excuse(draft.ticket, name, Failure(f"executor {name} died"))
+                    work = Repository(draft.repository).latest_work(draft.refs, draft.ticket.attempt - 1)
+                    with suppress(Refused):
+                        desk.fail(draft.ticket, error.but(metadata=error.metadata.but(commit=work)))
+        with Session(link, board_id, card, bell) as session:
+            duty(Executor(RemoteDesk(session, workspace), benches, bell, agents, Purse()))

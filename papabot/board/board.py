@@ -77,7 +77,7 @@ class Board:
 
     def filter(self, project: str) -> Filter:
         settings = self.settings
-        return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_)
+        return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_, settings.bus)
 
     def scan(self, *, fresh: bool = False) -> Snapshot:
         """`fresh` does not rely on file events, which lag."""

@@ -52,7 +52,22 @@ class Project:
 
     def fetch(self) -> None:
         if self.remote:
+            before = self.repository.resolve(self.remote_head)
             self.remote.fetch(f"+refs/heads/{self.branch}:{self.remote_head}")
+            if before and not self.repository.is_ancestor(before, self.remote_head):
+                self.repository.git("update-ref", self._dropped_head, before)
+
+    def has_dropped_commits(self) -> bool:
+        """Whether the local branch has commits that someone has since force-pushed off the remote."""
+        repository = self.repository
+        shared = repository.resolve(self._dropped_head) and repository.git.ask(
+            "merge-base", self._dropped_head, f"refs/heads/{self.branch}"
+        )
+        return bool(shared and not repository.is_ancestor(shared, self.remote_head))
+
+    @property
+    def _dropped_head(self) -> str:
+        return self.remote_head.replace("/remotes/", "/dropped/", 1)
 
     def has_landed(self, commit: str) -> bool:
         """A push may have gone through even though it seemed to fail, so the remote is asked."""

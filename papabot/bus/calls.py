@@ -17,6 +17,8 @@ from papabot.process.bell import Bell
 MAX_CALL_BYTES = 32 * 1024 * 1024
 # A sign that is not renewed for this long means that whoever made it is gone.
 _SIGN_SECONDS = 10
+# How long both sides wait for the bus to come back.
+_OUTAGE_SECONDS = 120
 
 
 class Call(Model):
@@ -53,7 +55,7 @@ class Line:
                 f"the files are too large to send to agent {self._name}: over 32 MiB", cause=Cause.UNAVAILABLE
             )
         redis, key = self._link.redis, f"{self._key}:{call.id}"
-        seen_at, sent_at = time.monotonic(), float("-inf")
+        seen_at, up_at, sent_at = time.monotonic(), time.monotonic(), float("-inf")
         try:
             while time.monotonic() - seen_at < _SIGN_SECONDS:
                 ensure_wanted()
@@ -69,7 +71,14 @@ class Line:
                             sent_at = seen_at
                     if (raw := self._link.receive(f"{key}:answer", RETRY_SECONDS)) is not None:
                         return Outcome.model_validate_json(raw[:MAX_CALL_BYTES])
-                except Down:
+                    up_at = time.monotonic()
+                except Down as error:
+                    # While the bus is down, the server's sign cannot be seen.
+                    seen_at = time.monotonic()
+                    if seen_at - up_at > _OUTAGE_SECONDS:
+                        raise Failure(
+                            f"the bus at {self._link.place} is down: {error}", cause=Cause.UNAVAILABLE
+                        ) from None
                     time.sleep(RETRY_SECONDS)
         except ValidationError:
             raise Failure(f"the answer of agent {self._name} cannot be read, or is over 32 MiB") from None
@@ -91,8 +100,13 @@ class Line:
         for entry, key, call in self._calls(bell):
             current[:] = [key]
             outcome = answer(call, lambda key=key: key not in unwanted and not bell.stopped)  # type: ignore[misc]
-            with suppress(*Down):
-                self._link.settle(self._key, entry, f"{key}:answer", outcome.model_dump_json().encode())
+            # It has been paid for, so it waits out an outage.
+            for _ in range(int(_OUTAGE_SECONDS / RETRY_SECONDS)):
+                with suppress(*Down):
+                    self._link.redis.set(f"{key}:taken", "", ex=_OUTAGE_SECONDS)
+                    self._link.settle(self._key, entry, f"{key}:answer", outcome.model_dump_json().encode())
+                    break
+                bell.rest(RETRY_SECONDS)
             current.clear()
             unwanted.clear()
 

@@ -26,13 +26,16 @@ _FAREWELL_SECONDS = 4
 
 def find_board(link: Link, bell: Bell, seconds: float) -> Notice:
     """Waits for a coordinator. Raises Busy if none comes in time."""
-    deadline, told = time.monotonic() + seconds, False
+    deadline, told = time.monotonic() + seconds, ""
     while not bell.stopped and time.monotonic() < deadline:
-        notices = []
-        with suppress(*Down):
+        notices, seen = [], "none is there"
+        try:
             for key in link.redis.scan_iter(f"{BOARDS}*", count=1000):
                 with suppress(ValidationError):
                     notices.append(Notice.model_validate_json(link.redis.get(key) or b""))
+            seen = f"the boards there are: {listed(notice.name for notice in notices)}" if notices else seen
+        except Down as error:
+            seen = str(error)
         found = [notice for notice in notices if link.board in (None, notice.name, notice.board_id)]
         if len(found) > 1:
             names = listed(f"{notice.board_id} ({notice.name})" for notice in found)
@@ -41,9 +44,8 @@ def find_board(link: Link, bell: Bell, seconds: float) -> Notice:
             raise BadInput(mismatch(found[0].version))
         if found:
             return found[0]
-        if not told:
-            log.info("waiting for a coordinator on the bus at %s", link.place)
-        told = True
+        if told != (told := seen):
+            log.info("waiting for a coordinator on the bus at %s (%s)", link.place, seen)
         bell.rest(RETRY_SECONDS)
     raise Busy(f"no coordinator answers on the bus at {link.place}. Are Redis and `papabot coordinate` running?")
 
@@ -51,16 +53,18 @@ def find_board(link: Link, bell: Bell, seconds: float) -> Notice:
 class Session:
     """A context manager. Once it is entered, the coordinator has confirmed a heartbeat."""
 
-    def __init__(self, link: Link, board_id: str, card: Card, bell: Bell, replaces: str | None = None) -> None:
+    def __init__(self, link: Link, board_id: str, card: Card, bell: Bell) -> None:
         self.card = card
         self.board_id = board_id
         # The attempt that heartbeats ask about, and the last one that was no longer wanted.
         self.ticket: Ticket | None = None
         self.unwanted: Ticket | None = None
+        self.stalled: str | None = None
         self.output: Callable[[], Output | None] = lambda: None
         self.delivered: Callable[[Output], None] = lambda _: None
-        self._link, self._keys, self._bell, self._replaces = link, Keys(board_id), bell, replaces
-        self._numbers = itertools.count()
+        self._link, self._keys, self._bell = link, Keys(board_id), bell
+        # From the clock, so that a restarted executor can wind up its last session.
+        self._numbers = itertools.count(time.time_ns() // 1000)
         self._beating = threading.Lock()
         self._over = threading.Event()
         self._beat_seconds = 1.0
@@ -79,7 +83,7 @@ class Session:
         """Raises Refused, BadInput, or Busy where it is worth asking again."""
         request = Request.model_validate(
             {"id": new_id(), "session": self.card.session, "number": next(self._numbers), "action": action}
-            | {"card": self.card, "replaces": self._replaces, **fields}
+            | {"card": self.card, **fields}
         )
         if len(data := request.model_dump_json().encode()) > MAX_BYTES:
             raise Refused(f"a message of {len(data):,} bytes is too large for the bus")
@@ -99,7 +103,7 @@ class Session:
     def beat(self) -> None:
         with self._beating:
             ticket, output = self.ticket, self.output()
-            answer = self.ask("beat", patience=0, ticket=ticket, output=output)
+            answer = self.ask("beat", patience=0, ticket=ticket, output=output, stalled=self.stalled)
             self._beat_seconds = answer.beat_seconds
             if ticket and not answer.wanted:
                 self.unwanted = ticket

@@ -2,14 +2,14 @@
 
 import logging
 from contextlib import suppress
+from pathlib import Path
 
 from papabot.bus.client import Session
 from papabot.bus.wire import LOG_CHARACTERS, Output, attempt_ref
-from papabot.core.desk import Brief, Idle, Ticket
+from papabot.core.desk import Brief, Idle, Ticket, excuse
 from papabot.core.errors import BadInput, PapabotError, Refused
-from papabot.core.message import Cause, Context, Failure, Message, Metadata
+from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
-from papabot.core.record import COORDINATOR
 from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
 from papabot.core.workspace import Workspace
@@ -20,13 +20,14 @@ from papabot.vcs.repository import Repository
 
 log = logging.getLogger(__name__)
 _AFTER_OUTAGE_SECONDS = 10
+_ORIGIN = "origin"
 
 
 class RemoteDesk:
     def __init__(self, session: Session, workspace: Workspace) -> None:
         self._session = session
         self._workspace = workspace
-        self._briefs: dict[Ticket, Brief] = {}
+        self._places: dict[Ticket, tuple[Repository, str]] = {}
         self._filter = Filter(FilterSettings())
         self._shipped = self._shipping = 0
         session.output, session.delivered = self._output, self._delivered
@@ -35,19 +36,23 @@ class RemoteDesk:
         self._session.ticket = None
         answer = self._session.ask("claim", ticket=key and Ticket(key=key, attempt=0))
         if answer.brief is None or answer.url is None:
-            return Idle(answer.idle_seconds, answer.soon)
+            return Idle(answer.idle_seconds, answer.soon, answer.firm)
         brief = answer.brief.but(repository=self._workspace.projects / answer.brief.ticket.key.project)
         ticket = brief.ticket
         self._workspace.log(ticket.key, ticket.attempt).unlink(missing_ok=True)
-        self._briefs = {**dict(list(self._briefs.items())[-8:]), ticket: brief}
+        self.adopt(ticket, brief.repository, brief.refs)
         self._shipped, self._session.ticket = 0, ticket
         try:
             self._fetch(brief, answer.url)
         except (PapabotError, OSError) as error:
-            self._give_back(brief, error)
+            self._give_back(ticket, error)
             return Idle(_AFTER_OUTAGE_SECONDS, firm=True)
         self._filter = load_filter(brief.rules.filter, brief.repository, brief.rules.copy_)
         return brief
+
+    def adopt(self, ticket: Ticket, repository: Path, refs: str) -> None:
+        """Say where an attempt's work is kept, so that it can be handed in."""
+        self._places[ticket] = Repository(repository), refs
 
     def renew(self, ticket: Ticket) -> bool:
         """Out of touch, it works on: only the coordinator can judge a lease, and the fence refuses what is late."""
@@ -64,13 +69,16 @@ class RemoteDesk:
             self._session.ask("post", ticket=Ticket(key=key, attempt=message.metadata.attempt or 0), message=message)
 
     def _end(self, action: str, ticket: Ticket, work: str | None, reply: Message) -> None:
-        if work and (brief := self._briefs.get(ticket)):
+        repository, refs = self._places.get(ticket, (None, ""))
+        if work and repository:
             try:
-                self._remote(brief).push(work, attempt_ref(brief.refs, ticket.attempt))
+                Remote(repository, _ORIGIN).push(work, attempt_ref(refs, ticket.attempt))
             except RemoteError as error:
                 if error.is_refusal:
-                    self._give_back(brief, error, reply)
+                    self._give_back(ticket, error, reply)
+                self._session.stalled = self._filter(f"{self._session.card.name} cannot deliver its work: {error}")
                 raise Busy(str(error)) from None
+        self._session.stalled = None
         with suppress(Refused):
             while self._output():
                 self._session.beat()
@@ -78,27 +86,23 @@ class RemoteDesk:
             self._session.ask(action, ticket=ticket, work=work, message=reply)
         finally:
             self._session.unwanted = ticket
+        # The board has the work now.
+        if self._places.pop(ticket, None) and repository:
+            with suppress(PapabotError):
+                repository.delete([attempt_ref(refs, ticket.attempt)] if work else [])
 
-    def _give_back(self, brief: Brief, error: Exception, reply: Message | None = None) -> None:
+    def _give_back(self, ticket: Ticket, error: Exception, reply: Message | None = None) -> None:
         """It uses no attempt. Raises BadInput unless it is an outage."""
-        outage = isinstance(error, RemoteError) and not error.is_refusal
-        failure = Failure(f"{brief.executor}: {error}", cause=Cause.STOPPED if outage else Cause.UNAVAILABLE)
-        reply = reply or Message(
-            msg_type="error",
-            from_agent=brief.executor,
-            to_agent=COORDINATOR,
-            context=Context(ref=str(brief.ticket.key)),
-            metadata=Metadata(attempt=brief.ticket.attempt),
-        )
+        reply = excuse(ticket, self._session.card.name, Failure(str(error), cause=Cause.UNAVAILABLE), reply)
         with suppress(Refused):
-            self._session.ask("fail", ticket=brief.ticket, message=reply.turned_into(failure).filtered(self._filter))
-        if not outage:
+            self._session.ask("fail", ticket=ticket, message=reply.filtered(self._filter))
+        if not isinstance(error, RemoteError) or error.is_refusal:
             raise BadInput(f"{error}. This machine needs to fetch from and push to the project's remote")
         log.warning("%s", error)
 
     def _fetch(self, brief: Brief, url: str) -> None:
         """A clone that the user has put there is used as it is, with their own URL and login."""
-        repository, remote = Repository(brief.repository), self._remote(brief)
+        remote = Remote(repository := Repository(brief.repository), _ORIGIN)
         with Lock(self._workspace.lock("projects", brief.ticket.key.project), wait=600):
             if not (repository.path / ".git/HEAD").exists():
                 repository.path.mkdir(parents=True, exist_ok=True)
@@ -112,9 +116,6 @@ class RemoteDesk:
                 remote.fetch(*refspecs)
             if not repository.resolve(f"{brief.base}^{{commit}}"):
                 raise RemoteError(f"{remote.name} no longer has {brief.base[:10]} on {brief.branch}")
-
-    def _remote(self, brief: Brief) -> Remote:
-        return Remote(Repository(brief.repository), "origin")
 
     def _output(self) -> Output | None:
         """The next whole lines of the log, since half a secret would get past the filter."""

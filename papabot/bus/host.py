@@ -10,14 +10,17 @@ from papabot.board.briefing import next_brief
 from papabot.board.desk import LocalDesk
 from papabot.board.projects import Project
 from papabot.bus.wire import Answer, Output, Request, attempt_ref
-from papabot.core.desk import Brief, Idle, Ticket
+from papabot.core.desk import Brief, Idle, Ticket, excuse
 from papabot.core.entry import Entry
 from papabot.core.errors import Refused
+from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
 from papabot.core.record import Status
 from papabot.core.situation import Card
+from papabot.core.text import one_line
+from papabot.process.locks import Busy
 from papabot.process.log import HEAD_BYTES, TAIL_BYTES
-from papabot.vcs.remote import Remote
+from papabot.vcs.remote import Remote, RemoteError
 
 # An idle executor is woken when there is work. This is in case that call is lost.
 _IDLE_SECONDS = 30
@@ -39,7 +42,12 @@ class Guest:
         if request.output:
             self._log(request.output)
         ticket = request.ticket
-        return Answer(wanted=bool(ticket and self._had(ticket) and self.desk.renew(ticket)))
+        wanted = bool(ticket and self._had(ticket) and self.desk.renew(ticket))
+        if ticket and wanted and request.stalled:
+            with suppress(Busy), self.board.open(ticket.key, wait=0) as task:
+                if task.record.holds(ticket.attempt):
+                    task.write(task.record.but(waiting=one_line(request.stalled)))
+        return Answer(wanted=wanted)
 
     def act(self, request: Request) -> Answer:
         """Raises Refused where that is final."""
@@ -74,8 +82,14 @@ class Guest:
             work = project.repository.commit(project.repository.merge(work, brief.base)[0], brief.base, brief.title)
         if work:
             ref = attempt_ref(brief.refs, brief.ticket.attempt, start=True)
-            work = remote.refs(brief.refs).get(ref) or work
-            remote.push(work, ref)
+            try:
+                remote.push(work := remote.refs(brief.refs).get(ref) or work, ref)
+            except RemoteError as error:
+                failure = Failure(
+                    f"its earlier work cannot be sent to {self.card.name}: {error}", cause=Cause.UNAVAILABLE
+                )
+                self.desk.fail(brief.ticket, excuse(brief.ticket, self.card.name, failure))
+                return Answer(idle_seconds=_IDLE_SECONDS, firm=True)
         return Answer(brief=brief.but(earlier_work=work, repository=Path()), url=remote.url)
 
     def _held(self) -> Brief | None:

@@ -25,6 +25,8 @@ Down = (redis.RedisError, OSError)
 class Link:
     def __init__(self, url: str) -> None:
         """`?board=NAME` in the URL is papabot's own. No error shows the URL, which may hold a password."""
+        # Why it could not be reached just now, which may pass.
+        self.trouble: str | None = None
         try:
             query = dict(parse_qsl(urlsplit(url).query))
             self.board = query.pop("board", None)
@@ -40,6 +42,7 @@ class Link:
             fix = "redis://[:PASSWORD@]HOST:PORT, or rediss://; special characters in a password are percent-encoded"
             raise BadInput(f"the bus's URL cannot be read. It should be {fix}") from None
         except Down as error:
+            self.trouble = str(error)
             if "CERTIFICATE" in str(error):
                 raise BadInput(
                     f"the bus at {self.place} has a certificate that is not trusted. Add ?ssl_ca_certs=FILE"

@@ -150,8 +150,6 @@ class DeskServer:
     def _admit(self, request: Request) -> Guest:
         with self._admitting:
             if (guest := self._guests.get(request.session)) is None:
-                if replaced := self._guests.get(request.replaces or ""):
-                    self._dismiss(replaced)
                 guest = self._seat(self._vetted(request))
                 self._book.write()
                 self._bell.ring()

@@ -57,12 +57,12 @@ class Request(Model):
     action: Literal["beat", "leave", "claim", "submit", "fail", "post"]
     # Every request has it, so that a coordinator which has forgotten the session can take it up again.
     card: Card
-    # An earlier session of the same executor that is known to be dead.
-    replaces: Id | None = None
     ticket: Ticket | None = None
     work: Commit | None = None
     message: Message | None = None
     output: Output | None = None
+    # With a heartbeat: why finished work cannot be delivered.
+    stalled: str | None = Field(default=None, max_length=1000)
 
 
 class Answer(Model):
@@ -73,6 +73,7 @@ class Answer(Model):
     beat_seconds: float = Field(default=1, gt=0, le=4)
     idle_seconds: float = Field(default=30, ge=0, le=3600)
     soon: bool = False
+    firm: bool = False
     brief: Brief | None = None
     url: str | None = None
 

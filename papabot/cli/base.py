@@ -55,7 +55,9 @@ As = Annotated[
 AgentName = Annotated[
     str | None, typer.Option("--agent", metavar="A", help="Use this agent, whatever the settings say.")
 ]
-Bus = Annotated[str | None, typer.Option(metavar="URL", help="A Redis server. Default: PAPABOT_BUS, or the settings.")]
+Bus = Annotated[
+    str | None, typer.Option(metavar="URL", help="A Redis server. Away from a board, the default is PAPABOT_BUS.")
+]
 ProjectName = Annotated[
     str | None, typer.Option("--project", "-p", parser=name, metavar="P", help="Needed where there are several.")
 ]

@@ -74,6 +74,8 @@ class Upkeep:
         session = holder and holder.session
         if holder and session and all(card.session != session for card in situation.cards):
             return f"executor {holder.executor} died, or is out of touch"
+        if session and entry.record.waiting:
+            return None  # its work is done, and only an outage keeps it from being delivered
         # An executor enforces the timeout itself, and has the output to show for it. This is the backstop.
         timeout = entry.rules(situation.settings).timeout
         if self._uptime() - started > timeout + (WIND_DOWN_SECONDS if session else 0):

@@ -51,6 +51,9 @@ class Upstream:
         if local != head:
             # Landing beside the user's commits would leave their branch diverged; on top, it would publish them.
             if not repository.is_ancestor(local, head):
+                if project.has_dropped_commits():
+                    theirs = f"{project.remote.name}/{branch}"
+                    raise Obstacle(f"{theirs} was rewritten; follow it with `git reset --keep {theirs}` on {branch}")
                 raise Obstacle(
                     f"{branch} has commits that {project.remote.name} lacks; push them, or move them to a branch"
                 )

@@ -6,9 +6,10 @@ from typing import Annotated, Protocol
 
 from pydantic import AfterValidator, Field
 
-from papabot.core.message import Message
+from papabot.core.message import Context, Failure, Message, Metadata
 from papabot.core.model import Model
 from papabot.core.names import Key, parse_name
+from papabot.core.record import COORDINATOR
 from papabot.core.roles import Role
 from papabot.core.settings import Terms
 from papabot.core.usage import Usage
@@ -78,3 +79,15 @@ class Desk(Protocol):
 
     def post(self, key: Key, message: Message) -> None:
         """Append to the task's thread."""
+
+
+def excuse(ticket: Ticket, executor: str, failure: Failure, reply: Message | None = None) -> Message:
+    """The error that ends an attempt for which no request is at hand."""
+    reply = reply or Message(
+        msg_type="error",
+        from_agent=executor,
+        to_agent=COORDINATOR,
+        context=Context(ref=str(ticket.key)),
+        metadata=Metadata(attempt=ticket.attempt),
+    )
+    return reply.turned_into(failure)

@@ -130,7 +130,9 @@ def fail(record: Record, cause: Cause, reason: str, by: str, now: float, terms: 
         record = record.but(conflicts=record.conflicts + 1, feedback=reason)
         if record.conflicts > MAX_CONFLICTS:
             return _move(record, Status.ESCALATED, by, f"over {MAX_CONFLICTS} conflicts: {reason}", now)
-    return _requeue(record, by, reason, now, terms)
+    record = _requeue(record, by, reason, now, terms)
+    # Whoever could not start it may have stopped for good, and `status` must still know why.
+    return record.but(waiting=record.note) if cause is Cause.UNAVAILABLE and record.status is Status.PENDING else record
 
 
 def retry(record: Record, now: float, terms: Terms) -> Record:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from papabot.core.settings import FilterSettings
 
@@ -47,7 +48,8 @@ _SALT = os.urandom(16)
 
 
 def secret_variables(environment: Mapping[str, str]) -> list[str]:
-    named = (value for name, value in environment.items() if _SECRET_NAME.search(name))
+    named = [value for name, value in environment.items() if _SECRET_NAME.search(name)]
+    named += [unquote(password) for value in environment.values() for password in _URL_PASSWORD.findall(value)]
     return [value for value in named if len(value) >= 8 and not _STOCK.fullmatch(value) and not os.path.isfile(value)]  # noqa: PTH113
 
 

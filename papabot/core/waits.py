@@ -63,8 +63,9 @@ def _own_wait(situation: Situation, entry: Entry) -> Wait | None:
         action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
         return Wait(record.waiting, action, f"{key} {AWAITS_APPROVAL}")
     if record.waiting:
-        how = "it then lands by itself" if situation.coordinator else "then papabot run"
-        return Wait(record.waiting, f"put that right; {how}", f"{key} cannot land: {record.waiting}")
+        served = situation.coordinator and (entry.status is not Status.PENDING or situation.cards)
+        how = "it then goes on by itself" if served else "then papabot run"
+        return Wait(record.waiting, f"put that right; {how}", f"{key} is held up: {record.waiting}")
     if not situation.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.request):
         return Wait("no coordinator is running", "papabot run")
     return None

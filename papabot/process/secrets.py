@@ -19,8 +19,8 @@ def copied_files(source: Path, patterns: Iterable[str]) -> list[Path]:
     return [file for file in files if ".git" not in file.parts]
 
 
-def load_filter(settings: FilterSettings, source: Path, copy: Iterable[str]) -> Filter:
-    values = secret_variables(os.environ)
+def load_filter(settings: FilterSettings, source: Path, copy: Iterable[str], bus: str | None = None) -> Filter:
+    values = secret_variables(os.environ) + secret_variables({"bus": bus or ""})
     for file in copied_files(source, copy):
         with suppress(OSError):
             if (source / file).stat().st_size <= _MAX_BYTES:

@@ -43,8 +43,7 @@ class Remote:
             with suppress(FileNotFoundError):
                 if time.time() - lock.stat().st_mtime > 10:
                     lock.unlink()
-        # An empty refmap leaves the user's own remote-tracking branches alone.
-        options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--refmap=")
+        options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
         self._run("fetch", "--quiet", *options, "--", self.name, *refspecs)
 
     def push(self, commit: str, ref: str) -> None:
@@ -72,6 +71,8 @@ class Remote:
             output, errors = finish(process, seconds=NETWORK_SECONDS)
         except GitError as error:
             output, errors = "", str(error)
+        if missing := re.search(r"find remote ref refs/heads/(\S+)", errors):
+            raise RemoteError(f"{self.name} has no branch {missing[1]}; push it there first")
         if process.returncode:
             lines = (line for line in errors.splitlines() if not line.startswith(("hint:", "To ", "error: failed")))
             raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(' '.join(lines), 400)}")
