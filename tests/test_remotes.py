@@ -1,10 +1,16 @@
 """A project with a git remote."""
 
 import http.server
+import shutil
 import threading
 
 import pytest
 from harness import commit, git
+
+from papabot.bus.host import collect
+from papabot.bus.wire import attempt_ref
+from papabot.core.desk import Ticket
+from papabot.core.names import Key
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +122,14 @@ def test_a_force_push_is_not_undone(shop, origin):
     git(shop.repo, "reset", "--keep", "origin/main")
     shop("run")
     assert git(origin.path, "ls-tree", "--name-only", "main").split() == ["README", "a"]
+
+
+def test_work_that_a_killed_fetch_left_half_here_is_fetched_again(shop, origin):
+    project, ticket = shop.board().projects.open("app"), Ticket(key=Key("app", 1), attempt=1)
+    work = commit(origin.clone, {"work": "all of it"})
+    git(origin.clone, "push", "--quiet", "origin", f"{work}:{attempt_ref(project.refs(ticket.key), 1)}")
+    loose = f".git/objects/{work[:2]}/{work[2:]}"
+    (shop.repo / loose).parent.mkdir(exist_ok=True)
+    shutil.copy(origin.clone / loose, shop.repo / loose)
+    collect(project, ticket, work)
+    assert git(shop.repo, "show", f"{work}:work") == "all of it"

@@ -112,9 +112,9 @@ class RemoteDesk:
             refspecs = [f"+refs/heads/{brief.branch}:refs/papabot/head"]
             if brief.earlier_work:
                 refspecs.append(f"+{attempt_ref(brief.refs, brief.ticket.attempt, start=True)}:refs/papabot/start")
-            if brief.earlier_work or not repository.resolve(f"{brief.base}^{{commit}}"):
+            if brief.earlier_work or not repository.has_whole(brief.base):
                 remote.fetch(*refspecs)
-            if not repository.resolve(f"{brief.base}^{{commit}}"):
+            if not repository.has_whole(brief.base):
                 raise RemoteError(f"{remote.name} no longer has {brief.base[:10]} on {brief.branch}")
 
     def _output(self) -> Output | None:

@@ -121,9 +121,9 @@ class Guest:
 def collect(project: Project, ticket: Ticket, commit: str) -> None:
     """Fetch an attempt's work, and keep it like a local attempt's."""
     repository, refs = project.repository, project.refs(ticket.key)
-    if not repository.resolve(f"{commit}^{{commit}}"):
+    if not repository.has_whole(commit):
         _remote_of(project).fetch(attempt_ref(refs, ticket.attempt))
-    if not repository.resolve(f"{commit}^"):
+    if not repository.has_whole(commit) or not repository.resolve(f"{commit}^"):
         raise Refused(f"{commit[:10]} is not the work that attempt {ticket.attempt} of {ticket.key} has pushed")
     repository.keep_work(refs, ticket.attempt, commit)
 
@@ -136,7 +136,7 @@ def clear_remote(board: Board, project: Project) -> None:
             number, attempt = ref.split("/")[-2:]
             ticket = Ticket(key=Key(project.name, int(number)), attempt=int(attempt.removesuffix("-start")))
             if not board.is_running(ticket):
-                if attempt.isdecimal() and not project.repository.resolve(f"{commit}^{{commit}}"):
+                if attempt.isdecimal() and not project.repository.has_whole(commit):
                     collect(project, ticket, commit)
                 done.append(ref)
     remote.delete(done)

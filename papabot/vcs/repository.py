@@ -66,6 +66,11 @@ class Repository:
     def resolve(self, name: str) -> str | None:
         return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", name)
 
+    def has_whole(self, commit: str) -> bool:
+        """A killed fetch can leave a commit without its files, since the commit arrives first."""
+        check = ("rev-list", "--objects", "--quiet", f"{commit}^{{commit}}", "--not", "--all", "--")
+        return self.git.run(*check, ok=(0, 128))[0] == 0
+
     def head(self, branch: str) -> str:
         if commit := self.resolve(f"refs/heads/{branch}"):
             return commit
