@@ -194,11 +194,21 @@ def growth():
 
 
 def many_executors():
-    def rate(executors, tasks=192):
+    def apart(shop, executors):
+        shop.coordinator()
+        for number in range(executors):
+            shop.executor(f"e{number}")
+
+    def together(shop, executors):
+        gate = shop.gate()
+        # Without a task, it would end at once.
+        shop.task(gate.command)
+        shop.start("run", "-j", str(executors + 1))
+        gate.reached()
+
+    def rate(start, executors, tasks=192):
         with workspace() as shop:
-            shop.coordinator()
-            for number in range(executors):
-                shop.executor(f"e{number}")
+            start(shop, executors)
             started = time.perf_counter()
             for number in range(tasks):
                 shop.task(f"touch {number}")
@@ -207,7 +217,8 @@ def many_executors():
             assert all(entry.record.attempt == 1 for entry in shop.board().scan().entries.values())
             return tasks / seconds
 
-    report("Tasks a second with 32 executor processes, against 4", rate(32), rate(4), ">= 0.7", "/s")
+    for label, start in (("in one `run`", together), ("as separate processes", apart)):
+        report(f"Tasks a second with 32 executors {label}, against 4", rate(start, 32), rate(start, 4), ">= 0.7", "/s")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from papabot.core.message import Cause, Message
 from papabot.core.names import Key
 from papabot.core.record import USER, Holder, Record, Status
 from papabot.core.roles import DEV
-from papabot.core.schedule import free_at, offers
+from papabot.core.schedule import COURTESY_SECONDS, free_at, offers
 from papabot.core.settings import Terms
 from papabot.core.situation import Card, Situation
 from papabot.core.waits import waits
@@ -24,6 +24,8 @@ from papabot.process.locks import Busy, Lock
 # For waits whose end raises no file event, such as a missing project.
 _LOOK_AGAIN_SECONDS = 2.0
 _LOST_RACE_SECONDS = 0.1
+# Every change wakes every idle executor. Looking less often in a crowd leaves the processor to those at work.
+_REST_PER_RIVAL_SECONDS = 0.025
 
 
 class LocalDesk:
@@ -52,7 +54,8 @@ class LocalDesk:
                 seconds, soon = _LOST_RACE_SECONDS, True
         if key:
             raise Refused(f"{key} cannot be claimed: {self._why_not(key)}")
-        return Idle(seconds, soon)
+        rivals = sum(card.session != self._card.session and not card.host for card in situation.idle)
+        return Idle(seconds, soon, rest=min(rivals * _REST_PER_RIVAL_SECONDS, COURTESY_SECONDS / 2))
 
     def _take(self, seen: Entry, situation: Situation, why: str, wait: float) -> Brief | None:
         board, agent = self._board, situation.agent_for(self._card, seen)

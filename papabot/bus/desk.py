@@ -36,7 +36,7 @@ class RemoteDesk:
         self._session.ticket = None
         answer = self._session.ask("claim", ticket=key and Ticket(key=key, attempt=0))
         if answer.brief is None or answer.url is None:
-            return Idle(answer.idle_seconds, answer.soon, answer.firm)
+            return Idle(answer.idle_seconds, answer.soon, answer.rest_seconds)
         brief = answer.brief.but(repository=self._workspace.projects / answer.brief.ticket.key.project)
         ticket = brief.ticket
         self._workspace.log(ticket.key, ticket.attempt).unlink(missing_ok=True)
@@ -46,7 +46,7 @@ class RemoteDesk:
             self._fetch(brief, answer.url)
         except (PapabotError, OSError) as error:
             self._give_back(ticket, error)
-            return Idle(_AFTER_OUTAGE_SECONDS, firm=True)
+            return Idle(_AFTER_OUTAGE_SECONDS, rest=_AFTER_OUTAGE_SECONDS)
         self._filter = load_filter(brief.rules.filter, brief.repository, brief.rules.copy_)
         return brief
 

@@ -89,7 +89,7 @@ class Guest:
                     f"its earlier work cannot be sent to {self.card.name}: {error}", cause=Cause.UNAVAILABLE
                 )
                 self.desk.fail(brief.ticket, excuse(brief.ticket, self.card.name, failure))
-                return Answer(idle_seconds=_IDLE_SECONDS, firm=True)
+                return Answer(idle_seconds=_IDLE_SECONDS, rest_seconds=_IDLE_SECONDS)
         return Answer(brief=brief.but(earlier_work=work, repository=Path()), url=remote.url)
 
     def _held(self) -> Brief | None:

@@ -73,7 +73,7 @@ class Answer(Model):
     beat_seconds: float = Field(default=1, gt=0, le=4)
     idle_seconds: float = Field(default=30, ge=0, le=3600)
     soon: bool = False
-    firm: bool = False
+    rest_seconds: float = Field(default=0, ge=0, le=3600)
     brief: Brief | None = None
     url: str | None = None
 

@@ -60,8 +60,8 @@ class Idle:
     seconds: float
     # A task is there, but someone else has a hand on it for a moment.
     soon: bool = False
-    # Not before then, whatever happens on the board.
-    firm: bool = False
+    # For this long, do not ask, whatever happens on the board.
+    rest: float = 0.0
 
 
 class Desk(Protocol):

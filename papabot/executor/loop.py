@@ -64,10 +64,9 @@ class Executor:
                     raise
                 log.warning("%s", describe(error))
                 outcome = Idle(_AFTER_TROUBLE_SECONDS)
-            if isinstance(outcome, Idle) and outcome.firm:
-                self._bell.rest(outcome.seconds)
-            elif isinstance(outcome, Idle):
-                self._bell.wait(heard, outcome.seconds)
+            if isinstance(outcome, Idle):
+                self._bell.rest(outcome.rest)
+                self._bell.wait(heard, outcome.seconds - outcome.rest)
 
     def once(self) -> Message:
         """At most one attempt. Raises NothingToClaim."""
