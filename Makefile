@@ -38,9 +38,11 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/run.py $(BENCH)
 
 # The real Claude Code and Codex, cut off from every network but loopback. Needs npm, on Linux.
+# Codex's sandbox leaves /tmp open, so its confinement can be tested only elsewhere.
 test-clis: .venv/installed build/clis/installed
+	runs=$$(mktemp -d /var/tmp/papabot.XXXXXX) && trap 'rm -rf "$$runs"' EXIT && \
 	TEST_CLIS="$(CURDIR)/build/clis/node_modules/.bin:$$(dirname "$$(command -v node)")" \
-		unshare -rn $(BIN)/pytest -q -m clis -n 3 --basetemp=build/clis/runs
+		unshare -rn $(BIN)/pytest -q -m clis -n 3 --basetemp="$$runs"
 
 # A real model of 360 million parameters. Needs micromamba, and downloads about 2 GB.
 test-model: .venv/installed build/llama/bin/llama-server build/smollm2.gguf

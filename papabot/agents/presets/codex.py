@@ -1,4 +1,4 @@
-"""Codex. Its own sandbox confines commands to the worktree, so it needs no list of them."""
+"""Codex. Its own sandbox confines writes to the worktree and /tmp, so it needs no list of them."""
 
 import json
 import os
