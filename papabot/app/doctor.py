@@ -10,6 +10,7 @@ from papabot.agents import presets
 from papabot.agents.registry import load_agent
 from papabot.app.notifying import Notifier
 from papabot.board.board import Board
+from papabot.board.layout import bus_url
 from papabot.board.projects import Project
 from papabot.core.desk import Ticket
 from papabot.core.errors import BadInput, PapabotError, needing_extra
@@ -51,7 +52,7 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
     if not situation.problems:
         yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
     yield from _agents(board)
-    if url := os.environ.get("PAPABOT_BUS") or board.settings.bus:
+    if url := bus_url(board.settings):
         yield _bus(url)
     try:
         Notifier(board).verified()
@@ -128,16 +129,10 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         (spy / "sitecustomize.py").write_text(_SPY, "utf-8")
         variables = bench.variables(Ticket(key=Key(project.name, 0), attempt=0), None, None)
         search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(spy), os.environ.get("PYTHONPATH")]))}
+        supervisor = bench.supervisor(variables, log, rules.timeout, lambda: True)
         try:
-            bench.prepare(head, rules, bench.supervisor(variables, log, rules.timeout, lambda: True))
-            if (
-                hook
-                and (
-                    outcome := bench.supervisor(variables, log, rules.timeout, lambda: True).run(
-                        "the hook", hook_command(hook)
-                    )
-                ).code
-            ):
+            bench.prepare(head, rules, supervisor)
+            if hook and (outcome := supervisor.restarted().run("the hook", hook_command(hook))).code:
                 raise Failure(f"the pre-commit hook {outcome.ending}")
             bench.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
         except Failure as failure:

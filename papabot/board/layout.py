@@ -54,6 +54,10 @@ def read_settings(workspace: Workspace) -> Settings:
         raise BadInput(f"{workspace.settings}: {error}") from None
 
 
+def bus_url(settings: Settings) -> str | None:
+    return os.environ.get("PAPABOT_BUS") or settings.bus
+
+
 def read_board_id(workspace: Workspace) -> str | None:
     """None for a board that papabot has not written to yet. Refuses a board from a newer papabot."""
     path = workspace.board / _FORMAT_FILE
