@@ -2,7 +2,6 @@
 
 import base64
 import logging
-import os
 from collections.abc import Callable
 
 from papabot.agents.calling import as_failure, call
@@ -10,7 +9,7 @@ from papabot.agents.interface import Agent, Site, Spec
 from papabot.agents.registry import load_agent
 from papabot.agents.sites import scratch_site
 from papabot.app.team import stopping_on_signals
-from papabot.board.layout import read_settings
+from papabot.board.layout import bus_url, read_settings
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
@@ -31,7 +30,7 @@ class FarAgent:
     """The worktree's files go with the request, without their history, and the changes come back as a patch."""
 
     def __init__(self, spec: Spec) -> None:
-        if not (url := spec.table.bus or os.environ.get("PAPABOT_BUS") or spec.settings.bus):
+        if not (url := spec.table.bus or bus_url(spec.settings)):
             raise BadInput(f'agent {spec.name} has no bus. Set PAPABOT_BUS, or "bus" under [agents.{spec.name}]')
         self._line = Line(Link(url), spec.table.model or spec.name)
 

@@ -1,7 +1,6 @@
 """A coordinator, executors or both, as threads of one process."""
 
 import itertools
-import os
 import signal
 import string
 import threading
@@ -14,6 +13,7 @@ from papabot.agents.registry import load_agent
 from papabot.app.notifying import Lookout, Notifier
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
+from papabot.board.layout import bus_url
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
 from papabot.core.errors import PapabotError, needing_extra
@@ -63,7 +63,7 @@ class Team:
     def hire_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
         post = self._stack.enter_context(ExitStack())
         coordinator = post.enter_context(Coordinator(self._board, self._bell))
-        if url := os.environ.get("PAPABOT_BUS") or self._board.settings.bus:
+        if url := bus_url(self._board.settings):
             with needing_extra("redis"):
                 from papabot.bus.server import DeskServer
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -13,10 +12,9 @@ import typer
 
 from papabot import __version__
 from papabot.board.board import Board
-from papabot.board.layout import find_workspace, read_settings
+from papabot.board.layout import find_workspace
 from papabot.core.errors import PapabotError
 from papabot.core.names import parse_executor, parse_name
-from papabot.core.workspace import Workspace
 
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -26,10 +24,6 @@ folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 
 def open_board() -> Board:
     return Board(find_workspace(folder.get()))
-
-
-def bus_of(workspace: Workspace) -> str | None:
-    return os.environ.get("PAPABOT_BUS") or read_settings(workspace).bus
 
 
 def name(text: str, parse: Callable[[str], str] = parse_name) -> str:

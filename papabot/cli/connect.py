@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from papabot.board.layout import find_workspace
-from papabot.cli.base import Bus, bus_of, folder, open_board
+from papabot.board.layout import bus_url, find_workspace, read_settings
+from papabot.cli.base import Bus, folder, open_board
 from papabot.cli.output import Styled, say
 from papabot.core.errors import BadInput, needing_extra
 
@@ -49,7 +49,7 @@ def agent_serve(
     from papabot.app.far_agents import offer
 
     workspace = find_workspace(folder.get(), required=False)
-    if not (url := bus or bus_of(workspace)):
+    if not (url := bus or bus_url(read_settings(workspace))):
         raise BadInput("there is no bus. Pass --bus URL, or set PAPABOT_BUS")
     logging.getLogger("papabot").setLevel(logging.INFO)
     offer(workspace, url, agent)

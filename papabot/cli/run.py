@@ -8,9 +8,9 @@ import typer
 
 from papabot.app.views import View
 from papabot.board.board import Board
-from papabot.board.layout import find_workspace
+from papabot.board.layout import bus_url, find_workspace, read_settings
 from papabot.cli import overview
-from papabot.cli.base import AgentName, As, AsJson, Bus, bus_of, folder, name, open_board
+from papabot.cli.base import AgentName, As, AsJson, Bus, folder, name, open_board
 from papabot.cli.output import Styled, complain, print_json, say, show, table
 from papabot.cli.progress import Progress
 from papabot.core.errors import PapabotError, Problem, describe
@@ -138,7 +138,7 @@ def execute(
 
     workspace = find_workspace(folder.get(), required=False)
     # Beside a board, a bus in the settings is the coordinator's.
-    if url := bus or (None if workspace.board.is_dir() else bus_of(workspace)):
+    if url := bus or (None if workspace.board.is_dir() else bus_url(read_settings(workspace))):
         from papabot.app.remote import execute_remotely
 
         return execute_remotely(workspace, url, executor, agent, role or (), duty, 15 if once else float("inf"))
