@@ -14,7 +14,7 @@ from papabot.core.record import HAND, Status
 from papabot.core.roles import DEV
 from papabot.core.snapshot import Snapshot
 from papabot.core.times import format_duration, parse_instant
-from papabot.core.usage import Usage, dollars, total
+from papabot.core.usage import Usage, total
 
 
 class Sample(NamedTuple):
@@ -96,7 +96,7 @@ HEADINGS = ("tasks", "attempts", "success", "mean", "p95", "wait", "tokens", "co
 def in_words(row: dict[str, Any]) -> list[str]:
     """A summary's cells under HEADINGS."""
     times = (row[name] for name in ("mean_seconds", "p95_seconds", "mean_wait_seconds"))
-    cost = "unknown" if row["cost"] is None else "at least " * row["cost_is_partial"] + dollars(row["cost"])
+    cost = Usage(cost=row["cost"], partial=row["cost_is_partial"]).price
     rate = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"
     return [
         str(row["tasks"]),
