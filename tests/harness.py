@@ -135,9 +135,13 @@ class Shop:
         return self.board().scan().entries[Key(project, number)]
 
     def state(self, number, project="app"):
-        """Where the task is, once its file and its record agree."""
-        entry = self.board().scan().entries.get(Key(project, number))
-        return entry and entry.in_line and not entry.record.origin and entry.status
+        """Where the task is, once its file has followed its record. Commands tell of a change before that."""
+
+        def settled():
+            entry = self.board().scan().entries.get(Key(project, number))
+            return entry and entry.in_line and not entry.record.origin and entry.status
+
+        return until(settled)
 
     def reach(self, number, status, project="app"):
         until(lambda: self.state(number, project) == status)
