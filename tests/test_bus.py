@@ -46,6 +46,21 @@ def test_roles_questions_and_budgets_work_from_empty_folders(shop, origin, bus):
     assert PASSWORD not in "".join(texts)
 
 
+def test_a_runs_budget_counts_and_stops_remote_executors(shop, origin, bus):
+    gate = shop.gate()
+    shop.settings(f'bus = "{bus.url}"\n[projects.app]\nremote = "origin"')
+    start_host(shop, "far", bus.url, agent=f"{result({'usage': {'cost': 0.6}})}; touch $PAPABOT_TASK_ID")
+    shop.task(gate.command, executor="executor-a")
+    for after in (0, 2, 3):
+        shop.task(after=after)
+    run = shop.start("run", "-j", "1", "--budget", "1")
+    gate.reached()
+    shop.reach(3, "approved")
+    gate.open()
+    assert run.wait(60) == 1 and "budget of $1.00 is spent" in run.log.read_text()
+    assert shop.entry(4).record.attempt == 0
+
+
 def test_logs_follow_and_a_cancel_stops_the_work_but_keeps_it(shop, origin, bus):
     gate = shop.gate()
     on_the_bus(shop, bus.url)

@@ -7,6 +7,7 @@ from harness import until
 
 from papabot.board.desk import LocalDesk
 from papabot.board.layout import workspace_at
+from papabot.board.purse import Purse
 from papabot.bus.client import Session
 from papabot.bus.desk import RemoteDesk
 from papabot.bus.link import Link, new_id
@@ -31,7 +32,7 @@ def desk(request, shop, origin, tmp_path):
             yield LocalDesk(board, stack.enter_context(board.presence.become_executor(card)))
             return
         url = request.getfixturevalue("bus").url
-        stack.enter_context(DeskServer(board, url, bell))
+        stack.enter_context(DeskServer(board, url, bell, Purse()))
         session = Session(Link(url), board.prepare(), card.but(session=new_id(), host="far"), bell)
         yield RemoteDesk(stack.enter_context(session), workspace_at(tmp_path / "far"))
 

@@ -13,7 +13,7 @@ from papabot.core.errors import Refused, needing_extra
 from papabot.core.message import Failure
 from papabot.core.situation import card_for
 from papabot.core.workspace import Workspace
-from papabot.executor.loop import Executor, Purse
+from papabot.executor.loop import Executor
 from papabot.process.bell import Bell
 from papabot.vcs.repository import Repository
 from papabot.workbench.benches import Benches
@@ -53,4 +53,4 @@ def execute_remotely(
                     with suppress(Refused):
                         desk.fail(draft.ticket, error.but(metadata=error.metadata.but(commit=work)))
         with Session(link, board_id, card, bell) as session:
-            duty(Executor(RemoteDesk(session, workspace), benches, bell, agents, Purse()))
+            duty(Executor(RemoteDesk(session, workspace), benches, bell, agents))

@@ -14,13 +14,14 @@ from papabot.app.notifying import Lookout, Notifier
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
 from papabot.board.layout import bus_url
+from papabot.board.purse import Purse
 from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
 from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
 from papabot.core.situation import Card, Situation, card_for
 from papabot.core.workspace import Workspace
-from papabot.executor.loop import Executor, Purse
+from papabot.executor.loop import Executor
 from papabot.process.bell import Bell
 from papabot.workbench.benches import Benches
 
@@ -67,7 +68,7 @@ class Team:
             with needing_extra("redis"):
                 from papabot.bus.server import DeskServer
 
-            post.enter_context(DeskServer(self._board, url, self._bell))
+            post.enter_context(DeskServer(self._board, url, self._bell, self.purse))
         post.callback(self._bell.stop)
         self._notify(Notifier(self._board).verified())
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
@@ -106,7 +107,7 @@ class Team:
         loaded = load_agents(card, settings, board.workspace)
         post = self._stack.enter_context(ExitStack())
         card = post.enter_context(board.presence.become_executor(card))
-        executor = Executor(LocalDesk(board, card), Benches(board.workspace), self._bell, loaded, self.purse)
+        executor = Executor(LocalDesk(board, card, purse=self.purse), Benches(board.workspace), self._bell, loaded)
         self._members.append((lambda: duty(executor), post))
 
     def _is_at_rest(self, situation: Situation) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from papabot.board.board import Board
 from papabot.board.briefing import next_brief
 from papabot.board.projects import ProjectProblem
+from papabot.board.purse import Purse
 from papabot.core import lifecycle
 from papabot.core.desk import Brief, Idle, Ticket
 from papabot.core.entry import Entry
@@ -29,14 +30,19 @@ _REST_PER_RIVAL_SECONDS = 0.025
 
 
 class LocalDesk:
-    def __init__(self, board: Board, card: Card, publish: Callable[[Card], None] | None = None) -> None:
+    def __init__(
+        self, board: Board, card: Card, publish: Callable[[Card], None] | None = None, purse: Purse | None = None
+    ) -> None:
         """A card without a session claims from outside: it is not published, and never cools down."""
         self._board = board
         self._card = card
         self._announce = publish or board.presence.publish
+        self._purse = purse or Purse()
 
     def claim(self, key: Key | None = None) -> Brief | Idle:
         self._publish(task=None)
+        if self._purse.is_empty:
+            return Idle(self._board.settings.heartbeat)
         situation = self._board.situation()
         seconds = _LOOK_AGAIN_SECONDS if situation.snapshot.ready_keys else situation.settings.heartbeat
         soon = False
@@ -125,8 +131,9 @@ class LocalDesk:
         self._board.threads.append(key, message)
 
     def _end(self, ticket: Ticket, reply: Message, step: Callable[[Record, Terms], Record]) -> None:
-        """Others learn of the cooldown and the rate limit before they can see the task move."""
+        """Others learn of the cost, the cooldown and the rate limit before they can see the task move."""
         board, agent = self._board, reply.metadata.agent
+        self._purse.add(reply)
         cools = reply.metadata.cause in (None, Cause.FAILED, Cause.BUDGET)
         rest = {"finished_at": board.clock(), "worked_seconds": reply.metadata.duration or 0} if cools else {}
         self._publish(task=None, **rest)

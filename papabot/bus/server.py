@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from papabot.board.board import Board
 from papabot.board.desk import LocalDesk
+from papabot.board.purse import Purse
 from papabot.bus.host import Guest, clear_remote
 from papabot.bus.link import MAX_BYTES, RETRY_SECONDS, Down, Link
 from papabot.bus.wire import VERSION, Answer, Keys, Notice, Request, id_in, mismatch
@@ -31,8 +32,8 @@ _CLEAR_SECONDS = 20
 class DeskServer:
     """A context manager. The caller is the board's coordinator."""
 
-    def __init__(self, board: Board, url: str, bell: Bell) -> None:
-        self._board, self._bell, self._link = board, bell, Link(url)
+    def __init__(self, board: Board, url: str, bell: Bell, purse: Purse) -> None:
+        self._board, self._bell, self._link, self._purse = board, bell, Link(url), purse
         board_id = board.prepare()
         self._keys = Keys(board_id)
         self._notice = Notice(version=VERSION, board_id=board_id, name=self._link.board or board.workspace.root.name)
@@ -181,7 +182,7 @@ class DeskServer:
 
     def _seat(self, card: Card) -> Guest:
         self._book.add(card)
-        desk = LocalDesk(self._board, card, self._book.publish)
+        desk = LocalDesk(self._board, card, self._book.publish, self._purse)
         guest = self._guests[card.session or ""] = Guest(self._board, card, desk, time.monotonic())
         return guest
 

@@ -9,7 +9,6 @@ from papabot.agents.prompt import request_for
 from papabot.core.desk import Brief, Desk, Idle, Ticket
 from papabot.core.errors import DISK_ERRORS, BadInput, NothingToClaim, PapabotError, Refused, describe
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.usage import Usage, total
 from papabot.executor.attempt import perform
 from papabot.process.bell import Bell
 from papabot.process.locks import Busy
@@ -19,30 +18,8 @@ log = logging.getLogger(__name__)
 _AFTER_TROUBLE_SECONDS = 5.0
 
 
-class Purse:
-    """What one process's executors have spent together, and the budget at which they start no more."""
-
-    def __init__(self, budget: float | None = None) -> None:
-        self._budget = budget
-        self._usages: list[Usage] = []
-
-    def add(self, usage: Usage | None) -> None:
-        if usage and self._budget and usage.cost is None and all(u.cost is not None for u in self._usages):
-            log.warning("an agent's cost is unknown, so --budget does not count it. Set its prices in papabot.toml")
-        self._usages += [usage] if usage else []
-
-    @property
-    def spent(self) -> Usage | None:
-        return total(self._usages)
-
-    @property
-    def is_empty(self) -> bool:
-        return self._budget is not None and sum(usage.cost or 0 for usage in self._usages) >= self._budget
-
-
 class Executor:
-    def __init__(self, desk: Desk, benches: Benches, bell: Bell, agents: Mapping[str, Agent], purse: Purse) -> None:
-        self._purse = purse
+    def __init__(self, desk: Desk, benches: Benches, bell: Bell, agents: Mapping[str, Agent]) -> None:
         self._desk = desk
         self._benches = benches
         self._bell = bell
@@ -77,7 +54,7 @@ class Executor:
         return outcome
 
     def step(self) -> Message | Idle:
-        brief = Idle(3600) if self._purse.is_empty else self._desk.claim()
+        brief = self._desk.claim()
         return brief if isinstance(brief, Idle) else self._attempt(brief)
 
     def _attempt(self, brief: Brief) -> Message:
@@ -88,7 +65,6 @@ class Executor:
             reply = perform(desk, self._benches, brief, agent, lambda: not self._bell.stopped and desk.renew(ticket))
         except OSError as error:  # not even its log can be written
             reply = request_for(brief).failed(Failure(describe(error), cause=Cause.UNAVAILABLE))
-        self._purse.add(reply.metadata.usage)
         headline = reply.content.partition("\n")[0]
         try:
             self._hand_in(ticket, reply)
