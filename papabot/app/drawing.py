@@ -1,8 +1,9 @@
 """The dependency graph, for the eye: in layers, as a tree, and in other tools' languages."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import TypeVar
 
 from papabot.core.entry import Entry
 from papabot.core.names import Key
@@ -17,6 +18,19 @@ _COLOURS = {
 }
 # Deeper than this, a tree starts again at the left margin.
 _DEEPEST = 20
+
+T = TypeVar("T")
+
+
+def branches(children: Mapping[T | None, Sequence[T]]) -> Iterator[tuple[T, str, str]]:
+    """Each node below None, depth first, with the lines that stand before it and those before what follows it."""
+    stack = [(node, "", "") for node in reversed(children.get(None, ()))]
+    while stack:
+        node, branch, trunk = stack.pop()
+        below = children.get(node, ())
+        yield node, branch, trunk + ("│  " if below else "   ")
+        for place, child in enumerate(reversed(below)):
+            stack.append((child, trunk + ("├─ " if place else "└─ "), trunk + ("│  " if place else "   ")))
 
 
 class Drawing:
@@ -65,13 +79,9 @@ class Drawing:
         }
         for key, parent in parents.items():
             children[parent].append(key)
-        stack = [(key, "", "") for key in reversed(children[None])]
-        while stack:
-            key, branch, trunk = stack.pop()
+        for key, branch, _ in branches(children):
             entry = self.entries[key]
             yield branch, entry, [earlier for earlier in entry.gist.predecessors if earlier != parents[key]]
-            for place, child in enumerate(reversed(children[key])):
-                stack.append((child, trunk + ("├─ " if place else "└─ "), trunk + ("│  " if place else "   ")))
 
     def mermaid(self) -> str:
         names = {key: f"t{number}" for number, key in enumerate(self.entries)}

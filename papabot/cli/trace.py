@@ -35,18 +35,15 @@ def trace(
 
 
 def _tree(messages: Sequence[Message]) -> Iterator[str]:
-    known, children = {message.message_id for message in messages}, defaultdict(list)
-    for message in messages:
-        children[message.parent_id if message.parent_id in known else None].append(message)
-    stack = [(message, "", "") for message in reversed(children[None])]
-    while stack:
-        message, branch, trunk = stack.pop()
-        below = children.pop(message.message_id, [])
-        yield line(Styled(branch, "dim"), *_heading(message))
-        for text in _gist(message):
-            yield line(Styled(trunk + ("│  " if below else "   "), "dim"), text)
-        for place, child in enumerate(reversed(below)):
-            stack.append((child, trunk + ("├─ " if place else "└─ "), trunk + ("│  " if place else "   ")))
+    from papabot.app.drawing import branches
+
+    places, children = {message.message_id: n for n, message in enumerate(messages)}, defaultdict(list)
+    for place, message in enumerate(messages):
+        children[places.get(message.parent_id or "")].append(place)
+    for place, branch, trunk in branches(children):
+        yield line(Styled(branch, "dim"), *_heading(messages[place]))
+        for text in _gist(messages[place]):
+            yield line(Styled(trunk, "dim"), text)
 
 
 def _heading(message: Message) -> list[Styled]:

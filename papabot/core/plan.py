@@ -66,12 +66,13 @@ def _read_task(item: Any, number: int) -> NewTask:
     description, parts = item.get("description"), {key: item[key] for key in _PARTS if item.get(key)}
     if parts:
         description = parts | (description if isinstance(description, dict) else {"details": description})
-    keys = {"description": description, "checks": _many(item.get("checks")), "priority": item.get("priority")}
+    keys = {"description": description, "checks": many(item.get("checks")), "priority": item.get("priority")}
     label = _label(next((item[key] for key in _IDS if item.get(key) is not None), number))
-    return NewTask(label, one_line(title), [_label(after) for key in _AFTER for after in _many(item.get(key))], keys)
+    return NewTask(label, one_line(title), [_label(after) for key in _AFTER for after in many(item.get(key))], keys)
 
 
-def _many(value: Any) -> list[Any]:
+def many(value: Any) -> list[Any]:
+    """Where a list is due, models and other tools also write one value, or nothing."""
     return value if isinstance(value, list) else [value] if value else []
 
 

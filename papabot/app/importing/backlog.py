@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from papabot.app.importing.rows import Row, Source, content_of, many, priority_of, status_of, text_of
+from papabot.app.importing.rows import Row, Source, content_of, priority_of, status_of, text_of
+from papabot.core.plan import many
 from papabot.core.record import Status
 
 # In the order in which they get an id that is repeated.

@@ -5,8 +5,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from papabot.app.importing.rows import Row, Source, content_of, many, parts_of, status_of, text_of
+from papabot.app.importing.rows import Row, Source, content_of, parts_of, status_of, text_of
 from papabot.core.errors import BadInput
+from papabot.core.plan import many
 from papabot.core.times import format_instant
 
 _NOT_WORK = ("message", "event", "gate", "molecule")

@@ -95,10 +95,6 @@ def parts_of(item: Mapping[str, object], **keys: str) -> dict[str, str]:
     return {part: text for part, key in keys.items() if (text := text_of(item.get(key)))}
 
 
-def many(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
 def content_of(path: Path) -> bytes:
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise BadInput(f"{path} is larger than 200 MiB. Export a part of it")

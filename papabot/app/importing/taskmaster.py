@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from papabot.app.importing.rows import Row, Source, content_of, many, parts_of, priority_of, status_of, text_of
+from papabot.app.importing.rows import Row, Source, content_of, parts_of, priority_of, status_of, text_of
 from papabot.core.errors import BadInput
+from papabot.core.plan import many
 
 
 def locate(path: Path) -> Path | None:
