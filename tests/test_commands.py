@@ -114,3 +114,9 @@ def test_unsaved_work_survives_the_deletion_of_the_scratch_folder(shop, repo):
     shop("claim", "--as", "me", folder=repo)
     ref = git(repo, "for-each-ref", "--format=%(refname)", "refs/papabot/found")
     assert git(repo, "show", f"{ref}:precious") == "hours of work"
+
+
+@pytest.mark.parametrize("command", [[], ["list"], ["agent"], ["agent", "serve"]])
+def test_help_gives_no_flag_a_value(shop, command):
+    out = shop(*command, "--help").out
+    assert "--help" in out and "<bool>" not in out

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from papabot import __version__
 from papabot.board.board import Board
@@ -16,8 +17,30 @@ from papabot.board.layout import find_workspace
 from papabot.core.errors import PapabotError
 from papabot.core.names import parse_executor, parse_name
 
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        super().format_help(_with_bare_flags(ctx), formatter)
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        super().format_help(_with_bare_flags(ctx), formatter)
+
+
+def _with_bare_flags(context: typer.Context) -> Any:
+    """typer writes <bool> after a flag, as if it took a value."""
+    for parameter in context.command.get_params(context):
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    return context
+
+
 app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Group,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 folder: ContextVar[Path | None] = ContextVar("folder", default=None)
 
@@ -77,9 +100,11 @@ def register(panel: str, *commands: Callable[..., None]) -> None:
         group, _, word = command.__name__.rstrip("_").rpartition("_")
         parent = app
         if group:
-            parent = typer.Typer(no_args_is_help=True, help=inspect.cleandoc(command.__doc__ or "").partition("\n")[0])
+            parent = typer.Typer(
+                cls=_Group, no_args_is_help=True, help=inspect.cleandoc(command.__doc__ or "").partition("\n")[0]
+            )
             app.add_typer(parent, name=group, rich_help_panel=panel)
-        parent.command(word, rich_help_panel=panel)(_taking_folder(command))
+        parent.command(word, cls=_Command, rich_help_panel=panel)(_taking_folder(command))
 
 
 def _print_version(wanted: bool) -> None:

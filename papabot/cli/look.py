@@ -39,7 +39,9 @@ def status(as_json: AsJson = False) -> None:
 def list_(
     ready: Annotated[bool, typer.Option("--ready", help="Only what can start now, in the order of claiming.")] = False,
     project: ProjectName = None,
-    only: Annotated[Status | None, typer.Option("--status", case_sensitive=False, help="Only these.")] = None,
+    only: Annotated[
+        Status | None, typer.Option("--status", case_sensitive=False, metavar="S", help=f"One of {', '.join(Status)}.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the tasks.
