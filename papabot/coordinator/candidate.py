@@ -1,11 +1,13 @@
 """A candidate: one task's work squashed onto a parent, as the very commit that would land."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from papabot.board.projects import Project
 from papabot.core.desk import Ticket
 from papabot.core.entry import Entry
 from papabot.core.message import Cause, Failure
+from papabot.core.names import Key
 from papabot.core.record import HAND, Status
 from papabot.core.secrets import PLACEHOLDER
 from papabot.core.settings import Rules, Settings, Terms
@@ -39,6 +41,23 @@ def basis_of(entry: Entry | None, settings: Settings) -> Basis | None:
         return None
     ticket = Ticket(key=entry.key, attempt=entry.record.attempt)
     return Basis(ticket, entry.record.work, entry.task.title, entry.rules(settings))
+
+
+class Queue:
+    """The tasks that are there to be landed. Every step asks for them all, so only what has changed is worked out."""
+
+    def __init__(self) -> None:
+        self._settings: Settings | None = None
+        self._tasks: dict[Key, tuple[Entry, Basis]] = {}
+
+    def of(self, entries: Sequence[Entry], settings: Settings) -> Mapping[Key, tuple[Entry, Basis]]:
+        before = self._tasks if settings is self._settings else {}
+        self._settings, self._tasks = settings, {}
+        for entry in entries:
+            known = before.get(entry.key)
+            if basis := known[1] if known and known[0] is entry else basis_of(entry, settings):
+                self._tasks[entry.key] = entry, basis
+        return self._tasks
 
 
 def merged(project: Project, work: str, parent: str, rules: Rules) -> str | None:

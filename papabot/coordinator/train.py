@@ -1,13 +1,13 @@
 """A project's merge train: candidates are stacked (A, A+B, A+B+C), checked at once, and landed in order."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from papabot.board.board import Board
 from papabot.board.projects import Project
-from papabot.coordinator.candidate import Basis, Candidate, basis_of, commit_message, merged
+from papabot.coordinator.candidate import Basis, Candidate, Queue, commit_message, merged
 from papabot.coordinator.checking import Checking, Reformatted
 from papabot.coordinator.upstream import BackOff, Upstream
 from papabot.coordinator.verdicts import Outdated, Verdicts, needs_approval
@@ -55,6 +55,7 @@ class Train:
         self._bell = bell
         self._name = project
         self._verdicts = Verdicts(board)
+        self._queue = Queue()
         self._cars: list[Car] = []
         # Including those of cars that were taken off, which need a moment to end.
         self._checks: list[Checking] = []
@@ -77,7 +78,7 @@ class Train:
         """Move on as far as can be done without waiting. True if another step should follow at once."""
         self._checks = [check for check in self._checks if not check.over]
         settings = self._board.settings
-        queue = {entry.key: (entry, basis) for entry in entries if (basis := basis_of(entry, settings))}
+        queue = self._queue.of(entries, settings)
         self._suspects &= queue.keys()
         self._passed = {key: car for key, car in self._passed.items() if key in queue}
         self._probe_at = {key: at for key, at in self._probe_at.items() if key in queue}
@@ -105,7 +106,7 @@ class Train:
                     self._hold(basis, obstacle)
             return False
         head = self._board.projects.head(project)
-        self._prune(head, {basis for _, basis in queue.values()})
+        self._prune(head, {key: basis for key, (_, basis) in queue.items()})
         if self._settle_front():
             return True
         aboard = {car.key for car in self._cars}
@@ -127,11 +128,11 @@ class Train:
         for check in self._checks:
             check.join()
 
-    def _prune(self, head: str, wanted: set[Basis]) -> None:
+    def _prune(self, head: str, wanted: Mapping[Key, Basis]) -> None:
         """Take off the first car that has become pointless, and with it all that were built on it."""
         for place, car in enumerate(self._cars):
             parent = self._cars[place - 1].tip if place else head
-            if car.candidate.parent != parent or car.candidate.basis not in wanted:
+            if car.candidate.parent != parent or car.candidate.basis != wanted.get(car.key):
                 return self._cut(place)
             error, basis = car.checking and car.checking.error, car.candidate.basis
             if isinstance(error, Reformatted) and (basis, parent) not in self._reformatted:

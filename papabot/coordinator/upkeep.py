@@ -33,8 +33,8 @@ class Upkeep:
         snapshot = situation.snapshot
         running = {Ticket(key=entry.key, attempt=entry.record.attempt): entry for entry in situation.running}
         # An attempt that a person has ended may have nobody left to save its work.
-        for ticket in self._started.keys() - running.keys():
-            self._benches.salvage(ticket.__eq__)
+        if ended := self._started.keys() - running.keys():
+            self._benches.salvage(ended.__contains__)
         self._started = {
             ticket: self._started.get(ticket, self._uptime() - max(situation.now - entry.since, 0))
             for ticket, entry in running.items()
