@@ -68,8 +68,9 @@ class Presence:
         write_model(self._cards / f"{card.name}.json", card, durable=False)
 
     def cards(self) -> list[Card]:
-        alive = (f for f in sorted(self._cards.glob("*.json")) if is_held(self._workspace.lock("executors", f.stem)))
-        return [*filter(None, (self.last_card(file.stem) for file in alive)), *self.guests().cards]
+        names = sorted(file.stem for file in self._cards.glob("*.json"))
+        alive = (name for name in names if is_held(self._workspace.lock("executors", name)))
+        return [*filter(None, map(self.last_card, alive)), *self.guests().cards]
 
     def last_card(self, name: str) -> Card | None:
         return read_model(self._cards / f"{name}.json", Card, disposable=True)

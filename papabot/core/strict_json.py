@@ -20,7 +20,7 @@ def parse_object(raw: bytes) -> dict[str, Any]:
     try:
         value = json.loads(raw, object_pairs_hook=_unique)
         _check_depth(value)
-        render(value)
+        render(value, indent=None)  # several times faster, and it refuses the same values
     except json.JSONDecodeError as error:
         raise _in_plain_words(error) from None
     except UnicodeError:
@@ -46,8 +46,8 @@ def split_final_object(text: str) -> tuple[str, dict[str, Any] | None]:
     return text, None
 
 
-def render(value: object) -> bytes:
-    return (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+def render(value: object, indent: int | None = 2) -> bytes:
+    return (json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class Lock:
 def is_held(path: Path) -> bool:
     """The probe is shared, since exclusive probes would see each other as holders."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False
