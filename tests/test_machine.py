@@ -1,6 +1,5 @@
 """Trouble with the machine, and what piles up on it."""
 
-import errno
 import os
 import subprocess
 import sys
@@ -13,7 +12,6 @@ from harness import PAPABOT, git, is_alive
 from test_claiming import finish
 
 from papabot.board.desk import LocalDesk
-from papabot.board.watch import watch
 from papabot.coordinator.loop import Coordinator
 from papabot.core.names import Key
 from papabot.core.situation import Card
@@ -78,19 +76,6 @@ def test_a_clock_set_back_does_not_stall_the_executors(shop):
     with ahead.presence.become_executor(Card(name="executor-a")) as card:
         finish(LocalDesk(ahead, card))
     shop.work()
-
-
-def test_without_file_events_it_polls(shop, monkeypatch):
-    def exhausted(_):
-        raise OSError(errno.ENOSPC, "inotify watch limit reached")
-
-    monkeypatch.setattr("watchdog.observers.api.BaseObserver.start", exhausted)
-    board, bell = shop.board(), Bell()
-    with watch(board, bell):
-        assert not board.scan().entries
-        shop.task()
-        bell.wait(heard := bell.rings, 60)
-        assert bell.rings > heard and board.scan().entries
 
 
 def test_refs_logs_and_worktrees_do_not_pile_up_but_unlanded_work_stays(shop):

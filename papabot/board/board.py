@@ -80,10 +80,8 @@ class Board:
         return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_, settings.bus)
 
     def scan(self, *, fresh: bool = False) -> Snapshot:
-        """`fresh` does not rely on file events, which lag."""
-        if fresh and (events := self.index.events) is not None:
-            events.append(None)
-        return self.index.scan()
+        """`fresh` does not rely on file events, which may lag."""
+        return self.index.scan(fresh=fresh)
 
     def situation(self, also: Iterable[str] = ()) -> Situation:
         """Everything that scheduling and `status` go by. `also` names projects without open tasks."""

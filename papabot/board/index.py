@@ -7,9 +7,7 @@ A daemon looks only at the files that events name. A command starts from a cache
 import os
 import stat
 import threading
-from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +24,8 @@ from papabot.core.strict_json import MAX_BYTES
 from papabot.core.workspace import Workspace
 
 _TRIES = 6
-# With more changed files than this, the cache is worth writing, and parsed tasks are not worth their memory.
+# With more changed files than this, the cache is worth writing. With ten times as many, parsed tasks are not worth
+# their memory.
 _MANY = 100
 
 
@@ -41,20 +40,16 @@ class Index:
         self._reading = threading.Lock()
         self._started = False
         self._reads = 0
-        # Paths that events have named, while something watches. None among them means that anything may have changed.
-        self.events: deque[str | None] | None = None
+        # While something watches: the paths that have changed since its last call. None among them means any.
+        self.changes: Callable[[], set[str | None]] | None = None
 
     def record_path(self, key: Key, suffix: str) -> Path:
         return self._workspace.records / key.project / (key.id + suffix)
 
-    def scan(self) -> Snapshot:
+    def scan(self, *, fresh: bool = False) -> Snapshot:
         with self._reading:
-            events = self.events
-            named: set[str | None] = {None} if events is None else set()
-            with suppress(IndexError):
-                while events:
-                    named.add(events.popleft())
-            if None in named or not self._started:
+            named = changes() if (changes := self.changes) else {None}
+            if fresh or None in named or not self._started:
                 self._verify()
             elif named:
                 self._follow(self._absorb(path for path in named if path and self._belongs(path)))
@@ -169,7 +164,7 @@ class Index:
         for key in sorted(keys):
             slots = {path: self._slots[path][1:3] for path in self._paths.get(key, ())}
             entry, orphan, unreadable, problems = read_task(self._workspace, key, slots, self._parsed)
-            if entry and len(keys) > _MANY:
+            if entry and len(keys) > _MANY * 10:
                 entry = self._remembered(key, entry.gist)
             self._ledger.put(key, entry, orphan, unreadable)
             self._ledger.report(key, problems)

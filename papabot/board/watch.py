@@ -1,92 +1,106 @@
 """File events, which tell the index where to look and ring a bell. Every heartbeat, it looks everywhere."""
 
 import logging
-import os
 import threading
-from collections import deque
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from watchdog import events
-from watchdog.observers import Observer
 
 from papabot.board.board import Board
 from papabot.core.entry import ARCHIVE
 from papabot.core.record import Status
 from papabot.core.workspace import Workspace
 from papabot.process.bell import Bell
+from papabot.process.events import Events, open_events
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
-_MOST_EVENTS = 50_000
-# Not reads: a loop that looks at the board would wake itself.
-_CHANGES: list[type[events.FileSystemEvent]] = [
-    events.FileCreatedEvent,
-    events.FileModifiedEvent,
-    events.FileMovedEvent,
-    events.FileDeletedEvent,
-    events.DirCreatedEvent,
-    events.DirDeletedEvent,
-    events.DirMovedEvent,
-    events.EventsLostEvent,
-]
+_BLIND = "no file events (%s), so the board is read every %g s. On Linux, raise the limits under fs.inotify"
 
 
-class _Handler(events.FileSystemEventHandler):
-    def __init__(self, workspace: Workspace, named: deque[str | None], bell: Bell) -> None:
-        self._board = tuple(f"{workspace.board}/{name}" for name in (*Status, ARCHIVE, workspace.records.name))
-        self._settings = str(workspace.settings)
-        self._root = str(workspace.board)
-        self.lost = threading.Event()
-        self._named = named
-        self._bell = bell
+class _Changes:
+    def __init__(self, workspace: Workspace, bell: Bell) -> None:
+        self._workspace, self._bell = workspace, bell
+        self._trees = [*(workspace.board / name for name in (*Status, ARCHIVE)), workspace.records]
+        self._prefixes = tuple(map(str, self._trees))
+        self._board, self._settings = str(workspace.board), str(workspace.settings)
+        self._events: Events | None = None
+        self._blind = False
+        # None among them means that anything may have changed.
+        self._named: set[str | None] = set()
+        self._lock, self._taken = threading.Lock(), threading.Event()
+        self.over = threading.Event()
+        self._watch()
 
-    def dispatch(self, event: events.FileSystemEvent) -> None:
-        paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path)]
-        ours = [path for path in paths if path.startswith(self._board) and not path.endswith(".tmp")]
-        # A board that is replaced, as by a restore, takes the watch with it.
-        if self._root in paths and event.is_directory:
-            self.lost.set()
-        # An executor that is busy for long looks at nothing meanwhile, and must not hoard events.
-        if isinstance(event, events.EventsLostEvent) or (
-            ours and (event.is_directory or len(self._named) > _MOST_EVENTS)
-        ):
-            self._named.clear()
-            self._named.append(None)
-        elif ours:
-            self._named.extend(ours)
-        elif self._settings not in paths:
-            return
+    def take(self) -> set[str | None]:
+        """The paths that have changed since the last time."""
+        with self._lock:
+            self._gather()
+            named, self._named = self._named, set()
+            self._taken.set()
+            return named
+
+    def listen(self, board: Board) -> None:
+        swept_at = time.monotonic()
+        while not self.over.is_set():
+            if self._events and not self._blind:
+                self._events.wait(POLL_SECONDS)
+            else:
+                self.over.wait(POLL_SECONDS)
+                self._bell.ring()
+            with self._lock:
+                if time.monotonic() - swept_at >= board.settings.heartbeat:
+                    swept_at = time.monotonic()
+                    self._watch()
+                self._gather()
+            # Until someone has looked, another ring would tell nothing new. Events are far cheaper in a batch.
+            self._taken.wait(POLL_SECONDS)
+        with self._lock:
+            events, self._events, self._blind = self._events, None, True
+        if events:
+            events.close()
+
+    def _gather(self) -> None:
+        named, stale = set[str | None](), False
+        for path, is_folder in self._events.read() if self._events else ():
+            if path is None or path == self._board or (is_folder and path.startswith(self._prefixes)):
+                stale = True
+            elif path == self._settings or (path.startswith(self._prefixes) and not path.endswith(".tmp")):
+                named.add(path)
+        if stale:
+            self._watch()
+        elif self._blind:
+            self._named = {None}
+        elif named:
+            self._named |= named - {self._settings}
+            self._announce()
+
+    def _watch(self) -> None:
+        """Watch the folders as they are now. What happened in them before is not known."""
+        try:
+            self._events = self._events or open_events()
+            self._events.watch([self._workspace.root, self._workspace.board], self._trees)
+        except OSError as error:
+            if not self._blind:
+                log.warning(_BLIND, error.strerror, POLL_SECONDS)
+            self._blind = True
+        else:
+            self._blind = False
+        self._named = {None}
+        self._announce()
+
+    def _announce(self) -> None:
+        self._taken.clear()
         self._bell.ring()
 
 
 @contextmanager
 def watch(board: Board, bell: Bell) -> Iterator[None]:
-    workspace, named = board.workspace, deque[str | None]([None])
-    observer, handler, over = Observer(), _Handler(workspace, named, bell), threading.Event()
-
-    def sweep() -> None:
-        while not over.is_set():
-            if handler.lost.wait(board.settings.heartbeat) and over.wait(POLL_SECONDS):
-                return
-            named.append(None)
-            bell.ring()
-
-    try:
-        # One watch for all the folders: a move from one watch to another holds events back for 500 ms.
-        observer.schedule(handler, workspace.board, recursive=True, event_filter=_CHANGES)
-        observer.schedule(handler, workspace.root, event_filter=_CHANGES)
-        observer.start()
-    except OSError as error:
-        log.warning("no file events (%s); looking at the board every %g s instead", error.strerror, POLL_SECONDS)
-        handler.lost.set()
-    else:
-        board.index.events = named
-    threading.Thread(target=sweep, daemon=True).start()
+    changes = _Changes(board.workspace, bell)
+    threading.Thread(target=changes.listen, args=(board,), daemon=True).start()
+    board.index.changes = changes.take
     try:
         yield
     finally:
-        board.index.events = None
-        over.set()
-        handler.lost.set()
-        observer.stop()
+        board.index.changes = None
+        changes.over.set()

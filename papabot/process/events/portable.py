@@ -1,0 +1,52 @@
+"""File events through watchdog, for systems without inotify."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+
+from papabot.process.events import Event
+
+_CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
+    events.DirMovedEvent,
+    events.EventsLostEvent,
+]
+
+
+class ObservedEvents(events.FileSystemEventHandler):
+    def __init__(self) -> None:
+        self._queue, self._arrived = deque[Event](), threading.Event()
+        self._observer = Observer()
+        self._observer.start()
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
+        lost = isinstance(event, events.EventsLostEvent)
+        self._queue.extend([Event(None)] if lost else [Event(path, event.is_directory) for path in paths])
+        self._arrived.set()
+
+    def watch(self, folders: Sequence[Path], trees: Sequence[Path]) -> None:
+        self._observer.unschedule_all()
+        for folder in filter(Path.is_dir, (*folders, *trees)):
+            self._observer.schedule(self, folder, recursive=folder in trees, event_filter=_CHANGES)
+
+    def wait(self, seconds: float) -> None:
+        self._arrived.wait(seconds)
+
+    def read(self) -> Iterator[Event]:
+        self._arrived.clear()
+        while self._queue:
+            yield self._queue.popleft()
+
+    def close(self) -> None:
+        self._observer.stop()

@@ -1,0 +1,108 @@
+"""File events: with this system's own, and with watchdog's, which serve macOS."""
+
+import errno
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import until
+
+from papabot.board.watch import watch
+from papabot.process.bell import Bell
+from papabot.process.events import open_events
+from papabot.process.events.portable import ObservedEvents
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about inotify")
+
+
+@pytest.fixture
+def board(shop):
+    shop.settings('heartbeat = "1h"')
+    (board := shop.board()).prepare()
+    return board
+
+
+def places(board):
+    return {key.number: entry.gist.place for key, entry in board.scan().entries.items()}
+
+
+@pytest.mark.parametrize("source", [open_events, ObservedEvents])
+def test_every_kind_of_change_rings_and_is_seen(shop, board, monkeypatch, source):
+    monkeypatch.setattr("papabot.board.watch.open_events", source)
+    bell, archive = Bell(), shop.tasks / "completed/new"
+
+    def replace_the_board():
+        shutil.copytree(shop.tasks, copy := shop.root / "copy")
+        shop.tasks.rename(shop.root / "old"), copy.rename(shop.tasks)
+
+    def archive_it():
+        archive.mkdir(parents=True)
+        (path := shop.entry(1).file.path).rename(archive / path.name)
+
+    with watch(board, bell):
+        for change, expected in [
+            (shop.task, {1: "pending"}),
+            (lambda: shop.move(1, "cancelled"), {1: "cancelled"}),
+            (archive_it, {1: "completed"}),
+            (lambda: shop.entry(1).file.path.write_text("{"), {}),
+            (replace_the_board, {}),
+            (shop.task, {2: "pending"}),
+            (lambda: shop.entry(2).file.path.rename(shop.root / "away"), {}),
+            (lambda: shop.settings('heartbeat = "2h"'), {}),
+        ]:
+            board.scan()
+            heard = bell.rings
+            change()
+            until(lambda heard=heard: bell.rings > heard)
+            until(lambda expected=expected: places(board) == expected)
+
+
+@on_linux
+def test_a_look_misses_nothing_that_came_before_it_and_rings_no_bell(shop, board):
+    bell = Bell()
+    with watch(board, bell):
+        for number in range(1, 30):
+            shop.task()
+            assert len(places(board)) == number
+        heard = bell.rings
+        (shop.tasks / "heartbeat.json").write_text("{}"), (shop.root / "build").mkdir()
+        board.scan(fresh=True), board.scan()
+        assert bell.rings == heard
+
+
+@on_linux
+def test_a_change_that_an_overflow_dropped_is_found(shop, board):
+    most = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if most > 100_000:
+        pytest.skip("the kernel's queue is too long to fill")
+    noise = [shop.tasks / f"pending/.{n}.tmp" for n in range(2)]
+    events = open_events()
+    for path in noise:
+        path.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        # As in a process that is suspended, nothing is read meanwhile.
+        patch.setattr("papabot.board.watch.open_events", lambda: events)
+        patch.setattr("papabot.board.watch._Changes.listen", lambda *_: None)
+        with watch(board, Bell()):
+            assert not places(board)
+            for number in range(most):
+                os.utime(noise[number % 2])
+            shop.task()
+            assert places(board) == {1: "pending"}
+    events.close()
+
+
+def test_without_file_events_it_polls(shop, board, monkeypatch, caplog):
+    def exhausted():
+        raise OSError(errno.ENOSPC, "inotify watch limit reached")
+
+    monkeypatch.setattr("papabot.board.watch.open_events", exhausted)
+    bell = Bell()
+    with watch(board, bell):
+        assert not places(board)
+        shop.task()
+        bell.wait(heard := bell.rings, 60)
+        assert bell.rings > heard and places(board)
+    assert "no file events" in caplog.text
