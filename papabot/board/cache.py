@@ -17,9 +17,22 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _is_settled(status: os.stat_result) -> bool:
+    return time.time_ns() - status.st_ctime_ns > _FRESH_NANOSECONDS
+
+
+def folder_stamp(path: str) -> Stamp | None:
+    """It changes when a name comes or goes. None if it cannot be trusted."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return ()
+    return stamp_of(status) if _is_settled(status) else None
+
+
 def look(path: str, status: os.stat_result, limit: int) -> tuple[Stamp | None, bytes]:
     """The stamp, if it can be trusted; and the content, cut one byte past the limit."""
-    settled = time.time_ns() - status.st_ctime_ns > _FRESH_NANOSECONDS
+    settled = _is_settled(status)
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib doubles the cost of a scan)
         # Its size is asked again, since another file may have taken the name meanwhile.
         raw = file.read(min(os.fstat(file.fileno()).st_size + 4096, limit + 1))

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from papabot.board import index_cache
-from papabot.board.cache import look, stamp_of
+from papabot.board.cache import Stamp, folder_stamp, look, stamp_of
 from papabot.board.index_cache import Slot
 from papabot.board.reading import INTENT, STATE, is_record, read_file, read_task
 from papabot.core.entry import ARCHIVE, Entry, Gist, RememberedEntry, TaskFile
@@ -63,7 +63,7 @@ class Index:
             others: list[str] = []
             if with_running:
                 running = self._ledger.snapshot().having(Status.RUNNING)
-                others = [*self._listing(f"{self._workspace.board}/{Status.RUNNING}/"), *(e.gist.path for e in running)]
+                others = [*_walk([f"{self._workspace.board}/{Status.RUNNING}/"])[0], *(e.gist.path for e in running)]
             self._follow(self._absorb([*self._likely_paths(key), *filter(self._belongs, others)]))
             return self._ledger.snapshot()
 
@@ -80,17 +80,21 @@ class Index:
     def _verify(self) -> None:
         first, self._started, reads = not self._started, True, self._reads
         gists = self._restore() if first else {}
-        listing = self._list()
+        listing, stamps = self._list()
         changed = self._absorb([*listing, *(self._slots.keys() - listing)])
         # A file that moves between two folders as they are listed is missed, or seen twice.
         for _ in range(_TRIES):
-            before, listing = listing, self._list()
+            if all(stamp is not None and stamp == folder_stamp(folder) for folder, stamp in stamps.items()):
+                break
+            before, (listing, stamps) = listing, self._list()
             if listing == before:
                 break
             changed |= self._absorb(listing ^ before)
-        for key, gist in gists.items():
-            if key not in changed:
-                self._ledger.put(key, self._remembered(key, gist))
+        if gists:
+            recall = self._recaller()
+            for key, gist in gists.items():
+                if key not in changed:
+                    self._ledger.put(key, RememberedEntry(key, gist, recall))
         self._update(changed | (self._paths.keys() - gists.keys() if first else set()))
         if first and self._reads - reads > _MANY:
             self.save()
@@ -161,20 +165,19 @@ class Index:
         return {key for key in (was, now) if key}
 
     def _update(self, keys: set[Key]) -> None:
+        recall = self._recaller() if len(keys) > _MANY * 10 else None
         for key in sorted(keys):
             slots = {path: self._slots[path][1:3] for path in self._paths.get(key, ())}
             entry, orphan, unreadable, problems = read_task(self._workspace, key, slots, self._parsed)
-            if entry and len(keys) > _MANY * 10:
-                entry = self._remembered(key, entry.gist)
+            if entry and recall:
+                entry = RememberedEntry(key, entry.gist, recall)
             self._ledger.put(key, entry, orphan, unreadable)
             self._ledger.report(key, problems)
         self._parsed.clear()
 
-    def _remembered(self, key: Key, gist: Gist) -> Entry:
-        paths = self._paths[key]
-        return RememberedEntry(
-            key, gist, partial(_recall, self._workspace, key, paths, [self._slots[p] for p in paths])
-        )
+    def _recaller(self) -> Callable[[Key], Entry]:
+        """Parses a task as it is now, whenever it is called."""
+        return partial(_recall, self._workspace, self._paths.copy(), self._slots.copy())
 
     def _has_file(self, key: Key) -> bool:
         return any(not is_record(self._workspace, path) for path in self._paths.get(key, ()))
@@ -197,24 +200,27 @@ class Index:
             return name.partition(".")[0].isdecimal() and name.endswith((INTENT, STATE))
         return "/." not in path[len(str(self._workspace.board)) :] and is_task_file(name)
 
-    def _list(self) -> set[str]:
+    def _list(self) -> tuple[set[str], dict[str, Stamp | None]]:
         slots = self._slots
-        paths = (path for top in (*self._folders, self._workspace.records_prefix) for path in self._listing(top))
-        return {path for path in paths if path in slots or self._belongs(path)}
-
-    def _listing(self, top: str) -> list[str]:
-        folders, files = [top], []
-        for folder in folders:
-            for item in _items(folder):
-                if not item.is_dir(follow_symlinks=False):
-                    files.append(item.path)
-                elif not item.name.startswith("."):
-                    folders.append(item.path)
-        return files
+        paths, stamps = _walk([*self._folders, self._workspace.records_prefix])
+        return {path for path in paths if path in slots or self._belongs(path)}, stamps
 
 
-def _recall(workspace: Workspace, key: Key, paths: tuple[str, ...], slots: list[Slot]) -> Entry:
-    entry = read_task(workspace, key, {path: slot[1:3] for path, slot in zip(paths, slots, strict=True)}, {}).entry
+def _walk(folders: list[str]) -> tuple[list[str], dict[str, Stamp | None]]:
+    """The files in and below them, and each folder's stamp from before it was listed."""
+    files, stamps = [], {}
+    for folder in folders:
+        stamps[folder] = folder_stamp(folder)
+        for item in _items(folder):
+            if not item.is_dir(follow_symlinks=False):
+                files.append(item.path)
+            elif not item.name.startswith("."):
+                folders.append(item.path)
+    return files, stamps
+
+
+def _recall(workspace: Workspace, paths: dict[Key, tuple[str, ...]], slots: dict[str, Slot], key: Key) -> Entry:
+    entry = read_task(workspace, key, {path: slots[path][1:3] for path in paths[key]}, {}).entry
     assert entry, "the same bytes gave an entry before"
     return entry
 

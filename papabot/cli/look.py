@@ -1,6 +1,7 @@
 """status, list, show, logs, diff and stats. None of them changes the board."""
 
 import codecs
+import gc
 import re
 import sys
 import time
@@ -27,6 +28,7 @@ def status(as_json: AsJson = False) -> None:
 
     Example: papabot status
     """
+    gc.set_threshold(0)  # a large board makes many objects and no garbage, and this ends at once
     data = View(open_board()).status(None if as_json else 20)
     if as_json:
         return print_json(data)
@@ -48,6 +50,7 @@ def list_(
 
     Example: papabot list --ready
     """
+    gc.set_threshold(0)  # as for status
     board = open_board()
     view = View(board)
     entries = view.entries(ready=ready, project=project and board.projects.choose(project), status=only)

@@ -209,7 +209,7 @@ _STATUSES = {status.value: status for status in Status}
 class RememberedEntry(Entry):
     """Its gist is at hand; its file and record are parsed again if anyone asks for them."""
 
-    def __init__(self, key: Key, gist: Gist, recall: Callable[[], Entry]) -> None:
+    def __init__(self, key: Key, gist: Gist, recall: Callable[[Key], Entry]) -> None:
         self.key = key
         self.status = _STATUSES[gist.status]
         self.gist = gist
@@ -217,4 +217,4 @@ class RememberedEntry(Entry):
 
     @cached_property
     def _parts(self) -> tuple[TaskFile, Record, bool]:  # type: ignore[override]
-        return self._recall()._parts
+        return self._recall(self.key)._parts
