@@ -5,7 +5,7 @@ import itertools
 
 import typer.main
 
-from papabot.cli.commands import app
+from papabot.cli.commands import application
 
 INTRODUCTION = """\
 # Commands
@@ -44,7 +44,7 @@ def describe(path, command):
 
 def page():
     yield INTRODUCTION
-    commands = typer.main.get_command(app).commands.items()
+    commands = typer.main.get_command(application()).commands.items()
     for panel, members in itertools.groupby(commands, lambda item: item[1].rich_help_panel):
         yield f"## {panel}\n"
         for name, command in members:

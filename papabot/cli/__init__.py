@@ -12,7 +12,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Importing, and reading a large board, make many objects and no garbage. So collect rarely, and not on exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    from papabot.cli.commands import app
+    from papabot.cli.commands import application
     from papabot.cli.output import Diagnostics, complain
     from papabot.core.errors import PapabotError, describe
 
@@ -21,7 +21,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="replace", line_buffering=True)
     logging.getLogger("papabot").handlers = [Diagnostics()]
     try:
-        app(arguments, prog_name="papabot")
+        application(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="papabot")
     except PapabotError as error:
         complain(error)
         sys.exit(error.exit_code)
