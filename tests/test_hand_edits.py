@@ -185,7 +185,9 @@ def test_a_board_without_its_records_still_lands_its_work(shop):
 
 def test_daemons_notice_a_board_that_is_put_back_from_a_copy(shop):
     shop.coordinator(), shop.executor("a")
-    until(lambda: list(shop.tasks.glob(".git/refs/heads/*")))
+    # A file that git removes halfway would break the copy, and the first commit is the last until a task comes.
+    until(lambda: [ref for ref in shop.tasks.glob(".git/refs/heads/*") if ref.suffix != ".lock"])
+    until(lambda: not list(shop.tasks.glob(".git/*.lock")))
     shutil.copytree(shop.tasks, copy := shop.root / "copy")
     shop.tasks.rename(shop.root / "old"), copy.rename(shop.tasks)
     shop.task("touch a")
