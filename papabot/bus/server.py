@@ -210,7 +210,8 @@ class DeskServer:
 
     def _wake(self) -> None:
         # One that has been called, but has not come yet, is not called again at once.
-        for card in first_choices(self._board.situation(), _WORKERS) if self._guests else ():
+        worthwhile = self._guests and not self._purse.is_empty
+        for card in first_choices(self._board.situation(), _WORKERS) if worthwhile else ():
             guest = self._guests.get(card.session or "")
             if guest and time.monotonic() - guest.woken_at > 0.5:
                 guest.woken_at = time.monotonic()
