@@ -34,8 +34,11 @@ def test_every_kind_of_change_rings_and_is_seen(shop, board, monkeypatch, source
     bell, archive = Bell(), shop.tasks / "completed/new"
 
     def replace_the_board():
-        shutil.copytree(shop.tasks, copy := shop.root / "copy")
-        shop.tasks.rename(shop.root / "old"), copy.rename(shop.tasks)
+        shutil.copytree(shop.tasks, copy := shop.root.with_name("copy"))
+        shop.tasks.rename(shop.root.with_name("old")), copy.rename(shop.tasks)
+
+    def link_pending():
+        (shop.tasks / "pending").symlink_to(shop.root.with_name("elsewhere"))
 
     def archive_it():
         archive.mkdir(parents=True)
@@ -51,6 +54,9 @@ def test_every_kind_of_change_rings_and_is_seen(shop, board, monkeypatch, source
             (shop.task, {2: "pending"}),
             (lambda: shop.entry(2).file.path.rename(shop.root / "away"), {}),
             (lambda: shop.settings('heartbeat = "2h"'), {}),
+            (lambda: (shop.tasks / "pending").rename(shop.root.with_name("elsewhere")), {}),
+            (link_pending, {}),
+            (shop.task, {3: "pending"}),
         ]:
             board.scan()
             heard = bell.rings
@@ -106,3 +112,17 @@ def test_without_file_events_it_polls(shop, board, monkeypatch, caplog):
         bell.wait(heard := bell.rings, 60)
         assert bell.rings > heard and places(board)
     assert "no file events" in caplog.text
+
+
+def test_unreadable_settings_and_hidden_folders_do_not_deafen_a_daemon(shop, board, unprivileged):
+    (shop.tasks / "pending/.private").mkdir(mode=0)
+    daemon = shop.start("execute", "--as", "a", prefix=unprivileged)
+    until(lambda: "is ready" in daemon.log.read_text())
+    (shop.root / "papabot.toml").chmod(0)
+    until(lambda: "Permission denied" in daemon.log.read_text())
+    (shop.root / "papabot.toml").chmod(0o644)
+    for number in (1, 2):
+        shop.task("true")
+        shop.reach(number, "success")
+    assert "no file events" not in daemon.log.read_text() and "Traceback" not in daemon.log.read_text()
+    (shop.tasks / "pending/.private").chmod(0o755)

@@ -1,13 +1,15 @@
 """File events, which tell the index where to look and ring a bell. Every heartbeat, it looks everywhere."""
 
+import errno
 import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from papabot.board.board import Board
 from papabot.core.entry import ARCHIVE
+from papabot.core.errors import describe
 from papabot.core.record import Status
 from papabot.core.workspace import Workspace
 from papabot.process.bell import Bell
@@ -15,7 +17,6 @@ from papabot.process.events import Events, open_events
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
-_BLIND = "no file events (%s), so the board is read every %g s. On Linux, raise the limits under fs.inotify"
 
 
 class _Changes:
@@ -23,7 +24,8 @@ class _Changes:
         self._workspace, self._bell = workspace, bell
         self._trees = [*(workspace.board / name for name in (*Status, ARCHIVE)), workspace.records]
         self._prefixes = tuple(map(str, self._trees))
-        self._board, self._settings = str(workspace.board), str(workspace.settings)
+        # Any of these may be a symlink, whose events are not a folder's.
+        self._tops, self._settings = {str(workspace.board), *self._prefixes}, str(workspace.settings)
         self._events: Events | None = None
         self._blind = False
         # None among them means that anything may have changed.
@@ -41,15 +43,17 @@ class _Changes:
             return named
 
     def listen(self, board: Board) -> None:
-        swept_at = time.monotonic()
+        swept_at, heartbeat = time.monotonic(), POLL_SECONDS
         while not self.over.is_set():
             if self._events and not self._blind:
                 self._events.wait(POLL_SECONDS)
             else:
                 self.over.wait(POLL_SECONDS)
                 self._bell.ring()
+            with suppress(OSError):  # the loops report unreadable settings
+                heartbeat = board.settings.heartbeat
             with self._lock:
-                if time.monotonic() - swept_at >= board.settings.heartbeat:
+                if time.monotonic() - swept_at >= heartbeat:
                     swept_at = time.monotonic()
                     self._watch()
                 self._gather()
@@ -63,7 +67,7 @@ class _Changes:
     def _gather(self) -> None:
         named, stale = set[str | None](), False
         for path, is_folder in self._events.read() if self._events else ():
-            if path is None or path == self._board or (is_folder and path.startswith(self._prefixes)):
+            if path is None or path in self._tops or (is_folder and path.startswith(self._prefixes)):
                 stale = True
             elif path == self._settings or (path.startswith(self._prefixes) and not path.endswith(".tmp")):
                 named.add(path)
@@ -82,7 +86,9 @@ class _Changes:
             self._events.watch([self._workspace.root, self._workspace.board], self._trees)
         except OSError as error:
             if not self._blind:
-                log.warning(_BLIND, error.strerror, POLL_SECONDS)
+                at_limit = error.errno in (errno.ENOSPC, errno.EMFILE)
+                cause = "a limit under the sysctl fs.inotify is reached" if at_limit else describe(error)
+                log.warning("no file events (%s), so the board is read every %g s", cause, POLL_SECONDS)
             self._blind = True
         else:
             self._blind = False

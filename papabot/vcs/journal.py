@@ -30,7 +30,7 @@ class Journal:
 
     def stage(self) -> list[tuple[str, str]]:
         """Gives git's letter and the path for each change."""
-        # With every file "big", git writes one pack rather than a file for each, and each file is an event to daemons.
+        # With every file "big", git writes one pack rather than a synced file for each.
         self.git("-c", "core.excludesFile=/dev/null", "-c", "core.bigFileThreshold=1", "add", "--all")
         items = self.git.paths("diff", "--cached", "--name-status", "--no-renames", "-z")
         return list(zip(items[::2], items[1::2], strict=True))

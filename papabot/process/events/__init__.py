@@ -16,7 +16,10 @@ class Events(Protocol):
     """Of changes only, since a loop that heard of its own reads would wake itself."""
 
     def watch(self, folders: Sequence[Path], trees: Sequence[Path]) -> None:
-        """In place of what was watched before. Call it again when a folder in them comes or goes. Raises OSError."""
+        """In place of what was watched before. Call it again when a folder in them comes or goes. Raises OSError.
+
+        Hidden folders in the trees may be left out.
+        """
 
     def wait(self, seconds: float) -> None:
         """Until there is something to read. Another thread may call the rest meanwhile."""

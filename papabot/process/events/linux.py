@@ -34,7 +34,8 @@ class KernelEvents:
                 self._folders[self._queue.add_watch(folder, _CHANGES)] = folder
                 if deep:
                     with os.scandir(folder) as items:
-                        left += [(item.path, True) for item in items if item.is_dir(follow_symlinks=False)]
+                        shown = (item for item in items if not item.name.startswith("."))
+                        left += [(item.path, True) for item in shown if item.is_dir(follow_symlinks=False)]
         for number in before.keys() - self._folders.keys():
             with suppress(OSError):  # it went with its folder
                 self._queue.rm_watch(number)

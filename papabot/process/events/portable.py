@@ -12,6 +12,7 @@ from watchdog.observers import Observer
 from papabot.process.events import Event
 
 _CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileAttribEvent,
     events.FileCreatedEvent,
     events.FileModifiedEvent,
     events.FileMovedEvent,
@@ -26,6 +27,7 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 class ObservedEvents(events.FileSystemEventHandler):
     def __init__(self) -> None:
         self._queue, self._arrived = deque[Event](), threading.Event()
+        self._tops: dict[Path, Path] = {}
         self._observer = Observer()
         self._observer.start()
 
@@ -36,9 +38,18 @@ class ObservedEvents(events.FileSystemEventHandler):
         self._arrived.set()
 
     def watch(self, folders: Sequence[Path], trees: Sequence[Path]) -> None:
-        self._observer.unschedule_all()
-        for folder in filter(Path.is_dir, (*folders, *trees)):
-            self._observer.schedule(self, folder, recursive=folder in trees, event_filter=_CHANGES)
+        """Only the outermost are watched, to any depth: on macOS, a shallow watch does not tell of new folders."""
+        places = [*folders, *trees]
+        tops = {p: p.resolve() for p in places if p.is_dir() and (p.is_symlink() or p.parent not in places)}
+        # A new watch may replay recent events, so one that still serves is kept.
+        if tops != self._tops or not all(emitter.is_alive() for emitter in self._observer.emitters):
+            self._tops = {}
+            self._observer.unschedule_all()
+            for top in tops:
+                self._observer.schedule(
+                    self, top, recursive=True, event_filter=_CHANGES, follow_symlink=top.is_symlink()
+                )
+            self._tops = tops
 
     def wait(self, seconds: float) -> None:
         self._arrived.wait(seconds)
