@@ -46,19 +46,18 @@ def test_roles_questions_and_budgets_work_from_empty_folders(shop, origin, bus):
     assert PASSWORD not in "".join(texts)
 
 
-def test_a_runs_budget_counts_and_stops_remote_executors(shop, origin, bus):
-    gate = shop.gate()
+def test_a_run_waits_for_remote_executors_and_holds_them_to_its_budget(shop, origin, bus):
     shop.settings(f'bus = "{bus.url}"\n[projects.app]\nremote = "origin"')
-    start_host(shop, "far", bus.url, agent=f"{result({'usage': {'cost': 0.6}})}; touch $PAPABOT_TASK_ID")
-    shop.task(gate.command, executor="executor-a")
-    for after in (0, 2, 3):
-        shop.task(after=after)
-    run = shop.start("run", "-j", "1", "--budget", "1")
-    gate.reached()
-    shop.reach(3, "approved")
-    gate.open()
-    assert run.wait(60) == 1 and "budget of $1.00 is spent" in run.log.read_text()
-    assert shop.entry(4).record.attempt == 0
+    far = start_host(shop, "far", bus.url, agent=f"{result({'usage': {'cost': 0.6}})}; touch $PAPABOT_TASK_ID")
+    until(lambda: "waiting for a coordinator" in far.log.read_text())
+    for after in (0, 1, 2):
+        shop.task(after=after, executor="far")
+    out = shop("run", "--budget", "1", code=1).out
+    assert "Landed 2 tasks" in out and "budget of $1.00 is spent" in out and "not running" not in out
+    assert shop.entry(3).record.attempt == 0
+    shop("run")
+    shop.task(executor="absent")
+    assert "absent, which is not running" in shop("run", code=1).out
 
 
 def test_logs_follow_and_a_cancel_stops_the_work_but_keeps_it(shop, origin, bus):

@@ -6,7 +6,7 @@ import string
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from papabot.agents.interface import Agent
 from papabot.agents.registry import load_agent
@@ -24,6 +24,9 @@ from papabot.core.workspace import Workspace
 from papabot.executor.loop import Executor
 from papabot.process.bell import Bell
 from papabot.workbench.benches import Benches
+
+if TYPE_CHECKING:
+    from papabot.bus.server import DeskServer
 
 DEFAULT_EXECUTORS = 2
 
@@ -51,6 +54,7 @@ class Team:
         self._stack = ExitStack()
         self._members: list[tuple[Callable[[], object], ExitStack]] = []
         self._errors: list[BaseException] = []
+        self._server: DeskServer | None = None
 
     def __enter__(self) -> Self:
         self._board.prepare()
@@ -68,7 +72,7 @@ class Team:
             with needing_extra("redis"):
                 from papabot.bus.server import DeskServer
 
-            post.enter_context(DeskServer(self._board, url, self._bell, self.purse))
+            self._server = post.enter_context(DeskServer(self._board, url, self._bell, self.purse))
         post.callback(self._bell.stop)
         self._notify(Notifier(self._board).verified())
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
@@ -113,7 +117,8 @@ class Team:
     def _is_at_rest(self, situation: Situation) -> bool:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
         offered = (entry for card in situation.cards for entry in situation.servable(card))
-        return not situation.running and (self.purse.is_empty or not any(offered))
+        may_come = self._server and self._server.is_calling_the_roll and situation.startable
+        return not situation.running and (self.purse.is_empty or not (may_come or any(offered)))
 
     def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:
         """Until every member is done; gives what stopped them early.

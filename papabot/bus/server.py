@@ -27,6 +27,7 @@ MAX_GUESTS = 2000
 _WORKERS = 4
 _BEATS_A_SECOND = 100
 _CLEAR_SECONDS = 20
+_ROLL_CALL_SECONDS = 6 * RETRY_SECONDS
 
 
 class DeskServer:
@@ -44,6 +45,8 @@ class DeskServer:
         # When the bus last had nothing more to say. Leases are judged as of then, so an outage ends none.
         self._caught_up_at = time.monotonic()
         self._uncleared = set(board.settings.projects)
+        # Until the executors that were waiting for a coordinator have had time to find this one.
+        self.is_calling_the_roll = True
 
     def __enter__(self) -> Self:
         self._book = self._stack.enter_context(self._board.presence.open_guest_book())
@@ -196,6 +199,7 @@ class DeskServer:
 
     def _look_after(self) -> None:
         """End the leases that have run out, and wake the executors that there is work for."""
+        started = time.monotonic()
         while not self._over.is_set() and not self._bell.stopped:
             heard = self._bell.rings
             with suppress(PapabotError, *Down):
@@ -206,6 +210,9 @@ class DeskServer:
                         self._dismiss(guest)
                 self._book.write(unless_within=1)
                 self._wake()
+            if self.is_calling_the_roll and time.monotonic() - started > _ROLL_CALL_SECONDS:
+                self.is_calling_the_roll = False
+                self._bell.ring()
             self._bell.wait(heard, 0.5)
 
     def _wake(self) -> None:
