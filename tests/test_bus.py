@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from functools import partial
 
 from harness import Shop, git, is_alive, until
 from hosts import PASSWORD, Origin, Redis, ready, start_host
@@ -141,25 +142,36 @@ def test_boards_that_share_a_server_do_not_mix(shop, origin, bus, tmp_path):
         second.close()
 
 
+def request(**fields):
+    return {"version": 1, "id": new_id(), "session": "0" * 16, "number": 1, "card": {"name": "x"}} | fields
+
+
+def ask(link, keys, **fields):
+    asked = request(**fields)
+    return json.loads(link.ask(keys.requests, json.dumps(asked).encode(), keys.answers(asked["id"]), lambda s: s < 60))
+
+
+def test_a_claim_whose_sender_has_gone_uses_no_attempt(shop, origin, bus):
+    shop.task("touch a", max_attempts=1)
+    shop.settings('[projects.app]\nremote = "origin"')
+    shop.sweep()
+    link, keys = Link(bus.url), Keys(shop.board().prepare())
+    link.send(keys.requests, json.dumps(stale := request(action="claim")).encode())
+    on_the_bus(shop, bus.url)
+    assert json.loads(until(lambda: link.receive(keys.answers(stale["id"]), 1)))["brief"] is None
+    # This one is granted, but its sender stops without having heard so.
+    assert ask(link, keys, action="claim", number=2)["brief"]["ticket"]["attempt"] == 1
+    ask(link, keys, action="leave", number=3)
+    ready(start_host(shop, "a", bus.url))
+    shop.reach(1, "approved")
+
+
 def test_what_arrives_on_the_bus_is_validated(shop, origin, bus):
     on_the_bus(shop, bus.url)
     shop.task()
     shop("claim", "--as", "me")
     link, keys = Link(bus.url), Keys(shop.board().prepare())
-
-    def send(**fields):
-        request = {
-            "version": 1,
-            "id": new_id(),
-            "session": "0" * 16,
-            "number": 1,
-            "action": "beat",
-            "card": {"name": "x"},
-        } | fields
-        return json.loads(
-            link.ask(keys.requests, json.dumps(request).encode(), keys.answers(request["id"]), lambda s: s < 60)
-        )
-
+    send = partial(ask, link, keys, action="beat")
     for junk in (b"", b"\xff", b"[" * 100_000, b"x" * 5_000_000):
         link.send(keys.requests, junk)
     message = {"msg_type": "result", "from_agent": "x", "to_agent": "y"}

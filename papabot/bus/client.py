@@ -77,7 +77,7 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._over.set()
         with suppress(Busy, BadInput), self._beating:
-            self.ask("leave", patience=0)
+            self.ask("leave", patience=0, ticket=self.ticket)
 
     def ask(self, action: str, patience: float | None = None, **fields: Any) -> Answer:
         """Raises Refused, BadInput, or Busy where it is worth asking again."""

@@ -53,6 +53,8 @@ class Guest:
         """Raises Refused where that is final."""
         if request.action == "claim":
             return self._claim(request)
+        if request.action == "leave":
+            return self._leave(request.ticket)
         ticket, message = request.ticket, request.message
         if not ticket or not message or not self._had(ticket):
             raise Refused(f"{self.card.name} has had no such attempt")
@@ -91,6 +93,12 @@ class Guest:
                 self.desk.fail(brief.ticket, excuse(brief.ticket, self.card.name, failure))
                 return Answer(idle_seconds=_IDLE_SECONDS, rest_seconds=_IDLE_SECONDS)
         return Answer(brief=brief.but(earlier_work=work, repository=Path()), url=remote.url)
+
+    def _leave(self, received: Ticket | None) -> Answer:
+        """It may have stopped before a brief reached it, which is not the task's fault."""
+        if (brief := self._held()) and brief.ticket != received:
+            self.desk.fail(brief.ticket, excuse(brief.ticket, self.card.name, Failure("stopped", cause=Cause.STOPPED)))
+        return Answer()
 
     def _held(self) -> Brief | None:
         snapshot = self.board.scan()

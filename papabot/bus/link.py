@@ -86,7 +86,7 @@ class Link:
             with suppress(redis.ResponseError):
                 self.redis.xgroup_create(stream, "papabot", id="0", mkstream=True)
                 self.redis.expire(stream, KEY_SECONDS)
-                return []
+                return self.take(stream, consumer, count)
             raise
         return [(entry, fields.get(b"data", b"")) for _, entries in found or () for entry, fields in entries]
 

@@ -44,6 +44,8 @@ class DeskServer:
         self._stack, self._over = ExitStack(), threading.Event()
         # When the bus last had nothing more to say. Leases are judged as of then, so an outage ends none.
         self._caught_up_at = time.monotonic()
+        # Whether the requests being read have piled up while nobody listened.
+        self._in_backlog = True
         self._uncleared = set(board.settings.projects)
         # Until the executors that were waiting for a coordinator have had time to find this one.
         self.is_calling_the_roll = True
@@ -78,7 +80,7 @@ class DeskServer:
                 for entry, data in requests:
                     self._receive(entry, data)
                 if len(requests) < 200:
-                    self._caught_up_at = asked_at
+                    self._caught_up_at, self._in_backlog = asked_at, False
             except Down as error:
                 if self._book.failure is None:
                     log.warning("the bus is down: %s", error)
@@ -91,13 +93,16 @@ class DeskServer:
         if self._book.failure or time.monotonic() - asked_at > 3:
             for guest in list(self._guests.values()):
                 guest.heard_at = time.monotonic()
-            self._book.failure = None
+            self._book.failure, self._in_backlog = None, True
 
     def _receive(self, entry: bytes, data: bytes) -> None:
         try:
             request = Request.model_validate_json(data if len(data) <= MAX_BYTES else b"")
             if request.version != VERSION:
                 raise BadInput(mismatch(request.version))
+            if request.action == "claim" and self._in_backlog:
+                # Its sender may be long gone, and would cost the task an attempt. One that is there asks again.
+                return self._answer(entry, request.id, Answer(idle_seconds=0, soon=True))
             guest = self._admit(request)
         except (ValidationError, BadInput, OSError) as error:
             request_id, version = id_in(data) if len(data) <= MAX_BYTES else (None, None)
@@ -133,9 +138,6 @@ class DeskServer:
             # Heartbeats also carry the log and the news of a cancel, so they are frequent while that is cheap.
             seconds = min(max(len(self._guests) / _BEATS_A_SECOND, 1), 4, self._board.settings.lease / 5)
             return guest.beat(request).but(beat_seconds=seconds)
-        if request.action == "leave":
-            self._dismiss(guest)
-            return Answer()
         with guest.turn:
             if request.number < guest.last[0]:
                 raise Refused("a later request has overtaken this one")
@@ -143,6 +145,8 @@ class DeskServer:
                 guest.last = request.number, guest.act(request)
             if guest.last[1].brief:
                 guest.woken_at = float("-inf")
+            if request.action == "leave":
+                self._dismiss(guest)
             if request.ticket:
                 self._uncleared.add(request.ticket.key.project)
             return guest.last[1]
