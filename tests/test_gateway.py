@@ -21,7 +21,7 @@ class Api:
     def __init__(self, shop, token=TOKEN):
         daemon = shop.start("serve", "--port", "0", env=os.environ | ({"PAPABOT_TOKEN": token} if token else {}))
         self.link = until(lambda: re.search(r"http\S+", daemon.log.read_text()))[0]
-        self.url = self.link.partition("/?")[0]
+        self.url, self.log = self.link.partition("/?")[0], daemon.log
 
     def __call__(self, path, body=None, code=200, **headers):
         connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=60)
@@ -83,12 +83,12 @@ def test_the_example_worker_takes_a_task_from_claim_to_landing(shop, api, needs)
         return subprocess.run(argv, env=os.environ | {"PAPABOT_TOKEN": TOKEN}).returncode
 
     shop.task(checks=["test $(wc -l < work) = 2"])
-    for _ in range(2):
-        assert work("echo x >> work; printf '\\0\\377' > binary; rm -f README; echo Did it") == 0
+    for start in ("exec <&-", "grep -q Task || exit"):
+        assert work(start + "; echo x >> work; printf '\\0\\377' > binary; rm -f README; echo Did it") == 0
         shop.sweep()
     assert git(shop.repo, "ls-files").split() == ["binary", "work"] and (shop.repo / "binary").read_bytes() == b"\0\xff"
     assert "Papabot-Executor: node-worker" in git(shop.repo, "log", "-1") and work("true") == 3
-    assert api("/api/agents")[0]["name"] == "node-worker"
+    assert api("/api/agents")[0]["name"] == "node-worker" and "Warning" not in api.log.read_text()
 
 
 def test_a_bundle_the_fence_and_a_registered_reviewer(shop, api, tmp_path):

@@ -79,7 +79,7 @@ def serve(board: Board) -> None:
 
     @tool
     def claim(name: str = "editor", id: str | None = None, role: str = "dev") -> Data:
-        """Take the best ready task, or the named one. Gives its prompt, its attempt, and a worktree to work in."""
+        """Take the best ready task, or the named one. Gives `task` (its id), its prompt, its attempt and a worktree."""
         return outside.claim(board, parse_executor(name), id, [role]).data
 
     @tool

@@ -3,6 +3,7 @@
 import os
 import secrets
 import socket
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 from pydantic_core import PydanticSerializationError
 
 from papabot import __version__
@@ -47,6 +49,8 @@ def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Ca
 
 
 def _app(board: Board) -> FastAPI:
+    # FastAPI causes this, and silences it only while it makes a route. Our models are built later, on first use.
+    warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     # The interactive docs would load scripts from another host.
     app = FastAPI(title="papabot", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.include_router(api.routes(board), prefix="/api")
