@@ -265,6 +265,8 @@ def test_replay_shows_both_results_and_lands_nothing(shop):
     assert "+x" in both["recorded"]["diff"] and "+other" in both["replayed"]["diff"]
     assert (shop.root / "again").read_text() == prompt(shop, 1)
     assert "Replayed: script" in shop("replay", before[1][0]["message_id"]).out
+    shop.script("other.sh", result({"question": "Which?"}))
+    assert "asks: Which?" in shop("replay", before[1][0]["message_id"], "--agent", "other").out
     assert (git(shop.repo, "for-each-ref"), shop("trace", 1, "--json").json) == before
 
 

@@ -78,7 +78,7 @@ def replay(board: Board, message_id: str, agent: str | None) -> tuple[Outcome, O
     ):
         skip = [*rules.keep, *rules.copy_, *LITTER]
         before = worktree.write_tree(skip)[0]
-        reply = call(performer, request, site).but(created_at=board.clock())
+        reply = call(performer, request, site).but(from_agent="replay", created_at=board.clock())
         now = Outcome(reply, repository.patch(before, worktree.write_tree(skip)[0]))
     ensure_started(reply)
     old = next((m for m in thread if m.parent_id == request.message_id and m.metadata.role == facts.role), None)

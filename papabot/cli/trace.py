@@ -99,5 +99,6 @@ def replay(
             say(*_heading(reply))
             report = reply.metadata.report
             titles = (f"- {task.get('task')}" for task in (report and report.tasks) or () if isinstance(task, dict))
-            say("\n".join([reply.content, *map(str, report.findings if report else ()), *titles]))
+            asked = [f"asks: {report.question}"] if report and report.question and reply.msg_type == "result" else []
+            say("\n".join(filter(None, [reply.content, *asked, *map(str, report.findings if report else ()), *titles])))
         say_diff(outcome.diff)
