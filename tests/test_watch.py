@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -126,3 +127,37 @@ def test_unreadable_settings_and_hidden_folders_do_not_deafen_a_daemon(shop, boa
         shop.reach(number, "success")
     assert "no file events" not in daemon.log.read_text() and "Traceback" not in daemon.log.read_text()
     (shop.tasks / "pending/.private").chmod(0o755)
+
+
+@pytest.mark.parametrize("folder", ["completed/other", "records/app", "approved"])
+def test_daemons_outlast_a_folder_that_cannot_be_read(shop, board, unprivileged, folder):
+    shop.task("touch a"), shop("run")
+    (closed := shop.tasks / folder).mkdir(parents=True, exist_ok=True)
+    coordinator = shop.start("coordinate", prefix=unprivileged)
+    until(lambda: "coordinating" in coordinator.log.read_text())
+    closed.chmod(0)
+    try:
+        until(lambda: re.search(f"{folder}.*Permission denied", coordinator.log.read_text()))
+        if folder.startswith("completed"):  # nothing depends on what it holds
+            shop.task("touch b"), shop.work(), shop.reach(2, "approved")
+    finally:
+        closed.chmod(0o755)
+    shop.task("touch c"), shop.work()
+    until(lambda: (shop.repo / "c").exists())
+    assert shop.entry(1).record.attempt == 1 and coordinator.poll() is None
+
+
+@on_linux
+def test_linked_settings_are_followed(shop, board, tmp_path):
+    link, bell = shop.root / "papabot.toml", Bell()
+    link.symlink_to(target := link.rename(tmp_path / "settings"))
+
+    def replace():
+        target.with_name("new").write_text('heartbeat = "2h"'), target.with_name("new").replace(target)
+
+    with watch(board, bell):
+        for change in (replace, lambda: target.write_text('heartbeat = "3h"')):
+            board.scan()
+            heard = bell.rings
+            change()
+            until(lambda heard=heard: bell.rings > heard)

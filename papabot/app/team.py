@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from papabot.bus.server import DeskServer
 
 DEFAULT_EXECUTORS = 2
+_RETRY_SECONDS = 1.0
 
 
 def executor_names(settings: Settings, count: int | None) -> list[str]:
@@ -134,7 +135,9 @@ class Team:
                 heard = self._bell.rings
                 if not working or self._bell.stopped:
                     break
-                seconds = observe()
+                seconds = _RETRY_SECONDS
+                with suppress(OSError):  # the members report a board that cannot be read, and may wait for it
+                    seconds = observe()
                 # A burst of events is shown as one.
                 threads[0].join(0.1)
                 self._bell.wait(heard, seconds)

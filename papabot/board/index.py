@@ -7,13 +7,15 @@ A daemon looks only at the files that events name. A command starts from a cache
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from papabot.board import index_cache
 from papabot.board.cache import Stamp, folder_stamp, look, stamp_of
 from papabot.board.index_cache import Slot
+from papabot.board.listing import items_in, walk
 from papabot.board.reading import INTENT, STATE, is_record, read_file, read_task
 from papabot.core.entry import ARCHIVE, Entry, Gist, RememberedEntry, TaskFile
 from papabot.core.errors import Problem
@@ -33,21 +35,34 @@ class Index:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._folders = [f"{workspace.board}/{name}/" for name in (*Status, ARCHIVE)]
+        self._lock = threading.Lock()
+        self._reads = 0
+        # While something watches: the paths that have changed since its last call. None among them means any.
+        self.changes: Callable[[], set[str | None]] | None = None
+        self._forget()
+
+    def _forget(self) -> None:
         self._ledger = Ledger()
         self._slots: dict[str, Slot] = {}
         self._paths: dict[Key, tuple[str, ...]] = {}
         self._parsed: dict[str, TaskFile | Problem] = {}
-        self._reading = threading.Lock()
         self._started = False
-        self._reads = 0
-        # While something watches: the paths that have changed since its last call. None among them means any.
-        self.changes: Callable[[], set[str | None]] | None = None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A look that fails halfway has used up events and stamps without acting on them, so the next starts anew."""
+        with self._lock:
+            try:
+                yield
+            except OSError:
+                self._forget()
+                raise
 
     def record_path(self, key: Key, suffix: str) -> Path:
         return self._workspace.records / key.project / (key.id + suffix)
 
     def scan(self, *, fresh: bool = False) -> Snapshot:
-        with self._reading:
+        with self._reading():
             named = changes() if (changes := self.changes) else {None}
             if fresh or None in named or not self._started:
                 self._verify()
@@ -57,13 +72,16 @@ class Index:
 
     def scan_task(self, key: Key, *, with_running: bool = False) -> Snapshot:
         """Events lag, so this task is read from the disk. The others are as last seen."""
-        if not self._started:
-            self.scan()
-        with self._reading:
+        with self._reading():
+            if not self._started:
+                self._verify()
             others: list[str] = []
             if with_running:
                 running = self._ledger.snapshot().having(Status.RUNNING)
-                others = [*_walk([f"{self._workspace.board}/{Status.RUNNING}/"])[0], *(e.gist.path for e in running)]
+                others = [
+                    *walk([f"{self._workspace.board}/{Status.RUNNING}/"], self._workspace).files,
+                    *(e.gist.path for e in running),
+                ]
             self._follow(self._absorb([*self._likely_paths(key), *filter(self._belongs, others)]))
             return self._ledger.snapshot()
 
@@ -100,7 +118,7 @@ class Index:
             self.save()
 
     def save(self) -> None:
-        """The caller holds `_reading`, or is alone."""
+        """The caller holds the lock, or is alone."""
         snapshot = self._ledger.snapshot()
         troubled = {self._slots[str(problem.path)][3] for problem in snapshot.file_problems}
         gists = {key: entry.gist for key, entry in snapshot.entries.items() if key not in troubled}
@@ -144,7 +162,7 @@ class Index:
         file = self._parsed[path] = read_file(self._workspace, path, (raw, changed_at))
         if isinstance(file, TaskFile):
             return stamp, raw, changed_at, (file.task.project, file.task.task_id)
-        key = guess_key(name, (item.name for item in _items(self._workspace.records_prefix)))
+        key = guess_key(name, (item.name for item in items_in(self._workspace.records_prefix)))
         self._ledger.report(path, [] if key else [file])
         return stamp, raw, changed_at, key and (key.project, key.number)
 
@@ -202,32 +220,12 @@ class Index:
 
     def _list(self) -> tuple[set[str], dict[str, Stamp | None]]:
         slots = self._slots
-        paths, stamps = _walk([*self._folders, self._workspace.records_prefix])
+        paths, stamps, problems = walk([*self._folders, self._workspace.records_prefix], self._workspace)
+        self._ledger.report("folders", problems)
         return {path for path in paths if path in slots or self._belongs(path)}, stamps
-
-
-def _walk(folders: list[str]) -> tuple[list[str], dict[str, Stamp | None]]:
-    """The files in and below them, and each folder's stamp from before it was listed."""
-    files, stamps = [], {}
-    for folder in folders:
-        stamps[folder] = folder_stamp(folder)
-        for item in _items(folder):
-            if not item.is_dir(follow_symlinks=False):
-                files.append(item.path)
-            elif not item.name.startswith("."):
-                folders.append(item.path)
-    return files, stamps
 
 
 def _recall(workspace: Workspace, paths: dict[Key, tuple[str, ...]], slots: dict[str, Slot], key: Key) -> Entry:
     entry = read_task(workspace, key, {path: slots[path][1:3] for path in paths[key]}, {}).entry
     assert entry, "the same bytes gave an entry before"
     return entry
-
-
-def _items(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as items:
-            return list(items)
-    except (FileNotFoundError, NotADirectoryError):
-        return []

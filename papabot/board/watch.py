@@ -22,10 +22,10 @@ POLL_SECONDS = 1.0
 class _Changes:
     def __init__(self, workspace: Workspace, bell: Bell) -> None:
         self._workspace, self._bell = workspace, bell
-        self._trees = [*(workspace.board / name for name in (*Status, ARCHIVE)), workspace.records]
-        self._prefixes = tuple(map(str, self._trees))
+        folders = [*(workspace.board / name for name in (*Status, ARCHIVE)), workspace.records]
+        self._trees, self._prefixes = [*folders, workspace.settings], tuple(map(str, folders))
         # Any of these may be a symlink, whose events are not a folder's.
-        self._tops, self._settings = {str(workspace.board), *self._prefixes}, str(workspace.settings)
+        self._tops = {str(workspace.board), *map(str, self._trees)}
         self._events: Events | None = None
         self._blind = False
         # None among them means that anything may have changed.
@@ -69,14 +69,14 @@ class _Changes:
         for path, is_folder in self._events.read() if self._events else ():
             if path is None or path in self._tops or (is_folder and path.startswith(self._prefixes)):
                 stale = True
-            elif path == self._settings or (path.startswith(self._prefixes) and not path.endswith(".tmp")):
+            elif path.startswith(self._prefixes) and not path.endswith(".tmp"):
                 named.add(path)
         if stale:
             self._watch()
         elif self._blind:
             self._named = {None}
         elif named:
-            self._named |= named - {self._settings}
+            self._named |= named
             self._announce()
 
     def _watch(self) -> None:

@@ -138,9 +138,9 @@ class Ledger:
     def entry(self, key: Key) -> Entry | None:
         return self._entries.get(key)
 
-    def report(self, subject: object, problems: Sequence[Problem]) -> None:
+    def report(self, subject: object, problems: list[Problem]) -> None:
         """Replace the problems of a task, or of a file that belongs to none."""
-        if problems or subject in self._problems:
+        if problems != self._problems.get(subject, []):
             self._snapshot = None
             self._problems.pop(subject, None)
             self._problems |= {subject: problems} if problems else {}

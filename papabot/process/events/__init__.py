@@ -18,7 +18,7 @@ class Events(Protocol):
     def watch(self, folders: Sequence[Path], trees: Sequence[Path]) -> None:
         """In place of what was watched before. Call it again when a folder in them comes or goes. Raises OSError.
 
-        Hidden folders in the trees may be left out.
+        Of `folders`, only the names in them count. A tree may be one file, and hidden folders in it may be left out.
         """
 
     def wait(self, seconds: float) -> None:

@@ -14,7 +14,8 @@ from inotify_simple import INotify, flags
 
 from papabot.process.events import Event
 
-_CHANGES = flags.CREATE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.MOVED_TO | flags.DELETE
+_NAMES = flags.CREATE | flags.MOVED_FROM | flags.MOVED_TO | flags.DELETE | flags.ATTRIB
+_CHANGES = _NAMES | flags.MODIFY
 _OVERFLOW, _IS_FOLDER = int(flags.Q_OVERFLOW), int(flags.ISDIR)
 
 
@@ -29,9 +30,10 @@ class KernelEvents:
         before, self._folders = self._folders, {}
         left = [(str(folder), folder in trees) for folder in (*folders, *trees)]
         for folder, deep in left:
-            with suppress(FileNotFoundError, NotADirectoryError):
+            # Its parent tells when it can be read again.
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 # Watched before it is listed, so that no new folder falls in between.
-                self._folders[self._queue.add_watch(folder, _CHANGES)] = folder
+                self._folders[self._queue.add_watch(folder, _CHANGES if deep else _NAMES)] = folder
                 if deep:
                     with os.scandir(folder) as items:
                         shown = (item for item in items if not item.name.startswith("."))
@@ -47,8 +49,8 @@ class KernelEvents:
         for number, mask, _, name in self._queue.read(timeout=0):
             if mask & _OVERFLOW:
                 yield Event(None)
-            elif name and number in self._folders:
-                yield Event(f"{self._folders[number]}/{name}", bool(mask & _IS_FOLDER))
+            elif place := self._folders.get(number):
+                yield Event(f"{place}/{name}" if name else place, bool(mask & _IS_FOLDER))
 
     def close(self) -> None:
         self._queue.close()
