@@ -1,14 +1,16 @@
 """File events: with this system's own, and with watchdog's, which serve macOS."""
 
 import errno
+import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import until
+from harness import PAPABOT, until
 
 from papabot.board.watch import watch
 from papabot.process.bell import Bell
@@ -161,3 +163,14 @@ def test_linked_settings_are_followed(shop, board, tmp_path):
             heard = bell.rings
             change()
             until(lambda heard=heard: bell.rings > heard)
+
+
+def test_an_unreadable_folder_on_a_board_large_enough_to_cache(shop, board, unprivileged):
+    for _ in range(150):
+        shop.task()
+    (closed := shop.tasks / "completed/lost+found").mkdir(mode=0, parents=True)
+    for _ in ("cold", "cached"):
+        command = [*unprivileged, *PAPABOT, "status", "--json"]
+        status = json.loads(subprocess.run(command, cwd=shop.root, stdout=subprocess.PIPE).stdout)
+        assert status["counts"]["pending"] == 150 and "lost+found" in status["problems"][0]["file"]
+    closed.chmod(0o755)

@@ -120,7 +120,7 @@ class Index:
     def save(self) -> None:
         """The caller holds the lock, or is alone."""
         snapshot = self._ledger.snapshot()
-        troubled = {self._slots[str(problem.path)][3] for problem in snapshot.file_problems}
+        troubled = {slot[3] for problem in snapshot.file_problems if (slot := self._slots.get(str(problem.path)))}
         gists = {key: entry.gist for key, entry in snapshot.entries.items() if key not in troubled}
         index_cache.save(self._workspace, {path: slot for path, slot in self._slots.items() if slot[3]}, gists)
 
