@@ -76,11 +76,12 @@ class DeskServer:
                     self._link.redis.set(self._keys.notice, self._notice.model_dump_json(), ex=10)
                     noticed_at = time.monotonic()
                 asked_at, requests = time.monotonic(), self._link.take(self._keys.requests, "coordinator", 200)
-                self._regain_touch(asked_at)
+                was_away = self._regain_touch(asked_at)
                 for entry, data in requests:
                     self._receive(entry, data)
                 if len(requests) < 200:
-                    self._caught_up_at, self._in_backlog = asked_at, False
+                    # A read that spanned an absence may have been answered before the rest piled up.
+                    self._caught_up_at, self._in_backlog = asked_at, was_away
             except Down as error:
                 if self._book.failure is None:
                     log.warning("the bus is down: %s", error)
@@ -88,12 +89,13 @@ class DeskServer:
                 noticed_at = float("-inf")
                 self._over.wait(RETRY_SECONDS)
 
-    def _regain_touch(self, asked_at: float) -> None:
+    def _regain_touch(self, asked_at: float) -> bool:
         """After an outage, or a time in which this process stood still, nobody's silence is their own fault."""
-        if self._book.failure or time.monotonic() - asked_at > 3:
+        if was_away := bool(self._book.failure) or time.monotonic() - asked_at > 3:
             for guest in list(self._guests.values()):
                 guest.heard_at = time.monotonic()
             self._book.failure, self._in_backlog = None, True
+        return was_away
 
     def _receive(self, entry: bytes, data: bytes) -> None:
         try:
