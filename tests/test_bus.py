@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import time
 from functools import partial
 
 from harness import Shop, git, is_alive, until
@@ -58,7 +59,9 @@ def test_a_run_waits_for_remote_executors_and_holds_them_to_its_budget(shop, ori
     assert shop.entry(3).record.attempt == 0
     shop("run")
     shop.task(executor="absent")
-    assert "absent, which is not running" in shop("run", code=1).out
+    shop.settings(f'bus = "{bus.url}"'), shop.task()
+    out = shop("run", code=1).out
+    assert "absent, which is not running" in out and 'set "remote" under [projects.app]' in out
 
 
 def test_logs_follow_and_a_cancel_stops_the_work_but_keeps_it(shop, origin, bus):
@@ -143,7 +146,7 @@ def test_boards_that_share_a_server_do_not_mix(shop, origin, bus, tmp_path):
 
 
 def request(**fields):
-    return {"version": 1, "id": new_id(), "session": "0" * 16, "number": 1, "card": {"name": "x"}} | fields
+    return {"version": 1, "id": new_id(), "session": "0" * 16, "number": time.time_ns(), "card": {"name": "x"}} | fields
 
 
 def ask(link, keys, **fields):
@@ -160,10 +163,25 @@ def test_a_claim_whose_sender_has_gone_uses_no_attempt(shop, origin, bus):
     on_the_bus(shop, bus.url)
     assert json.loads(until(lambda: link.receive(keys.answers(stale["id"]), 1)))["brief"] is None
     # This one is granted, but its sender stops without having heard so.
-    assert ask(link, keys, action="claim", number=2)["brief"]["ticket"]["attempt"] == 1
-    ask(link, keys, action="leave", number=3)
+    assert until(lambda: ask(link, keys, action="claim")["brief"])["ticket"]["attempt"] == 1
+    ask(link, keys, action="leave")
     ready(start_host(shop, "a", bus.url))
     shop.reach(1, "approved")
+
+
+def test_a_claim_that_piled_up_while_the_coordinator_stood_still_is_not_granted(shop, origin, bus):
+    coordinator = on_the_bus(shop, bus.url)
+    shop.task("touch a", once=True)
+    link, keys = Link(bus.url), Keys(shop.board().prepare())
+    until(lambda: shop.board().projects.is_fetched("app")), ask(link, keys, action="beat")
+    coordinator.send_signal(signal.SIGSTOP)
+    try:
+        until(lambda: not link.redis.exists(keys.notice))
+        link.send(keys.requests, json.dumps(stale := request(action="claim")).encode())
+    finally:
+        coordinator.send_signal(signal.SIGCONT)
+    assert json.loads(until(lambda: link.receive(keys.answers(stale["id"]), 1)))["brief"] is None
+    assert until(lambda: ask(link, keys, action="claim")["brief"])
 
 
 def test_what_arrives_on_the_bus_is_validated(shop, origin, bus):

@@ -6,6 +6,7 @@ import string
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
 from papabot.agents.interface import Agent
@@ -56,6 +57,7 @@ class Team:
         self._members: list[tuple[Callable[[], object], ExitStack]] = []
         self._errors: list[BaseException] = []
         self._server: DeskServer | None = None
+        self._at_rest: Situation | None = None
 
     def __enter__(self) -> Self:
         self._board.prepare()
@@ -119,13 +121,29 @@ class Team:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
         offered = (entry for card in situation.cards for entry in situation.servable(card))
         may_come = self._server and self._server.is_calling_the_roll and situation.startable
-        return not situation.running and (self.purse.is_empty or not (may_come or any(offered)))
+        resting = not situation.running and (self.purse.is_empty or not (may_come or any(offered)))
+        self._at_rest = situation if resting else None
+        return resting
+
+    def aftermath(self) -> Situation:
+        """The board once the team has left, with the bus as it was last seen: remote executors are still there."""
+        now, last = self._board.situation(), self._at_rest
+        if last is None:
+            return now
+        cards = [*now.cards, *(card for card in last.cards if card.host)]
+        return replace(now, cards=cards, fetched=last.fetched, bus_failure=last.bus_failure)
 
     def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:
         """Until every member is done; gives what stopped them early.
 
         `observe` is called whenever the board may have changed, and says how soon to call it again.
         """
+
+        def look() -> float:
+            with suppress(OSError):  # the members report a board that cannot be read, and may wait for it
+                return observe()
+            return _RETRY_SECONDS
+
         working = set(range(len(self._members)))
         threads = [threading.Thread(target=self._serve, args=(n, working)) for n in sorted(working)]
         for thread in threads:
@@ -135,9 +153,7 @@ class Team:
                 heard = self._bell.rings
                 if not working or self._bell.stopped:
                     break
-                seconds = _RETRY_SECONDS
-                with suppress(OSError):  # the members report a board that cannot be read, and may wait for it
-                    seconds = observe()
+                seconds = look()
                 # A burst of events is shown as one.
                 threads[0].join(0.1)
                 self._bell.wait(heard, seconds)
@@ -145,7 +161,7 @@ class Team:
             self._bell.stop()
             for thread in threads:
                 thread.join()
-        observe()
+        look()
         return self._errors
 
     def _serve(self, member: int, working: set[int]) -> None:

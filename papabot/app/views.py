@@ -10,7 +10,7 @@ from papabot.core.entry import ARCHIVE, Entry
 from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.record import FINISHED, Status
-from papabot.core.situation import Card
+from papabot.core.situation import Card, Situation
 from papabot.core.text import plural
 from papabot.core.times import format_duration, format_instant
 from papabot.core.waits import AWAITS_APPROVAL, Wait, waits
@@ -21,9 +21,9 @@ Data = dict[str, Any]
 class View:
     """One look at the board."""
 
-    def __init__(self, board: Board, also: Iterable[str] = ()) -> None:
+    def __init__(self, board: Board, also: Iterable[str] = (), situation: Situation | None = None) -> None:
         self._board = board
-        self.situation = board.situation(also)
+        self.situation = situation or board.situation(also)
         self.snapshot = self.situation.snapshot
 
     @cached_property

@@ -88,7 +88,7 @@ class Board:
         snapshot, settings = self.scan(), self.settings
         projects = sorted({*also, *settings.projects, *(profile.project for profile in snapshot.graph.profiles)})
         # Read after the tasks: a claim is then never seen without the card of its executor.
-        cards, coordinator = self.presence.cards(), self.presence.has_coordinator()
+        cards = self.presence.cards()
         problems = self.projects.problems(projects)
         states = {name: self.projects.state(name) for name in projects if name not in problems}
         pipelines = {profile.pipeline or () for profile in snapshot.graph.profiles}
@@ -102,8 +102,7 @@ class Board:
             cards=cards,
             fetched=set(filter(self.projects.is_fetched, states)) if any(card.host for card in cards) else (),
             bus_failure=self.presence.guests().failure,
-            unheard=() if coordinator else self.presence.last_guests().cards,
-            coordinator=coordinator,
+            coordinator=self.presence.has_coordinator(),
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
             project_problems=problems,

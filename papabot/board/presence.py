@@ -89,10 +89,9 @@ class Presence:
         """They count only while a coordinator is listening to them."""
         if book := self._book:
             return book.guests
-        return self.last_guests() if is_held(self._workspace.lock("guests")) else Guests()
-
-    def last_guests(self) -> Guests:
-        return read_model(self._guests, Guests, disposable=True) or Guests()
+        return (
+            is_held(self._workspace.lock("guests")) and read_model(self._guests, Guests, disposable=True)
+        ) or Guests()
 
     def register(self, card: Card) -> None:
         """For an agent that claims from outside. Nobody can tell whether it is alive, so no task waits for it."""

@@ -58,7 +58,7 @@ def run_team(
             team.hire_executor(executor, agent, lambda hired: hired.serve(patient=False))
         with progress.showing():
             errors = team.work(progress.observe)
-    view = View(board)
+    view = View(board, situation=team.aftermath())
     status, spent = view.status(), team.purse.spent
     entries = (view.snapshot.entries.get(item.key) for item in progress.approved)
     landed = [view.task(entry) for entry in entries if entry]

@@ -62,8 +62,6 @@ class Situation:
     settings_problem: Problem | None = None
     # Of the executors that are alive.
     cards: Sequence[Card] = ()
-    # Of the remote ones that were there when the last coordinator stopped.
-    unheard: Sequence[Card] = ()
     coordinator: bool = False
     board_paused: bool = False
     # By project: why it is paused, and what is wrong with its repository.
@@ -111,13 +109,11 @@ class Situation:
         return card.agent_as(self.role(entry)) if self.needs_agent(entry) else None
 
     def serves(self, card: Card, entry: Entry) -> bool:
-        # Code reaches another machine only through the project's remote.
-        return self.suits(card, entry) and (card.host is None or entry.key.project in self.fetched)
-
-    def suits(self, card: Card, entry: Entry) -> bool:
         role = self.role(entry)
         # Whoever claims from outside is an agent in their own right.
         able = not self.needs_agent(entry) or card.agent_as(role) or card.session is None
+        # Code reaches another machine only through the project's remote.
+        able = able and (card.host is None or entry.key.project in self.fetched)
         return (
             bool(able)
             and card.takes(role)

@@ -124,8 +124,6 @@ def _for_executor(situation: Situation, entry: Entry) -> Wait:
 
 def _for_nobody(situation: Situation, entry: Entry) -> Wait:
     settings, owner, role = situation.settings, entry.gist.profile.executor, situation.role(entry)
-    if any(situation.suits(card, entry) for card in situation.unheard):
-        return Wait("no coordinator is running", "papabot run")
     if owner and all(card.name != owner for card in situation.cards) and card_for(settings, owner).takes(role):
         reason = f"exclusive to {owner}, which is not running"
         return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"an earlier task is {reason}")
