@@ -2,9 +2,14 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import PAPABOT, commit, git, is_alive
+
+from papabot.vcs.git import GitError
+from papabot.vcs.repository import Repository
+from papabot.vcs.worktree import Worktree
 
 
 def hook(shop, script, name="pre-commit", folder=".git/hooks"):
@@ -198,12 +203,36 @@ def test_an_agent_that_plays_with_git(shop, mischief):
     )
 
 
-def test_a_worktree_that_git_was_killed_in_making_is_repaired_and_the_users_is_not_touched(shop):
+def test_the_users_git_works_while_worktrees_are_being_made(shop):
+    repository, head = Repository(shop.repo), git(shop.repo, "rev-parse", "HEAD")
+    with ThreadPoolExecutor() as pool:
+        making = pool.submit(lambda: [Worktree.create(repository, shop.root / f"{n}/bench", head) for n in range(100)])
+        while not making.done():
+            git(shop.repo, "fetch", ".", "main")
+            assert git(shop.repo, "rev-list", "--all") == head
+    assert git(shop.repo, "worktree", "list", "--porcelain").count(f"HEAD {head}\ndetached") == len(making.result())
+
+
+def test_a_worktree_made_anew_replaces_its_old_entry(shop):
+    repository, head = Repository(shop.repo), git(shop.repo, "rev-parse", "HEAD")
+    (Worktree.create(repository, shop.root / "bench", head).git_dir / "locked").touch()
+    worktree = Worktree.create(repository, shop.root / "bench", head)
+    assert list(shop.repo.glob(".git/worktrees/*")) == [Worktree.find(repository, worktree.path).git_dir]
+    git(shop.repo, "worktree", "remove", "--force", str(worktree.path))
+
+
+def test_no_worktree_is_listed_at_a_commit_that_is_missing(shop):
+    with pytest.raises(GitError):
+        Worktree.create(Repository(shop.repo), shop.root / "bench", "1" * 40)
+    git(shop.repo, "fsck")
+
+
+def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(shop):
     git(shop.repo, "worktree", "add", str(mine := shop.root / "mine"))
     mine.rename(shop.root / "unmounted")
     shop.task("touch a")
     shop("run", "-j", 1)
-    (shop.repo / ".git/worktrees/executor-a-0/commondir").write_text("")
+    next(shop.repo.glob(".git/worktrees/executor-a-*/commondir")).write_text("")
     shop("doctor")
     assert [line.split()[0] for line in git(shop.repo, "worktree", "list").splitlines()] == [str(shop.repo), str(mine)]
 

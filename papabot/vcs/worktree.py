@@ -1,12 +1,14 @@
 """A linked worktree that papabot owns and reuses."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from papabot.process.files import write_atomically
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.repository import Repository
 
@@ -37,16 +39,27 @@ class Worktree:
 
     @classmethod
     def create(cls, repository: Repository, path: Path, commit: str) -> "Worktree":
-        """Callers take turns: git's own bookkeeping of worktrees is not safe in parallel."""
+        """With no files yet. Callers take turns.
+
+        `git worktree add` lists a worktree while its HEAD is still all zeros or its `commondir` empty, and any `fetch`
+        in that moment fails, the user's too. So this writes what gitrepository-layout(5) describes, with `gitdir`
+        last: without that file git does not see the entry.
+        """
+        commit = repository.git("rev-parse", "--verify", f"{commit}^{{commit}}")
         _remove(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Forcing twice replaces our stale entry; `prune` would also drop the user's unmounted worktrees.
-        repository.git("worktree", "add", "--quiet", "-f", "-f", "--detach", "--no-checkout", str(path), commit)
-        git_dir = Path(Git(path)("rev-parse", "--absolute-git-dir"))
-        # Inherited from the user's checkout; work and checks need the whole tree.
-        for name in ("info/sparse-checkout", "config.worktree"):
-            (git_dir / name).unlink(missing_ok=True)
-        return cls(path, git_dir)
+        forget(repository, path.resolve())
+        git_dir = repository.common_dir / "worktrees" / f"{path.name}-{secrets.token_hex(3)}"
+        # The lock keeps `git worktree prune` away meanwhile.
+        for name, text in {"locked": "initializing", "commondir": "../..", "HEAD": commit}.items():
+            write_atomically(git_dir / name, f"{text}\n".encode(), durable=False)
+        write_atomically(path / ".git", b"gitdir: %s\n" % bytes(git_dir), durable=False)
+        worktree = cls(path, git_dir)
+        if (repository.common_dir / "reftable").is_dir():
+            (git_dir / "reftable").mkdir()
+            worktree.git("update-ref", "--no-deref", "HEAD", commit)
+        write_atomically(git_dir / "gitdir", b"%s\n" % bytes(path.resolve() / ".git"), durable=False)
+        (git_dir / "locked").unlink()
+        return worktree
 
     def reset(self, commit: str, keep: Sequence[str]) -> None:
         def attempt() -> None:
@@ -119,7 +132,10 @@ class Worktree:
 
 
 def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> None:
-    """Remove the worktrees at or below `home`. One that git was killed in making breaks the whole repository."""
+    """Remove the worktrees at or below `home`. One with a torn entry breaks the whole repository.
+
+    `git worktree prune` would also drop the user's unmounted worktrees.
+    """
     for git_dir in repository.common_dir.glob("worktrees/*"):
         with suppress(FileNotFoundError):
             path = (git_dir / os.fsdecode((git_dir / "gitdir").read_bytes()).rstrip("\n")).resolve().parent
