@@ -227,6 +227,14 @@ def test_no_worktree_is_listed_at_a_commit_that_is_missing(shop):
     git(shop.repo, "fsck")
 
 
+def test_a_reftable_repository_is_refused_before_any_work(shop):
+    shop.task(f"touch {shop.root}/worked")
+    # The format's folder stands in for it, since git before 2.45 cannot make one.
+    (shop.repo / ".git/reftable").mkdir()
+    assert "git refs migrate --ref-format=files" in shop("run", code=1).out
+    assert not (shop.root / "worked").exists()
+
+
 def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(shop):
     git(shop.repo, "worktree", "add", str(mine := shop.root / "mine"))
     mine.rename(shop.root / "unmounted")

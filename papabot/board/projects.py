@@ -228,6 +228,10 @@ class Projects:
         repository, wanted = Repository(path), self._rules(name).branch or self.state(name).branch
         try:
             has_git = (path / ".git").exists()
+            # It has one lock for all refs, so the pin that a landing puts on the branch would block its own merge.
+            if has_git and repository.uses_reftable:
+                cause = f'project "{name}" keeps its refs as a reftable, where papabot cannot land safely'
+                raise ProjectProblem(path, cause, "In that folder, run: git refs migrate --ref-format=files")
             branch = wanted or (repository.current_branch() if has_git else "main")
             if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
                 return branch, False

@@ -41,6 +41,8 @@ class Git:
         self.env = clean_environment() | {
             # A folder that has lost its .git must not resolve to the repository around it.
             "GIT_CEILING_DIRECTORIES": str(folder.parent),
+            # Whatever the user's default is: nothing can land in a reftable repository.
+            "GIT_DEFAULT_REF_FORMAT": "files",
             # Otherwise a mere `status` takes the index lock and breaks the user's own commands.
             "GIT_OPTIONAL_LOCKS": "0",
             "GIT_TERMINAL_PROMPT": "0",

@@ -59,6 +59,10 @@ class Repository:
     def common_dir(self) -> Path:
         return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
+    @property
+    def uses_reftable(self) -> bool:
+        return (self.common_dir / "reftable").is_dir()
+
     def current_branch(self) -> str | None:
         ref = self.git.ask("symbolic-ref", "--quiet", "HEAD")
         return ref and ref.removeprefix("refs/heads/")

@@ -54,7 +54,8 @@ class Worktree:
             write_atomically(git_dir / name, f"{text}\n".encode(), durable=False)
         write_atomically(path / ".git", b"gitdir: %s\n" % bytes(git_dir), durable=False)
         worktree = cls(path, git_dir)
-        if (repository.common_dir / "reftable").is_dir():
+        # Projects may not use it, but a remote executor's own clone may, since nothing lands there.
+        if repository.uses_reftable:
             (git_dir / "reftable").mkdir()
             worktree.git("update-ref", "--no-deref", "HEAD", commit)
         write_atomically(git_dir / "gitdir", b"%s\n" % bytes(path.resolve() / ".git"), durable=False)
