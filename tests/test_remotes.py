@@ -11,6 +11,7 @@ from papabot.bus.host import collect
 from papabot.bus.wire import attempt_ref
 from papabot.core.desk import Ticket
 from papabot.core.names import Key
+from papabot.vcs.remote import RemoteError
 
 
 @pytest.fixture(autouse=True)
@@ -87,9 +88,12 @@ def test_a_refused_login_never_prompts(shop, monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         git(shop.repo, "remote", "set-url", "origin", f"http://127.0.0.1:{server.server_port}/app.git")
         shop.task("touch a")
-        waits(shop, "could not read Username")
+        with pytest.raises(RemoteError) as refusal:
+            shop.board().projects.open("app").fetch()
+        # Its wording depends on git's version.
+        waits(shop, str(refusal.value))
         server.shutdown()
-    assert not (shop.root / "asked").exists()
+    assert refusal.value.is_refusal and not (shop.root / "asked").exists()
 
 
 def test_a_push_that_went_through_but_seemed_to_fail_lands_once(shop, origin):

@@ -12,7 +12,7 @@ from papabot.vcs.repository import Repository
 NETWORK_SECONDS = 300
 _NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _STALL = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30", "-c", "credential.interactive=false")
-_REFUSAL = re.compile(r"(?i)denied|rejected|declined|authenticat|could not read (user|pass)|\b40[13]\b")
+_REFUSAL = re.compile(r"(?i)denied|rejected|declined|authenticat|(could not read|unable to get) (user|pass)|\b40[13]\b")
 
 
 class RemoteError(GitError):
