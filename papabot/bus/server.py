@@ -44,8 +44,8 @@ class DeskServer:
         self._stack, self._over = ExitStack(), threading.Event()
         # When the bus last had nothing more to say. Leases are judged as of then, so an outage ends none.
         self._caught_up_at = time.monotonic()
-        # Whether the requests being read have piled up while nobody listened.
-        self._in_backlog = True
+        # When the listener last moved, and when its last absence ended.
+        self._stirred_at = self._back_at = self._caught_up_at
         self._uncleared = set(board.settings.projects)
         # Until the executors that were waiting for a coordinator have had time to find this one.
         self.is_calling_the_roll = True
@@ -76,12 +76,12 @@ class DeskServer:
                     self._link.redis.set(self._keys.notice, self._notice.model_dump_json(), ex=10)
                     noticed_at = time.monotonic()
                 asked_at, requests = time.monotonic(), self._link.take(self._keys.requests, "coordinator", 200)
-                was_away = self._regain_touch(asked_at)
+                self._regain_touch()
                 for entry, data in requests:
+                    self._regain_touch()
                     self._receive(entry, data)
                 if len(requests) < 200:
-                    # A read that spanned an absence may have been answered before the rest piled up.
-                    self._caught_up_at, self._in_backlog = asked_at, was_away
+                    self._caught_up_at = asked_at
             except Down as error:
                 if self._book.failure is None:
                     log.warning("the bus is down: %s", error)
@@ -89,21 +89,23 @@ class DeskServer:
                 noticed_at = float("-inf")
                 self._over.wait(RETRY_SECONDS)
 
-    def _regain_touch(self, asked_at: float) -> bool:
+    def _regain_touch(self) -> None:
         """After an outage, or a time in which this process stood still, nobody's silence is their own fault."""
-        if was_away := bool(self._book.failure) or time.monotonic() - asked_at > 3:
+        now = time.monotonic()
+        if self._book.failure or now - self._stirred_at > 3:
             for guest in list(self._guests.values()):
-                guest.heard_at = time.monotonic()
-            self._book.failure, self._in_backlog = None, True
-        return was_away
+                guest.heard_at = now
+            self._book.failure, self._back_at = None, now
+        self._stirred_at = now
 
     def _receive(self, entry: bytes, data: bytes) -> None:
         try:
             request = Request.model_validate_json(data if len(data) <= MAX_BYTES else b"")
             if request.version != VERSION:
                 raise BadInput(mismatch(request.version))
-            if request.action == "claim" and self._in_backlog:
-                # Its sender may be long gone, and would cost the task an attempt. One that is there asks again.
+            if request.action == "claim" and self._caught_up_at <= self._back_at:
+                # It may have piled up while nobody listened. A sender that is long gone would cost the task an attempt;
+                # one that is there asks again.
                 return self._answer(entry, request.id, Answer(idle_seconds=0, soon=True))
             guest = self._admit(request)
         except (ValidationError, BadInput, OSError) as error:
