@@ -221,10 +221,17 @@ def test_a_worktree_made_anew_replaces_its_old_entry(shop):
     git(shop.repo, "worktree", "remove", "--force", str(worktree.path))
 
 
-def test_no_worktree_is_listed_at_a_commit_that_is_missing(shop):
+def test_a_worktree_that_cannot_be_made_leaves_no_entry(shop):
     with pytest.raises(GitError):
         Worktree.create(Repository(shop.repo), shop.root / "bench", "1" * 40)
-    git(shop.repo, "fsck")
+    assert not list(shop.repo.glob(".git/worktrees/*"))
+
+
+def test_a_shared_repository_stays_shared_and_a_new_worktree_has_a_reflog(shop):
+    git(shop.repo, "init", "--shared=group")
+    shop.task("git rev-parse HEAD@{0} && touch a")
+    shop("run")
+    assert (shop.repo / ".git/worktrees").stat().st_mode & 0o070 == 0o070
 
 
 def test_a_reftable_repository_is_refused_before_any_work(shop):

@@ -231,7 +231,8 @@ class Projects:
             # It has one lock for all refs, so the pin that a landing puts on the branch would block its own merge.
             if has_git and repository.uses_reftable:
                 cause = f'project "{name}" keeps its refs as a reftable, where papabot cannot land safely'
-                raise ProjectProblem(path, cause, "In that folder, run: git refs migrate --ref-format=files")
+                fix = "In that folder, remove any linked worktrees and run: git refs migrate --ref-format=files"
+                raise ProjectProblem(path, cause, fix)
             branch = wanted or (repository.current_branch() if has_git else "main")
             if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
                 return branch, False

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from papabot.process.files import write_atomically
@@ -45,20 +46,28 @@ class Worktree:
         in that moment fails, the user's too. So this writes what gitrepository-layout(5) describes, with `gitdir`
         last: without that file git does not see the entry.
         """
-        commit = repository.git("rev-parse", "--verify", f"{commit}^{{commit}}")
         _remove(path)
         forget(repository, path.resolve())
         git_dir = repository.common_dir / "worktrees" / f"{path.name}-{secrets.token_hex(3)}"
-        # The lock keeps `git worktree prune` away meanwhile.
-        for name, text in {"locked": "initializing", "commondir": "../..", "HEAD": commit}.items():
-            write_atomically(git_dir / name, f"{text}\n".encode(), durable=False)
-        write_atomically(path / ".git", b"gitdir: %s\n" % bytes(git_dir), durable=False)
-        worktree = cls(path, git_dir)
-        # Projects may not use it, but a remote executor's own clone may, since nothing lands there.
-        if repository.uses_reftable:
-            (git_dir / "reftable").mkdir()
+        with suppress(FileExistsError):
+            git_dir.parent.mkdir()
+            # In a shared repository, others must be able to add theirs.
+            shutil.copymode(repository.common_dir / "refs", git_dir.parent)
+        worktree, write = cls(path, git_dir), partial(write_atomically, durable=False)
+        try:
+            # It keeps `git worktree prune` away meanwhile.
+            write(git_dir / "locked", b"initializing\n")
+            write(git_dir / "commondir", b"../..\n")
+            write(git_dir / "HEAD", b"ref: refs/heads/.invalid\n")
+            write(path / ".git", b"gitdir: %s\n" % bytes(git_dir))
+            # Projects may not use it, but a remote executor's own clone may, since nothing lands there.
+            if repository.uses_reftable:
+                (git_dir / "reftable").mkdir()
             worktree.git("update-ref", "--no-deref", "HEAD", commit)
-        write_atomically(git_dir / "gitdir", b"%s\n" % bytes(path.resolve() / ".git"), durable=False)
+            write(git_dir / "gitdir", b"%s\n" % bytes(path.resolve() / ".git"))
+        except BaseException:
+            _remove(git_dir)
+            raise
         (git_dir / "locked").unlink()
         return worktree
 
