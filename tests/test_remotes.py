@@ -90,7 +90,8 @@ def test_a_refused_login_never_prompts(shop, monkeypatch):
         shop.task("touch a")
         with pytest.raises(RemoteError) as refusal:
             shop.board().projects.open("app").fetch()
-        # Its wording depends on git's version.
+        # Older git says the first, newer git the second.
+        assert "could not read Username" in str(refusal.value) or "unable to get password" in str(refusal.value)
         waits(shop, str(refusal.value))
         server.shutdown()
     assert refusal.value.is_refusal and not (shop.root / "asked").exists()
