@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from harness import PAPABOT, Shop, git, until
 from hosts import Origin, Redis, ready, start_host
 
-from papabot.core.record import Record, Transition
+from papabot.tasks.state import Record, Transition
 
 __all__ = [
     "PAPABOT",

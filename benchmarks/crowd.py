@@ -7,11 +7,11 @@ import random
 import sys
 import threading
 
-from papabot.bus.client import Session
-from papabot.bus.link import Link, new_id
 from papabot.core.message import Message
-from papabot.core.situation import Card
-from papabot.process.bell import Bell
+from papabot.process.wakeup import Bell
+from papabot.remote.connection import Link, new_id
+from papabot.remote.session import Session
+from papabot.scheduling.board_state import Card
 
 DONE = {"msg_type": "result", "from_agent": "simulated", "to_agent": "coordinator"}
 

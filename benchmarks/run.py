@@ -17,7 +17,7 @@ import psutil
 import simulation
 from boards import PAPABOT, Origin, Redis, fill, git, hop_of, ready, stamp, start_host, timed, until, workspace
 
-from papabot.core.record import Status
+from papabot.tasks.state import Status
 
 CHAIN = 20
 

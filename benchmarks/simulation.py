@@ -10,16 +10,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from papabot.core import lifecycle
-from papabot.core.entry import Entry, TaskFile
 from papabot.core.message import Cause, Message
 from papabot.core.names import FileName
-from papabot.core.record import Holder, Record
-from papabot.core.schedule import offers
 from papabot.core.settings import Settings, Terms
-from papabot.core.situation import Card, Situation
-from papabot.core.snapshot import Ledger
-from papabot.core.task import parse_task
+from papabot.scheduling.board_state import Card, Situation
+from papabot.scheduling.scheduler import offers
+from papabot.tasks import lifecycle
+from papabot.tasks.entry import Entry, TaskFile
+from papabot.tasks.snapshot import Ledger
+from papabot.tasks.state import Holder, Record
+from papabot.tasks.task import parse_task
 
 FAILURE_RATES = {"a": 0.1, "b": 0.1, "c": 0.1, "unreliable": 0.6}
 TASKS, ARRIVAL_SECONDS, WORK_SECONDS = 200, 200, 300

@@ -15,6 +15,7 @@ import psutil
 from papabot.board.board import Board
 from papabot.board.layout import workspace_at
 from papabot.cli import main
+from papabot.core.message import Message
 from papabot.core.names import Key
 
 ROOT = Path(__file__).parent.parent
@@ -214,3 +215,9 @@ class Shop:
             finally:
                 daemon.kill()
             assert "Traceback" not in daemon.log.read_text(), daemon.log.read_text()
+
+
+def finish(desk):
+    brief = desk.claim()
+    desk.submit(brief.ticket, None, Message(msg_type="result", from_agent="a", to_agent="b"))
+    return brief.ticket.key.number

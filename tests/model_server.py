@@ -281,3 +281,14 @@ class ModelServer(ThreadingHTTPServer):
     def __exit__(self, *details):
         self.shutdown()
         super().__exit__(*details)
+
+
+def use_model(shop, server, top="", table="", provider="openai-compatible", path="/v1"):
+    shop.settings(
+        f'agent = "m"\n{top}\n[models.m]\nprovider = "{provider}"\nname = "scripted"\n'
+        f'base_url = "{server.url}{path}"\n{table}'
+    )
+
+
+def results(server):
+    return [message["content"] for message in server.requests[-1].body["messages"] if message["role"] == "tool"]

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 from harness import ROOT
-from test_model_agent import use_model
+from model_server import use_model
 
 from papabot.conversations import Failure, Hub, loop, member, said, sequential
 from papabot.core.usage import Usage

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT
 
 from papabot.core import settings
-from papabot.core.task import Task
+from papabot.tasks.task import Task
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("protocol/*.md")]
 

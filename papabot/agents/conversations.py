@@ -11,8 +11,8 @@ from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import compose
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, ContentType, Failure, Message, Metadata, Subject
-from papabot.core.record import USER
 from papabot.core.usage import Usage, total
+from papabot.tasks.state import USER
 
 _PASS = "PASS"
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from papabot.core.desk import Brief
 from papabot.core.message import Context, Message, Metadata, Subject
-from papabot.core.record import COORDINATOR
 from papabot.core.roles import DEV, REQUIREMENT, TEST
 from papabot.core.settings import SETTINGS_FILE
 from papabot.core.text import abridged, printable
+from papabot.scheduling.desk import Brief
+from papabot.tasks.state import COORDINATOR
 
 # In characters.
 PREDECESSORS_BUDGET = 4_000

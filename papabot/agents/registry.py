@@ -7,6 +7,8 @@ from papabot.agents.interface import Agent, Factory, Spec
 from papabot.core.errors import BadInput
 from papabot.core.settings import AgentSettings, Settings
 from papabot.core.text import nearest
+from papabot.core.workspace import Workspace
+from papabot.scheduling.board_state import Card
 
 GROUP = "papabot.agents"
 
@@ -36,3 +38,8 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
     except Exception as error:
         raise BadInput(f"agent {name} cannot start: loading {kinds[kind].value} failed: {error}") from None
     return factory(Spec(name, table, settings, workspace))
+
+
+def load_agents(card: Card, settings: Settings, workspace: Workspace) -> dict[str, Agent]:
+    needed = map(card.agent_as, card.roles) if card.roles else [card.agent, *card.role_agents.values()]
+    return {name: load_agent(name, settings, workspace.root) for name in needed if name}

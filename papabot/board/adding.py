@@ -10,15 +10,15 @@ from papabot.core.errors import BadInput, Invalid
 from papabot.core.message import Message
 from papabot.core.model import Model
 from papabot.core.names import MOST_IN_NAME, FileName, Key, format_file_name, parse_reference
-from papabot.core.plan import NewTask
-from papabot.core.record import Status
-from papabot.core.snapshot import Snapshot
 from papabot.core.strict_json import parse_object, render
-from papabot.core.task import parse_task
 from papabot.core.text import printable
 from papabot.core.times import format_instant
 from papabot.process import files
 from papabot.process.small_files import read_model, write_model
+from papabot.tasks.plan import NewTask
+from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.state import Status
+from papabot.tasks.task import parse_task
 
 
 class NewFile(Model):

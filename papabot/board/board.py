@@ -5,31 +5,31 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from papabot.board.cache import FileCache
-from papabot.board.index import Index
+from papabot.board.executors import Presence
+from papabot.board.file_cache import FileCache
+from papabot.board.index.scanner import Index
 from papabot.board.layout import make_board, read_board_id
 from papabot.board.locked import LockedTask
 from papabot.board.outbox import Outbox
-from papabot.board.presence import Presence
 from papabot.board.projects import Projects
 from papabot.board.roles import Roles
 from papabot.board.threads import Threads
-from papabot.core import lifecycle
-from papabot.core.desk import Ticket
-from papabot.core.entry import ARCHIVE
 from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.names import Key
-from papabot.core.record import HAND, Status
 from papabot.core.roles import REQUIREMENT
 from papabot.core.secrets import Filter
 from papabot.core.settings import Settings, parse_settings
-from papabot.core.situation import Situation
-from papabot.core.snapshot import Snapshot
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.secrets import load_filter
+from papabot.scheduling.board_state import Situation
+from papabot.scheduling.desk import Ticket
+from papabot.tasks import lifecycle
+from papabot.tasks.entry import ARCHIVE
+from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.state import HAND, Status
 from papabot.vcs.remote import RemoteError
 
 # Some editors save by renaming the file away and writing a new one.

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from papabot.board.board import Board
-from papabot.core import lifecycle
 from papabot.core.errors import Refused
 from papabot.core.names import Key
-from papabot.core.record import COORDINATOR, FINISHED, USER, Record, Status
 from papabot.core.text import printable
+from papabot.tasks import lifecycle
+from papabot.tasks.state import COORDINATOR, FINISHED, USER, Record, Status
 
 _IDLE = {Status.PENDING, Status.SUCCESS, Status.FAILED, Status.ESCALATED, Status.CANCELLED}
 

@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from papabot.core.entry import ARCHIVE
 from papabot.core.errors import PapabotError
-from papabot.core.news import News
-from papabot.core.situation import Situation
-from papabot.core.snapshot import Snapshot
 from papabot.core.strict_json import render
 from papabot.core.text import listed, one_line, plural
 from papabot.core.times import format_instant
 from papabot.core.workspace import Workspace
 from papabot.process.files import write_atomically
-from papabot.vcs.journal import Journal
+from papabot.scheduling.board_state import Situation
+from papabot.tasks.entry import ARCHIVE
+from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.transition_feed import News
+from papabot.vcs.snapshot_repository import Journal
 
 log = logging.getLogger(__name__)
 BATCH_SECONDS = 2.0

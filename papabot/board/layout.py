@@ -6,14 +6,14 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
-from papabot.core.entry import ARCHIVE
 from papabot.core.errors import BadInput, Invalid
-from papabot.core.record import Status
 from papabot.core.settings import SETTINGS_FILE, Settings, parse_settings
 from papabot.core.workspace import BOARD, POINTER, Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
-from papabot.vcs.journal import Journal
+from papabot.tasks.entry import ARCHIVE
+from papabot.tasks.state import Status
+from papabot.vcs.snapshot_repository import Journal
 
 FORMAT = 1
 _FORMAT_FILE = "board.toml"

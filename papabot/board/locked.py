@@ -3,18 +3,18 @@
 import logging
 from collections.abc import Callable
 
-from papabot.board.index import Index
-from papabot.board.reading import INTENT, STATE
-from papabot.core.entry import Entry, TaskFile
+from papabot.board.index.reading import INTENT, STATE
+from papabot.board.index.scanner import Index
 from papabot.core.errors import describe
-from papabot.core.lifecycle import check_transition
 from papabot.core.names import Key
-from papabot.core.record import Origin, Record
 from papabot.core.strict_json import render
 from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.small_files import write_model
+from papabot.tasks.entry import Entry, TaskFile
+from papabot.tasks.lifecycle import check_transition
+from papabot.tasks.state import Origin, Record
 
 log = logging.getLogger(__name__)
 

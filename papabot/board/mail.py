@@ -7,8 +7,8 @@ from pathlib import Path
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, Refused
 from papabot.core.message import Message
-from papabot.core.record import COORDINATOR
 from papabot.process import files
+from papabot.tasks.state import COORDINATOR
 
 
 def post(board: Board, message: Message) -> None:

@@ -10,12 +10,12 @@ from urllib.parse import quote
 from papabot.core.errors import BadInput, PapabotError, Problem
 from papabot.core.model import Model
 from papabot.core.names import Key
-from papabot.core.record import Record
 from papabot.core.settings import Rules, Settings
 from papabot.core.text import composed, listed, nearest
 from papabot.core.workspace import PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
+from papabot.tasks.state import Record
 from papabot.vcs.git import GitError
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from papabot.board.cache import FileCache
+from papabot.board.file_cache import FileCache
 from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.roles import Role, parse_role
 from papabot.core.text import nearest

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from papabot.core.message import Context, Message, MessageType, Metadata, Subject
 from papabot.core.names import Key
-from papabot.core.record import COORDINATOR, HAND
 from papabot.core.secrets import Filter
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Lock
+from papabot.tasks.state import COORDINATOR, HAND
 
 
 class Threads:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from papabot.board.board import Board
-from papabot.core.entry import ARCHIVE
 from papabot.core.errors import describe
-from papabot.core.record import Status
 from papabot.core.workspace import Workspace
-from papabot.process.bell import Bell
 from papabot.process.events import Events, open_events
+from papabot.process.wakeup import Bell
+from papabot.tasks.entry import ARCHIVE
+from papabot.tasks.state import Status
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0

@@ -46,7 +46,7 @@ def agent_serve(
 
     Example: papabot agent serve local --bus redis://hub:6379
     """
-    from papabot.app.far_agents import offer
+    from papabot.remote.agent import offer
 
     workspace = find_workspace(folder.get(), required=False)
     if not (url := bus or bus_url(read_settings(workspace))):

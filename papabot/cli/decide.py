@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from papabot.app.views import View
 from papabot.board import decisions
 from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Styled, print_json, say, show, state
 from papabot.core.names import Key
+from papabot.reports.status import View
 
 _Note = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Kept in its history.")]
 _Advice = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")]

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, TaskId, open_board
@@ -19,8 +18,9 @@ from papabot.cli.output import Part, Styled, clock_time, is_terminal, print_json
 from papabot.cli.output import show as show_lines
 from papabot.core.errors import Refused
 from papabot.core.names import Key
-from papabot.core.record import FINAL, Status
 from papabot.core.text import plural, printable
+from papabot.reports.status import View
+from papabot.tasks.state import FINAL, Status
 
 
 def status(as_json: AsJson = False) -> None:
@@ -188,7 +188,7 @@ def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
 
     Example: papabot stats
     """
-    from papabot.app import stats as counting
+    from papabot.reports import stats as counting
 
     board = open_board()
     found = counting.stats(list(counting.samples(board, board.scan(), project and board.projects.choose(project))))

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from papabot.app.views import Data
 from papabot.cli.output import Styled, line, table
 from papabot.core.text import listed
 from papabot.core.times import format_duration, parse_instant
+from papabot.reports.status import Data
 
 _DOING = {"success": "checking", "failed": "failed"}
 

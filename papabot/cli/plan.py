@@ -12,17 +12,17 @@ from typing import Annotated, TextIO
 
 import typer
 
-from papabot.app.views import View
 from papabot.board.adding import NewFile, add_tasks
 from papabot.cli import overview
 from papabot.cli.base import AgentName, AsJson, ProjectName, name, open_board
 from papabot.cli.output import Styled, line, print_json, say, show
 from papabot.core.errors import BadInput, Refused
-from papabot.core.plan import NewTask
 from papabot.core.strict_json import MAX_BYTES
-from papabot.core.task import parse_task
 from papabot.core.text import listed, plural, printable
 from papabot.core.usage import total
+from papabot.reports.status import View
+from papabot.tasks.plan import NewTask
+from papabot.tasks.task import parse_task
 
 
 def add(
@@ -78,7 +78,7 @@ def plan(
 
     Example: papabot plan "Add a captcha to the login"
     """
-    from papabot.app.planning import draw_up
+    from papabot.planning import draw_up
 
     board = open_board()
     project, request = board.projects.choose(project), _read_request(text)

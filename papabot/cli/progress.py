@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.output import STATUS_STYLES, Styled, clock_time, is_terminal, line, show
-from papabot.core.news import Item, News
-from papabot.core.record import Status
 from papabot.core.times import format_duration
+from papabot.reports.status import View
+from papabot.tasks.state import Status
+from papabot.tasks.transition_feed import Item, News
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from papabot.app.views import View
 from papabot.board.board import Board
 from papabot.board.layout import bus_url, find_workspace, read_settings
 from papabot.cli import overview
@@ -14,10 +13,11 @@ from papabot.cli.base import AgentName, As, AsJson, Bus, folder, name, open_boar
 from papabot.cli.output import Styled, complain, print_json, say, show, table
 from papabot.cli.progress import Progress
 from papabot.core.errors import PapabotError, Problem, describe
-from papabot.core.news import News
 from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.core.usage import dollars
+from papabot.reports.status import View
+from papabot.tasks.transition_feed import News
 
 if TYPE_CHECKING:
     from papabot.executor.loop import Executor
@@ -49,7 +49,7 @@ def run(
 def run_team(
     board: Board, jobs: int | None, agent: str | None, budget: float | None = None, *, as_json: bool = False
 ) -> int:
-    from papabot.app.team import Team, executor_names
+    from papabot.runner import Team, executor_names
 
     progress = Progress(board, quiet=as_json)
     with Team(board, budget) as team:
@@ -88,7 +88,7 @@ def coordinate(once: Annotated[bool, typer.Option("--once", help="One whole swee
 
     Example: papabot coordinate & papabot execute --as executor-a
     """
-    from papabot.app.team import Team
+    from papabot.runner import Team
 
     board = open_board()
     logging.getLogger("papabot").setLevel(logging.INFO)
@@ -125,7 +125,7 @@ def execute(
 
     Example: papabot execute --as executor-a
     """
-    from papabot.app.team import Team
+    from papabot.runner import Team
 
     logging.getLogger("papabot").setLevel(logging.INFO)
 
@@ -139,7 +139,7 @@ def execute(
     workspace = find_workspace(folder.get(), required=False)
     # Beside a board, a bus in the settings is the coordinator's.
     if url := bus or (None if workspace.board.is_dir() else bus_url(read_settings(workspace))):
-        from papabot.app.remote import execute_remotely
+        from papabot.remote.execute import execute_remotely
 
         return execute_remotely(workspace, url, executor, agent, role or (), duty, 15 if once else float("inf"))
     with Team(open_board()) as team:

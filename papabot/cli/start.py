@@ -25,7 +25,7 @@ def init(
 
     Example: papabot init --branch agents
     """
-    from papabot.app import init as starting
+    from papabot.onboarding import init as starting
 
     made = starting.init(folder.get() or Path(os.environ.get("PAPABOT_WORKSPACE") or "."), branch)
     board, steps = made.board, []
@@ -61,7 +61,7 @@ def demo(
 
     Example: papabot demo
     """
-    from papabot.app.demo import STAND_IN, make_demo
+    from papabot.onboarding.demo import STAND_IN, make_demo
 
     directory = (folder.get() or Path()) / directory
     board = make_demo(directory)
@@ -91,7 +91,7 @@ def doctor(
 
     Example: papabot doctor
     """
-    from papabot.app.doctor import examine
+    from papabot.onboarding.doctor import examine
 
     findings = []
     for finding in examine(open_board(), quick=quick):

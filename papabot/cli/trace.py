@@ -24,7 +24,7 @@ def trace(
 
     Example: papabot trace HEAD
     """
-    from papabot.app import tracing
+    from papabot.reports import trace as tracing
 
     messages = tracing.trace(open_board(), reference)
     if as_json:
@@ -35,7 +35,7 @@ def trace(
 
 
 def _tree(messages: Sequence[Message]) -> Iterator[str]:
-    from papabot.app.drawing import branches
+    from papabot.reports.graph import branches
 
     places, children = {message.message_id: n for n, message in enumerate(messages)}, defaultdict(list)
     for place, message in enumerate(messages):
@@ -84,9 +84,9 @@ def replay(
 
     Example: papabot replay 3fa9c1d2 --agent codex
     """
-    from papabot.app import tracing
+    from papabot.replay import replay as run_again
 
-    outcomes = dict(zip(("recorded", "replayed"), tracing.replay(open_board(), message_id, agent), strict=True))
+    outcomes = dict(zip(("recorded", "replayed"), run_again(open_board(), message_id, agent), strict=True))
     if as_json:
         print_json(
             {n: {"message": o.reply and o.reply.model_dump(mode="json"), "diff": o.diff} for n, o in outcomes.items()}

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from papabot.app.views import View
 from papabot.cli.base import AsJson, ProjectName, name, open_board
 from papabot.cli.output import Styled, line, print_json, say, show, state, table
 from papabot.core.text import listed, plural
+from papabot.reports.status import View
 
 
 def import_(
@@ -21,7 +21,7 @@ def import_(
 
     Example: papabot import .beads/issues.jsonl --dry-run
     """
-    from papabot.app.importing import import_tasks
+    from papabot.importers.importing import import_tasks
 
     board = open_board()
     report = import_tasks(board, board.projects.choose(project), path, dry_run=dry_run)
@@ -44,11 +44,11 @@ def archive(
 
     Example: papabot archive simple-blog
     """
-    from papabot.app import archiving
-    from papabot.app.notifying import Notifier
+    from papabot.archive import archive as archive_project
+    from papabot.notifications import Notifier
 
     board = open_board()
-    notifier, folder = Notifier(board), archiving.archive(board, board.projects.choose(project))
+    notifier, folder = Notifier(board), archive_project(board, board.projects.choose(project))
     if as_json:
         print_json({"project": project, "folder": str(folder)})
     else:
@@ -69,7 +69,7 @@ def graph(
 
     Example: papabot graph --format dot | dot -Tsvg > tasks.svg
     """
-    from papabot.app.drawing import Drawing
+    from papabot.reports.graph import Drawing
 
     board = open_board()
     drawing = Drawing(View(board).entries(project=project and board.projects.choose(project)))

@@ -9,20 +9,20 @@ from typing import Self
 
 from papabot.board.board import Board
 from papabot.board.history import History
-from papabot.coordinator.lane import Lane
-from papabot.coordinator.tidying import drop_landed_work, tidy
-from papabot.coordinator.train import PROBE_SECONDS, Train
-from papabot.coordinator.upkeep import Upkeep
-from papabot.core.desk import Ticket
-from papabot.core.entry import Entry
+from papabot.checkouts.pool import Benches
+from papabot.coordinator.cleanup import drop_landed_work, tidy
+from papabot.coordinator.reconcile import Upkeep
 from papabot.core.errors import DISK_ERRORS, PapabotError, describe
-from papabot.core.record import Status
-from papabot.core.situation import Situation
 from papabot.core.times import Clock
-from papabot.core.waits import AWAITS_APPROVAL
-from papabot.process.bell import Bell
+from papabot.landing.lane import Lane
+from papabot.landing.train import PROBE_SECONDS, Train
 from papabot.process.locks import Busy
-from papabot.workbench.benches import Benches
+from papabot.process.wakeup import Bell
+from papabot.scheduling.board_state import Situation
+from papabot.scheduling.desk import Ticket
+from papabot.scheduling.wait_reasons import AWAITS_APPROVAL
+from papabot.tasks.entry import Entry
+from papabot.tasks.state import Status
 
 log = logging.getLogger(__name__)
 # An executor's death raises no file event.

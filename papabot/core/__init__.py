@@ -1,1 +1,1 @@
-"""The rules, as pure functions over values. Nothing here reads a file or the clock."""
+"""Value types and text helpers that every layer uses."""

@@ -6,18 +6,17 @@ from collections.abc import Callable
 from papabot.agents.calling import as_failure, call, report_of
 from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
-from papabot.core.desk import Brief, Desk
+from papabot.checkouts.checkout import Bench
+from papabot.checkouts.pool import Benches
+from papabot.checkouts.work import Resumed, Saved, resume
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.roles import DEV, REQUIREMENT, Role
 from papabot.core.text import listed, printable
 from papabot.process.log import Log
 from papabot.process.secrets import load_filter
 from papabot.process.supervisor import Supervisor
+from papabot.scheduling.desk import Brief, Desk
 from papabot.vcs.repository import Repository
-from papabot.workbench.bench import Bench
-from papabot.workbench.benches import Benches
-from papabot.workbench.draft import Saved
-from papabot.workbench.resuming import Resumed, resume
 
 log = logging.getLogger(__name__)
 

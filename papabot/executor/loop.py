@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from papabot.agents.command import RunAgent
 from papabot.agents.interface import Agent
 from papabot.agents.prompt import request_for
-from papabot.core.desk import Brief, Desk, Idle, Ticket
+from papabot.checkouts.pool import Benches
 from papabot.core.errors import DISK_ERRORS, BadInput, NothingToClaim, PapabotError, Refused, describe
 from papabot.core.message import Cause, Failure, Message
 from papabot.executor.attempt import perform
-from papabot.process.bell import Bell
 from papabot.process.locks import Busy
-from papabot.workbench.benches import Benches
+from papabot.process.wakeup import Bell
+from papabot.scheduling.desk import Brief, Desk, Idle, Ticket
 
 log = logging.getLogger(__name__)
 _AFTER_TROUBLE_SECONDS = 5.0

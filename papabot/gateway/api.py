@@ -5,18 +5,19 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Response
 from pydantic import Base64Bytes, ConfigDict, Field
 
-from papabot.app import outside, tracing
-from papabot.app.views import Data, View
+from papabot import external
 from papabot.board import mail
 from papabot.board.board import Board
-from papabot.core.desk import Ticket
 from papabot.core.message import Cause, Message
 from papabot.core.model import Model
 from papabot.core.names import ExecutorName
-from papabot.core.record import Status
 from papabot.core.report import Report
 from papabot.core.settings import RoleName
-from papabot.core.situation import Card
+from papabot.reports import trace as tracing
+from papabot.reports.status import Data, View
+from papabot.scheduling.board_state import Card
+from papabot.scheduling.desk import Ticket
+from papabot.tasks.state import Status
 
 
 class Registration(Model):
@@ -78,8 +79,8 @@ def _working(board: Board) -> APIRouter:
         return view.task(view.entry(str(ticket.key)))
 
     @router.post("/tasks", status_code=201)
-    def add_task(task: outside.Addition) -> Data:
-        return {"id": str(outside.add(board, task))}
+    def add_task(task: external.Addition) -> Data:
+        return {"id": str(external.add(board, task))}
 
     @router.post("/agents")
     def register(card: Registration) -> Registration:
@@ -96,29 +97,29 @@ def _working(board: Board) -> APIRouter:
     @router.post("/claim", responses={204: {"description": "Nothing is ready."}})
     def claim(name: Annotated[ExecutorName, Body()], task: Annotated[str | None, Body()] = None) -> Data:
         roles = next((card.roles for card in board.presence.registered() if card.name == name), None)
-        return outside.claim(board, name, task, roles or ()).data
+        return external.claim(board, name, task, roles or ()).data
 
     @router.get("/tasks/{project}/{number}/source", response_class=Response)
     def source(project: str, number: str, attempt: int) -> Response:
         """A git bundle to clone. Its HEAD is the base, with any earlier work as one commit on top."""
-        return Response(outside.source(board, f"{project}/{number}", attempt), media_type="application/x-git-bundle")
+        return Response(external.source(board, f"{project}/{number}", attempt), media_type="application/x-git-bundle")
 
     @router.post("/tasks/{project}/{number}/renew")
     def renew(project: str, number: str, attempt: Attempt) -> dict[Literal["wanted"], bool]:
         """Whether to go on. It does not extend the timeout."""
-        return {"wanted": outside.is_wanted(board, f"{project}/{number}", attempt)}
+        return {"wanted": external.is_wanted(board, f"{project}/{number}", attempt)}
 
     @router.post("/tasks/{project}/{number}/submit")
     def submit(project: str, number: str, work: Submission) -> Data:
         """With neither a patch nor a bundle, the work is what the claim's `worktree` holds."""
         reference = f"{project}/{number}"
-        outside.deliver(board, reference, work.attempt, work.patch, work.bundle)
+        external.deliver(board, reference, work.attempt, work.patch, work.bundle)
         report = Report(**{name: getattr(work, name) for name in Report.model_fields})
-        return state(outside.finish(board, reference, work.attempt, report))
+        return state(external.finish(board, reference, work.attempt, report))
 
     @router.post("/tasks/{project}/{number}/fail")
     def fail(project: str, number: str, attempt: Attempt, note: Annotated[str, Body()] = "given up") -> Data:
-        return state(outside.finish(board, f"{project}/{number}", attempt, Report(summary=note), Cause.FAILED))
+        return state(external.finish(board, f"{project}/{number}", attempt, Report(summary=note), Cause.FAILED))
 
     return router
 

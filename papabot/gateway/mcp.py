@@ -7,14 +7,14 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from papabot.app import outside
-from papabot.app.views import Data, View
+from papabot import external
 from papabot.board.board import Board
 from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Cause
 from papabot.core.names import parse_executor
-from papabot.core.record import Status
 from papabot.core.report import Report
+from papabot.reports.status import Data, View
+from papabot.tasks.state import Status
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -71,8 +71,8 @@ def serve(board: Board) -> None:
         keys: dict[str, Any] = {"project": project, "description": description, "priority": priority, "run": run}
         return show(
             str(
-                outside.add(
-                    board, outside.Addition(task=title, depends_on=depends_on or [], checks=checks or [], **keys)
+                external.add(
+                    board, external.Addition(task=title, depends_on=depends_on or [], checks=checks or [], **keys)
                 )
             )
         )
@@ -80,24 +80,24 @@ def serve(board: Board) -> None:
     @tool
     def claim(name: str = "editor", id: str | None = None, role: str = "dev") -> Data:
         """Take the best ready task, or the named one. Gives `task` (its id), its prompt, its attempt and a worktree."""
-        return outside.claim(board, parse_executor(name), id, [role]).data
+        return external.claim(board, parse_executor(name), id, [role]).data
 
     @tool
     def done(id: str, attempt: int, summary: str = "", verdict: Literal["approve", "revise"] | None = None) -> Data:
         """Hand in the worktree of a claimed task. A review gives a verdict, with its findings as the summary."""
-        outside.finish(board, id, attempt, Report(summary=summary, verdict=verdict))
+        external.finish(board, id, attempt, Report(summary=summary, verdict=verdict))
         return show(id)
 
     @tool
     def fail(id: str, attempt: int, note: str = "given up") -> Data:
         """Give a claimed task up. The note goes into the next attempt's prompt."""
-        outside.finish(board, id, attempt, Report(summary=note), Cause.FAILED)
+        external.finish(board, id, attempt, Report(summary=note), Cause.FAILED)
         return show(id)
 
     @tool
     def ask(id: str, question: str) -> Data:
         """Park a task until a person answers. A claim on it ends, and its work is kept."""
-        outside.ask(board, id, question)
+        external.ask(board, id, question)
         return show(id)
 
     server.run()

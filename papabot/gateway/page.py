@@ -14,18 +14,18 @@ from fastapi import APIRouter, Form
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from papabot.app import stats
-from papabot.app.drawing import Drawing
-from papabot.app.health import Health
-from papabot.app.views import View
 from papabot.board import decisions
 from papabot.board.board import Board
-from papabot.core.entry import ARCHIVE, Entry
 from papabot.core.errors import PapabotError
-from papabot.core.record import Status
 from papabot.core.text import abridged, printable
 from papabot.core.times import format_duration, format_instant
 from papabot.core.usage import total
+from papabot.reports import stats
+from papabot.reports.graph import Drawing
+from papabot.reports.health import Health
+from papabot.reports.status import View
+from papabot.tasks.entry import ARCHIVE, Entry
+from papabot.tasks.state import Status
 
 # However large the board is, a view shows this much of it.
 _CARDS, _NODES, _TEXT = 40, 150, 200_000

@@ -22,7 +22,7 @@ from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, P
 from papabot.core.text import printable
 from papabot.gateway import api, page
 from papabot.gateway.guard import Guard
-from papabot.process.bell import Bell
+from papabot.process.wakeup import Bell
 
 _CODES = {NotFound: 404, Forbidden: 403, BadInput: 400, PapabotError: 409}
 

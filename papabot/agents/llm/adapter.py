@@ -17,8 +17,8 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from papabot.agents.interface import Site
+from papabot.agents.llm.chat import Call, History, Said, Tool, TooLong, Turn
 from papabot.agents.llm.endpoints import Endpoint
-from papabot.agents.llm.talk import Call, History, Said, Tool, TooLong, Turn
 from papabot.core.message import Cause, Failure
 from papabot.core.text import one_line
 from papabot.core.usage import Usage

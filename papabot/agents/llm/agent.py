@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from papabot.agents.interface import Site, Spec
+from papabot.agents.llm.chat import Call, Chat, Said, Tool, TooLong, Turn
 from papabot.agents.llm.endpoints import endpoints
-from papabot.agents.llm.talk import Call, Chat, Said, Tool, TooLong, Turn
 from papabot.agents.llm.toolbox import Misuse, Toolbox
 from papabot.core.errors import BadInput, needing_extra
 from papabot.core.message import Failure, Message

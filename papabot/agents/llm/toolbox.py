@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from papabot.agents.interface import Site
-from papabot.agents.llm.talk import Tool
+from papabot.agents.llm.chat import Tool
 from papabot.core.message import Cause, Failure
 from papabot.process.secrets import copied_files
 from papabot.vcs.git import GitError

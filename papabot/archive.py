@@ -1,0 +1,65 @@
+"""Putting a project on the shelf: its code, its threads and a summary."""
+
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+from papabot.board.board import Board
+from papabot.checkouts.pool import Benches
+from papabot.coordinator import cleanup
+from papabot.core.text import one_line
+from papabot.core.times import format_instant
+from papabot.process.files import write_atomically
+from papabot.reports import stats
+from papabot.tasks.state import Status
+
+
+def archive(board: Board, name: str) -> Path:
+    """Gives the folder. The project itself stays, and so do its unfinished tasks."""
+    project, folder = board.projects.open(name), board.workspace.archives / name
+    head, benches = board.projects.head(project), Benches(board.workspace)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
+        project.repository.export(head, code := Path(staging, name))
+        with tarfile.open(packed := Path(staging, "code.tar.gz"), "w:gz") as tar:
+            tar.add(code, arcname=name)
+        packed.replace(folder / f"{name}-{head[:10]}.tar.gz")
+    if (threads := board.workspace.board / "messages" / name).is_dir():
+        shutil.copytree(threads, folder / "messages", dirs_exist_ok=True)
+    # Archiving a task clears its logs away.
+    redact, logs = board.filter(name), board.workspace.scratch / "logs" / name
+    for log in logs.glob("*/*.log"):
+        write_atomically(
+            folder / "logs" / log.relative_to(logs), redact(log.read_text("utf-8", "replace")).encode(), durable=False
+        )
+    for entry in board.scan().having(Status.APPROVED):
+        if entry.key.project == name:
+            cleanup.archive(board, benches, entry.key)
+    write_atomically(folder / "SUMMARY.md", redact(_summary(board, name, project.branch, head)).encode())
+    return folder
+
+
+def _summary(board: Board, name: str, branch: str, head: str) -> str:
+    snapshot = board.scan()
+    samples = list(stats.samples(board, snapshot, name))
+    entries = [entry for key, entry in sorted(snapshot.entries.items()) if key.project == name]
+    approved = sum(entry.status is Status.APPROVED for entry in entries)
+    summaries = {"all": stats.summary(samples)} | stats.stats(samples)["executors"]
+    lines = [
+        f"# {name}\n",
+        f"Archived at {format_instant(board.clock())}, from `{branch}` at `{head}`.",
+        f"{approved} of {len(entries)} tasks are approved. Success and times are of attempts.\n",
+        *_table(["executor", *stats.HEADINGS], [[who, *stats.in_words(row)] for who, row in summaries.items()]),
+        *_table(
+            ["task", "title", "status", "by", "commit"],
+            [[e.key.id, e.gist.title, e.status, e.record.author or "", (e.gist.landed or "")[:10]] for e in entries],
+        ),
+    ]
+    return "\n".join(lines)
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> list[str]:
+    escapes = str.maketrans({character: f"\\{character}" for character in "\\|<>[]`*"})
+    cells = [headings, ["---"] * len(headings), *([one_line(cell).translate(escapes) for cell in row] for row in rows)]
+    return [*(f"| {' | '.join(row)} |" for row in cells), ""]

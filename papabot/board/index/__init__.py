@@ -1,0 +1,1 @@
+"""Reads the whole board, parsing only the files that have changed."""

@@ -1,0 +1,105 @@
+"""From the files that speak of one task to what is true of it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from papabot.core.errors import Invalid, Problem
+from papabot.core.names import Key, parse_file_name
+from papabot.core.strict_json import parse_object
+from papabot.core.workspace import Workspace
+from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
+from papabot.tasks.state import Record, Status
+from papabot.tasks.task import parse_task
+
+# A record is written as the intent first, and renamed once the task file is in line with it.
+INTENT, STATE = ".intent", ".state"
+# A file's content, or why it cannot be read; and its mtime.
+Content = tuple[bytes | str, float]
+
+
+class Reading(NamedTuple):
+    entry: Entry | None
+    orphan: Record | None
+    # Why the task has no entry, if it has a file.
+    unreadable: Problem | None
+    problems: list[Problem]
+
+
+def read_file(workspace: Workspace, location: str, content: Content) -> TaskFile | Problem:
+    path, (raw, changed_at) = Path(location), content
+    top, *below = location[len(str(workspace.board)) + 1 :].split("/")[:-1]
+    try:
+        if isinstance(raw, str):
+            raise Invalid(f"it cannot be read: {raw}", "Make it readable")
+        if len(below) > (top == ARCHIVE):
+            raise Invalid("it is in a subfolder", f"Move it up to {top}/")
+        if not location.lower().endswith(".json"):
+            raise Invalid("its name does not end in .json", "Rename it, or move it off the board")
+        document = parse_object(raw)
+        task = parse_task(document)
+        name = parse_file_name(path.name, task.key)
+    except Invalid as error:
+        return Problem(path, error.cause, error.fix)
+    folder = Status.APPROVED if top == ARCHIVE else Status(top)
+    return TaskFile(path, folder, top == ARCHIVE, name, task, document, raw, changed_at)
+
+
+def is_record(workspace: Workspace, location: str) -> bool:
+    return location.startswith(workspace.records_prefix)
+
+
+def read_task(
+    workspace: Workspace, key: Key, contents: Mapping[str, Content], parsed: Mapping[str, TaskFile | Problem]
+) -> Reading:
+    """`parsed` holds whichever of the files have been parsed already."""
+    # The intent sorts before the state, and wins.
+    locations = sorted(contents)
+    record = next((_read_record(path, contents[path][0]) for path in locations if is_record(workspace, path)), None)
+    files = [parsed.get(p) or read_file(workspace, p, contents[p]) for p in locations if not is_record(workspace, p)]
+    problems = [file for file in (record, *files) if isinstance(file, Problem)]
+    if isinstance(record, Problem):
+        return Reading(None, None, record, problems)
+    copies = [file for file in files if isinstance(file, TaskFile)]
+    original = _original(copies, record)
+    # While the file that the record knows is broken, a stale copy must not stand in for it.
+    known_is_broken = record and any(problem.path.name == record.file for problem in problems)
+    if original and record and known_is_broken and not _is_in_place(original, record):
+        original = None
+    for file in copies:
+        if file is not original:
+            other = original or next(other for other in files if other is not file)
+            cause = f"duplicate id: {workspace.relative(other.path)} is also {key}"
+            problems.append(
+                Problem(file.path, cause, "Delete this file, or give it a new id in its name and in task_id")
+            )
+    if original:
+        return Reading(Entry(original, record), None, None, problems)
+    return Reading(None, record, problems[0] if problems else None, problems)
+
+
+def _read_record(path: str, raw: bytes | str) -> Record | Problem:
+    try:
+        record = Record.model_validate_json(raw)
+    except ValidationError:
+        fix = "Delete it, and papabot goes by the history in the task file"
+        return Problem(Path(path), "papabot's record of this task is damaged or unreadable", fix)
+    return record if path.endswith(INTENT) else record.but(origin=None)
+
+
+def _is_in_place(file: TaskFile, record: Record) -> bool:
+    return file.path.name == record.file and file.folder is (record.origin.folder if record.origin else record.status)
+
+
+def _original(copies: list[TaskFile], record: Record | None) -> TaskFile | None:
+    """Of several files with one id: the one with the longest history, then the one that the record knows."""
+
+    def rank(file: TaskFile) -> tuple[int, bool]:
+        return len(file.task.history), bool(record and _is_in_place(file, record))
+
+    if len(copies) < 2:
+        return next(iter(copies), None)
+    first, second, *_ = sorted(copies, key=rank, reverse=True)
+    return first if rank(first) > rank(second) else None

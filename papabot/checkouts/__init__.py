@@ -1,0 +1,1 @@
+"""The worktrees in which agents and checks run."""

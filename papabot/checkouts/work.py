@@ -1,0 +1,86 @@
+"""Work under way in a worktree. A draft says enough for anyone to save that work after a crash."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from papabot.core.model import Model
+from papabot.core.roles import DEV
+from papabot.scheduling.desk import Brief, Ticket
+from papabot.vcs import submodules
+from papabot.vcs.repository import Repository
+from papabot.vcs.worktree import Worktree
+
+# Left by merely running Python or aider, in the many repositories that do not ignore it.
+LITTER = ("__pycache__/", ".aider.tags.cache.*/")
+
+
+@dataclass(frozen=True)
+class Saved:
+    # None where nothing changed.
+    commit: str | None
+    # Git repositories inside the worktree, whose files are not in the commit.
+    left_out: list[str]
+
+
+class Draft(Model):
+    ticket: Ticket
+    title: str
+    repository: Path
+    worktree: Path
+    git_dir: Path
+    refs: str
+    branch: str
+    base: str
+    # The tree as `setup` left it. What it added is not the task's work.
+    prepared: str
+    # The tree of the earlier work.
+    starts_from: str | None = None
+    copies: tuple[str, ...]
+    keep: tuple[str, ...]
+    # False for a review, whose changes are discarded.
+    edits: bool = True
+
+    def save(self) -> Saved:
+        """Commit the files as they are, on top of the base, and keep the commit under a ref."""
+        repository = Repository(self.repository)
+        worktree = Worktree(self.worktree, self.git_dir)
+        worktree.leave_branch(self.branch)
+        if not self.edits:
+            return Saved(None, [])
+        tree, nested = worktree.write_tree([*self.keep, *LITTER])
+        nested += submodules.changed(worktree.git)
+        changed = repository.changed(self.base, tree)
+        unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
+        if changed:
+            # An agent may have staged these by force.
+            unwanted.update(repository.changed(self.base, tree, [*self.keep, *LITTER], only="A"))
+        if changed and self.prepared != self.base:
+            unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
+        if unwanted.issuperset(changed):
+            return Saved(None, nested)
+        message = f"{self.title}\n\nWork of {self.ticket.key}, attempt {self.ticket.attempt}."
+        commit = repository.commit(repository.revert(tree, unwanted, self.base), self.base, message)
+        repository.keep_work(self.refs, self.ticket.attempt, commit)
+        return Saved(commit, nested)
+
+
+@dataclass(frozen=True)
+class Resumed:
+    # None where there is no earlier work.
+    tree: str | None = None
+    conflicts: list[str] = field(default_factory=list)
+    # Changes that could never land are not worth resuming, so they are not in the tree.
+    protected: list[str] = field(default_factory=list)
+    # For the roles that judge the work.
+    diff: str = ""
+
+
+def resume(brief: Brief) -> Resumed:
+    if brief.earlier_work is None:
+        return Resumed()
+    repository = Repository(brief.repository)
+    tree, conflicts = repository.merge(brief.earlier_work, brief.base)
+    protected = repository.changed(brief.base, tree, brief.rules.protect)
+    tree = repository.revert(tree, protected, brief.base)
+    diff = "" if brief.role.name == DEV else repository.patch(brief.base, tree)
+    return Resumed(tree, [path for path in conflicts if path not in protected], protected, diff)

@@ -1,0 +1,93 @@
+"""claim, done, fail and ask."""
+
+import shlex
+from typing import Annotated, Literal
+
+import typer
+
+from papabot.cli.base import As, AsJson, TaskId, name, open_board
+from papabot.cli.decide import report
+from papabot.cli.output import Styled, print_json, say
+from papabot.core.message import Cause
+from papabot.core.report import Report
+from papabot.core.times import format_duration
+
+_Attempt = Annotated[int, typer.Option(metavar="N", help="The number that `claim` gave.")]
+
+
+def claim(
+    executor: As,
+    reference: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: the best ready task.")] = None,
+    role: Annotated[list[str] | None, typer.Option(parser=name, metavar="R", help="Default: dev. Repeatable.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take a ready task and get a prepared worktree for it. Exits 3 if there is none.
+
+    Example: papabot claim --as me --json
+    """
+    from papabot import external
+
+    loan = external.claim(open_board(), executor, reference, role or ())
+    if as_json:
+        return print_json(loan.data)
+    key, attempt = loan.brief.ticket.key, loan.brief.ticket.attempt
+    say(loan.prompt)
+    say(Styled(f"{key} is yours for {format_duration(loan.brief.rules.timeout)}, as attempt {attempt}.", "bold"))
+    say("  ", Styled(f"cd {shlex.quote(str(loan.worktree))}", "cyan"))
+    return say("  ", Styled(f"papabot done {shlex.quote(str(key))} --attempt {attempt}", "cyan"))
+
+
+def done(
+    reference: TaskId,
+    attempt: _Attempt,
+    summary: Annotated[str, typer.Option(metavar="TEXT", show_default=False, help="For its dependants to read.")] = "",
+    verdict: Annotated[
+        Literal["approve", "revise"] | None,
+        typer.Option(metavar="approve|revise", help="Of a test or review. Give the findings as the summary."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hand in a claimed task's worktree. Exits 1 if the attempt is no longer the valid one.
+
+    Example: papabot done 004 --attempt 1 --summary "Added the page"
+    """
+    from papabot import external
+
+    board = open_board()
+    external.finish(board, reference, attempt, Report(summary=summary, verdict=verdict))
+    report(board, reference, as_json)
+
+
+def fail(
+    reference: TaskId,
+    attempt: _Attempt,
+    note: Annotated[
+        str, typer.Option("--note", "--reason", metavar="TEXT", help="Goes into the next prompt.")
+    ] = "given up",
+    as_json: AsJson = False,
+) -> None:
+    """Give a claimed task up. It uses one attempt; the work so far is kept.
+
+    Example: papabot fail 004 --attempt 1 --note "The API is down"
+    """
+    from papabot import external
+
+    board = open_board()
+    external.finish(board, reference, attempt, Report(summary=note), Cause.FAILED)
+    report(board, reference, as_json)
+
+
+def ask(
+    reference: TaskId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The question.")],
+    as_json: AsJson = False,
+) -> None:
+    """Park a task until its question is answered. A running attempt ends, keeps its work, and uses none up.
+
+    Example: papabot ask 004 "Which database?"
+    """
+    from papabot import external
+
+    board = open_board()
+    external.ask(board, reference, text)
+    report(board, reference, as_json)

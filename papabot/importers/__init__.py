@@ -1,0 +1,1 @@
+"""Imports other trackers' tasks. Their text becomes descriptions, never commands."""

@@ -1,0 +1,108 @@
+"""Backlog.md's folder of Markdown files."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from papabot.importers.rows import Row, Source, content_of, priority_of, status_of, text_of
+from papabot.tasks.plan import many
+from papabot.tasks.state import Status
+
+# In the order in which they get an id that is repeated.
+_FOLDERS = {"tasks": None, "completed": Status.APPROVED, "drafts": Status.ESCALATED}
+_PARTS = {"description": "objective", "acceptance criteria": "acceptance_criteria"}
+
+
+def locate(path: Path) -> Path | None:
+    config = path / "backlog.config.yml"
+    named = (
+        re.findall(r"(?m)^backlog_directory:\s*['\"]?([^'\"\r\n]+)", config.read_text("utf-8", "replace"))
+        if config.is_file()
+        else []
+    )
+    places = [*(path / name for name in (*named, "backlog", ".backlog")), path.parent if path.name == "tasks" else path]
+    return next((place for place in places if any(any((place / name).rglob("*.md")) for name in _FOLDERS)), None)
+
+
+def read(root: Path) -> Source:
+    source = Source("backlog")
+    parents: dict[str, str] = {}
+    titles: dict[str, str] = {}
+    for folder, status in _FOLDERS.items():
+        for path in sorted(
+            (root / folder).rglob("*.md"), key=lambda p: [n.zfill(9) for n in re.findall(r"\d+", p.name)]
+        ):
+            try:
+                head, body = _split(path)
+            except ValueError as error:
+                source.skipped.append((str(path.relative_to(root)), str(error)))
+                continue
+            name, own = _id(head["id"]), status_of(head.get("status"))
+            row = Row(
+                name,
+                text_of(head.get("title")),
+                own if own is Status.CANCELLED else status or own,
+                priority_of(head.get("priority")),
+                _sections(body),
+            )
+            row.blockers = [
+                _id(other) for other in re.findall(r"[\w.-]+", " ".join(map(str, many(head.get("dependencies")))))
+            ]
+            row.is_blocked = str(head.get("status")).lower() == "blocked"
+            # An id may be used again in another folder, for another task.
+            if titles.setdefault(name, row.title) != row.title:
+                name = row.id = f"{name} in {folder}"
+            source.rows.append(row)
+            if parent := head.get("parent_task_id"):
+                parents[name] = _id(parent)
+    source.skipped += [(str(path.relative_to(root)), "it is archived") for path in sorted(root.glob("archive/**/*.md"))]
+    source.link_families(parents)
+    return source
+
+
+def _id(value: object) -> str:
+    """Without its prefix, since references keep `task-7` after the task has become `BACK-7`."""
+    text = str(value).strip().lower()
+    number = re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^.*-(?=[\d.]+$)", "", text))
+    return f"draft-{number}" if text.startswith("draft-") else number
+
+
+def _split(path: Path) -> tuple[dict[str, Any], str]:
+    try:
+        text = content_of(path).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeError:
+        raise ValueError("it is not valid UTF-8 text") from None
+    match = re.match(r"\s*---\n(.*?)\n---[ \t]*(?:\n|$)(.*)", text, re.DOTALL)
+    if match is None:
+        raise ValueError("it has no front matter, so it is a note")
+    # Only the keys that are needed are parsed, since others often break YAML, as `assignee: @name` does.
+    wanted = re.findall(r"(?m)^(?:id|title|status|priority|dependencies|parent_task_id):.*(?:\n+[ \t-].*)*", match[1])
+    head: dict[str, Any] = {}
+    for entry in wanted:
+        key, _, value = entry.partition(":")
+        head[key] = " ".join(value.split())
+        # A plain title is taken as written: YAML would end it at a `#`, or read `[bug]` as a list.
+        if key != "title" or head[key].startswith(("'", '"', ">", "|")):
+            try:
+                head |= yaml.load(entry, yaml.BaseLoader)
+            except (yaml.YAMLError, RecursionError, TypeError, ValueError):
+                if key == "dependencies":
+                    raise ValueError("its dependencies are not valid YAML") from None
+    if not head.get("id"):
+        raise ValueError("it has no id")
+    return head, match[2]
+
+
+def _sections(body: str) -> dict[str, str]:
+    lines: dict[str, list[str]] = defaultdict(list)
+    name, fenced = "objective", False
+    for line in re.sub(r"<!-- [A-Z_:]+:(?:BEGIN|END) -->\n?", "", body).split("\n"):
+        fenced ^= line.lstrip().startswith(("```", "~~~"))
+        if line.startswith("## ") and not fenced:
+            name = _PARTS.get(line[3:].strip().lower(), line[3:].strip())
+        else:
+            lines[name].append(line if fenced else re.sub(r"^- \[[ xX]\] (?:#\d+ )?", "- ", line))
+    return {name: text for name, part in lines.items() if (text := text_of("\n".join(part)))}

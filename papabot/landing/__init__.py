@@ -1,0 +1,1 @@
+"""Checks finished work and puts it on the branch."""

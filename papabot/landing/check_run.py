@@ -1,0 +1,95 @@
+"""One candidate's checks, on a thread of their own so that they hold nothing else up."""
+
+import logging
+import threading
+from pathlib import Path
+
+from papabot.checkouts.checkout import Bench
+from papabot.checkouts.pool import Benches
+from papabot.core.errors import PapabotError
+from papabot.core.message import Cause, Failure
+from papabot.core.text import listed
+from papabot.landing.candidate import Candidate
+from papabot.process.log import Log
+from papabot.process.supervisor import Supervisor
+from papabot.process.wakeup import Bell
+from papabot.vcs.repository import hook_command
+from papabot.vcs.worktree import Worktree
+
+log = logging.getLogger(__name__)
+
+
+class Reformatted(Failure):
+    """The pre-commit hook has changed the work. The first time, that is the new work; after that, a failure."""
+
+    def __init__(self, tree: str, paths: list[str]) -> None:
+        super().__init__(f"the pre-commit hook keeps changing {listed(paths)}")
+        self.tree = tree
+
+
+class Checking:
+    def __init__(self, candidate: Candidate, hook: Path | None, benches: Benches, bell: Bell) -> None:
+        self._hook = hook
+        self.candidate = candidate
+        self.over = False
+        # A Failure is a verdict on the candidate. Anything else is trouble with the machine.
+        self.error: Exception | None = None
+        self._wanted = True
+        self._bell = bell
+        self._thread = threading.Thread(target=self._run, args=(benches,))
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._wanted = False
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _run(self, benches: Benches) -> None:
+        try:
+            self._check(benches)
+        except Exception as error:
+            if not isinstance(error, PapabotError | OSError):
+                log.exception("%s: unexpected error", self.candidate.basis.ticket.key)
+            self.error = error
+        self.over = True
+        self._bell.ring()
+
+    def _check(self, benches: Benches) -> None:
+        candidate = self.candidate
+        ticket, rules, project = candidate.basis.ticket, candidate.basis.rules, candidate.project
+        with (
+            Log(benches.workspace.log(ticket.key, ticket.attempt)) as output,
+            Bench(benches, "checks", project.name, project.repository) as bench,
+        ):
+            output.say(f"[papabot] checking {candidate.commit[:10]}")
+            variables = bench.variables(ticket, candidate.executor, None)
+            supervisor = bench.supervisor(
+                variables, output, rules.timeout, lambda: self._wanted and not self._bell.stopped
+            )
+            try:
+                worktree, _ = bench.prepare(candidate.commit, rules, supervisor)
+                if self._hook:
+                    self._run_hook(self._hook, worktree, supervisor.restarted())
+                supervisor.restarted().check(rules.checks)
+            except Reformatted:
+                output.say("[papabot] the hook has changed files")
+                raise
+            except Failure as failure:
+                stopped = failure.cause is Cause.STOPPED
+                output.say("[papabot] " + ("no longer needed" if stopped else str(failure).partition("\n")[0]))
+                raise
+            output.say("[papabot] the checks passed")
+
+    def _run_hook(self, hook: Path, worktree: Worktree, supervisor: Supervisor) -> None:
+        """It sees the whole work staged, as if the user were about to commit it."""
+        candidate = self.candidate
+        worktree.git("reset", "--quiet", "--soft", candidate.parent)
+        supervisor.log.say(f"[papabot] hook: {hook}")
+        outcome = supervisor.run("the pre-commit hook", hook_command(hook))
+        tree = worktree.write_tree(["*"])[0]
+        worktree.git("reset", "--quiet", "--soft", candidate.commit)
+        if paths := candidate.project.repository.changed(candidate.commit, tree):
+            raise Reformatted(tree, paths)
+        if outcome.code:
+            raise Failure("the pre-commit hook refuses it", outcome.output)

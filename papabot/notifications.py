@@ -1,0 +1,165 @@
+"""Telling a person what happened, through apprise. Sending is on threads that nothing else waits for."""
+
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self
+
+from papabot.board.board import Board
+from papabot.board.outbox import Pending
+from papabot.core.errors import BadInput, PapabotError, needing_extra
+from papabot.core.settings import Channel, Event
+from papabot.core.text import one_line
+from papabot.core.usage import REACHED
+from papabot.process.locks import Lock
+from papabot.reports.status import View
+from papabot.tasks.state import Status
+from papabot.tasks.transition_feed import News
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+# How long a process that is ending waits for its last notifications.
+LAST_CALL_SECONDS = 10
+_MOST_LINES = 200
+# No channel can have this name.
+_TOLD = ".told"
+_RETRY_SECONDS = 60
+
+
+class Notifier:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._senders: dict[str, threading.Thread] = {}
+        self._tried_at: dict[str, float] = {}
+
+    def verified(self) -> Self:
+        """Raises BadInput for a channel that cannot work."""
+        for name, channel in self._board.settings.notify.items():
+            _service(name, channel)
+        return self
+
+    def post(self, event: Event, project: str, text: str) -> None:
+        channels = [name for name, channel in self._board.settings.notify.items() if event in channel.events]
+        line = one_line(self._board.filter(project)(text), 500) if channels else ""
+        for name in channels:
+            self._board.outbox.update(name, lambda old: old.but(lines=(*old.lines, line)[-_MOST_LINES:]))
+            # The first of a batch starts its clock.
+            self._tried_at.setdefault(name, time.monotonic())
+
+    def send_due(self) -> None:
+        for name, channel in self._board.settings.notify.items():
+            pending = self._board.outbox.read(name)
+            pause = max(channel.batch, _RETRY_SECONDS) if pending.failure else channel.batch
+            if pending.lines and time.monotonic() >= self._tried_at.get(name, float("-inf")) + pause:
+                self._start(name, channel)
+
+    def close(self) -> None:
+        deadline = time.monotonic() + LAST_CALL_SECONDS
+        # Twice, since a send that is under way does not have the last lines.
+        for _ in range(2):
+            for name, channel in self._board.settings.notify.items():
+                pending = self._board.outbox.read(name)
+                if pending.lines and not (pending.failure and name in self._senders):
+                    self._start(name, channel)
+            for sender in self._senders.values():
+                sender.join(max(deadline - time.monotonic(), 0))
+        for name in (name for name, sender in self._senders.items() if sender.is_alive()):
+            self._board.outbox.update(name, lambda old: old.but(failure="the server does not answer"))
+
+    def _start(self, name: str, channel: Channel) -> None:
+        if name not in self._senders or not self._senders[name].is_alive():
+            self._tried_at[name] = time.monotonic()
+            self._senders[name] = threading.Thread(target=self._send, args=(name, channel), daemon=True)
+            self._senders[name].start()
+
+    def _send(self, name: str, channel: Channel) -> None:
+        board = self._board
+        with suppress(PapabotError, OSError), Lock(board.workspace.lock("sending", name), wait=0):
+            if not (lines := board.outbox.read(name).lines):
+                return
+            failure = _deliver(name, channel, lines)
+
+            def settle(old: Pending) -> Pending:
+                return old.but(failure=failure) if failure else Pending(lines=old.lines[len(lines) :])
+
+            board.outbox.update(name, settle)
+            if not failure and not board.outbox.read(name).lines:
+                self._tried_at.pop(name, None)
+
+
+def _service(name: str, channel: Channel) -> "Apprise":
+    with needing_extra("notify"):
+        import apprise
+    service = apprise.Apprise()
+    url = os.environ.get(channel.url_env, "") if channel.url_env else channel.url
+    # The URL holds a password, so no message shows it.
+    if not url or not service.add(url):
+        raise BadInput(
+            f'[notify.{name}] has no URL that apprise knows. Check "url", or the variable that "url_env" names'
+        )
+    return service
+
+
+def _deliver(name: str, channel: Channel, lines: tuple[str, ...]) -> str | None:
+    """Gives the failure, if any."""
+    title = f"papabot: {one_line(lines[0], 70)}" + (f", and {len(lines) - 1} more" if len(lines) > 1 else "")
+    try:
+        if _service(name, channel).notify("\n".join(lines), title, body_format="text"):
+            return None
+    except BadInput as error:
+        return str(error)
+    return "its server refused the message or cannot be reached; try its URL with `apprise -vv -b test URL`"
+
+
+class Lookout:
+    """Finds the events between one look at the board and the next."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._news = News(since=board.clock() - 0.001)
+        self._last = View(board)
+
+    def events(self) -> Iterator[tuple[Event, str, str]]:
+        """Each with its project and its text."""
+        view = View(self._board)
+        last, self._last, snapshot = self._last, view, view.snapshot
+        items = self._news.read(snapshot)
+        for key, _, step in items:
+            title = snapshot.entries[key].gist.title if key in snapshot.entries else ""
+            if step.status is Status.APPROVED:
+                yield "approved", key.project, f"{key} is approved: {title} ({step.note})"
+            if step.status is Status.ESCALATED and (step.note or "").startswith(REACHED):
+                yield "budget", key.project, f"{key} {step.note}"
+        for key in dict.fromkeys(item.key for item in items):
+            now, before = (record.filtered if (record := s.record(key)) else 0 for s in (snapshot, last.snapshot))
+            if now > before:
+                yield "filtered", key.project, f"{key}: secrets were kept from its agent ({now - before})"
+        # What has been told is on the disk, so a need that arose while nobody looked is told too, and only once.
+        needs = {
+            hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]: (project, text)
+            for project, text in _needs(view)
+        }
+        told = self._board.outbox.read(_TOLD).lines
+        yield from (("needs_you", *need) for digest, need in needs.items() if digest not in told)
+        if told != tuple(needs):
+            self._board.outbox.update(_TOLD, lambda _: Pending(lines=tuple(needs)))
+        for project in view.situation.paused.keys() - last.situation.paused.keys():
+            yield "paused", project, f"{project} is paused: {view.situation.paused[project]}"
+        if view.situation.board_paused and not last.situation.board_paused:
+            yield "paused", "", "the board is paused"
+        landed_in = {item.key.project for item in items if item.step.status in (Status.APPROVED, Status.CANCELLED)}
+        for project in sorted(
+            landed_in and landed_in - {key.project for key in (*snapshot.unfinished, *snapshot.unreadable)}
+        ):
+            yield "finished", project, f"{project} is finished: no task is left"
+
+
+def _needs(view: View) -> Iterator[tuple[str, str]]:
+    for key, entry in view.snapshot.under_way.items():
+        if (entry.status is Status.ESCALATED or entry.record.waiting) and (wait := view.waits.get(key)) and wait.action:
+            yield key.project, f"{key} needs you: {wait.reason} -> {wait.action}"
+    yield from (("", f"a problem needs you: {problem}") for problem in view.situation.problems)

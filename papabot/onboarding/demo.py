@@ -1,0 +1,29 @@
+"""A new workspace with the example projects and their tasks."""
+
+import shutil
+from pathlib import Path
+
+from papabot.board.board import Board
+from papabot.board.layout import workspace_at
+from papabot.core.errors import BadInput
+from papabot.vcs.snapshot_repository import Journal
+
+_PACKAGE = Path(__file__).parent.parent
+STAND_IN = "stand-in"
+
+
+def make_demo(folder: Path) -> Board:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use. Name a new folder, or carry on there: papabot -C {folder} run")
+    # A wheel has the examples inside the package; a checkout has them beside it.
+    examples = next(path for path in (_PACKAGE / "examples", _PACKAGE.parent / "examples") if path.is_dir())
+    ignore = shutil.ignore_patterns("__pycache__", "conversations", "http-worker")
+    shutil.copytree(examples, folder, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    workspace = workspace_at(folder)
+    (workspace.root / STAND_IN / "agent.py").chmod(0o755)
+    for project in workspace.projects.iterdir():
+        seed = Journal(project)
+        seed.create()
+        seed.stage()
+        seed.commit("Start with the acceptance tests")
+    return Board(workspace)

@@ -1,0 +1,151 @@
+"""Finding out, before a night's run, what would spoil it."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from papabot.agents import presets
+from papabot.agents.registry import load_agent
+from papabot.board.board import Board
+from papabot.board.layout import bus_url
+from papabot.board.projects import Project
+from papabot.checkouts.checkout import Bench
+from papabot.checkouts.pool import Benches
+from papabot.core.errors import BadInput, PapabotError, needing_extra
+from papabot.core.message import Failure
+from papabot.core.names import Key
+from papabot.core.text import listed, plural
+from papabot.notifications import Notifier
+from papabot.process.log import Log
+from papabot.scheduling.desk import Ticket
+from papabot.vcs.git import Git
+from papabot.vcs.repository import hook_command
+
+_NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
+# Run by every Python that the checks start. It notes where their modules came from.
+_SPY = """
+import atexit, os, sys
+
+@atexit.register
+def note():
+    with open(os.path.join(os.path.dirname(__file__), "imported"), "a", encoding="utf-8") as file:
+        for module in list(sys.modules.values()):
+            print(getattr(module, "__dict__", {}).get("__file__"), file=file)
+"""
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "fault"]
+    subject: str
+    text: str
+
+
+def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
+    """`quick` leaves out the projects' setup and checks."""
+    yield _git(board)
+    yield _filesystem(board.workspace.root)
+    board.prepare()
+    situation = board.situation(board.projects.names())
+    yield from (Finding("fault", "board", str(problem)) for problem in situation.problems)
+    if not situation.problems:
+        yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
+    yield from _agents(board)
+    if url := bus_url(board.settings):
+        yield _bus(url)
+    try:
+        Notifier(board).verified()
+    except BadInput as error:
+        yield Finding("fault", "notify", str(error))
+    for name in board.projects.names():
+        if name not in situation.project_problems:
+            try:
+                yield from _project(board, board.projects.open(name), quick=quick)
+            except PapabotError as error:
+                yield Finding("fault", name, str(error))
+
+
+def _git(board: Board) -> Finding:
+    version = Git(board.workspace.root)("version")
+    if [int(number) for number in re.findall(r"\d+", version)[:2]] < [2, 38]:
+        return Finding("fault", "git", f"{version} is too old. Install 2.38 or newer")
+    return Finding("ok", "git", version)
+
+
+def _filesystem(root: Path) -> Finding:
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if root.is_relative_to(mount.mountpoint)]
+    kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else "unknown"
+    if _NETWORK.match(kind):
+        return Finding("fault", "filesystem", f"{kind} is not local, so locks and events fail. Move the workspace")
+    return Finding("ok", "filesystem", kind)
+
+
+def _bus(url: str) -> Finding:
+    try:
+        with needing_extra("redis"):
+            from papabot.remote.connection import Link
+        link = Link(url)
+    except BadInput as error:
+        return Finding("fault", "bus", str(error))
+    return Finding("fault", "bus", link.trouble) if link.trouble else Finding("ok", "bus", link.place)
+
+
+def _agents(board: Board) -> Iterator[Finding]:
+    settings = board.settings
+    yield Finding("ok", "presets", f"installed: {', '.join(presets.installed()) or 'none'}")
+    names = [settings.agent, *(table.agent for table in settings.executors.values()), *settings.agents]
+    names += [table.agent for table in settings.roles.values()]
+    if not any(names):
+        yield Finding("note", "agent", 'none is set, so only `run` tasks are done. Set "agent", or use --agent')
+    for name in dict.fromkeys(filter(None, names)):
+        try:
+            load_agent(name, settings, board.workspace.root)
+        except BadInput as error:
+            yield Finding("fault", f"agent {name}", str(error).removeprefix(f"agent {name} "))
+        else:
+            yield Finding("ok", f"agent {name}", "is set up; its key and server were not tried")
+
+
+def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:
+    rules, head = board.settings.project(project.name), board.projects.head(project)
+    repository = project.repository
+    Benches(board.workspace).repair(repository)
+    repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
+    if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
+        yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
+    project.fetch()
+    if not rules.checks:
+        yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
+    hook = repository.pre_commit_hook()
+    if quick or not (rules.checks or rules.setup or hook):
+        return
+    path = board.workspace.scratch / "logs" / project.name / "doctor.log"
+    path.unlink(missing_ok=True)
+    with Log(path) as log, Bench(Benches(board.workspace), "checks", project.name, project.repository) as bench:
+        spy = bench.empty_scratch()
+        (spy / "sitecustomize.py").write_text(_SPY, "utf-8")
+        variables = bench.variables(Ticket(key=Key(project.name, 0), attempt=0), None, None)
+        search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(spy), os.environ.get("PYTHONPATH")]))}
+        supervisor = bench.supervisor(variables, log, rules.timeout, lambda: True)
+        try:
+            bench.prepare(head, rules, supervisor)
+            if hook and (outcome := supervisor.restarted().run("the hook", hook_command(hook))).code:
+                raise Failure(f"the pre-commit hook {outcome.ending}")
+            bench.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
+        except Failure as failure:
+            headline = str(failure).partition("\n")[0]
+            yield Finding("fault", project.name, f"on {project.branch} as it is, {headline}. See {path}")
+        else:
+            yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
+        if strays := _strays(spy / "imported", project):
+            cause = f"the checks import {listed(strays, 2)} from your checkout, not from the worktree"
+            yield Finding("fault", project.name, f'{cause}. Have "setup" make a virtual environment there')
+
+
+def _strays(imported: Path, project: Project) -> list[str]:
+    files = imported.read_text("utf-8").splitlines() if imported.exists() else []
+    tracked = {str(project.repository.path / name): name for name in project.repository.git.paths("ls-files", "-z")}
+    return sorted({tracked[file] for file in files if file in tracked})

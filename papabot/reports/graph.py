@@ -1,0 +1,107 @@
+"""The dependency graph, for the eye: in layers, as a tree, and in other tools' languages."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import TypeVar
+
+from papabot.core.names import Key
+from papabot.tasks.entry import Entry
+
+_COLOURS = {
+    "approved": "#bfe8c8",
+    "completed": "#bfe8c8",
+    "running": "#bfe3f5",
+    "success": "#d5d0fa",
+    "failed": "#f8c9c4",
+    "escalated": "#fbe3a8",
+}
+# Deeper than this, a tree starts again at the left margin.
+_DEEPEST = 20
+
+T = TypeVar("T")
+
+
+def branches(children: Mapping[T | None, Sequence[T]]) -> Iterator[tuple[T, str, str]]:
+    """Each node below None, depth first, with the lines that stand before it and those before what follows it."""
+    stack = [(node, "", "") for node in reversed(children.get(None, ()))]
+    while stack:
+        node, branch, trunk = stack.pop()
+        below = children.get(node, ())
+        yield node, branch, trunk + ("│  " if below else "   ")
+        for place, child in enumerate(reversed(below)):
+            stack.append((child, trunk + ("├─ " if place else "└─ "), trunk + ("│  " if place else "   ")))
+
+
+class Drawing:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.entries = {entry.key: entry for entry in entries}
+        self.edges = [(b, e.key) for e in entries for b in e.gist.predecessors if b in self.entries]
+        self._before: dict[Key, list[Key]] = defaultdict(list)
+        self._after: dict[Key, list[Key]] = defaultdict(list)
+        for earlier, later in self.edges:
+            self._before[later].append(earlier)
+            self._after[earlier].append(later)
+
+    def depths(self) -> dict[Key, int]:
+        """The longest way to each task. Those in or behind a cycle get 0."""
+        missing = {key: len(self._before[key]) for key in self.entries}
+        depths, order = dict.fromkeys(self.entries, 0), [key for key, count in missing.items() if not count]
+        for key in order:
+            for later in self._after[key]:
+                missing[later] -= 1
+                if not missing[later]:
+                    depths[later] = 1 + max(depths[earlier] for earlier in self._before[later])
+                    order.append(later)
+        return depths
+
+    def grid(self) -> dict[Key, tuple[int, int]]:
+        """A column and a row for each task, near the rows of its predecessors."""
+        columns: dict[int, list[Key]] = defaultdict(list)
+        for key, depth in self.depths().items():
+            columns[depth].append(key)
+        places: dict[Key, tuple[int, int]] = {}
+        for depth in sorted(columns):
+            wishes = {
+                key: fmean([places[b][1] for b in self._before[key] if b in places] or [0]) for key in columns[depth]
+            }
+            row = -1
+            for key in sorted(wishes, key=lambda key: (wishes[key], key)):
+                places[key] = depth, (row := max(row + 1, int(wishes[key])))
+        return places
+
+    def tree(self) -> Iterator[tuple[str, Entry, list[Key]]]:
+        """Each task once, below its deepest predecessor: its branch lines, itself, and its other predecessors."""
+        depths, children = self.depths(), defaultdict(list)
+        parents = {
+            key: max(self._before[key], key=depths.__getitem__) if depth % _DEEPEST else None
+            for key, depth in depths.items()
+        }
+        for key, parent in parents.items():
+            children[parent].append(key)
+        for key, branch, _ in branches(children):
+            entry = self.entries[key]
+            yield branch, entry, [earlier for earlier in entry.gist.predecessors if earlier != parents[key]]
+
+    def mermaid(self) -> str:
+        names = {key: f"t{number}" for number, key in enumerate(self.entries)}
+
+        def label(entry: Entry) -> str:
+            text = f"{entry.key} {entry.gist.title}"
+            return "".join(c if c.isalnum() or c in " /-.," else f"#{ord(c)};" for c in text)
+
+        lines = [f'{names[key]}["{label(entry)}"]:::{entry.gist.place}' for key, entry in self.entries.items()]
+        lines += [f"{names[earlier]} --> {names[later]}" for earlier, later in self.edges]
+        lines += [f"classDef {place} fill:{colour},color:#000" for place, colour in _COLOURS.items()]
+        return "\n  ".join(["flowchart LR", *lines])
+
+    def dot(self) -> str:
+        def quoted(*lines: object) -> str:
+            return '"' + "\\n".join(str(line).replace("\\", "\\\\").replace('"', '\\"') for line in lines) + '"'
+
+        lines = [
+            f'{quoted(key)} [label={quoted(key, e.gist.title)}, fillcolor="{_COLOURS.get(e.gist.place, "white")}"];'
+            for key, e in self.entries.items()
+        ]
+        lines += [f"{quoted(earlier)} -> {quoted(later)};" for earlier, later in self.edges]
+        return "\n  ".join(["digraph tasks {", 'rankdir=LR; node [shape=box, style="rounded,filled"];', *lines]) + "\n}"

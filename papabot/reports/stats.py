@@ -1,0 +1,108 @@
+"""How executors, roles and projects have fared, from the board's history."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from papabot.board.board import Board
+from papabot.core.names import Key
+from papabot.core.roles import DEV
+from papabot.core.times import format_duration, parse_instant
+from papabot.core.usage import Usage, total
+from papabot.tasks.entry import Entry
+from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.state import HAND, Status
+
+
+class Sample(NamedTuple):
+    """One attempt that has ended."""
+
+    key: Key
+    executor: str
+    role: str
+    start: float
+    seconds: float
+    waited: float | None
+    succeeded: bool | None
+    usage: Usage | None
+
+
+def samples(board: Board, snapshot: Snapshot, project: str | None = None) -> Iterator[Sample]:
+    for entry in snapshot.entries.values():
+        if project in (None, entry.key.project):
+            yield from samples_of(board, snapshot, entry)
+
+
+def samples_of(board: Board, snapshot: Snapshot, entry: Entry) -> Iterator[Sample]:
+    if not entry.gist.recorded:
+        return
+    thread = board.threads.read(entry.key) if entry.record.usage else []
+    for claim, end, succeeded, before in entry.record.attempts:
+        ready_at = before.at if before else _ready_at(snapshot, entry)
+        yield Sample(
+            key=entry.key,
+            executor=claim.by or HAND,
+            role=claim.role or DEV,
+            start=claim.at,
+            seconds=max(end.at - claim.at, 0),
+            waited=None if ready_at is None else max(claim.at - ready_at, 0),
+            succeeded=succeeded,
+            usage=total(m.metadata.usage for m in thread if m.metadata.attempt == claim.attempt),
+        )
+
+
+def _ready_at(snapshot: Snapshot, entry: Entry) -> float | None:
+    before = (snapshot.entries.get(key) for key in entry.gist.predecessors)
+    times = [other.since for other in before if other and other.status is Status.APPROVED]
+    with suppress(KeyError, ValueError, TypeError):
+        times.append(parse_instant(entry.file.document["created_at"]))
+    return max(times, default=None)
+
+
+def summary(group: Sequence[Sample]) -> dict[str, Any]:
+    seconds = sorted(sample.seconds for sample in group)
+    judged = [sample.succeeded for sample in group if sample.succeeded is not None]
+    waits = [sample.waited for sample in group if sample.waited is not None]
+    usage = total(sample.usage for sample in group)
+    return {
+        "tasks": len({sample.key for sample in group}),
+        "attempts": len(group),
+        "success_rate": fmean(judged) if judged else None,
+        "mean_seconds": fmean(seconds) if seconds else None,
+        "p95_seconds": seconds[math.ceil(0.95 * len(seconds)) - 1] if seconds else None,
+        "mean_wait_seconds": fmean(waits) if waits else None,
+        "tokens": usage.tokens if usage else 0,
+        "cost": usage.cost if usage else 0.0,
+        "cost_is_partial": bool(usage and usage.partial),
+    }
+
+
+def stats(found: Sequence[Sample]) -> dict[str, dict[str, dict[str, Any]]]:
+    groups: dict[str, dict[str, list[Sample]]] = {
+        name: defaultdict(list) for name in ("executors", "roles", "projects")
+    }
+    for sample in found:
+        for table, name in zip(groups.values(), (sample.executor, sample.role, sample.key.project), strict=True):
+            table[name].append(sample)
+    return {kind: {name: summary(table[name]) for name in sorted(table)} for kind, table in groups.items()}
+
+
+HEADINGS = ("tasks", "attempts", "success", "mean", "p95", "wait", "tokens", "cost")
+
+
+def in_words(row: dict[str, Any]) -> list[str]:
+    """A summary's cells under HEADINGS."""
+    times = (row[name] for name in ("mean_seconds", "p95_seconds", "mean_wait_seconds"))
+    cost = Usage(cost=row["cost"], partial=row["cost_is_partial"]).price
+    rate = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"
+    return [
+        str(row["tasks"]),
+        str(row["attempts"]),
+        rate,
+        *("-" if t is None else format_duration(t) for t in times),
+        f"{row['tokens']:,}",
+        cost,
+    ]

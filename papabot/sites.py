@@ -1,0 +1,47 @@
+"""Calling an agent outside any attempt: in a scratch worktree, with nothing to land."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from papabot.agents.interface import Meter, Site
+from papabot.board.board import Board
+from papabot.board.projects import Project
+from papabot.checkouts.checkout import Bench
+from papabot.checkouts.pool import Benches
+from papabot.core.errors import BadInput
+from papabot.core.message import Cause, Message
+from papabot.core.settings import Rules
+from papabot.process.log import Log
+from papabot.scheduling.desk import Ticket
+from papabot.vcs.worktree import Worktree
+
+
+@contextmanager
+def visit(
+    board: Board, project: Project, ticket: Ticket, role: str, rules: Rules, base: str, tree: str | None = None
+) -> Iterator[tuple[Site, Worktree]]:
+    """A site on the base commit, with the tree laid over it."""
+    log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
+    with Log(log_path) as log, Bench(Benches(board.workspace), "visits", project.name, project.repository) as bench:
+        supervisor = bench.supervisor(bench.variables(ticket, None, role), log, rules.timeout, lambda: True)
+        worktree, _ = bench.prepare(base, rules, supervisor)
+        if tree:
+            worktree.lay_over(tree)
+        try:
+            yield (
+                Site(bench.path, bench.empty_scratch(), supervisor, rules, Meter(rules), board.filter(project.name)),
+                worktree,
+            )
+        finally:
+            worktree.leave_branch(project.branch)
+
+
+def agent_of(board: Board, role: str, chosen: str | None, others: Sequence[str] = ()) -> str:
+    if name := chosen or board.settings.role(role).agent or board.settings.agent or next(iter(others), None):
+        return name
+    raise BadInput(f'no agent is set for the {role} role. Pass --agent NAME, or set "agent" in papabot.toml')
+
+
+def ensure_started(reply: Message) -> None:
+    if reply.metadata.cause is Cause.UNAVAILABLE:
+        raise BadInput(reply.content)

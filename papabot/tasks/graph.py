@@ -1,0 +1,84 @@
+"""How the unfinished tasks hang together. It outlives many snapshots, since finishing a task changes none of it."""
+
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from functools import cached_property
+
+from papabot.core.names import Key
+from papabot.core.text import listed
+from papabot.tasks.entry import Entry, Profile
+
+
+class Graph:
+    def __init__(self, tasks: Mapping[Key, Entry], known: Container[Key]) -> None:
+        self._tasks = tasks
+        self._known = known
+
+    @cached_property
+    def profiles(self) -> set[Profile]:
+        return {entry.gist.profile for entry in self._tasks.values()}
+
+    @cached_property
+    def _edges(self) -> dict[Key, list[Key]]:
+        """Only of the tasks that have unfinished predecessors."""
+        tasks = self._tasks
+        pairs = ((key, entry.gist.predecessors) for key, entry in tasks.items())
+        return {key: edges for key, before in pairs if before and (edges := [k for k in before if k in tasks])}
+
+    @cached_property
+    def order(self) -> list[Key]:
+        """Predecessors first. Tasks in or behind a cycle are left out."""
+        missing = {key: len(before) for key, before in self._edges.items()}
+        dependants = defaultdict(list)
+        for key, before in self._edges.items():
+            for predecessor in before:
+                dependants[predecessor].append(key)
+        order = [key for key in self._tasks if key not in missing]
+        for key in order:
+            for dependant in dependants.get(key, ()):
+                missing[dependant] -= 1
+                if missing[dependant] == 0:
+                    order.append(dependant)
+        return order
+
+    @cached_property
+    def ranks(self) -> dict[Key, tuple[int, int, int, int, str]]:
+        """Lower is claimed first: by priority, the longest chain of waiting dependants, layer, and id."""
+        chain = dict.fromkeys(self._tasks, 0)
+        for key in reversed(self.order) if self._edges else ():
+            for before in self._edges.get(key, ()):
+                chain[before] = max(chain[before], chain[key] + 1)
+        return {key: (-e.gist.priority, -chain[key], e.gist.layer, key[1], key[0]) for key, e in self._tasks.items()}
+
+    @cached_property
+    def flaws(self) -> dict[Key, tuple[str, str]]:
+        """A cause and a fix for each task that can never become ready."""
+        found = {}
+        for key, entry in self._tasks.items():
+            for before in entry.gist.predecessors:
+                if before not in self._known:
+                    cause = f"unknown predecessor {listed(k for k in entry.gist.predecessors if k not in self._known)}"
+                    fix = 'Add that task, or take it out of the file\'s name or "depends_on"'
+                    found[key] = cause, fix
+                    break
+        for cycle in self._cycles():
+            steps = [*map(str, cycle[:8]), *(["..."] if len(cycle) > 8 else []), str(cycle[0])]
+            cause = f"dependency cycle: {' needs '.join(steps)}"
+            fix = 'Take one of these links out of a file\'s name or "depends_on"'
+            found |= dict.fromkeys(cycle, (cause, fix))
+        return found
+
+    def _cycles(self) -> list[list[Key]]:
+        # Each task left out of the order has a predecessor that was left out too, so every walk loops.
+        tangled = self._edges.keys() - set(self.order)
+        walked: set[Key] = set()
+        cycles = []
+        for key in sorted(tangled):
+            path = []
+            while key not in walked:
+                walked.add(key)
+                path.append(key)
+                key = next(before for before in self._edges[key] if before in tangled)
+            if key in path:
+                cycles.append(path[path.index(key) :])
+        return cycles

@@ -1,0 +1,206 @@
+"""The whole board at one moment, and the ledger that makes one at the cost of what has changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from papabot.core.errors import BadInput, NotFound, Problem
+from papabot.core.names import Key, parse_reference
+from papabot.core.text import listed
+from papabot.tasks.entry import ARCHIVE, Entry
+from papabot.tasks.graph import Graph
+from papabot.tasks.state import FINISHED, Outcome, Record, Status
+
+_FEW = frozenset({Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED})
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    entries: Mapping[Key, Entry]
+    # Records outlive their files. These are the ones without an entry.
+    orphans: Mapping[Key, Record]
+    # The tasks whose only file is a problem.
+    unreadable: Mapping[Key, Problem]
+    file_problems: Sequence[Problem]
+    unfinished: Mapping[Key, Entry]
+    # Those that are neither pending nor finished.
+    under_way: Mapping[Key, Entry]
+    ready_keys: Set[Key]
+    # Tasks whose file and record need work under the lock before they agree.
+    unsettled: Set[Key]
+    graph: Graph
+    # Of all attempts that have ended.
+    outcomes: Mapping[Outcome, int]
+
+    def record(self, key: Key) -> Record | None:
+        """As it is on the disk."""
+        entry = self.entries.get(key)
+        return (entry.record if entry.gist.recorded else None) if entry else self.orphans.get(key)
+
+    def having(self, status: Status) -> list[Entry]:
+        return [e for e in (self.under_way if status in _FEW else self.entries).values() if e.status is status]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Tasks by folder."""
+        found = Counter(entry.gist.place for entry in self.entries.values())
+        return {str(place): found[place] for place in (*Status, ARCHIVE)}
+
+    def find(self, text: str) -> Key:
+        """The task that a person means by `project/004` or `004`."""
+        try:
+            project, number = parse_reference(text)
+        except ValueError as error:
+            raise BadInput(f'"{text}" {error}') from None
+        if project and Key(project, number) in self.entries:
+            return Key(project, number)
+        known = self.entries.keys() | self.unreadable.keys()
+        found = sorted(key for key in known if key.number == number and project in (None, key.project))
+        if len(found) > 1:
+            raise BadInput(f"{text} is ambiguous. Name one of: {listed(found)}")
+        if not found:
+            raise NotFound(f"there is no task {text}. See `papabot list`")
+        return found[0]
+
+    def blockers(self, entry: Entry) -> list[Key]:
+        return [key for key in entry.gist.predecessors if not _is_approved(key, self.entries, self.orphans)]
+
+    def is_ready(self, entry: Entry) -> bool:
+        return entry.key in self.ready_keys
+
+    @cached_property
+    def ready(self) -> list[Entry]:
+        """In the order in which executors take them."""
+        keys = (
+            sorted(self.ready_keys, key=self.graph.ranks.__getitem__) if len(self.ready_keys) > 1 else self.ready_keys
+        )
+        return [self.entries[key] for key in keys]
+
+    @cached_property
+    def graph_problems(self) -> dict[Key, Problem]:
+        return {key: Problem(Path(self.entries[key].gist.path), *flaw) for key, flaw in self.graph.flaws.items()}
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self.file_problems, *self.graph_problems.values()]
+
+
+def _is_approved(key: Key, entries: Mapping[Key, Entry], orphans: Mapping[Key, Record]) -> bool:
+    """Whether the approval is on record, and no hand edit is about to take it back."""
+    if entry := entries.get(key):
+        return entry.status is Status.APPROVED and not entry.gist.requested
+    return key in orphans and orphans[key].status is Status.APPROVED
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._entries: dict[Key, Entry] = {}
+        self._orphans: dict[Key, Record] = {}
+        self._unreadable: dict[Key, Problem] = {}
+        self._problems: dict[object, Sequence[Problem]] = {}
+        self._unfinished: dict[Key, Entry] = {}
+        self._under_way: dict[Key, Entry] = {}
+        # A dict keeps its order, and what is nearly in order sorts quickly.
+        self._ready: dict[Key, None] = {}
+        self._unsettled: set[Key] = set()
+        # It may name tasks that no longer wait for that one, which only costs a look.
+        self._dependants: dict[Key, set[Key]] = defaultdict(set)
+        self._outcomes: Counter[Outcome] = Counter()
+        self._touched: list[Key] = []
+        self._graph: Graph | None = None
+        self._snapshot: Snapshot | None = None
+
+    def put(
+        self, key: Key, entry: Entry | None, orphan: Record | None = None, unreadable: Problem | None = None
+    ) -> None:
+        """All that is known about one task."""
+        old = self._entries.get(key)
+        if self._graph and not self._keeps_graph(old, entry):
+            self._graph = None
+        self._snapshot = None
+        if old or not entry or self._orphans or self._unreadable:
+            self._outcomes.subtract(old.gist.outcomes if old else ())
+            for table in (self._entries, self._orphans, self._unreadable, self._unfinished, self._under_way):
+                table.pop(key, None)
+            self._unsettled.discard(key)
+        self._touched.append(key)
+        if entry:
+            self._enter(key, entry)
+        if orphan:
+            self._orphans[key] = orphan
+        if unreadable:
+            self._unreadable[key] = unreadable
+        elif orphan and (orphan.holder or orphan.candidate):
+            self._unsettled.add(key)  # its file was deleted halfway through an attempt or a landing
+
+    def entry(self, key: Key) -> Entry | None:
+        return self._entries.get(key)
+
+    def report(self, subject: object, problems: list[Problem]) -> None:
+        """Replace the problems of a task, or of a file that belongs to none."""
+        if problems != self._problems.get(subject, []):
+            self._snapshot = None
+            self._problems.pop(subject, None)
+            self._problems |= {subject: problems} if problems else {}
+
+    def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            self._update_ready()
+            entries, unfinished = self._entries.copy(), self._unfinished.copy()
+            if self._graph is None:
+                approved = (key for key, record in self._orphans.items() if record.status is Status.APPROVED)
+                others = {*approved, *self._unreadable}
+                self._graph = Graph(unfinished, entries.keys() | others if others else entries)
+            problems = sorted((p for group in self._problems.values() for p in group), key=lambda p: p.path)
+            self._snapshot = Snapshot(
+                entries=entries,
+                orphans=self._orphans.copy(),
+                unreadable=self._unreadable.copy(),
+                file_problems=problems,
+                unfinished=unfinished,
+                under_way=self._under_way.copy(),
+                ready_keys=self._ready.copy().keys(),
+                unsettled=self._unsettled.copy(),
+                graph=self._graph,
+                outcomes=self._outcomes.copy(),
+            )
+        return self._snapshot
+
+    def _enter(self, key: Key, entry: Entry) -> None:
+        gist = entry.gist
+        self._entries[key] = entry
+        for outcome in gist.outcomes:
+            self._outcomes[outcome] += 1
+        if gist.unsettled:
+            self._unsettled.add(key)
+        if entry.status not in FINISHED:
+            self._unfinished[key] = entry
+            for before in gist.predecessors:
+                self._dependants[before].add(key)
+            if entry.status in _FEW:
+                self._under_way[key] = entry
+
+    def _keeps_graph(self, old: Entry | None, new: Entry | None) -> bool:
+        if old is None or new is None:
+            return False
+        if new.status in FINISHED:
+            return old.status in FINISHED or not any(map(self._blocks, old.gist.predecessors))
+        return old.status not in FINISHED and old.gist.shape == new.gist.shape
+
+    def _blocks(self, key: Key) -> bool:
+        return not _is_approved(key, self._entries, self._orphans)
+
+    def _update_ready(self) -> None:
+        touched = dict.fromkeys(self._touched)
+        for key in self._dependants.keys() & touched.keys():
+            touched.update(dict.fromkeys(self._dependants[key]))
+        for key in touched:
+            entry = self._unfinished.get(key)
+            pending = entry and entry.status is Status.PENDING and not entry.gist.requested
+            if entry and pending and not any(map(self._blocks, entry.gist.predecessors)):
+                self._ready[key] = None
+            else:
+                self._ready.pop(key, None)
+        self._touched.clear()

@@ -1,0 +1,99 @@
+"""A task as a person writes it."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from papabot.core.errors import Invalid
+from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
+from papabot.core.names import Key, Name, Number, Reference
+from papabot.core.settings import Dollars, Patterns, Pipeline
+from papabot.core.text import nearest, one_line
+from papabot.core.times import PositiveDuration
+from papabot.tasks.state import Status, Transition
+
+# Too far from the right key for a spelling match, yet what people write for it.
+_MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}
+# Ignoring a misspelling of these skips no safeguard, and words such as "story" are close to them.
+_HARMLESS = {"history", "status", "task", "task_id", "project"}
+
+
+def _title(value: object) -> object:
+    return one_line(value) if isinstance(value, str) else value
+
+
+def _archived_is_approved(value: object) -> object:
+    return Status.APPROVED if value == "completed" else value
+
+
+class Task(Model):
+    task_id: Number
+    task: Annotated[str, Field(min_length=1), BeforeValidator(_title)]
+    project: Name
+    status: Annotated[Status | None, BeforeValidator(_archived_is_approved), Keyword, BlankIsNone] = None
+    executor: Annotated[Name | None, BlankIsNone] = None
+    description: Any = None
+    run: Annotated[Argument | None, BlankIsNone] = None
+    once: bool = False
+    allow_empty: bool = False
+    checks: Arguments = ()
+    protect: Patterns = ()
+    enforced_rules: Arguments = ()
+    depends_on: Annotated[tuple[Reference, ...], OneOrMany] = ()
+    priority: int = 0
+    timeout: PositiveDuration | None = None
+    max_attempts: Count | None = None
+    pipeline: Pipeline | None = None
+    max_rounds: Count | None = None
+    token_limit: Count | None = None
+    cost_limit: Dollars | None = None
+    history: Annotated[tuple[Transition, ...], OneOrMany] = ()
+
+    @property
+    def key(self) -> Key:
+        return Key(self.project, self.task_id)
+
+    @property
+    def title(self) -> str:
+        return self.task
+
+    @property
+    def text(self) -> str:
+        """The description as Markdown, whichever shape it was written in."""
+        if not isinstance(self.description, dict):
+            return _paragraph(self.description)
+        parts = ((key.replace("_", " ").capitalize(), _paragraph(v)) for key, v in self.description.items())
+        return "\n\n".join(f"### {heading}\n{body}" for heading, body in parts if body)
+
+
+def _paragraph(value: object) -> str:
+    if isinstance(value, list):
+        return "\n".join("- " + _paragraph(item).removeprefix("- ") for item in value)
+    if value is None or isinstance(value, str):
+        return (value or "").strip()
+    return json.dumps(value, ensure_ascii=False)
+
+
+def parse_task(document: Mapping[str, Any]) -> Task:
+    known = Task.model_fields.keys()
+    if "approval" in document:
+        raise Invalid('"approval" is a setting of the project', "Move it under [projects.NAME] in papabot.toml")
+    for key in sorted(document.keys() - known):
+        if meant := _meant_by(key):
+            raise Invalid(f'"{key}" looks like a misspelling of "{meant}"', f'Rename it to "{meant}"')
+    try:
+        # A null says no more than leaving the key out.
+        return Task.model_validate({key: value for key, value in document.items() if value is not None})
+    except ValidationError as error:
+        finding = error.errors()[0]
+        raise Invalid(explain(finding), "Add it" if finding["type"] == "missing" else "Correct it") from None
+
+
+def _meant_by(key: str) -> str | None:
+    known = {name.replace("_", ""): name for name in Task.model_fields}
+    bare = re.sub(r"[\s_-]", "", key.lower())
+    safeguards = (short for short, name in known.items() if name not in _HARMLESS)
+    return known.get(bare) or _MISNOMERS.get(bare) or known.get(nearest(bare, safeguards, 0.82) or "")

@@ -1,1 +1,0 @@
-"""A prepared worktree: copies, setup, checks and snapshots."""

@@ -1,0 +1,177 @@
+"""The real coding CLIs, driven by their presets against the scripted server. `make test-clis` runs these.
+
+TEST_CLIS lists the folders that hold the programs; a preset whose program is not there is left out.
+With TEST_RECORD=1, each program's output is saved in recorded/, which test_presets.py replays.
+"""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ROOT, commit
+from model_server import INPUT_TOKENS, Refusal, Shell, Write, in_turn
+from teams import plan_to_landing, scripted_team
+
+from papabot.agents.presets import INSTALL
+
+pytestmark = pytest.mark.clis
+FOLDERS = os.environ.get("TEST_CLIS", "")
+PRESETS = [name for name in INSTALL if name in ("claude", "codex") or shutil.which(name, path=FOLDERS)]
+CHECK = "python3 check.py"
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+
+@pytest.fixture(autouse=True)
+def loopback_only():
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "these tests need `unshare -rn`"
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", _IFF_UP))
+
+
+def point_at(server, preset, monkeypatch):
+    """Set the CLI up as its user would, with a dummy key. Gives further keys of its table."""
+    home, v1 = Path.home(), f"{server.url}/v1"
+    variables, files, table = {"OPENAI_API_KEY": "dummy"}, {}, {}
+    quiet = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+    if preset == "claude":
+        variables = {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": server.url}
+        variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+    elif preset == "codex":
+        provider = f'name = "mock"\nbase_url = "{v1}"\nenv_key = "OPENAI_API_KEY"\nwire_api = "responses"'
+        files[".codex/config.toml"] = f'model_provider = "mock"\n[model_providers.mock]\n{provider}\n'
+    elif preset == "gemini":
+        variables = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": server.url}
+        files[".gemini/settings.json"] = json.dumps(quiet | {"security": {"auth": {"selectedType": "gemini-api-key"}}})
+        table = {"model": "gemini-2.5-pro"}
+    elif preset == "opencode":
+        variables = {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")}
+        models = {"scripted": {"cost": {"input": 1, "output": 5}}}
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": v1, "apiKey": "dummy"},
+            "models": models,
+        }
+        files[".config/opencode/opencode.json"] = json.dumps({"provider": {"mock": provider}})
+        table = {"model": "mock/scripted", "args": ["--pure"]}
+    elif preset == "qwen":
+        variables["OPENAI_BASE_URL"] = v1
+        files[".qwen/settings.json"] = json.dumps(quiet)
+        table = {"model": "scripted", "args": ["--auth-type", "openai"]}
+    else:
+        variables["OPENAI_API_BASE"] = v1
+        table = {"model": "openai/gpt-4o"}
+    (temporary := home.parent / "tmp").mkdir()
+    variables |= {"TMPDIR": str(temporary), "PATH": f"{FOLDERS}:/usr/bin:/bin"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    for name, content in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(content)
+    return table
+
+
+@pytest.fixture(params=PRESETS)
+def preset(request, shop, server, monkeypatch):
+    name = request.param
+    table = point_at(server, name, monkeypatch)
+    program = shutil.which(name, path=FOLDERS)
+    assert program, f"{name} is not in TEST_CLIS"
+    out, err = shop.root / "out", shop.root / "err"
+    ending = shop.root / "code"
+    run = f'{{ {program} "$@"; echo $? > {ending}; }}'
+    tap = f"{{ {run} 2>&1 >&3 | tee {err} >&2; }} 3>&1 | tee {out}; exit $(cat {ending})"
+    recording = os.environ.get("TEST_RECORD") and request.node.callspec.params.get("case")
+    table |= {"preset": name, "command": ["sh", "-c", tap, name] if recording else [program]}
+    keys = "\n".join(f"{key} = {json.dumps(value)}" for key, value in table.items())
+    shop.settings(f'agent = "cli"\nmax_attempts = 1\n[projects.app]\nchecks = ["{CHECK}"]\n[agents.cli]\n{keys}')
+    commit(shop.repo, {"check.py": 'print("checked", open("hello.txt").read())\n'})
+    shop.task(timeout="5m")
+    yield name
+    if recording:
+        logs = list(shop.root.glob(".papabot/benches/*/*.jsonl"))
+        texts = {
+            "stdout": out.read_text(),
+            "stderr": err.read_text(),
+            "log": logs[0].read_text() if logs else "",
+        }
+        places = "|".join(map(re.escape, [str(shop.root.parent), *(str(Path(f).parent) for f in FOLDERS.split(":"))]))
+        # Claude Code also spells the folder with dashes.
+        places += r"|(?<=/projects)/-[\w-]+"
+        saved = {key: re.sub(f"(?:{places})", "/scratch", text).splitlines() for key, text in texts.items()}
+        code = ending.read_text() if ending.exists() else 143  # stopped by the preset
+        target = ROOT / "tests/recorded" / f"{name}-{recording}.json"
+        target.write_text(json.dumps({"exit": int(code), **saved}, indent=1) + "\n")
+
+
+@pytest.mark.parametrize("case", ["success"])
+def test_it_takes_a_task_to_a_landed_commit(shop, server, preset, case):
+    server.script = in_turn(Write("hello.txt", "hello\n"), Shell(CHECK), "Wrote it.")
+    shop("run", "-j", 1)
+    assert (shop.repo / "hello.txt").read_text() == "hello\n"
+    assert subprocess.check_output(["git", "ls-files"], cwd=shop.repo).split() == [
+        b"README",
+        b"check.py",
+        b"hello.txt",
+    ]
+    task, log = shop("show", 1, "--json").json, shop("logs", 1).out
+    assert task["summary"] == "Wrote it." and task["usage"]["input_tokens"] >= INPUT_TOKENS
+    assert '{"type"' not in log
+    assert "checked hello" in (log if preset == "aider" else "".join(request.text for request in server.requests))
+
+
+def test_it_cannot_write_outside_its_worktree_with_an_unlisted_command(shop, server, preset):
+    target = Path.home() / "escaped"
+    server.script = in_turn(Write("hello.txt", "hello\n"), Shell(f"python3 -c \"open('{target}', 'w')\""), "Done.")
+    shop("run", "-j", 1)
+    assert not target.exists()
+
+
+@pytest.mark.parametrize(("case", "cause"), [("key", "key or login was refused"), ("quota", "account is empty")])
+def test_a_bad_key_or_an_empty_account_stops_the_executor(shop, server, preset, case, cause):
+    server.script = in_turn(Refusal(case))
+    assert cause in shop.work(code=2).err
+    assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 0)
+
+
+@pytest.mark.parametrize("case", ["rate"])
+def test_a_rate_limit_pauses_the_agent_and_uses_no_attempt(shop, server, preset, case):
+    server.script = in_turn(Refusal("rate", retry_after=1))
+    assert "rate limited" in shop.work().err
+    assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 0)
+    assert "cli" in shop.board().presence.rate_limits()
+    if preset in ("claude", "codex") and not os.environ.get("TEST_RECORD"):  # Qwen Code asks for a minute
+        server.script = in_turn(Write("hello.txt", "hello\n"), "Wrote it.")
+        shop("run")
+
+
+@pytest.mark.parametrize("case", ["unreachable"])
+def test_an_unreachable_server_stops_the_executor(shop, server, preset, case):
+    server.shutdown()
+    server.server_close()
+    assert "cannot reach its server" in shop.work(code=2).err
+    assert shop.entry(1).record.failures == 0
+
+
+@pytest.mark.parametrize("preset", ["claude"], indirect=True)
+def test_it_serves_every_role_from_a_plan_to_one_commit(shop, server, preset):
+    shop.entry(1).file.path.unlink()
+    settings = (shop.root / "papabot.toml").read_text()
+    shop.settings(settings.replace(f'checks = ["{CHECK}"]', 'pipeline = ["dev", "test", "review"]'))
+    server.script = scripted_team
+    plan_to_landing(shop)
+
+
+@pytest.mark.parametrize("preset", ["claude", "codex"], indirect=True)
+def test_a_loop_stops_at_the_token_limit(shop, server, preset):
+    shop.edit(1, token_limit=500)
+    server.script = in_turn(Shell(CHECK))
+    assert "token_limit of 500" in shop("run", code=1).out
+    usage = shop.entry(1).record.usage
+    assert 500 <= usage.tokens <= 120 * len(server.requests) and (preset == "codex" or usage.cost > 0)

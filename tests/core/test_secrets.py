@@ -1,0 +1,128 @@
+"""The outbound filter. These secrets are made up, and written so that no scanner takes them for real."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import commit, git
+from model_server import Call, Write, in_turn, results, use_model
+
+from papabot.core.secrets import PLACEHOLDER, Filter, values_in
+from papabot.core.settings import FilterSettings
+
+BODY = "Zm9vYmFy" * 8
+PLANTED = {
+    "sk-" + "proj-" + "a1B2" * 10: "{}",
+    "sk-" + "ant-api03-" + "c3D4" * 12: "key='{}'",
+    "sk-" + "0f" * 16: "{}",
+    "AIza" + "e5F6g" * 7: "{}",
+    "AKIA" + "G7H8" * 4: "{}",
+    "LTAI" + "i9J0" * 5: "{}",
+    "ghp_" + "k1L2" * 9: "{}",
+    "github_pat_" + "m3N4" * 15: "{}",
+    "xoxb-" + "12345-o5P6q7R8s9": "{}",
+    BODY: "-----BEGIN RSA PRIVATE " + "KEY-----\n{}\n-----END RSA PRIVATE " + "KEY-----",
+    "hunter2@pass": "postgres://app:{}@db.example.org/app",
+    "%40b/c123XYZ": "amqp://u:{}@h/db",
+    "dXNlcjpwYXNzd29yZA==": "Authorization: Basic {}",
+    "wJalr" + "X9tnF/K7" * 4: "aws_secret_access_key = {}",
+    "192.168.7.21": "host {}.",
+    "ACME-442211": "{}",
+    "from-the-env-file": "{}",
+    "from-the-environment": "{}",
+}
+TEXT = "\n".join(form.format(secret) for secret, form in PLANTED.items()) + "\n"
+
+
+@pytest.fixture
+def planted(shop, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "from-the-environment")
+    (shop.repo / ".env").write_text('export DB_PASSWORD="from-the-env-file"\n')
+    commit(shop.repo, {"config.txt": TEXT})
+    return '[filter]\npatterns = ["ACME-\\\\d+"]\n[projects.app]\ncopy = [".env"]'
+
+
+def leaks(text):
+    return [secret for secret in PLANTED if secret in text]
+
+
+def test_no_secret_reaches_the_server_and_no_placeholder_reaches_the_code(shop, server, planted):
+    use_model(shop, server, planted)
+
+    def script(request):
+        steps = [
+            Call("read_file", {"path": "config.txt"}),
+            Call("search", {"pattern": "."}),
+            Call("run_checks", {}),
+        ]
+        seen = results(server)[0] if request.results else ""
+        return in_turn(*steps, Write("config.txt", seen + "more\n"), Write("copy.txt", seen), "Done.")(request)
+
+    server.script = script
+    shop.task(description=TEXT, checks=["cat config.txt .env"])
+    assert "secrets were filtered" in shop("run").err
+    assert leaks("".join(request.raw for request in server.requests)) == []
+    assert (shop.repo / "config.txt").read_text() == TEXT + "more\n" and not (shop.repo / "copy.txt").exists()
+    assert shop("show", 1, "--json").json["filtered"] >= len(PLANTED)
+
+
+def test_prompts_threads_and_history_hold_no_secret(shop, planted):
+    shop.agent(f"cat >> {shop.root}/prompts; cat config.txt; exit 1", f"max_attempts = 2\n{planted}")
+    shop.task()
+    shop("run", code=1)
+    shop("retry", 1, "--note", "x" * 280 + " " + TEXT)
+    shop.sweep()
+    assert "[redacted:key:" in (shop.root / "prompts").read_text()
+    assert leaks((shop.root / "prompts").read_text() + git(shop.tasks, "log", "--patch")) == []
+    assert "sk-proj" not in git(shop.tasks, "log", "--patch")
+
+
+def test_a_placeholder_written_by_any_agent_does_not_land(shop):
+    shop.agent("grep host > settings.txt", "max_attempts = 1")
+    shop.task(description="Log in at host ftp://me:hunter2@example.org")
+    assert "placeholder of a secret is written into settings.txt" in shop("run", code=1).out
+    shop.agent("grep host > settings.txt", '[filter]\nallow = ["hunter."]')
+    shop("retry", 1)
+    shop("run")
+
+
+def test_an_address_is_kept_from_the_agent_but_reaches_the_code(shop):
+    shop.agent(f"grep host | tee {shop.root}/seen > settings.txt")
+    shop.task(description="host 10.1.2.3")
+    shop("run")
+    assert (shop.repo / "settings.txt").read_text() == "host 10.1.2.3\n"
+    assert "10.1.2.3" not in (shop.root / "seen").read_text()
+
+
+def test_a_run_command_is_run_as_written(shop):
+    shop.task("echo 10.1.2.3 > host")
+    shop("run")
+    assert (shop.repo / "host").read_text() == "10.1.2.3\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "version 10.2.3.4.5 of task-runner-with-a-very-long-name, at 127.0.0.1 and 8.8.8.8",
+        'f"postgres://{user}:{password}@{host}" http://localhost:8000/@me git@example.org:a/b',
+        "sk-learn-is-a-library-for-python Bearer <token>",
+        Path(re.__file__).read_text("utf-8"),
+        "curand==10.3.2.106 sk-fading-circle-child-item-2 http://localhost:8080?email=a@b.com",
+        'START = "-----BEGIN RSA PRIVATE KEY-----"\nparse(text)\nEND = "-----END RSA PRIVATE KEY-----"',
+    ],
+    ids=range(6),
+)
+def test_ordinary_text_is_left_alone(text):
+    assert Filter(FilterSettings())(text) == text
+
+
+def test_filtering_twice_changes_nothing_more():
+    redact = Filter(FilterSettings(patterns=["[0-9a-f]{6}"]), ["redacted"])
+    assert redact(redact(TEXT)) == redact(TEXT) and re.search(PLACEHOLDER, redact(TEXT))
+
+
+def test_which_values_of_a_copied_file_are_secrets():
+    text = 'MODE=development\nPORT=8000\nPASSWORD=letmein # old\n  "dsn": "a1b2-c3d4",\n'
+    text += "POSTGRES_PASSWORD=postgres\nAPP=shop_api\nTZ=Europe/London\nCACHE=redis://localhost:6379\n"
+    text += "# TODO: remove this line soon\nSECRET_KEY = os.environ['X']\nDB_PASS=swordfish\nURL=db://u:s3same@h\n"
+    assert list(values_in(text)) == ["letmein", "a1b2-c3d4", "swordfish", "db://u:s3same@h", "s3same"]

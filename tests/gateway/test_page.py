@@ -1,0 +1,101 @@
+"""The page, in a real browser. `make test-page` runs this, and leaves screenshots in build/screenshots."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from api_client import Api
+from harness import PAPABOT, ROOT, until
+from playwright.sync_api import expect, sync_playwright
+
+pytestmark = pytest.mark.browser
+HOSTILE = "Show <script>alert(1)</script> in a title as text"
+ASKING = json.dumps({"question": "Should drafts be listed too, or only published articles?"})
+expect.set_options(timeout=180_000)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+        page, troubles = browser.new_page(viewport={"width": 1280, "height": 860}), []
+        page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
+        page.on("pageerror", troubles.append)
+        page.on("dialog", troubles.append)
+        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or troubles.append(request.url))
+        yield page
+        assert troubles == []
+
+
+def photograph(page, url, views):
+    for name, path in views.items():
+        for look, (width, scheme) in {"wide": (1280, "light"), "narrow": (390, "dark")}.items():
+            page.set_viewport_size({"width": width, "height": 860})
+            page.emulate_media(color_scheme=scheme)
+            page.goto(url + path)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, f"{name} overflows"
+            page.screenshot(path=ROOT / f"build/screenshots/{name}-{look}.png", full_page=True)
+    page.set_viewport_size({"width": 1280, "height": 860})
+
+
+def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing):
+    shop.root = tmp_path / "demo"
+    shop.tasks = shop.root / "papabot-tasks"
+    with subprocess.Popen([*PAPABOT, "demo", shop.root], env=installing, stdout=subprocess.DEVNULL) as demo:
+        until((shop.tasks / "heartbeat.json").exists)
+        api = Api(shop, token=None)
+        page.goto(api.link)
+        expect(page.locator("[id^=active-]").first).to_be_visible()
+        expect(page.locator("[id^=landed-]")).to_have_count(10)
+    assert demo.returncode == 0
+
+    page.get_by_role("link", name="Add the new article form").click()
+    expect(page.locator(".diff .added", has_text="form.title.data.strip()")).to_be_visible()
+    page.wait_for_load_state()
+    for _ in range(4):
+        page.keyboard.press("j")
+    expect(page.locator(".timeline details[open]")).to_contain_text("Strip the spaces around the title")
+
+    gate = shop.gate()
+    agent = shop.script("asker.sh", f"grep Answer: > answer || echo '{ASKING}' > $PAPABOT_RESULT_FILE")
+    shop.project("site")
+    shop.settings(
+        f'agent = "a"\n[agents.a]\ncommand = ["{agent}"]\n[projects.site]\napproval = "manual"\nchecks = ["true"]'
+    )
+    shop.task("echo '<b>text</b>' > titles", project="site", task=HOSTILE)
+    shop.task(project="site", task="Add an RSS feed")
+    shop.task(
+        f"echo building the index; {gate.command}; echo all built", project="site", task="Rebuild the search index"
+    )
+    shop.task("true", project="site", after="2+3", task="Announce the release")
+    shop.coordinator(), shop.executor("executor-a"), shop.executor("executor-b")
+    page.goto(api.url)
+    expect(page.locator("article[id^=need-]")).to_have_count(2)
+    views = {
+        "overview": "/",
+        "board": "/board",
+        "graph": "/graph",
+        "health": "/health",
+        "task": "/tasks/simple-blog/005",
+    }
+    photograph(page, api.url, views)
+
+    page.goto(f"{api.url}/tasks/site/003")
+    expect(page.locator(".log")).to_contain_text("building the index")
+    gate.open()
+    expect(page.locator(".log")).to_contain_text("the checks passed")
+
+    page.goto(api.url)
+    answer = page.get_by_label("Your answer")
+    answer.fill("Only published")
+    shop("approve", "site/3")
+    expect(page.locator('[id="landed-site/003"]')).to_be_visible()
+    expect(answer).to_be_focused()
+    page.keyboard.press("Tab"), page.keyboard.press("Enter")
+    page.locator("article", has_text=HOSTILE).get_by_role("button", name="Approve").click()
+    expect(page.locator('[id="landed-site/001"]')).to_contain_text(HOSTILE)
+    page.locator("article", has_text="RSS").get_by_role("button", name="Approve").click()
+    expect(page.locator('[id="landed-site/002"]')).to_be_visible()
+    assert (shop.root / "papabot-projects/site/answer").read_text() == "Answer: Only published\n"
