@@ -13,16 +13,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from harness import PAPABOT, Shop, git, until
+from harness import PAPABOT, Driver, git, until
 from hosts import Origin, Redis, ready, start_host
 
-from papabot.tasks.state import Record, Transition
+from papabot.tasks.state import TaskState, Transition
 
 __all__ = [
     "PAPABOT",
+    "Driver",
     "Origin",
     "Redis",
-    "Shop",
     "fill",
     "git",
     "hop_of",
@@ -38,18 +38,18 @@ __all__ = [
 @contextmanager
 def workspace():
     with tempfile.TemporaryDirectory(prefix="papabot-bench-") as folder:
-        shop = Shop(Path(folder).resolve() / "work")
+        ws = Driver(Path(folder).resolve() / "work")
         try:
-            yield shop
+            yield ws
         finally:
-            shop.close()
+            ws.close()
 
 
-def fill(shop, count, *, finished):
+def fill(ws, count, *, finished):
     """Tasks of a project `old`, of which the first `finished` have landed. The others wait in chains of ten."""
-    shop.project("old")
+    ws.project("old")
     for folder in ("approved", "records/old"):
-        (shop.tasks / folder).mkdir(parents=True, exist_ok=True)
+        (ws.tasks / folder).mkdir(parents=True, exist_ok=True)
     description = {"objective": "An ordinary task " * 8, "acceptance_criteria": ["It works", "It is tested"]}
     steps = [("running", "a"), ("success", "a"), ("approved", "coordinator")]
     history = [Transition(at=time.time(), status=status, by=by, attempt=1, note="A few words") for status, by in steps]
@@ -59,9 +59,11 @@ def fill(shop, count, *, finished):
         document = {"task_id": number, "task": f"Task {number}", "project": "old", "description": description}
         if status == "approved":
             document["history"] = [step.model_dump(mode="json", exclude_none=True) for step in history]
-            record = Record(status=status, history=history, file=name, attempt=1, spent=1, landed="0" * 40)
-            (shop.tasks / f"records/old/{number:03d}.state").write_text(record.model_dump_json(exclude_defaults=True))
-        (shop.tasks / status / name).write_text(json.dumps(document | {"status": status}, indent=2))
+            state = TaskState(
+                status=status, history=history, file=name, attempt=1, resume_after_attempt=1, landed="0" * 40
+            )
+            (ws.tasks / f"records/old/{number:03d}.state").write_text(state.model_dump_json(exclude_defaults=True))
+        (ws.tasks / status / name).write_text(json.dumps(document | {"status": status}, indent=2))
 
 
 def stamp(path):

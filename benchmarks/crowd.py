@@ -8,31 +8,31 @@ import sys
 import threading
 
 from papabot.core.message import Message
-from papabot.process.wakeup import Bell
-from papabot.remote.connection import Link, new_id
+from papabot.process.wakeup import Wakeup
+from papabot.remote.connection import RedisConnection, new_id
 from papabot.remote.session import Session
-from papabot.scheduling.board_state import Card
+from papabot.scheduling.board_state import ExecutorInfo
 
 DONE = {"msg_type": "result", "from_agent": "simulated", "to_agent": "coordinator"}
 
 
-def simulate(link, board_id, name, seconds):
-    bell = Bell()
-    with Session(link, board_id, Card(name=name, session=new_id(), host="simulated"), bell) as session:
+def simulate(connection, board_id, name, seconds):
+    wakeup = Wakeup()
+    with Session(connection, board_id, ExecutorInfo(name=name, session=new_id(), host="simulated"), wakeup) as session:
         while True:
-            heard, answer = bell.rings, session.ask("claim")
-            if answer.brief is None:
-                bell.wait(heard, answer.idle_seconds)
+            seen, answer = wakeup.generation, session.ask("claim")
+            if answer.assignment is None:
+                wakeup.wait(seen, answer.idle_seconds)
                 continue
-            session.ticket = answer.brief.ticket
-            bell.rest(random.uniform(0.75, 1.25) * seconds)
-            session.ask("submit", ticket=session.ticket, message=Message(**DONE))
-            session.ticket = None
+            session.attempt_id = answer.assignment.attempt_id
+            wakeup.sleep(random.uniform(0.75, 1.25) * seconds)
+            session.ask("submit", attempt_id=session.attempt_id, message=Message(**DONE))
+            session.attempt_id = None
 
 
 def main(url, board_id, first, count, seconds):
     for number in range(int(first), int(first) + int(count)):
-        threading.Thread(target=simulate, args=(Link(url), board_id, f"e{number}", float(seconds))).start()
+        threading.Thread(target=simulate, args=(RedisConnection(url), board_id, f"e{number}", float(seconds))).start()
 
 
 if __name__ == "__main__":

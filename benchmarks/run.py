@@ -32,37 +32,37 @@ def report(measure, value, base, target, unit="s"):
     )
 
 
-def chain_hop(shop, start=lambda shop: (shop.coordinator(), shop.executor("a"))):
+def chain_hop(ws, start=lambda ws: (ws.coordinator(), ws.executor("a"))):
     """From one task's start to the next's, with its commit and its landing in between."""
-    start(shop)
-    shop.task("touch warm")
-    until(lambda: shop.landed(), 300)
+    start(ws)
+    ws.task("touch warm")
+    until(lambda: ws.landed(), 300)
     # The first commit of a large board's history is a one-off.
-    until(lambda: subprocess.run(["git", "log", "-1"], cwd=shop.tasks, capture_output=True).returncode == 0, 300)
+    until(lambda: subprocess.run(["git", "log", "-1"], cwd=ws.tasks, capture_output=True).returncode == 0, 300)
     for number in range(2, CHAIN + 2):
-        shop.task(f"{stamp(shop.root / 'times')}; touch {number}", after=number - 1)
-    return hop_of(shop.root / "times", CHAIN)
+        ws.task(f"{stamp(ws.root / 'times')}; touch {number}", after=number - 1)
+    return hop_of(ws.root / "times", CHAIN)
 
 
 def plain_hop():
-    with workspace() as shop:
-        return chain_hop(shop)
+    with workspace() as ws:
+        return chain_hop(ws)
 
 
 def hop():
     if not shutil.which("pueued"):
         return print(f"| Hop (pueue is not installed) | {plain_hop():.3g} s | | | | |")
-    with workspace() as shop:
-        folders = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"), str(shop.root))
+    with workspace() as ws:
+        folders = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"), str(ws.root))
         options = {"env": os.environ | folders, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(["pueued"], **options) as daemon:
             try:
                 until(lambda: subprocess.run(["pueue", "pause"], **options).returncode == 0)
                 for number in range(CHAIN):
                     after = ["--after", str(number - 1)] * bool(number)
-                    subprocess.run(["pueue", "add", *after, "--", stamp(shop.root / "times")], check=True, **options)
+                    subprocess.run(["pueue", "add", *after, "--", stamp(ws.root / "times")], check=True, **options)
                 subprocess.run(["pueue", "start"], check=True, **options)
-                theirs = hop_of(shop.root / "times", CHAIN)
+                theirs = hop_of(ws.root / "times", CHAIN)
             finally:
                 daemon.terminate()
     return report("Hop, against pueue's", plain_hop(), theirs, "<= 0.5")
@@ -70,15 +70,15 @@ def hop():
 
 def train():
     def finish(parallel):
-        with workspace() as shop:
-            shop.settings(
+        with workspace() as ws:
+            ws.settings(
                 f'max_attempts = 1\nparallel_checks = {parallel}\n[projects.app]\nchecks = ["sleep 2; test ! -e 12"]'
             )
             for number in range(1, 25):
-                shop.task(f"touch {number}")
+                ws.task(f"touch {number}")
             started = time.perf_counter()
-            shop.start("run", "-j", "4").wait()
-            assert len(shop.landed()) == 23
+            ws.start("run", "-j", "4").wait()
+            assert len(ws.landed()) == 23
             return time.perf_counter() - started
 
     report("24 tasks with a 2 s check, one red, against checking in turn", finish(4), finish(1), "<= 0.5")
@@ -87,17 +87,17 @@ def train():
 def large_board():
     base = plain_hop()
     for label, finished in (("finished", 10_000), ("waiting", 0)):
-        with workspace() as shop:
-            fill(shop, 10_000, finished=finished)
-            report(f"Hop beside 10,000 {label} tasks, against none", chain_hop(shop), base, "<= 1.5")
+        with workspace() as ws:
+            fill(ws, 10_000, finished=finished)
+            report(f"Hop beside 10,000 {label} tasks, against none", chain_hop(ws), base, "<= 1.5")
 
 
 def look(count, *command, finished=0.5, runs=5):
-    with workspace() as shop:
-        fill(shop, count, finished=int(count * finished))
+    with workspace() as ws:
+        fill(ws, count, finished=int(count * finished))
         # Until a file is two seconds old, its timestamps are not trusted.
         time.sleep(2)
-        return timed([*PAPABOT, *command], shop.root, runs)
+        return timed([*PAPABOT, *command], ws.root, runs)
 
 
 def status():
@@ -108,10 +108,10 @@ def list_ready():
     ours = look(10_000, "list", "--ready")[0]
     if not shutil.which("backlog"):
         return print(f"| `list --ready` at 10,000 tasks (Backlog.md is not installed) | {ours:.3g} s | | | | |")
-    with workspace() as shop:
+    with workspace() as ws:
         subprocess.run(
             ["backlog", "init", "bench", "--defaults", "--integration-mode", "none"],
-            cwd=shop.repo,
+            cwd=ws.repo,
             check=True,
             capture_output=True,
         )
@@ -119,8 +119,8 @@ def list_ready():
             state, after = "Done" if number <= 5000 else "To Do", f"task-{number - 1}" * (number % 10 != 1)
             head = f"id: task-{number}\ntitle: Task {number}\nstatus: {state}\ndependencies: [{after}]"
             text = f"---\n{head}\n---\n\n## Description\n\n{'An ordinary task ' * 8}\n"
-            (shop.repo / f"backlog/tasks/task-{number} - Task.md").write_text(text)
-        theirs = timed(["backlog", "task", "list", "--ready", "--plain"], shop.repo, 3)[0]
+            (ws.repo / f"backlog/tasks/task-{number} - Task.md").write_text(text)
+        theirs = timed(["backlog", "task", "list", "--ready", "--plain"], ws.repo, 3)[0]
     return report("`list --ready` at 10,000 tasks, against Backlog.md", ours, theirs, "<= 0.1")
 
 
@@ -130,18 +130,18 @@ def against_make():
         n: (chance.uniform(2, 10), chance.sample(range(1, n), min(n - 1, chance.choice([0, 1, 1, 2]))))
         for n in range(1, 61)
     }
-    with workspace() as shop:
+    with workspace() as ws:
         rules = (
             f"t{n}: {' '.join(f't{b}' for b in before)}\n\t@sleep {seconds:.2f}\n"
             for n, (seconds, before) in graph.items()
         )
-        (shop.root / "Makefile").write_text(f"all: {' '.join(f't{n}' for n in graph)}\n{''.join(rules)}")
+        (ws.root / "Makefile").write_text(f"all: {' '.join(f't{n}' for n in graph)}\n{''.join(rules)}")
         for number, (seconds, before) in graph.items():
-            shop.task(f"sleep {seconds:.2f}; touch {number}", depends_on=before)
+            ws.task(f"sleep {seconds:.2f}; touch {number}", depends_on=before)
         started = time.perf_counter()
-        subprocess.run(["make", "-j8"], cwd=shop.root, check=True, env={"PATH": os.environ["PATH"]})
+        subprocess.run(["make", "-j8"], cwd=ws.root, check=True, env={"PATH": os.environ["PATH"]})
         middle = time.perf_counter()
-        assert shop.start("run", "-j", "8").wait() == 0
+        assert ws.start("run", "-j", "8").wait() == 0
         report(
             "60 tasks of 2 to 10 s on 8 executors, against `make -j8`",
             time.perf_counter() - middle,
@@ -152,22 +152,22 @@ def against_make():
 
 def large_repository():
     def with_files(count):
-        with workspace() as shop:
+        with workspace() as ws:
             for number in range(count):
-                (folder := shop.repo / f"src/{number // 50}").mkdir(parents=True, exist_ok=True)
+                (folder := ws.repo / f"src/{number // 50}").mkdir(parents=True, exist_ok=True)
                 (folder / f"{number}.py").write_text(f"value = {number}\n" * 20)
-            git(shop.repo, "add", ".")
-            git(shop.repo, "commit", "-m", "Files")
-            return chain_hop(shop)
+            git(ws.repo, "add", ".")
+            git(ws.repo, "commit", "-m", "Files")
+            return chain_hop(ws)
 
     report("Hop in a repository of 5,000 files, against 5", with_files(5000), with_files(4), "<= 2.5")
 
 
 def idle():
-    with workspace() as shop:
-        daemons = [psutil.Process(daemon.pid) for daemon in (shop.coordinator(), shop.executor("a"))]
-        shop.task("touch a")
-        until(shop.landed)
+    with workspace() as ws:
+        daemons = [psutil.Process(daemon.pid) for daemon in (ws.coordinator(), ws.executor("a"))]
+        ws.task("touch a")
+        until(ws.landed)
         time.sleep(3)
         before = sum(sum(daemon.cpu_times()[:4]) for daemon in daemons)
         time.sleep(30)
@@ -184,37 +184,37 @@ def growth():
     report("Its memory", large[1], small[1], "<= 10", "MB")
 
     def deep(count):
-        with workspace() as shop:
+        with workspace() as ws:
             for number in range(count):
-                shop.task("true", after=number)
+                ws.task("true", after=number)
             time.sleep(2)
-            return timed([*PAPABOT, "status"], shop.root, 3)[0]
+            return timed([*PAPABOT, "status"], ws.root, 3)[0]
 
     report("`status` of a chain 10,000 deep, against 1,000", deep(10_000), deep(1000), "<= 10")
 
 
 def many_executors():
-    def apart(shop, executors):
-        shop.coordinator()
+    def apart(ws, executors):
+        ws.coordinator()
         for number in range(executors):
-            shop.executor(f"e{number}")
+            ws.executor(f"e{number}")
 
-    def together(shop, executors):
-        gate = shop.gate()
+    def together(ws, executors):
+        gate = ws.gate()
         # Without a task, it would end at once.
-        shop.task(gate.command)
-        shop.start("run", "-j", str(executors + 1))
+        ws.task(gate.command)
+        ws.start("run", "-j", str(executors + 1))
         gate.reached()
 
     def rate(start, executors, tasks=192):
-        with workspace() as shop:
-            start(shop, executors)
+        with workspace() as ws:
+            start(ws, executors)
             started = time.perf_counter()
             for number in range(tasks):
-                shop.task(f"touch {number}")
-            until(lambda: len(list(shop.tasks.glob("approved/*.json"))) == tasks or time.sleep(0.2), 600)
+                ws.task(f"touch {number}")
+            until(lambda: len(list(ws.tasks.glob("approved/*.json"))) == tasks or time.sleep(0.2), 600)
             seconds = time.perf_counter() - started
-            assert all(entry.record.attempt == 1 for entry in shop.board().scan().entries.values())
+            assert all(entry.state.attempt == 1 for entry in ws.board().scan().entries.values())
             return tasks / seconds
 
     for label, start in (("in one `run`", together), ("as separate processes", apart)):
@@ -225,10 +225,10 @@ def many_executors():
 def on_a_bus():
     redis = Redis()
     try:
-        with workspace() as shop:
-            Origin(shop)
-            shop.settings(f'bus = "{redis.url}"\n[projects.app]\nremote = "origin"')
-            yield shop, redis.url, shop.coordinator()
+        with workspace() as ws:
+            Origin(ws)
+            ws.settings(f'bus = "{redis.url}"\n[projects.app]\nremote = "origin"')
+            yield ws, redis.url, ws.coordinator()
     finally:
         redis.kill()
 
@@ -236,8 +236,8 @@ def on_a_bus():
 def remote_hop():
     if not shutil.which("redis-server"):
         return print("| Remote hop (Redis is not installed) | | | | | |")
-    with on_a_bus() as (shop, url, _):
-        far = chain_hop(shop, lambda shop: ready(start_host(shop, "a", url)))
+    with on_a_bus() as (ws, url, _):
+        far = chain_hop(ws, lambda ws: ready(start_host(ws, "a", url)))
     return report("Hop through Redis and a git remote on this machine, against a local one", far, plain_hop(), "<= 3")
 
 
@@ -245,24 +245,24 @@ def crowd(executors=500, seconds=60):
     if not shutil.which("redis-server"):
         print("| Simulated executors (Redis is not installed) | | | | | |")
         return
-    with on_a_bus() as (shop, url, coordinator):
-        board, script = shop.board(), Path(__file__).with_name("crowd.py")
+    with on_a_bus() as (ws, url, coordinator):
+        board, script = ws.board(), Path(__file__).with_name("crowd.py")
         with subprocess.Popen(
             [sys.executable, script, url, board.prepare(), "0", str(executors), str(seconds)]
         ) as others:
             try:
-                until(lambda: len(board.presence.cards()) == executors or time.sleep(0.5), 300)
+                until(lambda: len(board.executors.executors()) == executors or time.sleep(0.5), 300)
                 before, started = sum(psutil.Process(coordinator.pid).cpu_times()[:4]), time.perf_counter()
                 for _ in range(executors):
-                    shop.task("true")
+                    ws.task("true")
                 most = 0
-                while len(list(shop.tasks.glob("approved/*.json"))) < executors and time.perf_counter() < started + 600:
-                    most = max(most, len(list(shop.tasks.glob("running/*.json"))))
+                while len(list(ws.tasks.glob("approved/*.json"))) < executors and time.perf_counter() < started + 600:
+                    most = max(most, len(list(ws.tasks.glob("running/*.json"))))
                     time.sleep(1)
                 used = sum(psutil.Process(coordinator.pid).cpu_times()[:4]) - before
             finally:
                 others.kill()
-        flawless = sum(entry.record.attempt == 1 for entry in board.scan().having(Status.APPROVED))
+        flawless = sum(entry.state.attempt == 1 for entry in board.scan().having(Status.APPROVED))
     report(f"Simulated executors at work at once, of {executors}", most, executors, ">= 1", "")
     report("Their tasks that landed at the first attempt", flawless, executors, ">= 1", "")
     print(f"| The coordinator's CPU for each of those tasks | {used / executors:.3g} s | | | | |")

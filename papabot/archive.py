@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from papabot.board.board import Board
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator import cleanup
 from papabot.core.text import one_line
 from papabot.core.times import format_instant
@@ -18,7 +18,7 @@ from papabot.tasks.state import Status
 def archive(board: Board, name: str) -> Path:
     """Gives the folder. The project itself stays, and so do its unfinished tasks."""
     project, folder = board.projects.open(name), board.workspace.archives / name
-    head, benches = board.projects.head(project), Benches(board.workspace)
+    head, pool = board.projects.head(project), CheckoutPool(board.workspace)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
         project.repository.export(head, code := Path(staging, name))
@@ -35,7 +35,7 @@ def archive(board: Board, name: str) -> Path:
         )
     for entry in board.scan().having(Status.APPROVED):
         if entry.key.project == name:
-            cleanup.archive(board, benches, entry.key)
+            cleanup.archive(board, pool, entry.key)
     write_atomically(folder / "SUMMARY.md", redact(_summary(board, name, project.branch, head)).encode())
     return folder
 
@@ -53,7 +53,10 @@ def _summary(board: Board, name: str, branch: str, head: str) -> str:
         *_table(["executor", *stats.HEADINGS], [[who, *stats.in_words(row)] for who, row in summaries.items()]),
         *_table(
             ["task", "title", "status", "by", "commit"],
-            [[e.key.id, e.gist.title, e.status, e.record.author or "", (e.gist.landed or "")[:10]] for e in entries],
+            [
+                [e.key.id, e.summary.title, e.status, e.state.author or "", (e.summary.landed or "")[:10]]
+                for e in entries
+            ],
         ),
     ]
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from pathlib import Path
 from papabot.agents.conversations import Hub, Member, loop, said, sequential
 from papabot.agents.interface import Agent
 from papabot.agents.registry import load_agent
-from papabot.agents.sites import scratch_site
+from papabot.agents.sites import empty_site
 from papabot.board.layout import find_workspace, read_settings
 from papabot.core.errors import BadInput
 from papabot.core.message import Failure, Message
@@ -26,7 +26,7 @@ def member(
     """`agent` is an agent, or any name that `--agent` takes. The settings are the workspace's, if there is one."""
     found = find_workspace(Path(workspace) if workspace else None, required=False)
     settings = read_settings(found)
-    site = partial(scratch_site, settings, settings.project(""), found, name)
+    site = partial(empty_site, settings, settings.project(""), found, name)
     if isinstance(agent, str):
         return Member(name, load_agent(agent, settings, found.root), site, instructions, window, agent)
     return Member(name, agent, site, instructions, window)

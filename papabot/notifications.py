@@ -17,7 +17,7 @@ from papabot.core.usage import REACHED
 from papabot.process.locks import Lock
 from papabot.reports.status import View
 from papabot.tasks.state import Status
-from papabot.tasks.transition_feed import News
+from papabot.tasks.transition_feed import TransitionFeed
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -46,7 +46,7 @@ class Notifier:
         channels = [name for name, channel in self._board.settings.notify.items() if event in channel.events]
         line = one_line(self._board.filter(project)(text), 500) if channels else ""
         for name in channels:
-            self._board.outbox.update(name, lambda old: old.but(lines=(*old.lines, line)[-_MOST_LINES:]))
+            self._board.outbox.update(name, lambda old: old.replace(lines=(*old.lines, line)[-_MOST_LINES:]))
             # The first of a batch starts its clock.
             self._tried_at.setdefault(name, time.monotonic())
 
@@ -68,7 +68,7 @@ class Notifier:
             for sender in self._senders.values():
                 sender.join(max(deadline - time.monotonic(), 0))
         for name in (name for name, sender in self._senders.items() if sender.is_alive()):
-            self._board.outbox.update(name, lambda old: old.but(failure="the server does not answer"))
+            self._board.outbox.update(name, lambda old: old.replace(failure="the server does not answer"))
 
     def _start(self, name: str, channel: Channel) -> None:
         if name not in self._senders or not self._senders[name].is_alive():
@@ -84,7 +84,7 @@ class Notifier:
             failure = _deliver(name, channel, lines)
 
             def settle(old: Pending) -> Pending:
-                return old.but(failure=failure) if failure else Pending(lines=old.lines[len(lines) :])
+                return old.replace(failure=failure) if failure else Pending(lines=old.lines[len(lines) :])
 
             board.outbox.update(name, settle)
             if not failure and not board.outbox.read(name).lines:
@@ -115,27 +115,27 @@ def _deliver(name: str, channel: Channel, lines: tuple[str, ...]) -> str | None:
     return "its server refused the message or cannot be reached; try its URL with `apprise -vv -b test URL`"
 
 
-class Lookout:
+class EventDetector:
     """Finds the events between one look at the board and the next."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._news = News(since=board.clock() - 0.001)
+        self._feed = TransitionFeed(since=board.clock() - 0.001)
         self._last = View(board)
 
     def events(self) -> Iterator[tuple[Event, str, str]]:
         """Each with its project and its text."""
         view = View(self._board)
         last, self._last, snapshot = self._last, view, view.snapshot
-        items = self._news.read(snapshot)
+        items = self._feed.read(snapshot)
         for key, _, step in items:
-            title = snapshot.entries[key].gist.title if key in snapshot.entries else ""
+            title = snapshot.entries[key].summary.title if key in snapshot.entries else ""
             if step.status is Status.APPROVED:
                 yield "approved", key.project, f"{key} is approved: {title} ({step.note})"
             if step.status is Status.ESCALATED and (step.note or "").startswith(REACHED):
                 yield "budget", key.project, f"{key} {step.note}"
         for key in dict.fromkeys(item.key for item in items):
-            now, before = (record.filtered if (record := s.record(key)) else 0 for s in (snapshot, last.snapshot))
+            now, before = (state.filtered if (state := s.state(key)) else 0 for s in (snapshot, last.snapshot))
             if now > before:
                 yield "filtered", key.project, f"{key}: secrets were kept from its agent ({now - before})"
         # What has been told is on the disk, so a need that arose while nobody looked is told too, and only once.
@@ -147,9 +147,9 @@ class Lookout:
         yield from (("needs_you", *need) for digest, need in needs.items() if digest not in told)
         if told != tuple(needs):
             self._board.outbox.update(_TOLD, lambda _: Pending(lines=tuple(needs)))
-        for project in view.situation.paused.keys() - last.situation.paused.keys():
-            yield "paused", project, f"{project} is paused: {view.situation.paused[project]}"
-        if view.situation.board_paused and not last.situation.board_paused:
+        for project in view.board_state.paused.keys() - last.board_state.paused.keys():
+            yield "paused", project, f"{project} is paused: {view.board_state.paused[project]}"
+        if view.board_state.board_paused and not last.board_state.board_paused:
             yield "paused", "", "the board is paused"
         landed_in = {item.key.project for item in items if item.step.status in (Status.APPROVED, Status.CANCELLED)}
         for project in sorted(
@@ -160,6 +160,6 @@ class Lookout:
 
 def _needs(view: View) -> Iterator[tuple[str, str]]:
     for key, entry in view.snapshot.under_way.items():
-        if (entry.status is Status.ESCALATED or entry.record.waiting) and (wait := view.waits.get(key)) and wait.action:
+        if (entry.status is Status.ESCALATED or entry.state.waiting) and (wait := view.waits.get(key)) and wait.action:
             yield key.project, f"{key} needs you: {wait.reason} -> {wait.action}"
-    yield from (("", f"a problem needs you: {problem}") for problem in view.situation.problems)
+    yield from (("", f"a problem needs you: {problem}") for problem in view.board_state.problems)

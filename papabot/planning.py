@@ -16,8 +16,8 @@ from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT
 from papabot.core.text import abridged, one_line
-from papabot.scheduling.desk import Ticket
-from papabot.sites import agent_of, ensure_started, visit
+from papabot.scheduling.desk import AttemptId
+from papabot.sites import agent_of, ensure_started, project_site
 from papabot.tasks.plan import NewTask, read_plan
 from papabot.tasks.state import USER
 
@@ -58,7 +58,7 @@ class Plan:
         return add_tasks(board, self.project, self.tasks, self.messages)
 
 
-def draw_up(
+def make_plan(
     board: Board, project: str, text: str, agent: str | None, panel: Sequence[str], hear: Callable[[Message], None]
 ) -> Plan:
     """Writes nothing. `hear` is given what the panel says. Raises Refused if the plan is unusable."""
@@ -73,12 +73,15 @@ def draw_up(
     @contextmanager
     def site() -> Iterator[Site]:
         # Reading the code needs neither dependencies nor secrets.
-        bare = rules.but(setup=None, copy_=(), checks=())
-        with visit(board, opened, Ticket(key=Key(project, 0), attempt=0), REQUIREMENT, bare, head) as (made, _):
+        bare = rules.replace(setup=None, copy_=(), checks=())
+        with project_site(board, opened, AttemptId(key=Key(project, 0), attempt=0), REQUIREMENT, bare, head) as (
+            made,
+            _,
+        ):
             yield made
 
-    wish = said(text)
-    remarks = _discuss(board, wish, panel, site, hear) if panel else []
+    user_request = said(text)
+    remarks = _discuss(board, user_request, panel, site, hear) if panel else []
     open_tasks = (f"{key} ({e.status}): {e.task.title}" for key, e in board.scan().unfinished.items())
     sections = {
         "Enforced rules": bullets(rules.enforced_rules),
@@ -90,7 +93,7 @@ def draw_up(
         "Output": _FORMAT,
     }
     request = Message(
-        message_id=wish.message_id,
+        message_id=user_request.message_id,
         msg_type="task",
         from_agent=USER,
         to_agent=name,
@@ -126,17 +129,17 @@ def _tasks_in(reply: Message) -> Sequence[object]:
 
 def _discuss(
     board: Board,
-    wish: Message,
+    user_request: Message,
     panel: Sequence[str],
     site: Callable[[], AbstractContextManager[Site]],
     hear: Callable[[Message], None],
 ) -> list[Message]:
     hub = Hub()
     for place, name in enumerate(panel):
-        seat = f"{name}-{place + 1}" if panel.count(name) > 1 else name
+        member_name = f"{name}-{place + 1}" if panel.count(name) > 1 else name
         agent = load_agent(name, board.settings, board.workspace.root)
-        hub.join(Member(seat, agent, site, _PANELLIST, agent_name=name))
-    remarks = hub.say(wish, rounds=PANEL_ROUNDS)
+        hub.join(Member(member_name, agent, site, _PANELLIST, agent_name=name))
+    remarks = hub.say(user_request, rounds=PANEL_ROUNDS)
     for remark in remarks:
         hear(remark)
     return remarks

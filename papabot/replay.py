@@ -6,13 +6,13 @@ from papabot.agents.calling import call
 from papabot.agents.command import RunAgent
 from papabot.agents.registry import load_agent
 from papabot.board.board import Board
-from papabot.checkouts.work import LITTER
+from papabot.checkouts.work import ALWAYS_IGNORED
 from papabot.core.errors import BadInput, Refused
 from papabot.core.message import Message
 from papabot.core.names import Key
 from papabot.core.roles import DEV
-from papabot.scheduling.desk import Ticket
-from papabot.sites import agent_of, ensure_started, visit
+from papabot.scheduling.desk import AttemptId
+from papabot.sites import agent_of, ensure_started, project_site
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,22 @@ def replay(board: Board, message_id: str, agent: str | None) -> tuple[Outcome, O
     role = facts.role or DEV
     if agent or facts.agent or not request.task.input:
         name = agent_of(board, role, agent or facts.agent)
-        request = request.but(metadata=facts.but(agent=name))
+        request = request.replace(metadata=facts.replace(agent=name))
         performer = load_agent(name, board.settings, board.workspace.root)
     elif entry is None or not entry.task.run or entry.task.once:
         raise Refused(f"{key} runs only once, or is gone, so its command is not run again")
     else:
         performer = RunAgent(entry.task.run)
     tree = repository.merge(facts.commit, facts.base)[0] if facts.commit else None
-    with visit(board, project, Ticket(key=key, attempt=facts.attempt or 0), role, rules, facts.base, tree) as (
+    with project_site(
+        board, project, AttemptId(key=key, attempt=facts.attempt or 0), role, rules, facts.base, tree
+    ) as (
         site,
         worktree,
     ):
-        skip = [*rules.keep, *rules.copy_, *LITTER]
+        skip = [*rules.keep, *rules.copy_, *ALWAYS_IGNORED]
         before = worktree.write_tree(skip)[0]
-        reply = call(performer, request, site).but(from_agent="replay", created_at=board.clock())
+        reply = call(performer, request, site).replace(from_agent="replay", created_at=board.clock())
         now = Outcome(reply, repository.patch(before, worktree.write_tree(skip)[0]))
     ensure_started(reply)
     old = next((m for m in thread if m.parent_id == request.message_id and m.metadata.role == facts.role), None)

@@ -13,15 +13,15 @@ from papabot.board.board import Board
 from papabot.board.claims import LocalDesk
 from papabot.board.layout import bus_url
 from papabot.board.watch import watch
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator.loop import Coordinator
 from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
 from papabot.executor.loop import Executor
-from papabot.notifications import Lookout, Notifier
-from papabot.process.wakeup import Bell, stopping_on_signals
-from papabot.scheduling.board_state import Situation, card_for
-from papabot.scheduling.budget import Purse
+from papabot.notifications import EventDetector, Notifier
+from papabot.process.wakeup import Wakeup, stopping_on_signals
+from papabot.scheduling.board_state import BoardState, executor_info
+from papabot.scheduling.budget import Budget
 
 if TYPE_CHECKING:
     from papabot.remote.desk_server import DeskServer
@@ -38,37 +38,37 @@ def executor_names(settings: Settings, count: int | None) -> list[str]:
     return list(itertools.islice(names, count or len(settings.executors) or DEFAULT_EXECUTORS))
 
 
-class Team:
+class Runner:
     """Hire its members, then `work`. A signal makes all of them hand their tasks back and stop."""
 
     def __init__(self, board: Board, budget: float | None = None) -> None:
-        self.purse = Purse(budget)
+        self.budget = Budget(budget)
         self._board = board
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._stack = ExitStack()
         self._members: list[tuple[Callable[[], object], ExitStack]] = []
         self._errors: list[BaseException] = []
         self._server: DeskServer | None = None
-        self._at_rest: Situation | None = None
+        self._at_rest: BoardState | None = None
 
     def __enter__(self) -> Self:
         self._board.prepare()
-        self._stack.enter_context(stopping_on_signals(self._bell))
-        self._stack.enter_context(watch(self._board, self._bell))
+        self._stack.enter_context(stopping_on_signals(self._wakeup))
+        self._stack.enter_context(watch(self._board, self._wakeup))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def hire_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
+    def add_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
         post = self._stack.enter_context(ExitStack())
-        coordinator = post.enter_context(Coordinator(self._board, self._bell))
+        coordinator = post.enter_context(Coordinator(self._board, self._wakeup))
         if url := bus_url(self._board.settings):
             with needing_extra("redis"):
                 from papabot.remote.desk_server import DeskServer
 
-            self._server = post.enter_context(DeskServer(self._board, url, self._bell, self.purse))
-        post.callback(self._bell.stop)
+            self._server = post.enter_context(DeskServer(self._board, url, self._wakeup, self.budget))
+        post.callback(self._wakeup.stop)
         self._notify(Notifier(self._board).verified())
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
         self._members.append((lambda: coordinator.serve(ends[until]), post))
@@ -76,54 +76,56 @@ class Team:
     def _notify(self, notifier: Notifier) -> None:
         """Until all of the team has left, so that the last events are told too."""
         board, over = self._board, threading.Event()
-        lookout = Lookout(board) if board.settings.notify else None
+        detector = EventDetector(board) if board.settings.notify else None
 
         def watch_out() -> None:
-            nonlocal lookout
-            heard, last = -1, False
+            nonlocal detector
+            seen, last = -1, False
             while not last:
                 last = over.wait(1)
                 with suppress(PapabotError, OSError):
-                    if board.settings.notify and (last or heard != self._bell.rings):
-                        heard, lookout = self._bell.rings, lookout or Lookout(board)
-                        for event in lookout.events():
+                    if board.settings.notify and (last or seen != self._wakeup.generation):
+                        seen, detector = self._wakeup.generation, detector or EventDetector(board)
+                        for event in detector.events():
                             notifier.post(*event)
                     notifier.send_due()
-            if self.purse.is_empty:
-                notifier.post("budget", "", f"the run has reached its budget, having spent {self.purse.spent}")
+            if self.budget.is_exhausted:
+                notifier.post("budget", "", f"the run has reached its budget, having spent {self.budget.spent}")
             notifier.close()
 
         (thread := threading.Thread(target=watch_out)).start()
         self._stack.callback(thread.join)
         self._stack.callback(over.set)
 
-    def hire_executor(
+    def add_executor(
         self, name: str, agent: str | None, duty: Callable[[Executor], object], roles: Sequence[str] = ()
     ) -> None:
         """Raises BadInput, before any task is touched, if one of its agents cannot start."""
         board, settings = self._board, self._board.settings
-        card = card_for(settings, name, agent, [board.roles.get(role).name for role in roles])
-        loaded = load_agents(card, settings, board.workspace)
+        info = executor_info(settings, name, agent, [board.roles.get(role).name for role in roles])
+        loaded = load_agents(info, settings, board.workspace)
         post = self._stack.enter_context(ExitStack())
-        card = post.enter_context(board.presence.become_executor(card))
-        executor = Executor(LocalDesk(board, card, purse=self.purse), Benches(board.workspace), self._bell, loaded)
+        info = post.enter_context(board.executors.become_executor(info))
+        executor = Executor(
+            LocalDesk(board, info, budget=self.budget), CheckoutPool(board.workspace), self._wakeup, loaded
+        )
         self._members.append((lambda: duty(executor), post))
 
-    def _is_at_rest(self, situation: Situation) -> bool:
+    def _is_at_rest(self, board_state: BoardState) -> bool:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
-        offered = (entry for card in situation.cards for entry in situation.servable(card))
-        may_come = self._server and self._server.is_calling_the_roll and situation.startable
-        resting = not situation.running and (self.purse.is_empty or not (may_come or any(offered)))
-        self._at_rest = situation if resting else None
+        offered = (entry for info in board_state.executors for entry in board_state.servable(info))
+        may_come = self._server and self._server.in_startup_grace and board_state.startable
+        resting = not board_state.running and (self.budget.is_exhausted or not (may_come or any(offered)))
+        self._at_rest = board_state if resting else None
         return resting
 
-    def aftermath(self) -> Situation:
+    def final_state(self) -> BoardState:
         """The board once the team has left, with the bus as it was last seen: remote executors are still there."""
-        now, last = self._board.situation(), self._at_rest
+        now, last = self._board.state(), self._at_rest
         if last is None:
             return now
-        cards = [*now.cards, *(card for card in last.cards if card.host)]
-        return replace(now, cards=cards, fetched=last.fetched, bus_failure=last.bus_failure)
+        executors = [*now.executors, *(info for info in last.executors if info.host)]
+        return replace(now, executors=executors, fetched=last.fetched, bus_failure=last.bus_failure)
 
     def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:
         """Until every member is done; gives what stopped them early.
@@ -142,15 +144,15 @@ class Team:
             thread.start()
         try:
             while True:
-                heard = self._bell.rings
-                if not working or self._bell.stopped:
+                seen = self._wakeup.generation
+                if not working or self._wakeup.stopped:
                     break
                 seconds = look()
                 # A burst of events is shown as one.
                 threads[0].join(0.1)
-                self._bell.wait(heard, seconds)
+                self._wakeup.wait(seen, seconds)
         finally:
-            self._bell.stop()
+            self._wakeup.stop()
             for thread in threads:
                 thread.join()
         look()
@@ -164,4 +166,4 @@ class Team:
         except BaseException as error:
             self._errors.append(error)
         working.discard(member)
-        self._bell.ring()
+        self._wakeup.notify()

@@ -6,30 +6,41 @@ from contextlib import contextmanager
 from papabot.agents.interface import Meter, Site
 from papabot.board.board import Board
 from papabot.board.projects import Project
-from papabot.checkouts.checkout import Bench
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, Message
-from papabot.core.settings import Rules
+from papabot.core.settings import ProjectSettings
 from papabot.process.log import Log
-from papabot.scheduling.desk import Ticket
+from papabot.scheduling.desk import AttemptId
 from papabot.vcs.worktree import Worktree
 
 
 @contextmanager
-def visit(
-    board: Board, project: Project, ticket: Ticket, role: str, rules: Rules, base: str, tree: str | None = None
+def project_site(
+    board: Board,
+    project: Project,
+    attempt_id: AttemptId,
+    role: str,
+    rules: ProjectSettings,
+    base: str,
+    tree: str | None = None,
 ) -> Iterator[tuple[Site, Worktree]]:
     """A site on the base commit, with the tree laid over it."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
-    with Log(log_path) as log, Bench(Benches(board.workspace), "visits", project.name, project.repository) as bench:
-        supervisor = bench.supervisor(bench.variables(ticket, None, role), log, rules.timeout, lambda: True)
-        worktree, _ = bench.prepare(base, rules, supervisor)
+    with (
+        Log(log_path) as log,
+        Checkout(CheckoutPool(board.workspace), "visits", project.name, project.repository) as checkout,
+    ):
+        supervisor = checkout.supervisor(checkout.variables(attempt_id, None, role), log, rules.timeout, lambda: True)
+        worktree, _ = checkout.prepare(base, rules, supervisor)
         if tree:
             worktree.lay_over(tree)
         try:
             yield (
-                Site(bench.path, bench.empty_scratch(), supervisor, rules, Meter(rules), board.filter(project.name)),
+                Site(
+                    checkout.path, checkout.empty_scratch(), supervisor, rules, Meter(rules), board.filter(project.name)
+                ),
                 worktree,
             )
         finally:

@@ -11,8 +11,8 @@ TOKEN = "a-token-for-the-tests"
 
 
 class Api:
-    def __init__(self, shop, token=TOKEN):
-        daemon = shop.start("serve", "--port", "0", env=os.environ | ({"PAPABOT_TOKEN": token} if token else {}))
+    def __init__(self, ws, token=TOKEN):
+        daemon = ws.start("serve", "--port", "0", env=os.environ | ({"PAPABOT_TOKEN": token} if token else {}))
         self.link = until(lambda: re.search(r"http\S+", daemon.log.read_text()))[0]
         self.url, self.log = self.link.partition("/?")[0], daemon.log
 

@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from harness import Shop, commit, git
+from harness import Driver, commit, git
 
 MINE = {"README": "edited", "untracked": "mine", "ignored": "secret"}
 OWN_STATUS = {"M README", "?? untracked", " M diary", "M  diary", "MM diary", "A  diary", "AM diary", "?? diary"}
@@ -29,20 +29,20 @@ PATIENCE_SECONDS = 120
 
 class Chaos:
     def __init__(self, folder, seed, tasks, kills):
-        self.shop, self.random, self.tasks, self.kills = Shop(folder / "work"), random.Random(seed), tasks, kills
-        self.board = self.shop.board()
+        self.ws, self.random, self.tasks, self.kills = Driver(folder / "work"), random.Random(seed), tasks, kills
+        self.board = self.ws.board()
         self.done, self.daemons, self.stopped = Counter(), {}, []
         self.disturbances = {self.kill: 10, self.suspend: 1, self.move: 2, self.commit: 1}
         self.roles = {"coordinator": ["coordinate"]} | {name: ["execute", "--as", name] for name in "abc"}
 
     def set_up(self, top="", project=""):
-        shop = self.shop
-        check = f"{CHECK}; git rev-parse HEAD >> {shop.root}/checked"
+        ws = self.ws
+        check = f"{CHECK}; git rev-parse HEAD >> {ws.root}/checked"
         limits = f'max_attempts = 30\npause_after = 9999\ntimeout = "20s"\n{top}'
-        shop.settings(f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
-        commit(shop.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""}, "Set up")
+        ws.settings(f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
+        commit(ws.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""}, "Set up")
         for name, content in MINE.items():
-            (shop.repo / name).write_text(content)
+            (ws.repo / name).write_text(content)
 
     def add_task(self, number):
         # Appending makes a second landing visible; a second copy of the same file would be no change.
@@ -54,7 +54,7 @@ class Chaos:
         elif number % 10 == 5:
             command = f"test -e done/{(number - 1) // 100}/{number - 1} || touch EARLY; {command}"
             keys = {"after": number - 1}
-        self.shop.task(command, **keys)
+        self.ws.task(command, **keys)
 
     def run(self):
         self.set_up()
@@ -76,14 +76,14 @@ class Chaos:
                 last_change = time.monotonic()
             assert time.monotonic() - last_change < PATIENCE_SECONDS, f"stuck:\n{self.status()}"
             self.revive()
-            self.tend(waiting)
+            self.reconcile(waiting)
             if self.done["kills"] < self.kills and (self.done["kills"] - 3) / self.kills <= progress / self.tasks:
                 self.disturb(waiting)
             time.sleep(self.random.uniform(0.02, 0.25))
 
     def is_loser(self, entry):
         twin = f"pairs/{entry.key.number // 50}.{'ba'[entry.key.number % 2]}"
-        return entry.status == "escalated" and entry.key.number % 50 in (10, 11) and (self.shop.repo / twin).exists()
+        return entry.status == "escalated" and entry.key.number % 50 in (10, 11) and (self.ws.repo / twin).exists()
 
     def revive(self):
         for process, since in self.stopped[:]:
@@ -96,7 +96,7 @@ class Chaos:
                 self.daemons[name] = self.start(name, arguments)
 
     def start(self, name, arguments):
-        return self.shop.start(*arguments)
+        return self.ws.start(*arguments)
 
     def disturb(self, waiting):
         self.random.choices(list(self.disturbances), self.disturbances.values())[0](waiting)
@@ -132,34 +132,34 @@ class Chaos:
 
     def move(self, waiting):
         # Never from success/ or later: the task might land at that instant, and the move would then reopen it.
-        if movable := [entry for entry in waiting if entry.gist.place in ("pending", "running")]:
-            path = Path(self.random.choice(movable).gist.path)
+        if movable := [entry for entry in waiting if entry.summary.folder in ("pending", "running")]:
+            path = Path(self.random.choice(movable).summary.path)
             with suppress(FileNotFoundError):
                 path.rename(
-                    self.shop.tasks / self.random.choice(["pending", "failed", "escalated", "cancelled"]) / path.name
+                    self.ws.tasks / self.random.choice(["pending", "failed", "escalated", "cancelled"]) / path.name
                 )
                 self.done["hand moves"] += 1
 
     def commit(self, _):
-        (self.shop.repo / "diary").write_text(str(self.done["user commits"]))
+        (self.ws.repo / "diary").write_text(str(self.done["user commits"]))
         command = "git add diary && git commit --quiet --only diary -m 'A commit by the user'"
         self.done["user commits"] += not subprocess.run(
-            command, shell=True, cwd=self.shop.repo, capture_output=True
+            command, shell=True, cwd=self.ws.repo, capture_output=True
         ).returncode
 
-    def tend(self, waiting):
+    def reconcile(self, waiting):
         """What `status` tells a user to do."""
         for entry in waiting:
-            path = Path(entry.gist.path)
-            if entry.gist.place in ("escalated", "cancelled") and not entry.gist.unsettled:
+            path = Path(entry.summary.path)
+            if entry.summary.folder in ("escalated", "cancelled") and not entry.summary.needs_reconcile:
                 with suppress(FileNotFoundError):
-                    path.rename(self.shop.tasks / "pending" / path.name)
-            elif entry.status == "success" and entry.record.waiting and not self.stopped:
-                self.clear_the_way(entry.record.waiting)
+                    path.rename(self.ws.tasks / "pending" / path.name)
+            elif entry.status == "success" and entry.state.waiting and not self.stopped:
+                self.clear_the_way(entry.state.waiting)
 
     def clear_the_way(self, reason):
         """A git that was itself killed while it updated the user's checkout leaves its lock, or a torn file."""
-        locks = [lock for lock in (self.shop.repo / ".git").rglob("*.lock") if str(lock) in reason]
+        locks = [lock for lock in (self.ws.repo / ".git").rglob("*.lock") if str(lock) in reason]
         for lock in locks:
             with suppress(FileNotFoundError):
                 if time.time() - lock.stat().st_mtime > 3:
@@ -170,42 +170,42 @@ class Chaos:
                 "git reset -q -- done pairs shared && git checkout -q -- done pairs shared && git clean -fdq done pairs"
             )
             self.done["checkouts mended by the user"] += not subprocess.run(
-                command, shell=True, cwd=self.shop.repo
+                command, shell=True, cwd=self.ws.repo
             ).returncode
 
     def status(self):
-        argv = [sys.executable, "-m", "papabot", "-C", self.shop.root, "status"]
+        argv = [sys.executable, "-m", "papabot", "-C", self.ws.root, "status"]
         return subprocess.run(argv, capture_output=True, text=True).stdout
 
     def stop(self):
         for process, _ in self.stopped:
             with suppress(psutil.Error):
                 process.resume()
-        self.shop.close()
+        self.ws.close()
 
     def faults(self):
-        shop, snapshot = self.shop, self.board.scan()
-        landed = Counter(shop.landed())
+        ws, snapshot = self.ws, self.board.scan()
+        landed = Counter(ws.landed())
         approved = {str(key) for key, entry in snapshot.entries.items() if entry.status == "approved"}
-        commits = [line.split(" ", 1) for line in git(shop.repo, "log", "--format=%H %s").splitlines()[:-2]]
+        commits = [line.split(" ", 1) for line in git(ws.repo, "log", "--format=%H %s").splitlines()[:-2]]
         landings = [commit for commit, subject in commits if not subject.startswith("A commit by")]
-        contents = {path.name: path.read_text().split() for path in shop.repo.glob("done/*/*")}
+        contents = {path.name: path.read_text().split() for path in ws.repo.glob("done/*/*")}
         shared = sorted(int(key[4:]) for key in approved if int(key[4:]) % 50 in (20, 21))
         found = {
             "tasks lost": self.tasks - len(snapshot.entries) + len(snapshot.problems),
             "landed twice": [key for key, count in landed.items() if count > 1],
             "approved and landed differ": approved ^ landed.keys(),
             "work lost": {key for key in approved if contents.get(str(int(key[4:]))) != [str(int(key[4:]))]},
-            "shared line wrong": sorted(map(int, (shop.repo / "shared").read_text().split())) != shared,
-            "unchecked commits": set(landings) - set((shop.root / "checked").read_text().split()),
-            "red branch": subprocess.run(CHECK, shell=True, cwd=shop.repo).returncode,
-            "started too early": (shop.repo / "EARLY").exists(),
+            "shared line wrong": sorted(map(int, (ws.repo / "shared").read_text().split())) != shared,
+            "unchecked commits": set(landings) - set((ws.root / "checked").read_text().split()),
+            "red branch": subprocess.run(CHECK, shell=True, cwd=ws.repo).returncode,
+            "started too early": (ws.repo / "EARLY").exists(),
             "user commits lost": self.done["user commits"] - (len(commits) - len(landings)),
-            "checkout is off": set(git(shop.repo, "status", "--porcelain").splitlines()) - OWN_STATUS,
-            "user files changed": [name for name, text in MINE.items() if (shop.repo / name).read_text() != text],
+            "checkout is off": set(git(ws.repo, "status", "--porcelain").splitlines()) - OWN_STATUS,
+            "user files changed": [name for name, text in MINE.items() if (ws.repo / name).read_text() != text],
             "processes left": self.survivors(),
             "git fsck": [
-                r for r in (shop.repo, shop.tasks) if subprocess.run(["git", "fsck", "--no-dangling"], cwd=r).returncode
+                r for r in (ws.repo, ws.tasks) if subprocess.run(["git", "fsck", "--no-dangling"], cwd=r).returncode
             ],
         }
         return {name: value for name, value in found.items() if value}
@@ -213,7 +213,7 @@ class Chaos:
     def survivors(self):
         def find():
             processes = psutil.process_iter(["cwd", "cmdline"])
-            return [p for p in processes if (p.info["cwd"] or "").startswith(str(self.shop.root.parent))]
+            return [p for p in processes if (p.info["cwd"] or "").startswith(str(self.ws.root.parent))]
 
         return [process.info["cmdline"] for process in psutil.wait_procs(find(), timeout=10)[1]]
 
@@ -235,7 +235,7 @@ def main(kind=Chaos):
         chaos.run()
     finally:
         chaos.stop()
-    print(f"{len(chaos.shop.landed())} landed in {time.monotonic() - started:.0f} s;", dict(chaos.done))
+    print(f"{len(chaos.ws.landed())} landed in {time.monotonic() - started:.0f} s;", dict(chaos.done))
     if faults := chaos.faults():
         sys.exit(f"FAILED, with seed {options.seed}: {faults}")
     print("PASSED: nothing lost, landed twice, red or changed; no process left; git fsck is clean")

@@ -35,19 +35,19 @@ class RemoteChaos(Chaos):
             sh(f"ip address add 10.9.0.{number}/24 dev eth0; ip link set eth0 up", *self.entrances[name])
         self.redis = Redis(address=HUB)
         super().set_up(f'bus = "{self.redis.url}"\nlease = "{LEASE_SECONDS}s"', 'remote = "origin"')
-        self.origin = Origin(self.shop)
+        self.origin = Origin(self.ws)
         options = [f"--listen={HUB}", f"--base-path={self.origin.path.parent}", "--export-all", "--enable=receive-pack"]
         self.servers.append(
             subprocess.Popen([f"{git('.', '--exec-path')}/git-daemon", *options], stderr=subprocess.DEVNULL)
         )
         until(lambda: is_listening(9418, HUB))
-        git(self.shop.repo, "remote", "set-url", "origin", f"git://{HUB}/{self.origin.path.name}")
+        git(self.ws.repo, "remote", "set-url", "origin", f"git://{HUB}/{self.origin.path.name}")
         self.disturbances |= {self.restart_redis: 1, self.cut_off: 2}
 
     def start(self, name, arguments):
         if name not in self.entrances:
             return super().start(name, arguments)
-        return start_host(self.shop, name, self.redis.url, prefix=self.entrances[name])
+        return start_host(self.ws, name, self.redis.url, prefix=self.entrances[name])
 
     def revive(self):
         for name in [name for name, until_then in self.cut.items() if time.monotonic() > until_then]:
@@ -61,7 +61,7 @@ class RemoteChaos(Chaos):
         self.done["Redis restarts"] += 1
 
     def cut_off(self, waiting):
-        holders = [entry.record.worker for entry in waiting if entry.status == "running"]
+        holders = [entry.state.worker for entry in waiting if entry.status == "running"]
         if not self.cut and (names := [name for name in holders if name in self.entrances]):
             sh(f"ip link set to-{names[0]} down")
             self.cut[names[0]] = time.monotonic() + 2 * LEASE_SECONDS
@@ -74,10 +74,10 @@ class RemoteChaos(Chaos):
         sh("; ".join(f"ip link set to-{name} up" for name in self.entrances))
         try:
             super().stop()
-            logs = "".join(log.read_text() for log in self.shop.root.parent.glob("daemon-*.log"))
+            logs = "".join(log.read_text() for log in self.ws.root.parent.glob("daemon-*.log"))
             self.done["late results refused"] = logs.count(" is refused: ")
             # A last sweep fetches the teammate's last push, and clears the remote.
-            assert self.shop.start("coordinate", "--once").wait(60) == 0
+            assert self.ws.start("coordinate", "--once").wait(60) == 0
         finally:
             self.redis.kill()
             for server in self.servers:
@@ -86,7 +86,7 @@ class RemoteChaos(Chaos):
 
     def faults(self):
         refs = git(self.origin.path, "for-each-ref", "--format=%(refname) %(objectname)")
-        level = refs == f"refs/heads/main {git(self.shop.repo, 'rev-parse', 'main')}"
+        level = refs == f"refs/heads/main {git(self.ws.repo, 'rev-parse', 'main')}"
         return super().faults() | ({} if level else {"the remote differs, or has refs left": refs})
 
 

@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from harness import Shop
+from harness import Driver
 from hosts import Origin, Redis
 from hypothesis import settings
 from model_server import ModelServer
@@ -28,8 +28,8 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def shop(tmp_path, capfd):
-    made = Shop(tmp_path / "work", capfd)
+def ws(tmp_path, capfd):
+    made = Driver(tmp_path / "work", capfd)
     yield made
     made.close()
 
@@ -71,14 +71,14 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture
-def origin(shop):
-    return Origin(shop)
+def origin(ws):
+    return Origin(ws)
 
 
 @pytest.fixture
-def bus(needs, shop):
+def bus(needs, ws):
     needs("redis-server")
     server = Redis()
     yield server
-    shop.close()
+    ws.close()
     server.kill()

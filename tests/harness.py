@@ -80,7 +80,7 @@ class Gate:
         (self._folder / "open").touch()
 
 
-class Shop:
+class Driver:
     def __init__(self, root, capture=None):
         self.root = root
         self.tasks = root / "papabot-tasks"
@@ -140,7 +140,7 @@ class Shop:
 
         def settled():
             entry = self.board().scan().entries.get(Key(project, number))
-            return entry and entry.in_line and not entry.record.origin and entry.status
+            return entry and entry.in_sync and not entry.state.pending_move and entry.status
 
         return until(settled)
 
@@ -218,6 +218,6 @@ class Shop:
 
 
 def finish(desk):
-    brief = desk.claim()
-    desk.submit(brief.ticket, None, Message(msg_type="result", from_agent="a", to_agent="b"))
-    return brief.ticket.key.number
+    assignment = desk.claim()
+    desk.submit(assignment.attempt_id, None, Message(msg_type="result", from_agent="a", to_agent="b"))
+    return assignment.attempt_id.key.number

@@ -53,11 +53,11 @@ class Redis:
 class Origin:
     """A bare repository for the shop's project, and a teammate's clone of it."""
 
-    def __init__(self, shop):
-        self.path, self.clone = shop.root.with_name("origin.git"), shop.root.with_name("teammate")
-        git(shop.root, "clone", "--quiet", "--bare", str(shop.repo), str(self.path))
-        git(shop.repo, "remote", "add", "origin", str(self.path))
-        git(shop.root, "clone", "--quiet", str(self.path), str(self.clone))
+    def __init__(self, ws):
+        self.path, self.clone = ws.root.with_name("origin.git"), ws.root.with_name("teammate")
+        git(ws.root, "clone", "--quiet", "--bare", str(ws.repo), str(self.path))
+        git(ws.repo, "remote", "add", "origin", str(self.path))
+        git(ws.root, "clone", "--quiet", str(self.path), str(self.clone))
 
     def push(self, files):
         """As the teammate. Gives the commit, or None if a landing came first."""
@@ -73,14 +73,14 @@ class Origin:
         return git(self.path, "rev-parse", "main")
 
 
-def start_host(shop, name, url, *arguments, agent=None, prefix=()):
+def start_host(ws, name, url, *arguments, agent=None, prefix=()):
     """A command on another machine: in a folder of its own, with settings of its own."""
-    (folder := shop.root.with_name(f"host-{name}")).mkdir(exist_ok=True)
+    (folder := ws.root.with_name(f"host-{name}")).mkdir(exist_ok=True)
     if agent:
         command = json.dumps(["sh", "-c", agent])
         (folder / "papabot.toml").write_text(f'agent = "theirs"\n[agents.theirs]\ncommand = {command}\n')
     arguments = arguments or ("execute", "--as", name)
-    return shop.start(*arguments, folder=folder, prefix=prefix, env=os.environ | {"PAPABOT_BUS": url})
+    return ws.start(*arguments, folder=folder, prefix=prefix, env=os.environ | {"PAPABOT_BUS": url})
 
 
 def ready(daemon):

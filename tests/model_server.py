@@ -283,8 +283,8 @@ class ModelServer(ThreadingHTTPServer):
         super().__exit__(*details)
 
 
-def use_model(shop, server, top="", table="", provider="openai-compatible", path="/v1"):
-    shop.settings(
+def use_model(ws, server, top="", table="", provider="openai-compatible", path="/v1"):
+    ws.settings(
         f'agent = "m"\n{top}\n[models.m]\nprovider = "{provider}"\nname = "scripted"\n'
         f'base_url = "{server.url}{path}"\n{table}'
     )

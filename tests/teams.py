@@ -14,21 +14,21 @@ def result(document):
     return f"echo '{json.dumps(document)}' > $PAPABOT_RESULT_FILE"
 
 
-def team(shop, pipeline=("dev", "review"), top="", project="", **scripts):
+def team(ws, pipeline=("dev", "review"), top="", project="", **scripts):
     """One command agent that acts by role. Every prompt is kept, as prompt-ATTEMPT."""
     cases = "".join(f"{role}) {script};;\n" for role, script in ({"dev": "echo x >> work"} | scripts).items())
-    keep = f"cat > {shop.root}/prompt-$PAPABOT_ATTEMPT; echo $PAPABOT_ROLE >> {shop.root}/calls"
-    shop.agent(
+    keep = f"cat > {ws.root}/prompt-$PAPABOT_ATTEMPT; echo $PAPABOT_ROLE >> {ws.root}/calls"
+    ws.agent(
         f"{keep}\ncase $PAPABOT_ROLE in\n{cases}esac", f"{top}\n[projects.app]\npipeline = {list(pipeline)}\n{project}"
     )
 
 
-def calls(shop):
-    return (shop.root / "calls").read_text().split()
+def calls(ws):
+    return (ws.root / "calls").read_text().split()
 
 
-def prompt(shop, attempt):
-    return (shop.root / f"prompt-{attempt}").read_text()
+def prompt(ws, attempt):
+    return (ws.root / f"prompt-{attempt}").read_text()
 
 
 def scripted_team(request):
@@ -43,15 +43,15 @@ def scripted_team(request):
     return in_turn(Write("again" if "Say it twice" in text else "work", "x\n"), "Wrote it.")(request)
 
 
-def plan_to_landing(shop):
-    shop("plan", "Do some work", "--yes")
-    shop("run")
-    assert shop.landed() == ["app/001"]
-    messages = shop("trace", "HEAD", "--json").json
+def plan_to_landing(ws):
+    ws("plan", "Do some work", "--yes")
+    ws("run")
+    assert ws.landed() == ["app/001"]
+    messages = ws("trace", "HEAD", "--json").json
     roles = [message["metadata"]["role"] for message in messages if message["msg_type"] == "task"]
     assert roles == ["requirement", "dev", "test", "review", "dev", "test", "review"]
     for place, message in enumerate(messages[1:], 1):
         assert message["parent_id"] in [earlier["message_id"] for earlier in messages[:place]]
     assert "landed as" in messages[-1]["content"]
-    assert git(shop.repo, "log", "-1").count("Papabot-Reviewer: ") == 2
-    assert "work:1: Say it twice" in shop("trace", 1).out
+    assert git(ws.repo, "log", "-1").count("Papabot-Reviewer: ") == 2
+    assert "work:1: Say it twice" in ws("trace", 1).out

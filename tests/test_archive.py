@@ -5,15 +5,15 @@ import tarfile
 from harness import commit
 
 
-def test_archive(shop):
-    commit(shop.repo, {".gitignore": ".env\n", ".gitattributes": "README export-ignore\n"})
-    (shop.repo / ".env").write_text("private")
-    shop.agent("""touch a; echo '{"usage": {"cost": 1.5}}' > $PAPABOT_RESULT_FILE""")
-    shop.task(task="A | b")
-    shop("run", "-j", 1)
-    shop.task("touch b", after=1)
-    shop("archive", "app")
-    folder = shop.root / "papabot-archives/app"
+def test_archive(ws):
+    commit(ws.repo, {".gitignore": ".env\n", ".gitattributes": "README export-ignore\n"})
+    (ws.repo / ".env").write_text("private")
+    ws.agent("""touch a; echo '{"usage": {"cost": 1.5}}' > $PAPABOT_RESULT_FILE""")
+    ws.task(task="A | b")
+    ws("run", "-j", 1)
+    ws.task("touch b", after=1)
+    ws("archive", "app")
+    folder = ws.root / "papabot-archives/app"
     with tarfile.open(next(folder.glob("*.tar.gz"))) as tar:
         assert sorted(tar.getnames()) == ["app", "app/.gitattributes", "app/.gitignore", "app/README", "app/a"]
     summary = (folder / "SUMMARY.md").read_text()
@@ -24,5 +24,5 @@ def test_archive(shop):
         and r"A \| b" in summary
     )
     assert "attempt 1" in (folder / "logs/001/1.log").read_text()
-    assert (folder / "messages/001.jsonl").exists() and shop.entry(1).file.path.parent.name == "executor-a"
-    shop("run")
+    assert (folder / "messages/001.jsonl").exists() and ws.entry(1).file.path.parent.name == "executor-a"
+    ws("run")

@@ -81,9 +81,9 @@ def test_a_messages_type_is_validated_and_media_arrive_as_files():
     assert sequential([member("eye", looking)], said("data:image/png;base64,Y2F0", type="image"))[0].content == "cat"
 
 
-def test_the_support_desk_example(shop, server):
+def test_the_support_desk_example(ws, server):
     strong = f'[models.strong]\nprovider = "openai-compatible"\nname = "strong"\nbase_url = "{server.url}/v1"'
-    use_model(shop, server, strong)
+    use_model(ws, server, strong)
 
     def script(request):
         name = re.search(r"You are ([\w-]+),", request.text)[1]
@@ -92,7 +92,7 @@ def test_the_support_desk_example(shop, server):
 
     server.script = script
     argv = [sys.executable, ROOT / "examples/conversations/support_desk.py", "m", "strong", "It leaks"]
-    assert subprocess.check_output(argv, cwd=shop.root, text=True).splitlines() == [
+    assert subprocess.check_output(argv, cwd=ws.root, text=True).splitlines() == [
         "reception: scripted, as scripted",
         "intent: scripted, as scripted",
         "after-sales: scripted, as strong",

@@ -19,10 +19,12 @@ def test_the_command_reference_is_current():
 
 
 def test_every_key_is_documented():
-    tables = [kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, settings.Table)]
+    tables = [
+        kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, settings.SettingsModel)
+    ]
     for page, kinds in {"docs/settings.md": tables, "protocol/PROTOCOL.md": [Task]}.items():
         text = (ROOT / page).read_text("utf-8")
-        fields = (kind.model_fields for kind in kinds if kind is not settings.Terms)
+        fields = (kind.model_fields for kind in kinds if kind is not settings.TaskSettings)
         keys = {field.alias or name for table in fields for name, field in table.items()}
         assert [key for key in keys if not re.search(rf"`\[?{key}\b", text)] == []
 

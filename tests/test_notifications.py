@@ -37,53 +37,53 @@ def mailbox():
     server.stop()
 
 
-def test_events_arrive_in_one_batch_and_redacted(shop, mailbox):
-    shop.settings(channel(mailbox.port, 'events = ["approved", "finished", "archived"]'))
-    shop.task("touch a", task=f"Rotate {SECRET}"), shop.task("touch b")
-    shop("run")
+def test_events_arrive_in_one_batch_and_redacted(ws, mailbox):
+    ws.settings(channel(mailbox.port, 'events = ["approved", "finished", "archived"]'))
+    ws.task("touch a", task=f"Rotate {SECRET}"), ws.task("touch b")
+    ws("run")
     assert len(mailbox) == 1 and mailbox[0]["subject"].endswith("and 2 more")
     assert "app/002 is approved: Task 2" in mailbox.text and "app is finished" in mailbox.text
     assert "[redacted:token:" in mailbox.text and "ghp_" not in str(mailbox[0])
-    shop("archive", "app")
+    ws("archive", "app")
     assert "app is archived" in mailbox.text
 
 
-def test_by_default_only_what_needs_attention_is_told(shop, mailbox):
+def test_by_default_only_what_needs_attention_is_told(ws, mailbox):
     script = """echo '{"usage": {"cost": 99}}' > $PAPABOT_RESULT_FILE; exit 1"""
-    shop.agent(script, "pause_after = 1\n" + channel(mailbox.port))
-    shop.task("touch a"), shop.task(description=SECRET), shop.task("false", max_attempts=1)
-    shop.work(), shop.sweep()
-    shop("run", code=1)
+    ws.agent(script, "pause_after = 1\n" + channel(mailbox.port))
+    ws.task("touch a"), ws.task(description=SECRET), ws.task("false", max_attempts=1)
+    ws.work(), ws.sweep()
+    ws("run", code=1)
     for words in ("app/002 reached its cost_limit", "app/002: secrets were kept", "app/003 needs you", "app is paused"):
         assert words in mailbox.text
     assert "is approved" not in mailbox.text
 
 
-def test_a_dead_server_delays_nothing_shows_in_status_and_loses_nothing(shop, mailbox):
+def test_a_dead_server_delays_nothing_shows_in_status_and_loses_nothing(ws, mailbox):
     with socket.create_server(("127.0.0.1", 0)) as mute:
-        shop.settings(channel(mute.getsockname()[1], 'events = ["approved"]\nbatch = "0s"'))
-        shop.task("touch a")
-        coordinator, _ = shop.coordinator(), shop.executor("a")
+        ws.settings(channel(mute.getsockname()[1], 'events = ["approved"]\nbatch = "0s"'))
+        ws.task("touch a")
+        coordinator, _ = ws.coordinator(), ws.executor("a")
         with mute.accept()[0]:
-            shop.task("touch b")
-            shop.reach(2, "approved")
-    until(lambda: "notify.mail: its server refused" in shop("status").out)
+            ws.task("touch b")
+            ws.reach(2, "approved")
+    until(lambda: "notify.mail: its server refused" in ws("status").out)
     coordinator.terminate(), coordinator.wait(60)
-    shop.settings(channel(mailbox.port))
-    shop.sweep()
+    ws.settings(channel(mailbox.port))
+    ws.sweep()
     assert "app/001 is approved" in mailbox.text and "app/002 is approved" in mailbox.text
-    assert shop("status", "--json").json["notification_failures"] == {}
+    assert ws("status", "--json").json["notification_failures"] == {}
 
 
-def test_a_bad_url_is_refused_without_being_shown(shop):
-    shop.settings('[notify.x]\nurl = "nonsense://user:hunter2@x"')
-    err = shop("run", code=2).err
+def test_a_bad_url_is_refused_without_being_shown(ws):
+    ws.settings('[notify.x]\nurl = "nonsense://user:hunter2@x"')
+    err = ws("run", code=2).err
     assert "[notify.x]" in err and "hunter2" not in err
 
 
-def test_a_need_that_arose_between_runs_is_told_once(shop, mailbox):
-    shop.settings(channel(mailbox.port))
-    shop.task()
-    shop("ask", 1, "Which colour?")
-    shop.sweep(), shop.sweep()
+def test_a_need_that_arose_between_runs_is_told_once(ws, mailbox):
+    ws.settings(channel(mailbox.port))
+    ws.task()
+    ws("ask", 1, "Which colour?")
+    ws.sweep(), ws.sweep()
     assert mailbox.text.count("Which colour?") == 1

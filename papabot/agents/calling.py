@@ -34,14 +34,14 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
     reply = reply.filtered(site.filter)
     # An agent that ran and reported nothing has an unknown cost, which is not the same as none.
     ran = request.metadata.agent and reply.metadata.cause not in (Cause.RATE_LIMIT, Cause.UNAVAILABLE)
-    facts = reply.metadata.but(
+    facts = reply.metadata.replace(
         model=site.meter.model,
         duration=round(time.monotonic() - started, 3),
         usage=site.meter.usage or reply.metadata.usage or (Usage() if ran else None),
         filtered=site.filter.found if request.metadata.agent else {},
     )
     content = abridged(reply.content, REPLY_CHARACTERS) if reply.type == "text" else reply.content
-    return reply.but(content=content, metadata=facts)
+    return reply.replace(content=content, metadata=facts)
 
 
 def _put_addresses_back(site: Site) -> None:
@@ -82,7 +82,7 @@ def _with_report(reply: Message) -> Message:
     if report.verdict == "approve" and prose.rpartition("\n")[2].strip():
         return reply  # in the middle of a sentence, it may be a quotation too
     content = "\n\n".join(filter(None, [report.summary, prose.strip()]))
-    return reply.but(content=content, metadata=reply.metadata.but(report=report))
+    return reply.replace(content=content, metadata=reply.metadata.replace(report=report))
 
 
 def report_of(reply: Message) -> Report:

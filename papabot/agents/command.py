@@ -41,12 +41,12 @@ class CommandAgent:
         finally:
             with suppress(Failure):
                 if usage := _read_report(result).usage:
-                    site.meter.add(usage if usage.cost is not None else usage.but(cost=table.price(usage)))
+                    site.meter.add(usage if usage.cost is not None else usage.replace(cost=table.price(usage)))
         if outcome.code == os.EX_TEMPFAIL:
             raise Failure(f"{what} is rate limited", outcome.output, Cause.RATE_LIMIT)
         if outcome.code:
             raise Failure(f"{what} {outcome.ending}", outcome.output)
-        report = _read_report(result).but(usage=None)
+        report = _read_report(result).replace(usage=None)
         # Without a report in the file, what it printed is its reply, like any other agent's.
         return (
             request.answer(printable(report.summary), report=report)

@@ -74,7 +74,7 @@ class Member:
             raise BadInput(problem) if cause is Cause.UNAVAILABLE else Failure(problem, cause=cause)
         if may_pass and reply.content.strip(" .\n").upper() in (_PASS, ""):
             return None
-        self.hear(reply := reply.but(parent_id=last.message_id))
+        self.hear(reply := reply.replace(parent_id=last.message_id))
         return reply
 
 

@@ -9,7 +9,7 @@ from typing import Protocol
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.secrets import Filter
-from papabot.core.settings import AgentSettings, Rules, Settings
+from papabot.core.settings import AgentSettings, ProjectSettings, Settings
 from papabot.core.usage import Usage, overrun, total
 from papabot.process.supervisor import Supervisor
 
@@ -17,7 +17,7 @@ from papabot.process.supervisor import Supervisor
 class Meter:
     """What one reply has used. It outlives a failure, so that failed attempts are paid for too."""
 
-    def __init__(self, rules: Rules, earlier: Usage | None = None) -> None:
+    def __init__(self, rules: ProjectSettings, earlier: Usage | None = None) -> None:
         self._rules = rules
         self._earlier = earlier
         self.usage: Usage | None = None
@@ -53,7 +53,7 @@ class Site:
     scratch: Path
     # Runs commands in the worktree, within the attempt's time limit, and holds its log.
     supervisor: Supervisor
-    rules: Rules
+    rules: ProjectSettings
     meter: Meter
     # The request has been through it already. Whatever else goes to a model must go through it too.
     filter: Filter

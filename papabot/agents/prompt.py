@@ -6,7 +6,7 @@ from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.roles import DEV, REQUIREMENT, TEST
 from papabot.core.settings import SETTINGS_FILE
 from papabot.core.text import abridged, printable
-from papabot.scheduling.desk import Brief
+from papabot.scheduling.desk import Assignment
 from papabot.tasks.state import COORDINATOR
 
 # In characters.
@@ -31,32 +31,32 @@ _SUMMARY = (
 _ANSWER = 'End with your answer. If only a person can decide, end with {"question": "..."} instead.'
 
 
-def request_for(brief: Brief, conflicts: Sequence[str] = (), diff: str = "") -> Message:
-    role = brief.role
+def request_for(assignment: Assignment, conflicts: Sequence[str] = (), diff: str = "") -> Message:
+    role = assignment.role
     return Message(
-        parent_id=brief.plan,
+        parent_id=assignment.plan,
         msg_type="task",
         from_agent=COORDINATOR,
-        to_agent=brief.executor,
-        task=Subject(name=brief.title, input=brief.run or ""),
-        content=_prompt(brief, conflicts, diff),
-        context=Context(ref=str(brief.ticket.key), token_limit=brief.rules.token_limit),
-        enforced_rules=brief.rules.enforced_rules,
+        to_agent=assignment.executor,
+        task=Subject(name=assignment.title, input=assignment.run or ""),
+        content=_prompt(assignment, conflicts, diff),
+        context=Context(ref=str(assignment.attempt_id.key), token_limit=assignment.rules.token_limit),
+        enforced_rules=assignment.rules.enforced_rules,
         metadata=Metadata(
-            attempt=brief.ticket.attempt,
+            attempt=assignment.attempt_id.attempt,
             role=role.name,
             role_version=role.version,
-            agent=brief.agent,
-            base=brief.base,
-            commit=brief.earlier_work,
+            agent=assignment.agent,
+            base=assignment.base,
+            commit=assignment.earlier_work,
         ),
-        timeout=brief.rules.timeout,
+        timeout=assignment.rules.timeout,
     )
 
 
-def _prompt(brief: Brief, conflicts: Sequence[str], diff: str) -> str:
-    rules, role = brief.rules, brief.role
-    earlier = "Your earlier work is in the files, uncommitted. Carry on from it." if brief.earlier_work else ""
+def _prompt(assignment: Assignment, conflicts: Sequence[str], diff: str) -> str:
+    rules, role = assignment.rules, assignment.role
+    earlier = "Your earlier work is in the files, uncommitted. Carry on from it." if assignment.earlier_work else ""
     if conflicts:
         earlier += f" It conflicts with what has landed since. Resolve, leaving no markers:\n{bullets(conflicts)}"
     judges = not role.edits or role.name == TEST
@@ -64,17 +64,17 @@ def _prompt(brief: Brief, conflicts: Sequence[str], diff: str) -> str:
         {
             "Enforced rules": bullets(rules.enforced_rules),
             "Role": role.text,
-            f"Task: {brief.title}": brief.text or brief.title,
-            "Command that does the task": brief.run,
+            f"Task: {assignment.title}": assignment.text or assignment.title,
+            "Command that does the task": assignment.run,
             "Checks that must pass": bullets(rules.checks),
             "Paths that must not change": bullets(path for path in rules.protect if path != SETTINGS_FILE),
-            "Already landed": abridged(bullets(brief.predecessors), PREDECESSORS_BUDGET),
-            "Earlier work": earlier if role.name == DEV else abridged(brief.summary, PREDECESSORS_BUDGET),
+            "Already landed": abridged(bullets(assignment.predecessors), PREDECESSORS_BUDGET),
+            "Earlier work": earlier if role.name == DEV else abridged(assignment.summary, PREDECESSORS_BUDGET),
             "The changes so far": abridged(diff, DIFF_BUDGET),
-            "The last revision that was asked for": abridged(brief.findings, FEEDBACK_BUDGET),
-            "What went wrong last time": abridged(brief.feedback, FEEDBACK_BUDGET),
-            "Notes and answers": brief.advice,
-            "The question for you": brief.question,
+            "The last revision that was asked for": abridged(assignment.findings, FEEDBACK_BUDGET),
+            "What went wrong last time": abridged(assignment.feedback, FEEDBACK_BUDGET),
+            "Notes and answers": assignment.user_notes,
+            "The question for you": assignment.question,
             "Output": _ANSWER if role.name == REQUIREMENT else _VERDICT if judges else _SUMMARY,
         }
     )

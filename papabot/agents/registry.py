@@ -8,7 +8,7 @@ from papabot.core.errors import BadInput
 from papabot.core.settings import AgentSettings, Settings
 from papabot.core.text import nearest
 from papabot.core.workspace import Workspace
-from papabot.scheduling.board_state import Card
+from papabot.scheduling.board_state import ExecutorInfo
 
 GROUP = "papabot.agents"
 
@@ -18,7 +18,7 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
     kinds = {entry.name: entry for entry in entry_points(group=GROUP)}
     table = settings.agents.get(name) or AgentSettings()
     if not (table.preset or table.command or table.model) and (":" in name or name in settings.models):
-        table = table.but(model=name)
+        table = table.replace(model=name)
     named_preset = name if name in kinds.keys() - {"bus", "command", "model"} else None
     # A table with only a command is that command, even under a preset's name.
     kind = table.preset or (
@@ -40,6 +40,6 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
     return factory(Spec(name, table, settings, workspace))
 
 
-def load_agents(card: Card, settings: Settings, workspace: Workspace) -> dict[str, Agent]:
-    needed = map(card.agent_as, card.roles) if card.roles else [card.agent, *card.role_agents.values()]
+def load_agents(info: ExecutorInfo, settings: Settings, workspace: Workspace) -> dict[str, Agent]:
+    needed = map(info.agent_as, info.roles) if info.roles else [info.agent, *info.role_agents.values()]
     return {name: load_agent(name, settings, workspace.root) for name in needed if name}

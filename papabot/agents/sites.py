@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from papabot.agents.interface import Meter, Site
-from papabot.core.settings import Rules, Settings
+from papabot.core.settings import ProjectSettings, Settings
 from papabot.core.workspace import Workspace
 from papabot.process.environment import child_environment
 from papabot.process.log import Log
@@ -17,8 +17,12 @@ from papabot.vcs.git import Git
 
 
 @contextmanager
-def scratch_site(
-    settings: Settings, rules: Rules, workspace: Workspace, role: str, wanted: Callable[[], bool] = lambda: True
+def empty_site(
+    settings: Settings,
+    rules: ProjectSettings,
+    workspace: Workspace,
+    role: str,
+    wanted: Callable[[], bool] = lambda: True,
 ) -> Iterator[Site]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, Log(Path(name, "log")) as log:
         (worktree := Path(name, "worktree").resolve()).mkdir()

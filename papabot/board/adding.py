@@ -8,7 +8,7 @@ from typing import Any
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, Invalid
 from papabot.core.message import Message
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.names import MOST_IN_NAME, FileName, Key, format_file_name, parse_reference
 from papabot.core.strict_json import parse_object, render
 from papabot.core.text import printable
@@ -16,12 +16,12 @@ from papabot.core.times import format_instant
 from papabot.process import files
 from papabot.process.small_files import read_model, write_model
 from papabot.tasks.plan import NewTask
-from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Status
 from papabot.tasks.task import parse_task
 
 
-class NewFile(Model):
+class NewFile(FrozenModel):
     key: Key
     layer: int
     predecessors: tuple[Key, ...]
@@ -30,7 +30,7 @@ class NewFile(Model):
     document: dict[str, Any]
 
 
-class _Batch(Model):
+class _Batch(FrozenModel):
     """Written before the first file, so that the rest follow even after a crash."""
 
     files: tuple[NewFile, ...]
@@ -41,10 +41,10 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
     """The files that these tasks, predecessors first, would be. Raises BadInput."""
     snapshot, now = board.scan(fresh=True), format_instant(board.clock())
     used = [*snapshot.entries, *snapshot.orphans, *snapshot.unreadable]
-    used += [key for entry in snapshot.unfinished.values() for key in entry.gist.predecessors]
+    used += [key for entry in snapshot.unfinished.values() for key in entry.summary.predecessors]
     last = max([board.projects.state(project).last_id, *(key.number for key in used if key.project == project)])
     made: dict[str, NewFile] = {}
-    layers = {key: entry.gist.layer for key, entry in snapshot.entries.items()}
+    layers = {key: entry.summary.layer for key, entry in snapshot.entries.items()}
     for number, task in enumerate(tasks, last + 1):
         key = Key(project, number)
         before = list(dict.fromkeys(made[a].key if a in made else _on_board(snapshot, project, a) for a in task.after))
@@ -74,7 +74,7 @@ def add_tasks(board: Board, project: str, tasks: Sequence[NewTask], messages: Se
     with board.projects.lock(project):
         _finish(board, project)
         if made := lay_out(board, project, tasks):
-            board.projects.save(project, board.projects.state(project).but(last_id=made[-1].key.number))
+            board.projects.save(project, board.projects.state(project).replace(last_id=made[-1].key.number))
             write_model(_batch_path(board, project), _Batch(files=tuple(made), messages=tuple(messages)))
             _finish(board, project)
     return made
@@ -112,7 +112,7 @@ def _validate(document: dict[str, Any]) -> None:
         raise BadInput(f"the task cannot be added: {error.cause}") from None
 
 
-def _on_board(snapshot: Snapshot, project: str, text: str) -> Key:
+def _on_board(snapshot: TaskSnapshot, project: str, text: str) -> Key:
     """As in a task file, a bare id means the task's own project."""
     try:
         other, number = parse_reference(text)

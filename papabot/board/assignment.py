@@ -4,21 +4,21 @@ from papabot.board.board import Board
 from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.text import one_line
-from papabot.scheduling.desk import Brief, Ticket
+from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.tasks.entry import Entry
-from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.snapshot import TaskSnapshot
 
 SUMMARY_CHARACTERS = 600
 
 
-def next_brief(board: Board, snapshot: Snapshot, entry: Entry, executor: str, agent: str | None) -> Brief:
+def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor: str, agent: str | None) -> Assignment:
     """For the attempt that a claim would start now."""
-    record, rules = entry.record, entry.rules(board.settings)
-    project, role = board.projects.open(entry.key.project), entry.gist.profile.role(board.settings)
+    state, rules = entry.state, entry.rules(board.settings)
+    project, role = board.projects.open(entry.key.project), entry.summary.requirements.role(board.settings)
     command = entry.task.run if role == DEV else None
     plan = entry.file.document.get("plan")
-    return Brief(
-        ticket=Ticket(key=entry.key, attempt=record.attempt + 1),
+    return Assignment(
+        attempt_id=AttemptId(key=entry.key, attempt=state.attempt + 1),
         executor=executor,
         agent=agent,
         role=board.roles.get(role),
@@ -30,19 +30,19 @@ def next_brief(board: Board, snapshot: Snapshot, entry: Entry, executor: str, ag
         branch=project.branch,
         base=board.projects.head(project),
         refs=project.refs(entry.key),
-        earlier_work=None if command else project.work(entry.key, record),
-        predecessors=tuple(_summary(snapshot, key) for key in entry.gist.predecessors),
-        summary=record.summary,
-        findings=record.findings,
-        feedback=record.feedback,
-        advice=record.advice,
-        question=record.question,
-        charged=record.charged,
+        earlier_work=None if command else project.work(entry.key, state),
+        predecessors=tuple(_summary(snapshot, key) for key in entry.summary.predecessors),
+        summary=state.summary,
+        findings=state.findings,
+        feedback=state.feedback,
+        user_notes=state.user_notes,
+        question=state.question,
+        budget_usage=state.budget_usage,
         plan=plan if isinstance(plan, str) else None,
     )
 
 
-def _summary(snapshot: Snapshot, key: Key) -> str:
-    entry, record = snapshot.entries.get(key), snapshot.record(key)
-    summary = one_line(record.summary, SUMMARY_CHARACTERS) if record else ""
+def _summary(snapshot: TaskSnapshot, key: Key) -> str:
+    entry, state = snapshot.entries.get(key), snapshot.state(key)
+    summary = one_line(state.summary, SUMMARY_CHARACTERS) if state else ""
     return ": ".join(part for part in (str(key), entry.task.title if entry else "", summary) if part)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from papabot.board.executors import Presence
+from papabot.board.executors import ExecutorRegistry
 from papabot.board.file_cache import FileCache
 from papabot.board.index.scanner import Index
 from papabot.board.layout import make_board, read_board_id
@@ -24,11 +24,11 @@ from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.secrets import load_filter
-from papabot.scheduling.board_state import Situation
-from papabot.scheduling.desk import Ticket
+from papabot.scheduling.board_state import BoardState
+from papabot.scheduling.desk import AttemptId
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import ARCHIVE
-from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND, Status
 from papabot.vcs.remote import RemoteError
 
@@ -44,7 +44,7 @@ class Board:
         self.projects = Projects(workspace, lambda: self.settings, self.prepare)
         self.roles = Roles(workspace)
         self.outbox = Outbox(workspace)
-        self.presence = Presence(workspace)
+        self.executors = ExecutorRegistry(workspace)
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
         self._settings_file = FileCache(_parse_settings)
@@ -79,35 +79,37 @@ class Board:
         settings = self.settings
         return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_, settings.bus)
 
-    def scan(self, *, fresh: bool = False) -> Snapshot:
+    def scan(self, *, fresh: bool = False) -> TaskSnapshot:
         """`fresh` does not rely on file events, which may lag."""
         return self.index.scan(fresh=fresh)
 
-    def situation(self, also: Iterable[str] = ()) -> Situation:
+    def state(self, also: Iterable[str] = ()) -> BoardState:
         """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
         snapshot, settings = self.scan(), self.settings
-        projects = sorted({*also, *settings.projects, *(profile.project for profile in snapshot.graph.profiles)})
+        projects = sorted(
+            {*also, *settings.projects, *(requirements.project for requirements in snapshot.graph.all_requirements)}
+        )
         # Read after the tasks: a claim is then never seen without the card of its executor.
-        cards = self.presence.cards()
+        executors = self.executors.executors()
         problems = self.projects.problems(projects)
         states = {name: self.projects.state(name) for name in projects if name not in problems}
-        pipelines = {profile.pipeline or () for profile in snapshot.graph.profiles}
+        pipelines = {requirements.pipeline or () for requirements in snapshot.graph.all_requirements}
         pipelines |= {table.pipeline for table in settings.projects.values()}
         roles = {REQUIREMENT, *settings.roles}.union(*pipelines, *(t.roles for t in settings.executors.values()))
-        return Situation(
+        return BoardState(
             now=self.clock(),
             snapshot=snapshot,
             settings=settings,
             settings_problem=self._reload_settings(),
-            cards=cards,
-            fetched=set(filter(self.projects.is_fetched, states)) if any(card.host for card in cards) else (),
-            bus_failure=self.presence.guests().failure,
-            coordinator=self.presence.has_coordinator(),
+            executors=executors,
+            fetched=set(filter(self.projects.is_fetched, states)) if any(info.host for info in executors) else (),
+            bus_failure=self.executors.remote().failure,
+            coordinator=self.executors.has_coordinator(),
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
             project_problems=problems,
             role_problems={r: found for r in sorted(roles) if isinstance(found := self.roles.find(r), Problem)},
-            limited=self.presence.rate_limits(),
+            limited=self.executors.rate_limits(),
         )
 
     @contextmanager
@@ -125,43 +127,43 @@ class Board:
 
     def recover_landing(self, task: LockedTask) -> None:
         """Git alone knows whether the recorded candidate made it onto the branch."""
-        record = task.record
-        if record.candidate:
+        state = task.state
+        if state.candidate:
             project = self.projects.open(task.key.project)
             # The landing's git held this task's lock too, so it has ended.
-            project.repository.release_dead_landing(project.branch, record.candidate)
+            project.repository.release_dead_landing(project.branch, state.candidate)
             try:
-                landed = project.has_landed(record.candidate)
+                landed = project.has_landed(state.candidate)
             except RemoteError as error:
-                task.write(record.but(waiting=f"whether it has landed is not known yet: {error}"))
+                task.write(state.replace(waiting=f"whether it has landed is not known yet: {error}"))
                 raise
             if landed:
-                task.write(lifecycle.land(record, record.candidate, self.clock()))
+                task.write(lifecycle.land(state, state.candidate, self.clock()))
             else:
-                task.write(record.but(candidate=None))
+                task.write(state.replace(candidate=None))
 
-    def is_running(self, ticket: Ticket) -> bool:
-        record = self.index.scan_task(ticket.key).record(ticket.key)
-        return record is not None and record.holds(ticket.attempt)
+    def is_running(self, attempt_id: AttemptId) -> bool:
+        state = self.index.scan_task(attempt_id.key).state(attempt_id.key)
+        return state is not None and state.holds(attempt_id.attempt)
 
     def _settle(self, task: LockedTask, strict: bool) -> None:
         # A landing holds the lock for as long as it has a candidate, so one found here was interrupted.
         self.recover_landing(task)
-        if task.deleted and task.record.status is Status.RUNNING:
+        if task.deleted and task.state.status is Status.RUNNING:
             time.sleep(_SAVE_SECONDS)
             task.reload()
             if task.deleted:
-                task.write(lifecycle.request(task.record, Status.CANCELLED, HAND, "its file was deleted", self.clock()))
+                task.write(lifecycle.request(task.state, Status.CANCELLED, HAND, "its file was deleted", self.clock()))
         if (entry := task.entry) is None:
             return
         if entry.is_replacement:
-            anew = lifecycle.set_aside(entry.record).but(advice="")
+            anew = lifecycle.set_aside(entry.state).replace(user_notes="")
             task.write(lifecycle.request(anew, Status.PENDING, HAND, "", self.clock()))
-        elif entry.request:
-            task.write(lifecycle.request(entry.record, entry.request, HAND, "", self.clock()))
-        elif entry.gist.unsettled or (entry.status is not Status.PENDING and not entry.gist.recorded):
+        elif entry.requested_status:
+            task.write(lifecycle.request(entry.state, entry.requested_status, HAND, "", self.clock()))
+        elif entry.summary.needs_reconcile or (entry.status is not Status.PENDING and not entry.summary.recorded):
             try:
-                task.write(entry.record)
+                task.write(entry.state)
             except OSError:
                 if strict:
                     raise
@@ -171,7 +173,7 @@ class Board:
             entry = task.entry
             if not entry or entry.status is not Status.APPROVED or entry.file.archived:
                 return False
-            executor = entry.record.author or entry.task.executor or HAND
+            executor = entry.state.author or entry.task.executor or HAND
             with suppress(FileExistsError, FileNotFoundError):
                 files.move(entry.file.path, self.workspace.board / ARCHIVE / executor / entry.file.path.name)
                 return True
@@ -179,7 +181,7 @@ class Board:
 
     def pause(self, project: str | None) -> None:
         if project:
-            self.projects.update(project, lambda state: state.but(paused="you paused it"))
+            self.projects.update(project, lambda state: state.replace(paused="you paused it"))
         else:
             files.write_atomically(self._paused, b"")
 
@@ -188,7 +190,7 @@ class Board:
         if project is None:
             self._paused.unlink(missing_ok=True)
         for name in [project] if project else self.projects.names():
-            self.projects.update(name, lambda state: state.but(paused=None, streak=0))
+            self.projects.update(name, lambda state: state.replace(paused=None, streak=0))
 
     @property
     def is_paused(self) -> bool:

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from papabot.board.remote_registry import GuestBook, Guests
+from papabot.board.remote_registry import RemoteExecutors, RemoteRegistry
 from papabot.core.errors import Refused
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.times import Instant
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Busy, Lock, is_held
 from papabot.process.small_files import read_model, write_model
-from papabot.scheduling.board_state import Card
+from papabot.scheduling.board_state import ExecutorInfo
 
 FIRST_BACK_OFF_SECONDS = 2.0
 LONGEST_BACK_OFF_SECONDS = 15 * 60.0
@@ -22,20 +22,20 @@ LONGEST_RETRY_AFTER_SECONDS = 24 * 3600.0
 _PROBE_SECONDS = 0.5
 
 
-class RateLimit(Model):
+class RateLimit(FrozenModel):
     agent: str
     until: Instant
     strikes: int
 
 
-class Presence:
+class ExecutorRegistry:
     """A process is alive for exactly as long as it holds its lock."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._cards = workspace.scratch / "executors"
-        self._guests = workspace.scratch / "guests.json"
-        self._book: GuestBook | None = None
+        self._folder = workspace.scratch / "executors"
+        self._remote = workspace.scratch / "guests.json"
+        self._registry: RemoteRegistry | None = None
         self._limits = workspace.scratch / "rate-limits"
 
     def become_coordinator(self) -> Lock:
@@ -48,58 +48,58 @@ class Presence:
         return is_held(self._workspace.lock("coordinator"))
 
     @contextmanager
-    def become_executor(self, card: Card) -> Iterator[Card]:
+    def become_executor(self, info: ExecutorInfo) -> Iterator[ExecutorInfo]:
         """Gives the card with a new session, and the cooldown left from the last one."""
         try:
-            lock = Lock(self._workspace.lock("executors", card.name), _PROBE_SECONDS)
+            lock = Lock(self._workspace.lock("executors", info.name), _PROBE_SECONDS)
         except Busy:
-            raise Refused(f"an executor named {card.name} is already running. Choose another name") from None
+            raise Refused(f"an executor named {info.name} is already running. Choose another name") from None
         with lock:
-            last = self.last_card(card.name)
-            card = card.but(
+            last = self.last_info(info.name)
+            info = info.replace(
                 session=secrets.token_hex(8),
                 finished_at=last and last.finished_at,
                 worked_seconds=last.worked_seconds if last else 0,
             )
-            self.publish(card)
-            yield card
+            self.publish(info)
+            yield info
 
-    def publish(self, card: Card) -> None:
-        write_model(self._cards / f"{card.name}.json", card, durable=False)
+    def publish(self, info: ExecutorInfo) -> None:
+        write_model(self._folder / f"{info.name}.json", info, durable=False)
 
-    def cards(self) -> list[Card]:
-        names = sorted(file.stem for file in self._cards.glob("*.json"))
+    def executors(self) -> list[ExecutorInfo]:
+        names = sorted(file.stem for file in self._folder.glob("*.json"))
         alive = (name for name in names if is_held(self._workspace.lock("executors", name)))
-        return [*filter(None, map(self.last_card, alive)), *self.guests().cards]
+        return [*filter(None, map(self.last_info, alive)), *self.remote().executors]
 
-    def last_card(self, name: str) -> Card | None:
-        return read_model(self._cards / f"{name}.json", Card, disposable=True)
+    def last_info(self, name: str) -> ExecutorInfo | None:
+        return read_model(self._folder / f"{name}.json", ExecutorInfo, disposable=True)
 
     @contextmanager
-    def open_guest_book(self) -> Iterator[GuestBook]:
+    def open_remote_registry(self) -> Iterator[RemoteRegistry]:
         with Lock(self._workspace.lock("guests")):
-            self._book = GuestBook(self._guests)
+            self._registry = RemoteRegistry(self._remote)
             try:
-                yield self._book
+                yield self._registry
             finally:
-                self._book.write()
-                self._book = None
+                self._registry.write()
+                self._registry = None
 
-    def guests(self) -> Guests:
+    def remote(self) -> RemoteExecutors:
         """They count only while a coordinator is listening to them."""
-        if book := self._book:
-            return book.guests
+        if registry := self._registry:
+            return registry.remote
         return (
-            is_held(self._workspace.lock("guests")) and read_model(self._guests, Guests, disposable=True)
-        ) or Guests()
+            is_held(self._workspace.lock("guests")) and read_model(self._remote, RemoteExecutors, disposable=True)
+        ) or RemoteExecutors()
 
-    def register(self, card: Card) -> None:
+    def register(self, info: ExecutorInfo) -> None:
         """For an agent that claims from outside. Nobody can tell whether it is alive, so no task waits for it."""
-        write_model(self._workspace.scratch / "registered" / f"{card.name}.json", card, durable=False)
+        write_model(self._workspace.scratch / "registered" / f"{info.name}.json", info, durable=False)
 
-    def registered(self) -> list[Card]:
+    def registered(self) -> list[ExecutorInfo]:
         files = sorted((self._workspace.scratch / "registered").glob("*.json"))
-        return [card for file in files if (card := read_model(file, Card, disposable=True))]
+        return [info for file in files if (info := read_model(file, ExecutorInfo, disposable=True))]
 
     def rate_limits(self) -> dict[str, float]:
         limits = (read_model(file, RateLimit, disposable=True) for file in self._limits.glob("*.json"))
@@ -116,7 +116,7 @@ class Presence:
                 limit = RateLimit(agent=agent, until=now + seconds, strikes=strikes + 1)
                 write_model(self._limit_path(agent), limit, durable=False)
 
-    def forgive(self, agent: str, now: float) -> None:
+    def reset_backoff(self, agent: str, now: float) -> None:
         """The agent has got through, so its next back-off starts short again."""
         with Lock(self._workspace.lock("rate-limits")):
             if self.rate_limits().get(agent, now + 1) <= now:

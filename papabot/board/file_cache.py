@@ -8,12 +8,12 @@ from typing import Generic, TypeVar
 from papabot.core.strict_json import MAX_BYTES
 
 T = TypeVar("T")
-Stamp = tuple[int, ...]
+StatKey = tuple[int, ...]
 # Timestamps are coarse. A file this fresh could change again and keep its size and its times.
 _FRESH_NANOSECONDS = 2_000_000_000
 
 
-def stamp_of(status: os.stat_result) -> Stamp:
+def stat_key(status: os.stat_result) -> StatKey:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -21,35 +21,35 @@ def _is_settled(status: os.stat_result) -> bool:
     return time.time_ns() - status.st_ctime_ns > _FRESH_NANOSECONDS
 
 
-def folder_stamp(path: str) -> Stamp | None:
+def folder_stat_key(path: str) -> StatKey | None:
     """It changes when a name comes or goes. None if it cannot be trusted."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
         return ()
-    return stamp_of(status) if _is_settled(status) else None
+    return stat_key(status) if _is_settled(status) else None
 
 
-def look(path: str, status: os.stat_result, limit: int) -> tuple[Stamp | None, bytes]:
+def look(path: str, status: os.stat_result, limit: int) -> tuple[StatKey | None, bytes]:
     """The stamp, if it can be trusted; and the content, cut one byte past the limit."""
     settled = _is_settled(status)
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib doubles the cost of a scan)
         # Its size is asked again, since another file may have taken the name meanwhile.
         raw = file.read(min(os.fstat(file.fileno()).st_size + 4096, limit + 1))
-    return stamp_of(status) if settled else None, raw
+    return stat_key(status) if settled else None, raw
 
 
 class FileCache(Generic[T]):
     def __init__(self, parse: Callable[[str, bytes], T]) -> None:
         self._parse = parse
-        self._slots: dict[str, tuple[Stamp | None, bytes, T]] = {}
+        self._slots: dict[str, tuple[StatKey | None, bytes, T]] = {}
 
     def get(self, path: str) -> T:
         """Raises OSError."""
         status, slot = os.stat(path), self._slots.get(path)  # noqa: PTH116
-        if slot and slot[0] == stamp_of(status):
+        if slot and slot[0] == stat_key(status):
             return slot[2]
-        stamp, raw = look(path, status, MAX_BYTES)
+        file_key, raw = look(path, status, MAX_BYTES)
         value = slot[2] if slot and slot[1] == raw else self._parse(path, raw)
-        self._slots[path] = stamp, raw, value
+        self._slots[path] = file_key, raw, value
         return value

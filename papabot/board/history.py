@@ -13,11 +13,11 @@ from papabot.core.text import listed, one_line, plural
 from papabot.core.times import format_instant
 from papabot.core.workspace import Workspace
 from papabot.process.files import write_atomically
-from papabot.scheduling.board_state import Situation
+from papabot.scheduling.board_state import BoardState
 from papabot.tasks.entry import ARCHIVE
-from papabot.tasks.snapshot import Snapshot
-from papabot.tasks.transition_feed import News
-from papabot.vcs.snapshot_repository import Journal
+from papabot.tasks.snapshot import TaskSnapshot
+from papabot.tasks.transition_feed import TransitionFeed
+from papabot.vcs.snapshot_repository import SnapshotRepository
 
 log = logging.getLogger(__name__)
 BATCH_SECONDS = 2.0
@@ -26,14 +26,14 @@ _STALE_SECONDS = 60
 _VERBS = {"A": "added", "M": "edited", "D": "deleted"}
 
 
-class History:
+class BoardCommitter:
     """Commits in batches on a thread of its own, so that no task ever waits for one."""
 
-    def __init__(self, workspace: Workspace, scan: Callable[[], Snapshot]) -> None:
+    def __init__(self, workspace: Workspace, scan: Callable[[], TaskSnapshot]) -> None:
         self._workspace = workspace
         self._scan = scan
-        self._journal = Journal(workspace.board)
-        self._news = News(since=self._journal.last_commit_at())
+        self._repository = SnapshotRepository(workspace.board)
+        self._feed = TransitionFeed(since=self._repository.last_commit_at())
         self._changed, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep)
         self._thread.start()
@@ -68,26 +68,26 @@ class History:
                 self._changed.set()
 
     def _commit(self) -> None:
-        self._journal.unlock(older_than=time.time() - _STALE_SECONDS)
-        if not (changes := self._journal.stage()):
+        self._repository.unlock(older_than=time.time() - _STALE_SECONDS)
+        if not (changes := self._repository.stage()):
             return
         snapshot = self._scan()
-        steps = self._news.read(snapshot)
-        edits = _other_changes(changes, {record.file for item in steps if (record := snapshot.record(item.key))})
+        steps = self._feed.read(snapshot)
+        edits = _other_changes(changes, {state.file for item in steps if (state := snapshot.state(item.key))})
         latest = {item.key: item.step.status for item in steps}
         subject = listed((f"{key} {status}" for key, status in latest.items()), 3)
         if not subject:
             subject = edits[0] if len(edits) == 1 else f"Change {plural(len(edits) or len(changes), 'file')}"
-        self._journal.commit(one_line(subject) + "\n\n" + "\n".join([*map(str, steps), *map(one_line, edits)]))
-        self._journal.pack()
+        self._repository.commit(one_line(subject) + "\n\n" + "\n".join([*map(str, steps), *map(one_line, edits)]))
+        self._repository.pack()
 
-    def beat(self, situation: Situation) -> None:
+    def beat(self, board_state: BoardState) -> None:
         state = {
-            "at": format_instant(situation.now),
+            "at": format_instant(board_state.now),
             "pid": os.getpid(),
-            "counts": situation.snapshot.counts,
-            "executors": [card.name for card in situation.cards],
-            "problems": len(situation.problems),
+            "counts": board_state.snapshot.counts,
+            "executors": [info.name for info in board_state.executors],
+            "problems": len(board_state.problems),
         }
         write_atomically(self._workspace.board / "heartbeat.json", render(state), durable=False)
 

@@ -13,7 +13,7 @@ from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.tasks.entry import ARCHIVE
 from papabot.tasks.state import Status
-from papabot.vcs.snapshot_repository import Journal
+from papabot.vcs.snapshot_repository import SnapshotRepository
 
 FORMAT = 1
 _FORMAT_FILE = "board.toml"
@@ -82,7 +82,7 @@ def make_board(workspace: Workspace) -> str:
     if board_id and (board / ".git/HEAD").exists() and all(path.exists() for path in ignores):
         return board_id
     with Lock(workspace.lock("board")):
-        Journal(board).create()
+        SnapshotRepository(board).create()
         identity = f'format = {FORMAT}\nid = "{secrets.token_hex(4)}"\n'
         for path, content in {**ignores, board / _FORMAT_FILE: identity}.items():
             with suppress(FileExistsError):

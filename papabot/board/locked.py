@@ -14,7 +14,7 @@ from papabot.process.locks import Lock
 from papabot.process.small_files import write_model
 from papabot.tasks.entry import Entry, TaskFile
 from papabot.tasks.lifecycle import check_transition
-from papabot.tasks.state import Origin, Record
+from papabot.tasks.state import PendingMove, TaskState
 
 log = logging.getLogger(__name__)
 
@@ -32,52 +32,52 @@ class LockedTask:
         self.snapshot = self._index.scan_task(self.key)
         # None where the file is missing or is a problem. The record can go on without it.
         self.entry: Entry | None = self.snapshot.entries.get(self.key)
-        self.record = self.entry.record if self.entry else self.snapshot.record(self.key) or Record()
+        self.state = self.entry.state if self.entry else self.snapshot.state(self.key) or TaskState()
 
     @property
     def deleted(self) -> bool:
         return self.entry is None and self.key not in self.snapshot.unreadable
 
-    def write(self, record: Record) -> None:
+    def write(self, state: TaskState) -> None:
         """Make this the task's record, and bring its file in line.
 
         The intent is the point of no return. Whatever is left undone after it, because of a crash,
         an editor or a stale copy in the way, is done by whoever next holds the lock.
         """
-        check_transition(self.record, record)
-        record = record.fit_to_keep(self.record, self._redact)
-        file, unfinished = self.entry.file if self.entry else None, self.record.origin
+        check_transition(self.state, state)
+        state = state.fit_to_keep(self.state, self._redact)
+        file, unfinished = self.entry.file if self.entry else None, self.state.pending_move
         if file is None:
-            origin = None if self.deleted else unfinished or Origin(folder=self.record.status, status=None)
+            origin = None if self.deleted else unfinished or PendingMove(folder=self.state.status, status=None)
         else:
-            record = record.but(file=file.path.name)
-            same_history = record.history == self.record.history
-            in_line = same_history and not unfinished and Entry(file, record).in_line
-            origin = None if in_line else Origin(folder=file.folder, status=file.task.status)
-        record = record.but(origin=origin)
-        intent, state = (self._index.record_path(self.key, suffix) for suffix in (INTENT, STATE))
-        if record != self.snapshot.record(self.key):
-            write_model(intent if origin or unfinished else state, record)
+            state = state.replace(file=file.path.name)
+            same_history = state.history == self.state.history
+            in_sync = same_history and not unfinished and Entry(file, state).in_sync
+            origin = None if in_sync else PendingMove(folder=file.folder, status=file.task.status)
+        state = state.replace(pending_move=origin)
+        intent_path, state_path = (self._index.record_path(self.key, suffix) for suffix in (INTENT, STATE))
+        if state != self.snapshot.state(self.key):
+            write_model(intent_path if origin or unfinished else state_path, state)
         try:
-            if (origin or unfinished) and (self.deleted or (file and self._bring_in_line(file, record))):
-                intent.replace(state)
+            if (origin or unfinished) and (self.deleted or (file and self._sync_file(file, state))):
+                intent_path.replace(state_path)
         except OSError as error:
             # The change itself has happened, and whoever made it must go on accordingly.
-            if record == self.record:
+            if state == self.state:
                 raise
             log.warning("%s: its file cannot follow yet: %s", self.key, describe(error))
         self.reload()
 
-    def _bring_in_line(self, file: TaskFile, record: Record) -> bool:
+    def _sync_file(self, file: TaskFile, state: TaskState) -> bool:
         # The content changes first, so that a file is whole and right when it appears in its new folder.
-        if file.task.status is not record.status or file.task.history != record.history:
-            history = [step.model_dump(mode="json", exclude_none=True) for step in record.history]
-            content = render(file.document | {"status": record.status.value, "history": history})
+        if file.task.status is not state.status or file.task.history != state.history:
+            history = [step.model_dump(mode="json", exclude_none=True) for step in state.history]
+            content = render(file.document | {"status": state.status.value, "history": history})
             if not files.replace_if_unchanged(file.path, file.raw, content):
                 return False
-        if file.folder is not record.status:
+        if file.folder is not state.status:
             try:
-                files.move(file.path, self._workspace.board / record.status / file.path.name)
+                files.move(file.path, self._workspace.board / state.status / file.path.name)
             except (FileExistsError, FileNotFoundError):
                 return False
         return True

@@ -16,7 +16,7 @@ def post(board: Board, message: Message) -> None:
     if message.from_agent == COORDINATOR:
         raise BadInput("only the coordinator speaks as the coordinator")
     key = board.scan(fresh=True).find(message.context.ref) if message.context.ref else None
-    message = message.filtered(board.filter(key.project if key else "")).but(created_at=board.clock())
+    message = message.filtered(board.filter(key.project if key else "")).replace(created_at=board.clock())
     path = _path(board, message.to_agent, message.message_id)
     with suppress(FileExistsError):
         files.create(path, message.model_dump_json().encode())

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 
 
-class Pending(Model):
+class Pending(FrozenModel):
     lines: tuple[str, ...] = ()
     failure: str | None = None
 

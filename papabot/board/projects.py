@@ -8,14 +8,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from papabot.core.errors import BadInput, PapabotError, Problem
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.names import Key
-from papabot.core.settings import Rules, Settings
+from papabot.core.settings import ProjectSettings, Settings
 from papabot.core.text import composed, listed, nearest
 from papabot.core.workspace import PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
-from papabot.tasks.state import Record
+from papabot.tasks.state import TaskState
 from papabot.vcs.git import GitError
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
@@ -23,7 +23,7 @@ from papabot.vcs.repository import Repository
 _Identity = tuple[str, Path, str | None, str | None]
 
 
-class ProjectState(Model):
+class ProjectState(FrozenModel):
     # The branch that was checked out when the project was first seen.
     branch: str | None = None
     paused: str | None = None
@@ -89,11 +89,11 @@ class Project:
     def refs(self, key: Key) -> str:
         return f"{self.all_refs}/{key.id}"
 
-    def work(self, key: Key, record: Record) -> str | None:
+    def work(self, key: Key, state: TaskState) -> str | None:
         """The task's unlanded work: what was handed in, or else what its latest attempt left."""
-        if record.work or record.attempt <= record.spent:
-            return record.work
-        return self.repository.latest_work(self.refs(key), after=record.spent)
+        if state.work or state.attempt <= state.resume_after_attempt:
+            return state.work
+        return self.repository.latest_work(self.refs(key), after=state.resume_after_attempt)
 
 
 class Projects:
@@ -159,7 +159,7 @@ class Projects:
                 if is_new:
                     repository.create(branch)
                 if (state := self.state(name)).branch is None:
-                    self.save(name, state.but(branch=branch))
+                    self.save(name, state.replace(branch=branch))
                 if workspace.root.is_relative_to(repository.path):
                     repository.exclude([workspace.board, workspace.scratch, workspace.archives])
             self._opened[identity] = Project(
@@ -210,7 +210,7 @@ class Projects:
     def _state_path(self, name: str) -> Path:
         return self._workspace.records / name / "project.state"
 
-    def _rules(self, name: str) -> Rules:
+    def _rules(self, name: str) -> ProjectSettings:
         return self._settings().project(name)
 
     def _identity(self, name: str) -> _Identity:

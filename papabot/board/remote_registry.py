@@ -4,53 +4,57 @@ import threading
 import time
 from pathlib import Path
 
-from papabot.core.model import Model
+from pydantic import Field
+
+from papabot.core.model import FrozenModel
 from papabot.process.small_files import read_model, write_model
-from papabot.scheduling.board_state import Card
+from papabot.scheduling.board_state import ExecutorInfo
 
 _MOST_DEPARTED = 200
 
 
-class Guests(Model):
-    cards: tuple[Card, ...] = ()
+class RemoteExecutors(FrozenModel):
+    executors: tuple[ExecutorInfo, ...] = Field(default=(), alias="cards")
     # So that a cooldown holds across an executor's restart.
-    departed: tuple[Card, ...] = ()
+    departed: tuple[ExecutorInfo, ...] = ()
     failure: str | None = None
 
 
-class GuestBook:
+class RemoteRegistry:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._written = read_model(path, Guests, disposable=True) or Guests()
+        self._written = read_model(path, RemoteExecutors, disposable=True) or RemoteExecutors()
         self._written_at = 0.0
         self._writing = threading.RLock()
-        self.cards = {card.session: card for card in self._written.cards}
-        self.departed = {card.name: card for card in self._written.departed}
+        self.executors = {info.session: info for info in self._written.executors}
+        self.departed = {info.name: info for info in self._written.departed}
         self.failure: str | None = None
 
     @property
-    def guests(self) -> Guests:
+    def remote(self) -> RemoteExecutors:
         with self._writing:
             departed = tuple(self.departed.values())[-_MOST_DEPARTED:]
-            return Guests.model_construct(cards=tuple(self.cards.values()), departed=departed, failure=self.failure)
+            return RemoteExecutors.model_construct(
+                executors=tuple(self.executors.values()), departed=departed, failure=self.failure
+            )
 
-    def add(self, card: Card) -> None:
+    def add(self, info: ExecutorInfo) -> None:
         with self._writing:
-            self.cards[card.session] = card
+            self.executors[info.session] = info
 
-    def publish(self, card: Card) -> None:
+    def publish(self, info: ExecutorInfo) -> None:
         """A request that ends after its sender's lease must not bring the card back."""
         with self._writing:
-            if card.session in self.cards:
-                self.cards[card.session] = card
+            if info.session in self.executors:
+                self.executors[info.session] = info
 
-    def remove(self, card: Card) -> None:
+    def remove(self, info: ExecutorInfo) -> None:
         with self._writing:
-            self.departed[card.name] = self.cards.pop(card.session, card)
+            self.departed[info.name] = self.executors.pop(info.session, info)
             self.write()
 
     def write(self, unless_within: float = 0) -> None:
         with self._writing:
-            if time.monotonic() - self._written_at >= unless_within and (guests := self.guests) != self._written:
-                write_model(self._path, guests, durable=False)
-                self._written, self._written_at = guests, time.monotonic()
+            if time.monotonic() - self._written_at >= unless_within and (remote := self.remote) != self._written:
+                write_model(self._path, remote, durable=False)
+                self._written, self._written_at = remote, time.monotonic()

@@ -26,7 +26,7 @@ class Threads:
 
     def append(self, key: Key, message: Message) -> None:
         message = message.filtered(self._filter_of(key.project))
-        line = message.but(created_at=message.created_at or self._clock()).model_dump_json().encode() + b"\n"
+        line = message.replace(created_at=message.created_at or self._clock()).model_dump_json().encode() + b"\n"
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
         with Lock(self._workspace.lock("threads", key.project, key.id)), path.open("a+b") as file:
@@ -53,7 +53,7 @@ class Threads:
         )
         if kind != "task" and not thread:
             # Even work that was never asked for by a message has a request to hang from.
-            message = message.but(parent_id=self.tell(key, "task", COORDINATOR, HAND, "").message_id)
+            message = message.replace(parent_id=self.tell(key, "task", COORDINATOR, HAND, "").message_id)
         self.append(key, message)
         return message
 

@@ -11,7 +11,7 @@ from papabot.board.board import Board
 from papabot.core.errors import describe
 from papabot.core.workspace import Workspace
 from papabot.process.events import Events, open_events
-from papabot.process.wakeup import Bell
+from papabot.process.wakeup import Wakeup
 from papabot.tasks.entry import ARCHIVE
 from papabot.tasks.state import Status
 
@@ -20,8 +20,8 @@ POLL_SECONDS = 1.0
 
 
 class _Changes:
-    def __init__(self, workspace: Workspace, bell: Bell) -> None:
-        self._workspace, self._bell = workspace, bell
+    def __init__(self, workspace: Workspace, wakeup: Wakeup) -> None:
+        self._workspace, self._wakeup = workspace, wakeup
         folders = [*(workspace.board / name for name in (*Status, ARCHIVE)), workspace.records]
         self._trees, self._prefixes = [*folders, workspace.settings], tuple(map(str, folders))
         # Any of these may be a symlink, whose events are not a folder's.
@@ -49,7 +49,7 @@ class _Changes:
                 self._events.wait(POLL_SECONDS)
             else:
                 self.over.wait(POLL_SECONDS)
-                self._bell.ring()
+                self._wakeup.notify()
             with suppress(OSError):  # the loops report unreadable settings
                 heartbeat = board.settings.heartbeat
             with self._lock:
@@ -97,12 +97,12 @@ class _Changes:
 
     def _announce(self) -> None:
         self._taken.clear()
-        self._bell.ring()
+        self._wakeup.notify()
 
 
 @contextmanager
-def watch(board: Board, bell: Bell) -> Iterator[None]:
-    changes = _Changes(board.workspace, bell)
+def watch(board: Board, wakeup: Wakeup) -> Iterator[None]:
+    changes = _Changes(board.workspace, wakeup)
     threading.Thread(target=changes.listen, args=(board,), daemon=True).start()
     board.index.changes = changes.take
     try:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from papabot.checkouts.pool import Benches
-from papabot.checkouts.work import LITTER, Draft, Saved
+from papabot.checkouts.pool import CheckoutPool
+from papabot.checkouts.work import ALWAYS_IGNORED, SavedWork, UnsavedWork
 from papabot.core.message import Failure
-from papabot.core.settings import Rules
+from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
 from papabot.core.workspace import POINTER
 from papabot.process.environment import child_environment
@@ -20,20 +20,20 @@ from papabot.process.locks import Lock
 from papabot.process.log import Log
 from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
-from papabot.scheduling.desk import Brief, Ticket
+from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree, forget
 
 
-class Bench:
-    def __init__(self, benches: Benches, owner: str, project: str, repository: Repository) -> None:
-        self._benches = benches
+class Checkout:
+    def __init__(self, pool: CheckoutPool, owner: str, project: str, repository: Repository) -> None:
+        self._pool = pool
         self._repository = repository
-        self._seat, self._lock = benches.take(owner, project)
-        self._home = benches.workspace.worktrees(repository.path)
-        self.path = self._home / project / self._seat.name
-        self.slot = self._seat.slot
+        self._slot_state, self._lock = pool.take(owner, project)
+        self._home = pool.workspace.worktrees(repository.path)
+        self.path = self._home / project / self._slot_state.name
+        self.slot = self._slot_state.slot
 
     def __enter__(self) -> Self:
         return self
@@ -41,21 +41,21 @@ class Bench:
     def __exit__(self, *_: object) -> None:
         # A draft that is still there was not saved; it stays for whoever salvages it.
         with self._lock:
-            self._benches.write(self._seat.but(tag=None, new=False))
+            self._pool.write(self._slot_state.replace(tag=None, new=False))
 
     def empty_scratch(self) -> Path:
         """A folder for files that go with one use of the bench, but must stay out of its worktree."""
-        folder = self._benches.workspace.scratch / "benches" / str(self.slot)
+        folder = self._pool.workspace.scratch / "benches" / str(self.slot)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def variables(self, ticket: Ticket, executor: str | None, role: str | None) -> dict[str, str]:
+    def variables(self, attempt_id: AttemptId, executor: str | None, role: str | None) -> dict[str, str]:
         values = {
-            "WORKSPACE": self._benches.workspace.root,
-            "PROJECT": ticket.key.project,
-            "TASK_ID": ticket.key.id,
-            "ATTEMPT": ticket.attempt,
+            "WORKSPACE": self._pool.workspace.root,
+            "PROJECT": attempt_id.key.project,
+            "TASK_ID": attempt_id.key.id,
+            "ATTEMPT": attempt_id.attempt,
             "EXECUTOR": executor,
             "ROLE": role,
             "SLOT": self.slot,
@@ -69,19 +69,19 @@ class Bench:
         # A command that deletes the worktree's .git must not go on in a repository around it.
         env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
         return Supervisor(
-            self.path, env | dict(variables), log, timeout, self._seat.tag or "", wanted, [self._lock.descriptor]
+            self.path, env | dict(variables), log, timeout, self._slot_state.tag or "", wanted, [self._lock.descriptor]
         )
 
-    def prepare(self, commit: str, rules: Rules, supervisor: Supervisor) -> tuple[Worktree, list[str]]:
+    def prepare(self, commit: str, rules: ProjectSettings, supervisor: Supervisor) -> tuple[Worktree, list[str]]:
         """A clean checkout of the commit, set up. Also gives the files that were copied in."""
         worktree = Worktree.find(self._repository, self.path)
         if worktree is None:
-            workspace = self._benches.workspace
+            workspace = self._pool.workspace
             with Lock(workspace.lock("worktrees"), wait=600):
                 write_atomically(self._home / POINTER, os.fsencode(workspace.root), durable=False)
                 forget(self._repository, self._home, broken_only=True)
                 worktree = Worktree.create(self._repository, self.path, commit)
-        elif self._seat.new:
+        elif self._slot_state.new:
             self._keep_stray_work(worktree, rules)
         worktree.reset(commit, rules.keep)
         submodules.mirror(worktree.git, self._repository.path)
@@ -93,47 +93,49 @@ class Bench:
             supervisor.log.say(f"[papabot] setup and copy may not change tracked files; undid {listed(undone)}")
         return worktree, copies
 
-    def _keep_stray_work(self, worktree: Worktree, rules: Rules) -> None:
+    def _keep_stray_work(self, worktree: Worktree, rules: ProjectSettings) -> None:
         """With .papabot/ deleted after a crash, nothing says whose the worktree's changes were."""
         repository, head = self._repository, worktree.git("rev-parse", "HEAD")
-        tree = worktree.write_tree([*rules.keep, *LITTER, *rules.copy_])[0]
+        tree = worktree.write_tree([*rules.keep, *ALWAYS_IGNORED, *rules.copy_])[0]
         if tree != repository.tree(head) and not repository.keeps_tree(tree):
             ref = f"refs/papabot/found/{tree[:10]}"
             repository.git("update-ref", ref, repository.commit(tree, head, f"Found in {self.path.name}"))
             logging.getLogger(__name__).warning("unsaved changes in %s are kept as %s", self.path, ref)
 
-    def begin(self, brief: Brief, tree: str | None, supervisor: Supervisor, *, lend: bool = False) -> None:
+    def begin(
+        self, assignment: Assignment, tree: str | None, supervisor: Supervisor, *, external: bool = False
+    ) -> None:
         """Ready the worktree for an attempt, with the earlier work as a tree."""
-        rules, repository = brief.rules, self._repository
+        rules, repository = assignment.rules, self._repository
         # Setup sees the head alone: earlier work that broke it could otherwise never be mended.
-        worktree, copies = self.prepare(brief.base, rules, supervisor)
-        draft = Draft(
-            ticket=brief.ticket,
-            title=brief.title,
+        worktree, copies = self.prepare(assignment.base, rules, supervisor)
+        unsaved = UnsavedWork(
+            attempt_id=assignment.attempt_id,
+            title=assignment.title,
             repository=repository.path,
             worktree=self.path,
             git_dir=worktree.git_dir,
-            refs=brief.refs,
-            branch=brief.branch,
-            base=brief.base,
-            prepared=worktree.write_tree([*rules.keep, *LITTER])[0] if rules.setup else brief.base,
+            refs=assignment.refs,
+            branch=assignment.branch,
+            base=assignment.base,
+            prepared=worktree.write_tree([*rules.keep, *ALWAYS_IGNORED])[0] if rules.setup else assignment.base,
             starts_from=tree,
             copies=tuple(copies),
             keep=rules.keep,
-            edits=brief.role.edits,
+            edits=assignment.role.edits,
         )
         if tree:
             worktree.lay_over(tree)
             # The checks before a review need what the work itself has added to the setup, such as a new dependency.
-            if rules.setup and not brief.role.edits:
+            if rules.setup and not assignment.role.edits:
                 with suppress(Failure):
                     supervisor.shell("setup", rules.setup)
-        self._seat = self._seat.but(draft=draft, lent=lend)
-        self._benches.write(self._seat)
+        self._slot_state = self._slot_state.replace(unsaved=unsaved, external=external)
+        self._pool.write(self._slot_state)
 
-    def save(self) -> Saved:
-        saved = self._seat.draft.save() if self._seat.draft else Saved(None, [])
-        self._seat = self._seat.but(draft=None)
+    def save(self) -> SavedWork:
+        saved = self._slot_state.unsaved.save() if self._slot_state.unsaved else SavedWork(None, [])
+        self._slot_state = self._slot_state.replace(unsaved=None)
         return saved
 
     def _copy(self, pattern: str, log: Log) -> list[str]:

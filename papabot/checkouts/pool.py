@@ -7,23 +7,25 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from papabot.checkouts.work import Draft
+from pydantic import Field
+
+from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import PapabotError
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.text import slug
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Busy, Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.process.supervisor import end_tagged
-from papabot.scheduling.desk import Ticket
+from papabot.scheduling.desk import AttemptId
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import forget
 
 log = logging.getLogger(__name__)
 
 
-class Seat(Model):
+class SlotState(FrozenModel):
     """A bench's state file."""
 
     slot: int
@@ -32,67 +34,67 @@ class Seat(Model):
     # Set while commands may be running; it marks their processes.
     tag: str | None = None
     # Set while the worktree holds work that may not be in a commit.
-    draft: Draft | None = None
+    unsaved: UnsavedWork | None = Field(default=None, alias="draft")
     # Lent to someone outside, who holds no lock and may write there even after their attempt is over.
-    lent: bool = False
-    salvaged: bool = False
+    external: bool = Field(default=False, alias="lent")
+    recovered: bool = Field(default=False, alias="salvaged")
     # Never used yet, so a worktree that is found at its path is a stranger's.
     new: bool = False
 
     @property
     def name(self) -> str:
-        return f"{slug(self.owner) or 'bench'}-{self.slot}"
+        return f"{slug(self.owner) or 'checkout'}-{self.slot}"
 
-    def vacated(self) -> "Seat":
-        return Seat(slot=self.slot, owner=self.owner, project=self.project, new=self.new and not self.draft)
+    def vacated(self) -> "SlotState":
+        return SlotState(slot=self.slot, owner=self.owner, project=self.project, new=self.new and not self.unsaved)
 
 
-class Benches:
+class CheckoutPool:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._folder = workspace.scratch / "benches"
 
-    def take(self, owner: str, project: str) -> tuple[Seat, Lock]:
+    def take(self, owner: str, project: str) -> tuple[SlotState, Lock]:
         """One of the owner's benches that nobody else can be writing to."""
         with Lock(self.workspace.lock("benches")):
-            seat, lock = self._free_or_new(owner, project)
+            slot_state, lock = self._free_or_new(owner, project)
         try:
-            self._clear(seat)
-            seat = seat.vacated().but(tag=secrets.token_hex(8))
-            self.write(seat)
+            self._clear(slot_state)
+            slot_state = slot_state.vacated().replace(tag=secrets.token_hex(8))
+            self.write(slot_state)
         except BaseException:
             lock.release()
             raise
-        return seat, lock
+        return slot_state, lock
 
-    def _free_or_new(self, owner: str, project: str) -> tuple[Seat, Lock]:
-        for seat in self.seats():
-            if (seat.owner, seat.project) == (owner, project) and (lock := self._try_lock(seat.slot)):
-                if (fresh := self._read(seat.slot)) and not fresh.lent:
+    def _free_or_new(self, owner: str, project: str) -> tuple[SlotState, Lock]:
+        for slot_state in self.slot_states():
+            if (slot_state.owner, slot_state.project) == (owner, project) and (lock := self._try_lock(slot_state.slot)):
+                if (fresh := self._read(slot_state.slot)) and not fresh.external:
                     return fresh, lock
                 lock.release()
         for slot in itertools.count():
             if self._read(slot) is None and (lock := self._try_lock(slot)):
-                self.write(seat := Seat(slot=slot, owner=owner, project=project, new=True))
-                return seat, lock
+                self.write(slot_state := SlotState(slot=slot, owner=owner, project=project, new=True))
+                return slot_state, lock
         raise AssertionError
 
-    def salvage(self, over: Callable[[Ticket], bool], *, force: bool = False) -> bool:
+    def recover_work(self, over: Callable[[AttemptId], bool], *, force: bool = False) -> bool:
         """Keep the work of attempts that ended without doing so themselves.
 
         False if one still has its bench. `force` saves that one as it stands.
         """
         complete = True
-        for seen in self.seats():
-            if not seen.draft or seen.salvaged or not over(seen.draft.ticket):
+        for seen in self.slot_states():
+            if not seen.unsaved or seen.recovered or not over(seen.unsaved.attempt_id):
                 continue
             if lock := self._try_lock(seen.slot):
                 with lock:
                     if self._read(seen.slot) == seen:
                         self._clear(seen)
-                        self.write(seen.but(salvaged=True) if seen.lent else seen.vacated())
+                        self.write(seen.replace(recovered=True) if seen.external else seen.vacated())
             elif force:
-                _save(seen.draft)
+                _save(seen.unsaved)
             else:
                 complete = False
         return complete
@@ -103,47 +105,53 @@ class Benches:
 
     def retire(self, project: str, repository: Repository, unused_since: float) -> None:
         """Remove the worktrees that nobody has needed for a while, such as those of executors that are gone."""
-        for seat in self.seats():
-            file = self._folder / f"{seat.slot}.json"
-            if seat.project == project and file.stat().st_mtime < unused_since and (lock := self._try_lock(seat.slot)):
+        for slot_state in self.slot_states():
+            file = self._folder / f"{slot_state.slot}.json"
+            if (
+                slot_state.project == project
+                and file.stat().st_mtime < unused_since
+                and (lock := self._try_lock(slot_state.slot))
+            ):
                 with lock, Lock(self.workspace.lock("worktrees")):
-                    if self._read(seat.slot) == seat == seat.vacated():
-                        forget(repository, self.workspace.worktrees(repository.path) / project / seat.name)
+                    if self._read(slot_state.slot) == slot_state == slot_state.vacated():
+                        forget(repository, self.workspace.worktrees(repository.path) / project / slot_state.name)
                         file.unlink()
 
-    def lent_for(self, ticket: Ticket) -> Seat | None:
-        return next((s for s in self.seats() if s.lent and s.draft and s.draft.ticket == ticket), None)
+    def external_slot(self, attempt_id: AttemptId) -> SlotState | None:
+        return next(
+            (s for s in self.slot_states() if s.external and s.unsaved and s.unsaved.attempt_id == attempt_id), None
+        )
 
-    def take_back(self, key: Key, attempt: int | None = None) -> None:
+    def release(self, key: Key, attempt: int | None = None) -> None:
         """End the loan of the benches lent for a task, or for one attempt of it."""
-        for seat in self.seats():
+        for slot_state in self.slot_states():
             if (
-                seat.lent
-                and seat.draft
-                and seat.draft.ticket.key == key
-                and attempt in (None, seat.draft.ticket.attempt)
+                slot_state.external
+                and slot_state.unsaved
+                and slot_state.unsaved.attempt_id.key == key
+                and attempt in (None, slot_state.unsaved.attempt_id.attempt)
             ):
-                with Lock(self._lock_path(seat.slot)):
-                    if self._read(seat.slot) == seat:
+                with Lock(self._lock_path(slot_state.slot)):
+                    if self._read(slot_state.slot) == slot_state:
                         if attempt is None:
-                            _save(seat.draft)
-                        self.write(seat.vacated())
+                            _save(slot_state.unsaved)
+                        self.write(slot_state.vacated())
 
-    def seats(self) -> Iterator[Seat]:
+    def slot_states(self) -> Iterator[SlotState]:
         slots = sorted(int(file.stem) for file in self._folder.glob("[0-9]*.json"))
         return filter(None, map(self._read, slots))
 
-    def write(self, seat: Seat) -> None:
-        write_model(self._folder / f"{seat.slot}.json", seat, durable=seat.draft is not None)
+    def write(self, slot_state: SlotState) -> None:
+        write_model(self._folder / f"{slot_state.slot}.json", slot_state, durable=slot_state.unsaved is not None)
 
-    def _clear(self, seat: Seat) -> None:
-        if seat.tag:
-            end_tagged(seat.tag)
-        if seat.draft:
-            _save(seat.draft)
+    def _clear(self, slot_state: SlotState) -> None:
+        if slot_state.tag:
+            end_tagged(slot_state.tag)
+        if slot_state.unsaved:
+            _save(slot_state.unsaved)
 
-    def _read(self, slot: int) -> Seat | None:
-        return read_model(self._folder / f"{slot}.json", Seat, disposable=True)
+    def _read(self, slot: int) -> SlotState | None:
+        return read_model(self._folder / f"{slot}.json", SlotState, disposable=True)
 
     def _lock_path(self, slot: int) -> Path:
         return self.workspace.lock("benches", str(slot))
@@ -155,12 +163,12 @@ class Benches:
             return None
 
 
-def _save(draft: Draft) -> None:
+def _save(unsaved: UnsavedWork) -> None:
     """A worktree that git cannot read is set aside whole, since the next use would wipe it."""
     try:
-        draft.save()
+        unsaved.save()
     except PapabotError as error:
-        if draft.worktree.exists():
-            aside = draft.worktree.with_name(f"{draft.worktree.name}-unsaved-{secrets.token_hex(3)}")
-            draft.worktree.rename(aside)
-            log.warning("%s: its files are kept in %s, since %s", draft.ticket.key, aside, error)
+        if unsaved.worktree.exists():
+            aside = unsaved.worktree.with_name(f"{unsaved.worktree.name}-unsaved-{secrets.token_hex(3)}")
+            unsaved.worktree.rename(aside)
+            log.warning("%s: its files are kept in %s, since %s", unsaved.attempt_id.key, aside, error)

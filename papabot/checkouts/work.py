@@ -3,27 +3,29 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from papabot.core.model import Model
+from pydantic import Field
+
+from papabot.core.model import FrozenModel
 from papabot.core.roles import DEV
-from papabot.scheduling.desk import Brief, Ticket
+from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
 # Left by merely running Python or aider, in the many repositories that do not ignore it.
-LITTER = ("__pycache__/", ".aider.tags.cache.*/")
+ALWAYS_IGNORED = ("__pycache__/", ".aider.tags.cache.*/")
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedWork:
     # None where nothing changed.
     commit: str | None
     # Git repositories inside the worktree, whose files are not in the commit.
     left_out: list[str]
 
 
-class Draft(Model):
-    ticket: Ticket
+class UnsavedWork(FrozenModel):
+    attempt_id: AttemptId = Field(alias="ticket")
     title: str
     repository: Path
     worktree: Path
@@ -40,28 +42,28 @@ class Draft(Model):
     # False for a review, whose changes are discarded.
     edits: bool = True
 
-    def save(self) -> Saved:
+    def save(self) -> SavedWork:
         """Commit the files as they are, on top of the base, and keep the commit under a ref."""
         repository = Repository(self.repository)
         worktree = Worktree(self.worktree, self.git_dir)
         worktree.leave_branch(self.branch)
         if not self.edits:
-            return Saved(None, [])
-        tree, nested = worktree.write_tree([*self.keep, *LITTER])
+            return SavedWork(None, [])
+        tree, nested = worktree.write_tree([*self.keep, *ALWAYS_IGNORED])
         nested += submodules.changed(worktree.git)
         changed = repository.changed(self.base, tree)
         unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
         if changed:
             # An agent may have staged these by force.
-            unwanted.update(repository.changed(self.base, tree, [*self.keep, *LITTER], only="A"))
+            unwanted.update(repository.changed(self.base, tree, [*self.keep, *ALWAYS_IGNORED], only="A"))
         if changed and self.prepared != self.base:
             unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
         if unwanted.issuperset(changed):
-            return Saved(None, nested)
-        message = f"{self.title}\n\nWork of {self.ticket.key}, attempt {self.ticket.attempt}."
-        commit = repository.commit(repository.revert(tree, unwanted, self.base), self.base, message)
-        repository.keep_work(self.refs, self.ticket.attempt, commit)
-        return Saved(commit, nested)
+            return SavedWork(None, nested)
+        message = f"{self.title}\n\nWork of {self.attempt_id.key}, attempt {self.attempt_id.attempt}."
+        commit = repository.commit(repository.restore_paths(tree, unwanted, self.base), self.base, message)
+        repository.keep_work(self.refs, self.attempt_id.attempt, commit)
+        return SavedWork(commit, nested)
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,12 @@ class Resumed:
     diff: str = ""
 
 
-def resume(brief: Brief) -> Resumed:
-    if brief.earlier_work is None:
+def resume(assignment: Assignment) -> Resumed:
+    if assignment.earlier_work is None:
         return Resumed()
-    repository = Repository(brief.repository)
-    tree, conflicts = repository.merge(brief.earlier_work, brief.base)
-    protected = repository.changed(brief.base, tree, brief.rules.protect)
-    tree = repository.revert(tree, protected, brief.base)
-    diff = "" if brief.role.name == DEV else repository.patch(brief.base, tree)
+    repository = Repository(assignment.repository)
+    tree, conflicts = repository.merge(assignment.earlier_work, assignment.base)
+    protected = repository.changed(assignment.base, tree, assignment.rules.protect)
+    tree = repository.restore_paths(tree, protected, assignment.base)
+    diff = "" if assignment.role.name == DEV else repository.patch(assignment.base, tree)
     return Resumed(tree, [path for path in conflicts if path not in protected], protected, diff)

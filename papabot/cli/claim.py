@@ -27,13 +27,15 @@ def claim(
     """
     from papabot import external
 
-    loan = external.claim(open_board(), executor, reference, role or ())
+    claimed = external.claim(open_board(), executor, reference, role or ())
     if as_json:
-        return print_json(loan.data)
-    key, attempt = loan.brief.ticket.key, loan.brief.ticket.attempt
-    say(loan.prompt)
-    say(Styled(f"{key} is yours for {format_duration(loan.brief.rules.timeout)}, as attempt {attempt}.", "bold"))
-    say("  ", Styled(f"cd {shlex.quote(str(loan.worktree))}", "cyan"))
+        return print_json(claimed.data)
+    key, attempt = claimed.assignment.attempt_id.key, claimed.assignment.attempt_id.attempt
+    say(claimed.prompt)
+    say(
+        Styled(f"{key} is yours for {format_duration(claimed.assignment.rules.timeout)}, as attempt {attempt}.", "bold")
+    )
+    say("  ", Styled(f"cd {shlex.quote(str(claimed.worktree))}", "cyan"))
     return say("  ", Styled(f"papabot done {shlex.quote(str(key))} --attempt {attempt}", "cyan"))
 
 

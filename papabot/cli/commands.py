@@ -20,8 +20,7 @@ _PANELS = {
     "Run": "run.run run.coordinate run.execute run.pause run.resume",
     "Look": "look.status look.list_ look.show look.logs look.diff transfer.graph trace.trace trace.replay look.stats",
     "Decide": "decide.inbox decide.reply decide.approve decide.reject decide.retry decide.cancel transfer.archive",
-    "Work from outside": "claim.claim claim.done claim.fail claim.ask connect.mcp connect.serve "
-    "connect.agent_serve",
+    "Work from outside": "claim.claim claim.done claim.fail claim.ask connect.mcp connect.serve connect.agent_serve",
 }
 
 

@@ -94,7 +94,7 @@ def report(board: Board, reference: str, as_json: bool) -> None:
         " is in ",
         state(task["status"]),
         "/",
-        f": {entry.record.note}" if entry.record.note else "",
+        f": {entry.state.note}" if entry.state.note else "",
     )
     if task["action"]:
         say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))

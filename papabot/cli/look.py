@@ -57,10 +57,11 @@ def list_(
     if as_json:
         return print_json([view.task(entry) for entry in entries])
     rows = (
-        (str(e.key), state(e.gist.place), e.gist.title, Styled("" if ready else view.remark(e), "dim")) for e in entries
+        (str(e.key), state(e.summary.folder), e.summary.title, Styled("" if ready else view.remark(e), "dim"))
+        for e in entries
     )
     show_lines(table(rows))
-    if view.situation.problems:
+    if view.board_state.problems:
         print("Some files have problems: papabot validate", file=sys.stderr)
     return None
 
@@ -94,7 +95,7 @@ def show(
         ("only for", task["executor"]),
         ("run", entry.task.run),
         *(("check", check) for check in rules.checks),
-        ("spent", entry.record.usage and str(entry.record.usage)),
+        ("spent", entry.state.usage and str(entry.state.usage)),
         ("filtered", task["filtered"] and plural(task["filtered"], "secret")),
         ("file", str(board.workspace.relative(entry.file.path))),
     ]
@@ -108,7 +109,7 @@ def show(
     }.items():
         if body:
             say("\n", Styled(title, "bold"), "\n  ", body.replace("\n", "\n  "))
-    if history := entry.record.history:
+    if history := entry.state.history:
         say("\n", Styled("History", "bold"))
         rows = (
             (
@@ -155,7 +156,7 @@ def _follow(board: Board, key: Key, attempt: int | None, follow: bool) -> Iterat
                 file.seek(offsets.get(path, 0))
                 yield file.read()
                 offsets[path] = file.tell()
-        if not follow or entry is None or entry.outlook in FINAL:
+        if not follow or entry is None or entry.effective_status in FINAL:
             return
         time.sleep(0.2)
 

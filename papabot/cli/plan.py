@@ -78,7 +78,7 @@ def plan(
 
     Example: papabot plan "Add a captcha to the login"
     """
-    from papabot.planning import draw_up
+    from papabot.planning import make_plan
 
     board = open_board()
     project, request = board.projects.choose(project), _read_request(text)
@@ -86,27 +86,27 @@ def plan(
     with _answers(text, yes) as answers, redirect_stdout(sys.stderr if as_json else sys.stdout):
         print(f"Planning for {project}...", file=sys.stderr)
         members = [member.strip() for member in panel.split(",") if member.strip()]
-        drawn = draw_up(
+        proposal = make_plan(
             board, project, request, agent, members, lambda m: say(Styled(f"{m.from_agent}: ", "bold"), m.content)
         )
-        if drawn.dropped:
-            say(Styled(f"A planner may not set {listed(drawn.dropped, 10)}; dropped.", "yellow"))
-        if yes and drawn.checks:
+        if proposal.dropped:
+            say(Styled(f"A planner may not set {listed(proposal.dropped, 10)}; dropped.", "yellow"))
+        if yes and proposal.checks:
             say(
                 Styled(
-                    f"Dropped {plural(len(drawn.checks), 'proposed check')}: only a yes at the prompt keeps them.",
+                    f"Dropped {plural(len(proposal.checks), 'proposed check')}: only a yes at the prompt keeps them.",
                     "yellow",
                 )
             )
-            drawn = drawn.without_checks()
-        _show_plan(drawn.preview(board))
-        say(Styled(f"Spent on planning: {total(message.metadata.usage for message in drawn.messages)}", "dim"))
+            proposal = proposal.without_checks()
+        _show_plan(proposal.preview(board))
+        say(Styled(f"Spent on planning: {total(message.metadata.usage for message in proposal.messages)}", "dim"))
         if answers:
-            checks = ", with checks that will run as you" if drawn.checks else ""
-            print(f"Add {plural(len(drawn.tasks), 'task')}{checks}? [y/N] ", end="", flush=True)
+            checks = ", with checks that will run as you" if proposal.checks else ""
+            print(f"Add {plural(len(proposal.tasks), 'task')}{checks}? [y/N] ", end="", flush=True)
             if answers.readline().strip().lower() not in ("y", "yes"):
                 raise Refused("nothing was written")
-        made = drawn.write(board)
+        made = proposal.write(board)
         say(f"Added {listed((file.key for file in made), 10)}. Next: ", Styled("papabot run", "cyan"))
     if as_json:
         print_json([file.document | {"id": str(file.key)} for file in made])
@@ -160,7 +160,7 @@ def validate(as_json: AsJson = False) -> None:
     """
     board = open_board()
     view = View(board, also=board.projects.names())
-    problems = [view.problem(problem) for problem in view.situation.problems]
+    problems = [view.problem(problem) for problem in view.board_state.problems]
     tasks = len(view.snapshot.entries)
     if as_json:
         print_json({"tasks": tasks, "problems": problems})

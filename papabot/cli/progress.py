@@ -10,7 +10,7 @@ from papabot.cli.output import STATUS_STYLES, Styled, clock_time, is_terminal, l
 from papabot.core.times import format_duration
 from papabot.reports.status import View
 from papabot.tasks.state import Status
-from papabot.tasks.transition_feed import Item, News
+from papabot.tasks.transition_feed import TransitionEvent, TransitionFeed
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -21,9 +21,9 @@ class Progress:
         self._quiet = quiet
         self._board = board
         self.started = board.clock()
-        self._news = News(since=self.started - 0.001)
+        self._feed = TransitionFeed(since=self.started - 0.001)
         self._live: Live | None = None
-        self.approved: list[Item] = []
+        self.approved: list[TransitionEvent] = []
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -41,7 +41,7 @@ class Progress:
                 self._live.stop()
 
     def observe(self) -> float:
-        items = self._news.read(self._board.scan())
+        items = self._feed.read(self._board.scan())
         self.approved += [item for item in items if item.step.status is Status.APPROVED]
         lines = [
             line(Styled(clock_time(item.step.at), "dim"), " ", Styled(str(item), STATUS_STYLES.get(item.step.status)))

@@ -17,7 +17,7 @@ from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.core.usage import dollars
 from papabot.reports.status import View
-from papabot.tasks.transition_feed import News
+from papabot.tasks.transition_feed import TransitionFeed
 
 if TYPE_CHECKING:
     from papabot.executor.loop import Executor
@@ -43,23 +43,23 @@ def run(
 
     Example: papabot run -j 4 --agent claude --budget 20
     """
-    raise typer.Exit(run_team(open_board(), jobs, agent, budget, as_json=as_json))
+    raise typer.Exit(run_board(open_board(), jobs, agent, budget, as_json=as_json))
 
 
-def run_team(
+def run_board(
     board: Board, jobs: int | None, agent: str | None, budget: float | None = None, *, as_json: bool = False
 ) -> int:
-    from papabot.runner import Team, executor_names
+    from papabot.runner import Runner, executor_names
 
     progress = Progress(board, quiet=as_json)
-    with Team(board, budget) as team:
-        team.hire_coordinator(until="at rest")
+    with Runner(board, budget) as runner:
+        runner.add_coordinator(until="at rest")
         for executor in executor_names(board.settings, jobs):
-            team.hire_executor(executor, agent, lambda hired: hired.serve(patient=False))
+            runner.add_executor(executor, agent, lambda worker: worker.serve(patient=False))
         with progress.showing():
-            errors = team.work(progress.observe)
-    view = View(board, situation=team.aftermath())
-    status, spent = view.status(), team.purse.spent
+            errors = runner.work(progress.observe)
+    view = View(board, board_state=runner.final_state())
+    status, spent = view.status(), runner.budget.spent
     entries = (view.snapshot.entries.get(item.key) for item in progress.approved)
     landed = [view.task(entry) for entry in entries if entry]
     if as_json:
@@ -76,7 +76,7 @@ def run_team(
         say()
         say(Styled(f"Landed {plural(len(landed), 'task')}", "green" if landed else "bold"))
         show([*table(rows, "  "), "", *overview.needs_you(status), *overview.waiting(status, 10)])
-        if team.purse.is_empty and not view.is_done:
+        if runner.budget.is_exhausted and not view.is_done:
             say(Styled(f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)
         say(f"{overview.counts(status)} · {elapsed} · {spent or 'no agent was used'}")
@@ -88,28 +88,28 @@ def coordinate(once: Annotated[bool, typer.Option("--once", help="One whole swee
 
     Example: papabot coordinate & papabot execute --as executor-a
     """
-    from papabot.runner import Team
+    from papabot.runner import Runner
 
     board = open_board()
     logging.getLogger("papabot").setLevel(logging.INFO)
-    news = News(since=board.clock() - 0.001)
+    feed = TransitionFeed(since=board.clock() - 0.001)
 
     told: set[Problem] = set()
 
     def tell() -> float:
-        situation = board.situation()
-        for item in news.read(situation.snapshot):
+        board_state = board.state()
+        for item in feed.read(board_state.snapshot):
             log.info("%s", item)
-        for problem in set(situation.problems) - told:
+        for problem in set(board_state.problems) - told:
             log.warning("%s", problem)
-        told.intersection_update(situation.problems)
-        told.update(situation.problems)
+        told.intersection_update(board_state.problems)
+        told.update(board_state.problems)
         return 3600
 
-    with Team(board) as team:
-        team.hire_coordinator(until="swept" if once else "stopped")
+    with Runner(board) as runner:
+        runner.add_coordinator(until="swept" if once else "stopped")
         log.info("coordinating %s", board.workspace.board)
-        raise typer.Exit(_report(team.work(tell)))
+        raise typer.Exit(_report(runner.work(tell)))
 
 
 def execute(
@@ -125,16 +125,16 @@ def execute(
 
     Example: papabot execute --as executor-a
     """
-    from papabot.runner import Team
+    from papabot.runner import Runner
 
     logging.getLogger("papabot").setLevel(logging.INFO)
 
-    def duty(hired: "Executor") -> None:
+    def duty(worker: "Executor") -> None:
         if once:
-            hired.once()
+            worker.once()
         else:
             log.info("%s is ready", executor)
-            hired.serve()
+            worker.serve()
 
     workspace = find_workspace(folder.get(), required=False)
     # Beside a board, a bus in the settings is the coordinator's.
@@ -142,9 +142,9 @@ def execute(
         from papabot.remote.execute import execute_remotely
 
         return execute_remotely(workspace, url, executor, agent, role or (), duty, 15 if once else float("inf"))
-    with Team(open_board()) as team:
-        team.hire_executor(executor, agent, duty, role or ())
-        raise typer.Exit(_report(team.work()))
+    with Runner(open_board()) as runner:
+        runner.add_executor(executor, agent, duty, role or ())
+        raise typer.Exit(_report(runner.work()))
 
 
 def pause(project: _Project = None) -> None:

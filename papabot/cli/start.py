@@ -12,7 +12,7 @@ import typer
 from papabot.agents import presets
 from papabot.cli.base import AgentName, AsJson, folder, open_board
 from papabot.cli.output import Styled, print_json, say, show, table
-from papabot.cli.run import run_team
+from papabot.cli.run import run_board
 
 
 def init(
@@ -69,7 +69,7 @@ def demo(
     if agent in (None, STAND_IN):
         say("The agent is a scripted stand-in, not a model: it applies prepared changes. All else is real.")
     say("The blog installs its own dependencies, so its first tasks take a little while.\n")
-    code = run_team(board, 2, agent)
+    code = run_board(board, 2, agent)
     if code == 0:
         blog = f"cd {shlex.quote(str(directory / 'papabot-projects/simple-blog'))}"
         serve = "sh setup.sh && .venv/bin/flask --app blog run    # http://127.0.0.1:5000/articles"

@@ -74,15 +74,17 @@ def graph(
     board = open_board()
     drawing = Drawing(View(board).entries(project=project and board.projects.choose(project)))
     if as_json:
-        nodes = [{"id": str(key), "task": e.gist.title, "status": e.gist.place} for key, e in drawing.entries.items()]
+        nodes = [
+            {"id": str(key), "task": e.summary.title, "status": e.summary.folder} for key, e in drawing.entries.items()
+        ]
         print_json({"nodes": nodes, "edges": [{"from": str(a), "to": str(b)} for a, b in drawing.edges]})
     elif form == "tree":
         show(
             line(
                 Styled(branch, "dim"),
                 f"{e.key} ",
-                state(e.gist.place),
-                f" {e.gist.title}",
+                state(e.summary.folder),
+                f" {e.summary.title}",
                 Styled(f"  after {listed(others)}" * bool(others), "dim"),
             )
             for branch, e, others in drawing.tree()

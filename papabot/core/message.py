@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from papabot.core.errors import PapabotError
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.report import Report
 from papabot.core.secrets import Filter
 from papabot.core.times import Instant
@@ -34,7 +34,7 @@ class Cause(StrEnum):
     BUDGET = "budget"
 
 
-class Metadata(Model):
+class Metadata(FrozenModel):
     attempt: int | None = None
     role: str | None = None
     role_version: str | None = None
@@ -54,18 +54,18 @@ class Metadata(Model):
     filtered: dict[str, int] = Field(default_factory=dict)
 
 
-class Subject(Model):
+class Subject(FrozenModel):
     name: str = ""
     input: str = ""
 
 
-class Context(Model):
+class Context(FrozenModel):
     ref: str = ""
     summary: str = ""
     token_limit: int | None = None
 
 
-class Message(Model):
+class Message(FrozenModel):
     protocol: Literal["acp/1.0"] = "acp/1.0"
     message_id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
     parent_id: str | None = None
@@ -101,7 +101,7 @@ class Message(Model):
         texts = secrets.within(self.model_dump(include=include))
         content = self.content if self.media else secrets(self.content)
         metadata = Metadata.model_validate(dict(self.metadata) | texts.pop("metadata"))
-        return Message.model_validate(dict(self) | texts | {"metadata": metadata}).but(content=content)
+        return Message.model_validate(dict(self) | texts | {"metadata": metadata}).replace(content=content)
 
     def answer(self, content: str, **metadata: Any) -> "Message":
         asked = self.metadata
@@ -121,8 +121,8 @@ class Message(Model):
 
     def turned_into(self, failure: "Failure") -> "Message":
         """This reply as an error, with what it cost."""
-        facts = self.metadata.but(cause=failure.cause, retry_after=failure.retry_after, report=None)
-        return self.but(msg_type="error", type="text", content=str(failure), metadata=facts)
+        facts = self.metadata.replace(cause=failure.cause, retry_after=failure.retry_after, report=None)
+        return self.replace(msg_type="error", type="text", content=str(failure), metadata=facts)
 
 
 class Failure(PapabotError):

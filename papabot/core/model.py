@@ -9,11 +9,13 @@ from pydantic_core import ErrorDetails
 from papabot.core.text import one_line
 
 
-class Model(BaseModel):
-    # A command uses few of the models, so each is built on first use.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+class FrozenModel(BaseModel):
+    """An immutable, validated value. Where a field has an alias, the alias is its key in files and on the bus."""
 
-    def but(self, **changes: Any) -> Self:
+    # A command uses few of the models, so each is built on first use.
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 

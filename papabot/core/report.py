@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ValidationError
 
 from papabot.core.errors import Invalid
-from papabot.core.model import BlankIsNone, Keyword, Model, OneOrMany, explain
+from papabot.core.model import BlankIsNone, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.usage import Usage
 
 
-class Finding(Model):
+class Finding(FrozenModel):
     file: str | None = None
     line: int | str | None = None
     change: str
@@ -26,7 +26,7 @@ def _finding(value: object) -> object:
     return {"change": value} if isinstance(value, str) else value
 
 
-class Report(Model):
+class Report(FrozenModel):
     summary: str = ""
     usage: Usage | None = None
     question: Annotated[str | None, BlankIsNone] = None

@@ -4,12 +4,12 @@ import hashlib
 import re
 
 from papabot.core.errors import Invalid
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 
 DEV, TEST, REQUIREMENT = "dev", "test", "requirement"
 
 
-class Role(Model):
+class Role(FrozenModel):
     name: str
     text: str
     # A role that does not edit is a review: the checks run first, and it must give a verdict.

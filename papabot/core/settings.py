@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from papabot.core.errors import Invalid
-from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
+from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import ExecutorName, Name
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.text import nearest
@@ -60,11 +60,11 @@ Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Expressions = Annotated[tuple[Annotated[Argument, AfterValidator(_expression)], ...], OneOrMany]
 
 
-class Table(Model):
-    model_config = ConfigDict(extra="forbid")
+class SettingsModel(FrozenModel):
+    model_config = ConfigDict(extra="forbid", validate_by_name=False, serialize_by_alias=False)
 
 
-class Limits(Table):
+class Limits(SettingsModel):
     """The keys that a project may override."""
 
     timeout: PositiveDuration = 30 * 60
@@ -78,7 +78,7 @@ class Limits(Table):
     pause_after: Count = 3
 
 
-class Rules(Limits):
+class ProjectSettings(Limits):
     """A project's table."""
 
     path: Argument | None = None
@@ -94,13 +94,13 @@ class Rules(Limits):
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"
 
 
-class FilterSettings(Table):
+class FilterSettings(SettingsModel):
     enabled: bool = True
     patterns: Expressions = ()
     allow: Expressions = ()
 
 
-class Terms(Rules):
+class TaskSettings(ProjectSettings):
     """All that governs one task: its project's table, with its own keys laid over it."""
 
     model_config = ConfigDict(validate_by_name=True)
@@ -110,17 +110,17 @@ class Terms(Rules):
     filter: FilterSettings = FilterSettings()
 
 
-class ExecutorSettings(Table):
+class ExecutorSettings(SettingsModel):
     agent: Argument | None = None
     roles: Annotated[tuple[RoleName, ...], OneOrMany] = ()
     cooldown: Duration | None = None
 
 
-class RoleSettings(Table):
+class RoleSettings(SettingsModel):
     agent: Argument | None = None
 
 
-class Priced(Table):
+class Priced(SettingsModel):
     """In USD for a million tokens."""
 
     input_price: Price | None = None
@@ -165,14 +165,14 @@ class ModelSettings(Priced):
 Event = Literal["approved", "needs_you", "finished", "paused", "archived", "budget", "filtered"]
 
 
-class Channel(Table):
+class Channel(SettingsModel):
     url: Argument | None = None
     url_env: Argument | None = None
     events: Annotated[tuple[Annotated[Event, Keyword], ...], OneOrMany] = get_args(Event)[1:]
     batch: Duration = 60
 
 
-class GatewaySettings(Table):
+class GatewaySettings(SettingsModel):
     allow_commands: bool = False
 
 
@@ -182,7 +182,7 @@ class Settings(Limits):
     lease: PositiveDuration = 20
     archive_after: Duration = 24 * 3600
     agent: Argument | None = None
-    projects: dict[Name, Rules] = Field(default_factory=dict)
+    projects: dict[Name, ProjectSettings] = Field(default_factory=dict)
     executors: dict[ExecutorName, ExecutorSettings] = Field(default_factory=dict)
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
     roles: dict[RoleName, RoleSettings] = Field(default_factory=dict)
@@ -191,14 +191,14 @@ class Settings(Limits):
     notify: dict[Name, Channel] = Field(default_factory=dict)
     gateway: GatewaySettings = GatewaySettings()
 
-    def project(self, name: str) -> Rules:
+    def project(self, name: str) -> ProjectSettings:
         return self._laid_over[name if name in self.projects else ""]
 
     @cached_property
-    def _laid_over(self) -> dict[str, Rules]:
+    def _laid_over(self) -> dict[str, ProjectSettings]:
         return {
-            name: own.but(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
-            for name, own in (self.projects | {"": Rules()}).items()
+            name: own.replace(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
+            for name, own in (self.projects | {"": ProjectSettings()}).items()
         }
 
     def role(self, name: str) -> RoleSettings:
@@ -225,19 +225,19 @@ def parse_settings(raw: bytes) -> Settings:
         raise Invalid(explain(finding), f'Did you mean "{meant}"?' if meant else "Correct it") from None
 
 
-def _keys(table: type[Table]) -> list[str]:
+def _keys(table: type[SettingsModel]) -> list[str]:
     return [field.alias or name for name, field in table.model_fields.items()]
 
 
 def _unknown_key(path: list[str]) -> Invalid:
-    table: type[Table] = Settings
+    table: type[SettingsModel] = Settings
     if len(path) > 1:
         kind: Any = Settings.model_fields[path[0]].annotation
         table = get_args(kind)[1] if get_args(kind) else kind
     key = path[-1]
     if key in _keys(Settings):
         fix = "Move it to the top of the file, above every [table]"
-    elif key in _keys(Rules):
+    elif key in _keys(ProjectSettings):
         fix = "Move it under [projects.NAME]"
     elif meant := nearest(key.lower(), _keys(table)):
         fix = f'Did you mean "{meant}"?'

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 
 REACHED = "reached its"
 
 
-class Usage(Model):
+class Usage(FrozenModel):
     # Without cache reads, which are cheap and would otherwise dwarf the rest.
     input_tokens: int = Field(default=0, ge=0)
     output_tokens: int = Field(default=0, ge=0)

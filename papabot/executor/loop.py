@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from papabot.agents.command import RunAgent
 from papabot.agents.interface import Agent
 from papabot.agents.prompt import request_for
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import DISK_ERRORS, BadInput, NothingToClaim, PapabotError, Refused, describe
 from papabot.core.message import Cause, Failure, Message
 from papabot.executor.attempt import perform
 from papabot.process.locks import Busy
-from papabot.process.wakeup import Bell
-from papabot.scheduling.desk import Brief, Desk, Idle, Ticket
+from papabot.process.wakeup import Wakeup
+from papabot.scheduling.desk import Assignment, AttemptId, Desk, Idle
 
 log = logging.getLogger(__name__)
 _AFTER_TROUBLE_SECONDS = 5.0
 
 
 class Executor:
-    def __init__(self, desk: Desk, benches: Benches, bell: Bell, agents: Mapping[str, Agent]) -> None:
+    def __init__(self, desk: Desk, pool: CheckoutPool, wakeup: Wakeup, agents: Mapping[str, Agent]) -> None:
         self._desk = desk
-        self._benches = benches
-        self._bell = bell
+        self._pool = pool
+        self._wakeup = wakeup
         self._agents = agents
 
     def serve(self, *, patient: bool = True) -> None:
@@ -30,8 +30,8 @@ class Executor:
 
         A patient executor waits for a full or read-only disk to be put right.
         """
-        while not self._bell.stopped:
-            heard = self._bell.rings
+        while not self._wakeup.stopped:
+            seen = self._wakeup.generation
             try:
                 outcome = self.step()
             except BadInput:
@@ -42,55 +42,63 @@ class Executor:
                 log.warning("%s", describe(error))
                 outcome = Idle(_AFTER_TROUBLE_SECONDS)
             if isinstance(outcome, Idle):
-                self._bell.rest(outcome.rest)
-                self._bell.wait(heard, outcome.seconds - outcome.rest)
+                self._wakeup.sleep(outcome.rest)
+                self._wakeup.wait(seen, outcome.seconds - outcome.rest)
 
     def once(self) -> Message:
         """At most one attempt. Raises NothingToClaim."""
         while isinstance(outcome := self.step(), Idle):
-            if not outcome.soon or self._bell.stopped:
+            if not outcome.soon or self._wakeup.stopped:
                 raise NothingToClaim("nothing to claim. `papabot status` says what each task waits for")
-            self._bell.wait(self._bell.rings, outcome.seconds)
+            self._wakeup.wait(self._wakeup.generation, outcome.seconds)
         return outcome
 
     def step(self) -> Message | Idle:
-        brief = self._desk.claim()
-        return brief if isinstance(brief, Idle) else self._attempt(brief)
+        assignment = self._desk.claim()
+        return assignment if isinstance(assignment, Idle) else self._attempt(assignment)
 
-    def _attempt(self, brief: Brief) -> Message:
-        desk, ticket = self._desk, brief.ticket
-        agent = self._agents[brief.agent] if brief.agent else RunAgent(brief.run or "")
-        log.info("%s started by %s, attempt %d: %s", ticket.key, brief.executor, ticket.attempt, brief.title)
+    def _attempt(self, assignment: Assignment) -> Message:
+        desk, attempt_id = self._desk, assignment.attempt_id
+        agent = self._agents[assignment.agent] if assignment.agent else RunAgent(assignment.run or "")
+        log.info(
+            "%s started by %s, attempt %d: %s",
+            attempt_id.key,
+            assignment.executor,
+            attempt_id.attempt,
+            assignment.title,
+        )
         try:
-            reply = perform(desk, self._benches, brief, agent, lambda: not self._bell.stopped and desk.renew(ticket))
+            reply = perform(
+                desk, self._pool, assignment, agent, lambda: not self._wakeup.stopped and desk.renew(attempt_id)
+            )
         except OSError as error:  # not even its log can be written
-            reply = request_for(brief).failed(Failure(describe(error), cause=Cause.UNAVAILABLE))
+            reply = request_for(assignment).failed(Failure(describe(error), cause=Cause.UNAVAILABLE))
         headline = reply.content.partition("\n")[0]
         try:
-            self._hand_in(ticket, reply)
+            self._hand_in(attempt_id, reply)
             outcome = "in" if reply.msg_type == "result" else "back"
-            log.info("%s handed %s by %s: %s", ticket.key, outcome, brief.executor, headline or "done")
+            log.info("%s handed %s by %s: %s", attempt_id.key, outcome, assignment.executor, headline or "done")
         except Refused as refusal:
             log.info("%s", refusal)
-            reply = reply.but(msg_type="error", content=str(refusal))
+            reply = reply.replace(msg_type="error", content=str(refusal))
         if reply.metadata.cause is Cause.UNAVAILABLE:
             raise BadInput(headline)
         return reply
 
-    def _hand_in(self, ticket: Ticket, reply: Message) -> None:
+    def _hand_in(self, attempt_id: AttemptId, reply: Message) -> None:
         """Given up, the task would stay running until its timeout, with an executor that no longer works on it."""
         while True:
             try:
-                return hand_in(self._desk, ticket, reply)
+                return hand_in(self._desk, attempt_id, reply)
             except (OSError, Busy) as error:
-                if self._bell.stopped:
+                if self._wakeup.stopped:
                     raise
-                log.warning("%s cannot be handed in yet: %s", ticket.key, describe(error))
-                self._bell.rest(_AFTER_TROUBLE_SECONDS)
+                log.warning("%s cannot be handed in yet: %s", attempt_id.key, describe(error))
+                self._wakeup.sleep(_AFTER_TROUBLE_SECONDS)
 
 
-def hand_in(desk: Desk, ticket: Ticket, reply: Message) -> None:
+def hand_in(desk: Desk, attempt_id: AttemptId, reply: Message) -> None:
     if reply.msg_type == "error":
-        desk.fail(ticket, reply)
+        desk.fail(attempt_id, reply)
     else:
-        desk.submit(ticket, reply.metadata.commit, reply)
+        desk.submit(attempt_id, reply.metadata.commit, reply)

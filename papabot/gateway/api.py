@@ -9,18 +9,18 @@ from papabot import external
 from papabot.board import mail
 from papabot.board.board import Board
 from papabot.core.message import Cause, Message
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.names import ExecutorName
 from papabot.core.report import Report
 from papabot.core.settings import RoleName
 from papabot.reports import trace as tracing
 from papabot.reports.status import Data, View
-from papabot.scheduling.board_state import Card
-from papabot.scheduling.desk import Ticket
+from papabot.scheduling.board_state import ExecutorInfo
+from papabot.scheduling.desk import AttemptId
 from papabot.tasks.state import Status
 
 
-class Registration(Model):
+class Registration(FrozenModel):
     name: ExecutorName
     roles: tuple[RoleName, ...] = ("dev",)
     agent: str | None = Field(None, max_length=200)
@@ -74,29 +74,29 @@ def _looking(board: Board) -> APIRouter:
 def _working(board: Board) -> APIRouter:
     router = APIRouter()
 
-    def state(ticket: Ticket) -> Data:
+    def state(attempt_id: AttemptId) -> Data:
         view = View(board)
-        return view.task(view.entry(str(ticket.key)))
+        return view.task(view.entry(str(attempt_id.key)))
 
     @router.post("/tasks", status_code=201)
     def add_task(task: external.Addition) -> Data:
         return {"id": str(external.add(board, task))}
 
     @router.post("/agents")
-    def register(card: Registration) -> Registration:
+    def register(info: Registration) -> Registration:
         """Its roles decide what it may claim. Without a card, an agent claims as dev."""
-        for role in card.roles:
+        for role in info.roles:
             board.roles.get(role)
-        board.presence.register(Card(**dict(card)))
-        return card
+        board.executors.register(ExecutorInfo(**dict(info)))
+        return info
 
     @router.get("/agents")
     def agents() -> list[Data]:
-        return [card.model_dump(include=set(Registration.model_fields)) for card in board.presence.registered()]
+        return [info.model_dump(include=set(Registration.model_fields)) for info in board.executors.registered()]
 
     @router.post("/claim", responses={204: {"description": "Nothing is ready."}})
     def claim(name: Annotated[ExecutorName, Body()], task: Annotated[str | None, Body()] = None) -> Data:
-        roles = next((card.roles for card in board.presence.registered() if card.name == name), None)
+        roles = next((info.roles for info in board.executors.registered() if info.name == name), None)
         return external.claim(board, name, task, roles or ()).data
 
     @router.get("/tasks/{project}/{number}/source", response_class=Response)

@@ -77,19 +77,19 @@ def routes(board: Board) -> APIRouter:
 
     def chosen(view: View, project: str, words: str) -> list[Entry]:
         entries = view.entries(project=project or None)
-        return [e for e in entries if words.lower() in f"{e.key} {e.gist.title}".lower()] if words else entries
+        return [e for e in entries if words.lower() in f"{e.key} {e.summary.title}".lower()] if words else entries
 
     @router.get("/")
     def overview() -> HTMLResponse:
         view = View(board)
-        approved = [e for e in view.snapshot.having(Status.APPROVED) if e.gist.landed or e.gist.outcomes]
-        today = [s for s in health.samples(view.snapshot) if s.start > view.situation.now - _DAY]
+        approved = [e for e in view.snapshot.having(Status.APPROVED) if e.summary.landed or e.summary.outcomes]
+        today = [s for s in health.samples(view.snapshot) if s.start > view.board_state.now - _DAY]
         return view_of(
             "overview",
             view,
             status=view.status(8),
             landed=heapq.nlargest(12, approved, key=lambda entry: entry.since),
-            landed_today=sum(entry.since > view.situation.now - _DAY for entry in approved),
+            landed_today=sum(entry.since > view.board_state.now - _DAY for entry in approved),
             spent=total(sample.usage for sample in today),
         )
 
@@ -97,7 +97,7 @@ def routes(board: Board) -> APIRouter:
     def by_state(project: str = "", q: str = "") -> HTMLResponse:
         view, columns = View(board), defaultdict(list)
         for entry in chosen(view, project, q):
-            columns[Status.APPROVED if entry.gist.place == ARCHIVE else entry.gist.place].append(entry)
+            columns[Status.APPROVED if entry.summary.folder == ARCHIVE else entry.summary.folder].append(entry)
         columns[Status.PENDING].sort(key=lambda entry: not view.snapshot.is_ready(entry))
         columns[Status.APPROVED].sort(key=lambda entry: -entry.since)
         order = (
@@ -134,15 +134,15 @@ def routes(board: Board) -> APIRouter:
             kind: {n: (row, stats.in_words(row)) for n, row in rows.items()}
             for kind, rows in stats.stats(samples).items()
         }
-        shifts = health.shifts(view, samples)
+        timeline = health.timeline(view, samples)
         return view_of(
             "health",
             view,
             tables=tables,
             queues=health.queues(view),
-            shifts=shifts,
+            timeline=timeline,
             status=view.status(0),
-            registered=board.presence.registered(),
+            registered=board.executors.registered(),
         )
 
     @router.get("/tasks/{project}/{number}")

@@ -22,7 +22,7 @@ from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, P
 from papabot.core.text import printable
 from papabot.gateway import api, page
 from papabot.gateway.guard import Guard
-from papabot.process.wakeup import Bell
+from papabot.process.wakeup import Wakeup
 
 _CODES = {NotFound: 404, Forbidden: 403, BadInput: 400, PapabotError: 409}
 
@@ -41,7 +41,7 @@ def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Ca
         access_log=False,
         timeout_graceful_shutdown=2,
     )
-    with listener, watch(board, Bell()):
+    with listener, watch(board, Wakeup()):
         # A token from the environment is known already, and must not end up in a log.
         shown = "$PAPABOT_TOKEN" if os.environ.get("PAPABOT_TOKEN") else token
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/?token={shown}")

@@ -34,7 +34,7 @@ def import_tasks(board: Board, project: str, path: Path, *, dry_run: bool) -> Im
     rows: dict[str, Row] = {}
     for row in source.rows:
         if (name := f"{source.tracker}:{row.id}") in present:
-            same = snapshot.entries[present[name]].gist.title == one_line(row.title)
+            same = snapshot.entries[present[name]].summary.title == one_line(row.title)
             clash = f"{present[name]} has its id but another title. If this is another tracker, use another project"
             report.skipped.append((row.id, f"it was imported before, as {present[name]}" if same else clash))
         elif flaw := "its id is used twice" if row.id in rows else _flaw(row):

@@ -7,27 +7,27 @@ from papabot.board.projects import Project
 from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
 from papabot.core.secrets import PLACEHOLDER
-from papabot.core.settings import Rules, Settings, Terms
+from papabot.core.settings import ProjectSettings, Settings, TaskSettings
 from papabot.core.text import listed
-from papabot.scheduling.desk import Ticket
+from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HAND, Status
 from papabot.vcs.repository import CONFLICT_MARKER
 
 
 @dataclass(frozen=True)
-class Basis:
+class LandingInputs:
     """All that a candidate and its verdict depend on, besides the parent."""
 
-    ticket: Ticket
+    attempt_id: AttemptId
     work: str | None
     title: str
-    rules: Terms
+    rules: TaskSettings
 
 
 @dataclass(frozen=True)
 class Candidate:
-    basis: Basis
+    inputs: LandingInputs
     project: Project
     executor: str
     parent: str
@@ -35,12 +35,12 @@ class Candidate:
     commit: str
 
 
-def basis_of(entry: Entry | None, settings: Settings) -> Basis | None:
+def landing_inputs(entry: Entry | None, settings: Settings) -> LandingInputs | None:
     """None unless the task is there to be landed."""
-    if entry is None or entry.status is not Status.SUCCESS or entry.request not in (None, Status.APPROVED):
+    if entry is None or entry.status is not Status.SUCCESS or entry.requested_status not in (None, Status.APPROVED):
         return None
-    ticket = Ticket(key=entry.key, attempt=entry.record.attempt)
-    return Basis(ticket, entry.record.work, entry.task.title, entry.rules(settings))
+    attempt_id = AttemptId(key=entry.key, attempt=entry.state.attempt)
+    return LandingInputs(attempt_id, entry.state.work, entry.task.title, entry.rules(settings))
 
 
 class Queue:
@@ -48,19 +48,19 @@ class Queue:
 
     def __init__(self) -> None:
         self._settings: Settings | None = None
-        self._tasks: dict[Key, tuple[Entry, Basis]] = {}
+        self._tasks: dict[Key, tuple[Entry, LandingInputs]] = {}
 
-    def of(self, entries: Sequence[Entry], settings: Settings) -> Mapping[Key, tuple[Entry, Basis]]:
+    def of(self, entries: Sequence[Entry], settings: Settings) -> Mapping[Key, tuple[Entry, LandingInputs]]:
         before = self._tasks if settings is self._settings else {}
         self._settings, self._tasks = settings, {}
         for entry in entries:
             known = before.get(entry.key)
-            if basis := known[1] if known and known[0] is entry else basis_of(entry, settings):
-                self._tasks[entry.key] = entry, basis
+            if inputs := known[1] if known and known[0] is entry else landing_inputs(entry, settings):
+                self._tasks[entry.key] = entry, inputs
         return self._tasks
 
 
-def merged(project: Project, work: str, parent: str, rules: Rules) -> str | None:
+def merged(project: Project, work: str, parent: str, rules: ProjectSettings) -> str | None:
     """The tree of the work on the parent, or None if the parent has it all already. Raises Failure."""
     repository = project.repository
     tree, conflicts = repository.merge(work, parent)
@@ -70,20 +70,20 @@ def merged(project: Project, work: str, parent: str, rules: Rules) -> str | None
             raise Failure(f"it changes protected paths: {listed(protected)}")
     if conflicts:
         raise Failure(f"merge conflict in {listed(conflicts)}", cause=Cause.CONFLICT)
-    if marked := repository.adding(parent, tree, CONFLICT_MARKER):
+    if marked := repository.paths_adding(parent, tree, CONFLICT_MARKER):
         raise Failure(f"conflict markers are left in {listed(marked)}")
-    if marked := repository.adding(parent, tree, PLACEHOLDER):
+    if marked := repository.paths_adding(parent, tree, PLACEHOLDER):
         fix = "Read that value from the environment. If it is no secret, [filter] allow can let it through."
         raise Failure(f"the placeholder of a secret is written into {listed(marked)}", fix)
     return None if tree == repository.tree(parent) else tree
 
 
 def commit_message(entry: Entry) -> str:
-    record, written = entry.record, entry.record.authorship
+    state, written = entry.state, entry.state.authorship
     trailers = [
         ("Task", entry.key),
-        ("Executor", record.author or HAND),
+        ("Executor", state.author or HAND),
         ("Attempt", written.attempt if written else 0),
     ]
     lines = [f"Papabot-{name}: {value}" for name, value in trailers]
-    return "\n".join([entry.task.title, "", *lines, *(f"Papabot-Reviewer: {who}" for who in record.reviewers)])
+    return "\n".join([entry.task.title, "", *lines, *(f"Papabot-Reviewer: {who}" for who in state.reviewers)])

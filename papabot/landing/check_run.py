@@ -4,15 +4,15 @@ import logging
 import threading
 from pathlib import Path
 
-from papabot.checkouts.checkout import Bench
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure
 from papabot.core.text import listed
 from papabot.landing.candidate import Candidate
 from papabot.process.log import Log
 from papabot.process.supervisor import Supervisor
-from papabot.process.wakeup import Bell
+from papabot.process.wakeup import Wakeup
 from papabot.vcs.repository import hook_command
 from papabot.vcs.worktree import Worktree
 
@@ -27,16 +27,16 @@ class Reformatted(Failure):
         self.tree = tree
 
 
-class Checking:
-    def __init__(self, candidate: Candidate, hook: Path | None, benches: Benches, bell: Bell) -> None:
+class CheckRun:
+    def __init__(self, candidate: Candidate, hook: Path | None, pool: CheckoutPool, wakeup: Wakeup) -> None:
         self._hook = hook
         self.candidate = candidate
         self.over = False
         # A Failure is a verdict on the candidate. Anything else is trouble with the machine.
         self.error: Exception | None = None
         self._wanted = True
-        self._bell = bell
-        self._thread = threading.Thread(target=self._run, args=(benches,))
+        self._wakeup = wakeup
+        self._thread = threading.Thread(target=self._run, args=(pool,))
         self._thread.start()
 
     def stop(self) -> None:
@@ -45,30 +45,30 @@ class Checking:
     def join(self) -> None:
         self._thread.join()
 
-    def _run(self, benches: Benches) -> None:
+    def _run(self, pool: CheckoutPool) -> None:
         try:
-            self._check(benches)
+            self._check(pool)
         except Exception as error:
             if not isinstance(error, PapabotError | OSError):
-                log.exception("%s: unexpected error", self.candidate.basis.ticket.key)
+                log.exception("%s: unexpected error", self.candidate.inputs.attempt_id.key)
             self.error = error
         self.over = True
-        self._bell.ring()
+        self._wakeup.notify()
 
-    def _check(self, benches: Benches) -> None:
+    def _check(self, pool: CheckoutPool) -> None:
         candidate = self.candidate
-        ticket, rules, project = candidate.basis.ticket, candidate.basis.rules, candidate.project
+        attempt_id, rules, project = candidate.inputs.attempt_id, candidate.inputs.rules, candidate.project
         with (
-            Log(benches.workspace.log(ticket.key, ticket.attempt)) as output,
-            Bench(benches, "checks", project.name, project.repository) as bench,
+            Log(pool.workspace.log(attempt_id.key, attempt_id.attempt)) as output,
+            Checkout(pool, "checks", project.name, project.repository) as checkout,
         ):
             output.say(f"[papabot] checking {candidate.commit[:10]}")
-            variables = bench.variables(ticket, candidate.executor, None)
-            supervisor = bench.supervisor(
-                variables, output, rules.timeout, lambda: self._wanted and not self._bell.stopped
+            variables = checkout.variables(attempt_id, candidate.executor, None)
+            supervisor = checkout.supervisor(
+                variables, output, rules.timeout, lambda: self._wanted and not self._wakeup.stopped
             )
             try:
-                worktree, _ = bench.prepare(candidate.commit, rules, supervisor)
+                worktree, _ = checkout.prepare(candidate.commit, rules, supervisor)
                 if self._hook:
                     self._run_hook(self._hook, worktree, supervisor.restarted())
                 supervisor.restarted().check(rules.checks)

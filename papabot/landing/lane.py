@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from papabot.landing.train import Train
-from papabot.process.wakeup import Bell
+from papabot.landing.train import MergeTrain
+from papabot.process.wakeup import Wakeup
 from papabot.tasks.entry import Entry
 
 # Most steps are over by then, and the pass that began one also sees what came of it.
@@ -12,9 +12,9 @@ _USUAL_SECONDS = 0.25
 
 
 class Lane:
-    def __init__(self, train: Train, bell: Bell) -> None:
+    def __init__(self, train: MergeTrain, wakeup: Wakeup) -> None:
         self._train = train
-        self._bell = bell
+        self._wakeup = wakeup
         self._thread = ThreadPoolExecutor(1)
         self._step: Future[bool] | None = None
 
@@ -33,7 +33,7 @@ class Lane:
         if wait([step], _USUAL_SECONDS).done:
             return step.result()
         self._step = step
-        step.add_done_callback(lambda _: self._bell.ring())
+        step.add_done_callback(lambda _: self._wakeup.notify())
         return False
 
     def stop(self) -> None:

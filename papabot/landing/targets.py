@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from papabot.board.projects import Project
 from papabot.core.errors import PapabotError
-from papabot.vcs.fast_forward import Obstacle, advance
+from papabot.vcs.fast_forward import LandingBlocked, fast_forward
 from papabot.vcs.remote import RemoteError
 
 
@@ -38,7 +38,7 @@ class Upstream:
         self._fetching = BackOff(RemoteError, 2)
 
     def follow(self, project: Project, max_age: float) -> None:
-        """Fetch, unless that was done within `max_age` seconds. Raises RemoteError or Obstacle."""
+        """Fetch, unless that was done within `max_age` seconds. Raises RemoteError or LandingBlocked."""
         if project.remote is None:
             return
         if time.monotonic() - self._fetched_at >= max_age:
@@ -53,8 +53,10 @@ class Upstream:
             if not repository.is_ancestor(local, head):
                 if project.has_dropped_commits():
                     theirs = f"{project.remote.name}/{branch}"
-                    raise Obstacle(f"{theirs} was rewritten; follow it with `git reset --keep {theirs}` on {branch}")
-                raise Obstacle(
+                    raise LandingBlocked(
+                        f"{theirs} was rewritten; follow it with `git reset --keep {theirs}` on {branch}"
+                    )
+                raise LandingBlocked(
                     f"{branch} has commits that {project.remote.name} lacks; push them, or move them to a branch"
                 )
-            advance(repository, branch, local, head, ())
+            fast_forward(repository, branch, local, head, ())

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 
 from papabot.board.board import Board
 from papabot.board.projects import Project
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
 from papabot.core.text import one_line
-from papabot.landing.candidate import Basis, Candidate, Queue, commit_message, merged
-from papabot.landing.check_run import Checking, Reformatted
-from papabot.landing.recorder import Outdated, Verdicts, needs_approval
+from papabot.landing.candidate import Candidate, LandingInputs, Queue, commit_message, merged
+from papabot.landing.check_run import CheckRun, Reformatted
+from papabot.landing.recorder import LandingRecorder, Outdated, needs_approval
 from papabot.landing.targets import BackOff, Upstream
 from papabot.process.locks import Busy
-from papabot.process.wakeup import Bell
+from papabot.process.wakeup import Wakeup
 from papabot.scheduling.wait_reasons import AWAITS_APPROVAL
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HAND
-from papabot.vcs.fast_forward import Obstacle, check_way
+from papabot.vcs.fast_forward import LandingBlocked, ensure_can_fast_forward
 from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
 
@@ -32,40 +32,40 @@ _CHECKING_AGE_SECONDS, _VERDICT_AGE_SECONDS = 30.0, 2.0
 
 
 @dataclass
-class Car:
+class TrainEntry:
     candidate: Candidate
     # What the next car is built on: the parent, if this one will not land.
     tip: str
     checked: bool = False
-    checking: Checking | None = None
+    checking: CheckRun | None = None
     # Set where it could not even be built.
     failure: Failure | None = None
     # Whether any other candidate was being checked at the same time.
-    crowded: bool = False
+    ran_concurrently: bool = False
 
     @property
     def key(self) -> Key:
-        return self.candidate.basis.ticket.key
+        return self.candidate.inputs.attempt_id.key
 
 
-class Train:
-    def __init__(self, board: Board, benches: Benches, bell: Bell, project: str) -> None:
+class MergeTrain:
+    def __init__(self, board: Board, pool: CheckoutPool, wakeup: Wakeup, project: str) -> None:
         self._board = board
-        self._benches = benches
-        self._bell = bell
+        self._pool = pool
+        self._wakeup = wakeup
         self._name = project
-        self._verdicts = Verdicts(board)
+        self._recorder = LandingRecorder(board)
         self._queue = Queue()
-        self._cars: list[Car] = []
+        self._cars: list[TrainEntry] = []
         # Including those of cars that were taken off, which need a moment to end.
-        self._checks: list[Checking] = []
+        self._checks: list[CheckRun] = []
         # Failed on a stack or in a crowd. Each is checked again alone before it is blamed.
-        self._suspects: set[Key] = set()
+        self._recheck_alone: set[Key] = set()
         # So that a task which only waits for a person is not checked over and over.
-        self._passed: dict[Key, Car] = {}
+        self._passed: dict[Key, TrainEntry] = {}
         self._probe_at: dict[Key, float] = {}
         # The work as the pre-commit hook left it. What a hook writes may depend on the parent too.
-        self._reformatted: dict[tuple[Basis, str], str] = {}
+        self._reformatted: dict[tuple[LandingInputs, str], str] = {}
         self._upstream = Upstream()
         # Neither a locked key nor a protected branch is worth asking again for every waiting task.
         self._signing, self._pushing = BackOff(Unsigned, 30), BackOff(RemoteError, 2)
@@ -79,73 +79,73 @@ class Train:
         self._checks = [check for check in self._checks if not check.over]
         settings = self._board.settings
         queue = self._queue.of(entries, settings)
-        self._suspects &= queue.keys()
+        self._recheck_alone &= queue.keys()
         self._passed = {key: car for key, car in self._passed.items() if key in queue}
         self._probe_at = {key: at for key, at in self._probe_at.items() if key in queue}
-        self._reformatted = {on: work for on, work in self._reformatted.items() if on[0].ticket.key in queue}
+        self._reformatted = {on: work for on, work in self._reformatted.items() if on[0].attempt_id.key in queue}
         if not queue:
-            self._cut(0)
+            self._drop_from(0)
             if settings.project(self._name).remote:
-                with suppress(Obstacle):
+                with suppress(LandingBlocked):
                     self._upstream.follow(self._board.projects.open(self._name), settings.heartbeat)
         project = self._board.projects.open(self._name) if entries else None
         if project is None:
             return False
         try:
             self._upstream.follow(project, _CHECKING_AGE_SECONDS)
-            for key in (entry.key for entry in entries if entry.record.candidate):
+            for key in (entry.key for entry in entries if entry.state.candidate):
                 with self._pushing.trying(), self._board.open(key, wait=0):
                     return True  # opening it has finished its interrupted landing
-        except (RemoteError, Obstacle) as obstacle:
-            self._cut(0)
-            for entry, basis in queue.values():
+        except (RemoteError, LandingBlocked) as obstacle:
+            self._drop_from(0)
+            for entry, inputs in queue.values():
                 if (
-                    entry.record.waiting not in (AWAITS_APPROVAL, one_line(str(obstacle), 500))
-                    and not entry.record.candidate
+                    entry.state.waiting not in (AWAITS_APPROVAL, one_line(str(obstacle), 500))
+                    and not entry.state.candidate
                 ):
-                    self._hold(basis, obstacle)
+                    self._hold(inputs, obstacle)
             return False
         head = self._board.projects.head(project)
-        self._prune(head, {key: basis for key, (_, basis) in queue.items()})
+        self._prune(head, {key: inputs for key, (_, inputs) in queue.items()})
         if self._settle_front():
             return True
         aboard = {car.key for car in self._cars}
-        for entry, basis in queue.values():
-            if entry.key in aboard or not self._is_due(entry, basis):
+        for entry, inputs in queue.values():
+            if entry.key in aboard or not self._is_due(entry, inputs):
                 continue
-            if not self._has_room(entry.key, basis):
+            if not self._has_room(entry.key, inputs):
                 break
             try:
-                self._couple(self._build(entry, basis, project, head))
+                self._enqueue(self._build(entry, inputs, project, head))
             except (Busy, Outdated):
                 return True
             except (PapabotError, OSError) as obstacle:
-                self._hold(basis, obstacle)
+                self._hold(inputs, obstacle)
         return self._settle_front()
 
     def stop(self) -> None:
-        self._cut(0)
+        self._drop_from(0)
         for check in self._checks:
             check.join()
 
-    def _prune(self, head: str, wanted: Mapping[Key, Basis]) -> None:
+    def _prune(self, head: str, wanted: Mapping[Key, LandingInputs]) -> None:
         """Take off the first car that has become pointless, and with it all that were built on it."""
         for place, car in enumerate(self._cars):
             parent = self._cars[place - 1].tip if place else head
-            if car.candidate.parent != parent or car.candidate.basis != wanted.get(car.key):
-                return self._cut(place)
-            error, basis = car.checking and car.checking.error, car.candidate.basis
-            if isinstance(error, Reformatted) and (basis, parent) not in self._reformatted:
-                self._reformatted[basis, parent] = car.candidate.project.repository.commit(
-                    error.tree, parent, basis.title
+            if car.candidate.parent != parent or car.candidate.inputs != wanted.get(car.key):
+                return self._drop_from(place)
+            error, inputs = car.checking and car.checking.error, car.candidate.inputs
+            if isinstance(error, Reformatted) and (inputs, parent) not in self._reformatted:
+                self._reformatted[inputs, parent] = car.candidate.project.repository.commit(
+                    error.tree, parent, inputs.title
                 )
-                return self._cut(place)
-            if isinstance(error, Failure) and (place or car.crowded):
-                self._suspects.add(car.key)
-                return self._cut(place)
+                return self._drop_from(place)
+            if isinstance(error, Failure) and (place or car.ran_concurrently):
+                self._recheck_alone.add(car.key)
+                return self._drop_from(place)
         return None
 
-    def _cut(self, place: int) -> None:
+    def _drop_from(self, place: int) -> None:
         for car in self._cars[place:]:
             if car.checking:
                 car.checking.stop()
@@ -156,9 +156,9 @@ class Train:
         if not self._cars or ((checking := self._cars[0].checking) and not checking.over):
             return False
         car = self._cars[0]
-        basis, error = car.candidate.basis, checking.error if checking else car.failure
-        restage = isinstance(error, Reformatted) and (basis, car.candidate.parent) not in self._reformatted
-        if restage or (isinstance(error, Failure) and car.crowded):
+        inputs, error = car.candidate.inputs, checking.error if checking else car.failure
+        restage = isinstance(error, Reformatted) and (inputs, car.candidate.parent) not in self._reformatted
+        if restage or (isinstance(error, Failure) and car.ran_concurrently):
             return True  # it ended after the pruning; the next step takes it off
         try:
             project = car.candidate.project
@@ -169,71 +169,71 @@ class Train:
                 raise Outdated
             if error is None:
                 with self._pushing.trying():
-                    self._verdicts.land(car.candidate, checked=car.checked)
+                    self._recorder.land(car.candidate, checked=car.checked)
             elif not isinstance(error, Failure):
-                self._hold(basis, error)
+                self._hold(inputs, error)
             elif error.cause is not Cause.STOPPED and self._is_on_head(car.candidate):
-                self._verdicts.turn_down(basis, error)
+                self._recorder.reject(inputs, error)
         except Busy:
             return True
         except Outdated:
             pass
         except (PapabotError, OSError) as obstacle:
-            self._hold(basis, obstacle)
+            self._hold(inputs, obstacle)
         del self._cars[0]
         return True
 
     def _is_on_head(self, candidate: Candidate) -> bool:
         return self._board.projects.head(candidate.project) == candidate.parent
 
-    def _is_due(self, entry: Entry, basis: Basis) -> bool:
-        if entry.record.waiting == AWAITS_APPROVAL:
-            return not needs_approval(entry.record, basis)
-        return not entry.record.waiting or time.monotonic() >= self._probe_at.get(entry.key, 0)
+    def _is_due(self, entry: Entry, inputs: LandingInputs) -> bool:
+        if entry.state.waiting == AWAITS_APPROVAL:
+            return not needs_approval(entry.state, inputs)
+        return not entry.state.waiting or time.monotonic() >= self._probe_at.get(entry.key, 0)
 
-    def _has_room(self, key: Key, basis: Basis) -> bool:
-        if key in self._suspects:
+    def _has_room(self, key: Key, inputs: LandingInputs) -> bool:
+        if key in self._recheck_alone:
             return not self.busy
-        alone = any(car.key in self._suspects for car in self._cars)
-        return not alone and max(len(self._cars), len(self._checks)) < basis.rules.parallel_checks
+        alone = any(car.key in self._recheck_alone for car in self._cars)
+        return not alone and max(len(self._cars), len(self._checks)) < inputs.rules.parallel_checks
 
-    def _build(self, entry: Entry, basis: Basis, project: Project, head: str) -> Car:
-        record, parent = entry.record, self._cars[-1].tip if self._cars else head
-        work = self._reformatted.get((basis, parent)) or project.work(entry.key, record)
-        candidate = Candidate(basis, project, record.author or HAND, parent, parent)
+    def _build(self, entry: Entry, inputs: LandingInputs, project: Project, head: str) -> TrainEntry:
+        state, parent = entry.state, self._cars[-1].tip if self._cars else head
+        work = self._reformatted.get((inputs, parent)) or project.work(entry.key, state)
+        candidate = Candidate(inputs, project, state.author or HAND, parent, parent)
         try:
-            tree = merged(project, work, parent, basis.rules) if work else None
+            tree = merged(project, work, parent, inputs.rules) if work else None
         except Failure as failure:
-            return Car(candidate, parent, failure=failure)
-        if record.waiting and tree:
-            check_way(project.repository, project.branch, parent, tree)
+            return TrainEntry(candidate, parent, failure=failure)
+        if state.waiting and tree:
+            ensure_can_fast_forward(project.repository, project.branch, parent, tree)
         passed = self._passed.get(entry.key)
-        if passed and (passed.candidate.basis, passed.candidate.parent) != (basis, parent):
+        if passed and (passed.candidate.inputs, passed.candidate.parent) != (inputs, parent):
             passed = None
         if tree and not passed:
             with self._signing.trying():
                 commit = project.repository.commit_as_user(tree, parent, commit_message(entry))
             candidate = replace(candidate, commit=commit)
         if passed:
-            return Car(passed.candidate, passed.candidate.commit, passed.checked)
-        if record.waiting:
-            self._verdicts.hold(basis, None)
-        car = Car(candidate, parent if needs_approval(record, basis) else candidate.commit)
+            return TrainEntry(passed.candidate, passed.candidate.commit, passed.checked)
+        if state.waiting:
+            self._recorder.hold(inputs, None)
+        car = TrainEntry(candidate, parent if needs_approval(state, inputs) else candidate.commit)
         # A person's approval of a task with no work is taken at its word.
-        car.checked = bool(basis.rules.checks and (work or not record.approval))
+        car.checked = bool(inputs.rules.checks and (work or not state.approval))
         hook = project.repository.pre_commit_hook() if tree else None
         if car.checked or hook:
-            car.checking = Checking(candidate, hook, self._benches, self._bell)
+            car.checking = CheckRun(candidate, hook, self._pool, self._wakeup)
         return car
 
-    def _couple(self, car: Car) -> None:
+    def _enqueue(self, car: TrainEntry) -> None:
         self._cars.append(car)
         if car.checking:
             self._checks.append(car.checking)
             for other in self._cars if len(self._checks) > 1 else ():
-                other.crowded |= other.checking in self._checks
+                other.ran_concurrently |= other.checking in self._checks
 
-    def _hold(self, basis: Basis, obstacle: Exception) -> None:
-        self._probe_at[basis.ticket.key] = time.monotonic() + PROBE_SECONDS
+    def _hold(self, inputs: LandingInputs, obstacle: Exception) -> None:
+        self._probe_at[inputs.attempt_id.key] = time.monotonic() + PROBE_SECONDS
         with suppress(Busy, Outdated, RemoteError):
-            self._verdicts.hold(basis, one_line(str(obstacle), 500))
+            self._recorder.hold(inputs, one_line(str(obstacle), 500))

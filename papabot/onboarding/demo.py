@@ -6,7 +6,7 @@ from pathlib import Path
 from papabot.board.board import Board
 from papabot.board.layout import workspace_at
 from papabot.core.errors import BadInput
-from papabot.vcs.snapshot_repository import Journal
+from papabot.vcs.snapshot_repository import SnapshotRepository
 
 _PACKAGE = Path(__file__).parent.parent
 STAND_IN = "stand-in"
@@ -22,7 +22,7 @@ def make_demo(folder: Path) -> Board:
     workspace = workspace_at(folder)
     (workspace.root / STAND_IN / "agent.py").chmod(0o755)
     for project in workspace.projects.iterdir():
-        seed = Journal(project)
+        seed = SnapshotRepository(project)
         seed.create()
         seed.stage()
         seed.commit("Start with the acceptance tests")

@@ -11,15 +11,15 @@ from papabot.agents.registry import load_agent
 from papabot.board.board import Board
 from papabot.board.layout import bus_url
 from papabot.board.projects import Project
-from papabot.checkouts.checkout import Bench
-from papabot.checkouts.pool import Benches
+from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Failure
 from papabot.core.names import Key
 from papabot.core.text import listed, plural
 from papabot.notifications import Notifier
 from papabot.process.log import Log
-from papabot.scheduling.desk import Ticket
+from papabot.scheduling.desk import AttemptId
 from papabot.vcs.git import Git
 from papabot.vcs.repository import hook_command
 
@@ -47,10 +47,10 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
     yield _git(board)
     yield _filesystem(board.workspace.root)
     board.prepare()
-    situation = board.situation(board.projects.names())
-    yield from (Finding("fault", "board", str(problem)) for problem in situation.problems)
-    if not situation.problems:
-        yield Finding("ok", "board", f"valid settings, {plural(len(situation.snapshot.entries), 'task')}")
+    board_state = board.state(board.projects.names())
+    yield from (Finding("fault", "board", str(problem)) for problem in board_state.problems)
+    if not board_state.problems:
+        yield Finding("ok", "board", f"valid settings, {plural(len(board_state.snapshot.entries), 'task')}")
     yield from _agents(board)
     if url := bus_url(board.settings):
         yield _bus(url)
@@ -59,7 +59,7 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
     except BadInput as error:
         yield Finding("fault", "notify", str(error))
     for name in board.projects.names():
-        if name not in situation.project_problems:
+        if name not in board_state.project_problems:
             try:
                 yield from _project(board, board.projects.open(name), quick=quick)
             except PapabotError as error:
@@ -86,11 +86,11 @@ def _filesystem(root: Path) -> Finding:
 def _bus(url: str) -> Finding:
     try:
         with needing_extra("redis"):
-            from papabot.remote.connection import Link
-        link = Link(url)
+            from papabot.remote.connection import RedisConnection
+        connection = RedisConnection(url)
     except BadInput as error:
         return Finding("fault", "bus", str(error))
-    return Finding("fault", "bus", link.trouble) if link.trouble else Finding("ok", "bus", link.place)
+    return Finding("fault", "bus", connection.trouble) if connection.trouble else Finding("ok", "bus", connection.place)
 
 
 def _agents(board: Board) -> Iterator[Finding]:
@@ -112,7 +112,7 @@ def _agents(board: Board) -> Iterator[Finding]:
 def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:
     rules, head = board.settings.project(project.name), board.projects.head(project)
     repository = project.repository
-    Benches(board.workspace).repair(repository)
+    CheckoutPool(board.workspace).repair(repository)
     repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
     if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
         yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
@@ -124,17 +124,20 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         return
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)
-    with Log(path) as log, Bench(Benches(board.workspace), "checks", project.name, project.repository) as bench:
-        spy = bench.empty_scratch()
+    with (
+        Log(path) as log,
+        Checkout(CheckoutPool(board.workspace), "checks", project.name, project.repository) as checkout,
+    ):
+        spy = checkout.empty_scratch()
         (spy / "sitecustomize.py").write_text(_SPY, "utf-8")
-        variables = bench.variables(Ticket(key=Key(project.name, 0), attempt=0), None, None)
+        variables = checkout.variables(AttemptId(key=Key(project.name, 0), attempt=0), None, None)
         search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(spy), os.environ.get("PYTHONPATH")]))}
-        supervisor = bench.supervisor(variables, log, rules.timeout, lambda: True)
+        supervisor = checkout.supervisor(variables, log, rules.timeout, lambda: True)
         try:
-            bench.prepare(head, rules, supervisor)
+            checkout.prepare(head, rules, supervisor)
             if hook and (outcome := supervisor.restarted().run("the hook", hook_command(hook))).code:
                 raise Failure(f"the pre-commit hook {outcome.ending}")
-            bench.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
+            checkout.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
         except Failure as failure:
             headline = str(failure).partition("\n")[0]
             yield Finding("fault", project.name, f"on {project.branch} as it is, {headline}. See {path}")

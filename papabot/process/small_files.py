@@ -6,10 +6,10 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from papabot.core.errors import PapabotError
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.process.files import write_atomically
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=FrozenModel)
 
 
 def read_model(path: Path, kind: type[M], *, disposable: bool = False) -> M | None:
@@ -24,6 +24,6 @@ def read_model(path: Path, kind: type[M], *, disposable: bool = False) -> M | No
         raise PapabotError(f"{path} is damaged. Restore it from the board's git history, or delete it") from None
 
 
-def write_model(path: Path, value: Model, *, durable: bool = True) -> None:
+def write_model(path: Path, value: FrozenModel, *, durable: bool = True) -> None:
     content = value.model_dump_json(indent=2, exclude_defaults=True, by_alias=True)
     write_atomically(path, content.encode() + b"\n", durable=durable)

@@ -6,38 +6,38 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Bell:
+class Wakeup:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self.rings = 0
+        self.generation = 0
         self.stopped = False
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         with self._changed:
-            self.rings += 1
+            self.generation += 1
             self._changed.notify_all()
 
     def stop(self) -> None:
         self.stopped = True
-        self.ring()
+        self.notify()
 
-    def wait(self, heard: int, seconds: float) -> None:
+    def wait(self, seen: int, seconds: float) -> None:
         """Read `rings` before looking and pass it here, so that no ring falls in between."""
         with self._changed:
-            self._changed.wait_for(lambda: self.rings != heard or self.stopped, seconds)
+            self._changed.wait_for(lambda: self.generation != seen or self.stopped, seconds)
 
-    def rest(self, seconds: float) -> None:
+    def sleep(self, seconds: float) -> None:
         """Only a stop cuts it short."""
         with self._changed:
             self._changed.wait_for(lambda: self.stopped, seconds)
 
 
 @contextmanager
-def stopping_on_signals(bell: Bell) -> Iterator[None]:
+def stopping_on_signals(wakeup: Wakeup) -> Iterator[None]:
     def stop(*_: object) -> None:
         # The handler may have interrupted this thread inside the bell, where a ring would be lost.
-        bell.stopped = True
-        threading.Thread(target=bell.stop).start()
+        wakeup.stopped = True
+        threading.Thread(target=wakeup.stop).start()
 
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup

@@ -7,36 +7,36 @@ from collections.abc import Callable
 from papabot.agents.calling import as_failure, call
 from papabot.agents.interface import Agent, Site, Spec
 from papabot.agents.registry import load_agent
-from papabot.agents.sites import scratch_site
+from papabot.agents.sites import empty_site
 from papabot.board.layout import bus_url, read_settings
-from papabot.checkouts.work import LITTER
+from papabot.checkouts.work import ALWAYS_IGNORED
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
 from papabot.core.text import one_line
 from papabot.core.workspace import Workspace
-from papabot.process.wakeup import Bell, stopping_on_signals
+from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.vcs import bundles
 
 with needing_extra("redis"):
-    from papabot.remote.agent_rpc import Call, Line, Outcome, encoded
-    from papabot.remote.connection import Link
+    from papabot.remote.agent_rpc import AgentRpc, Call, Outcome, encoded
+    from papabot.remote.connection import RedisConnection
 
 log = logging.getLogger(__name__)
 
 
-class FarAgent:
+class RemoteAgent:
     """The worktree's files go with the request, without their history, and the changes come back as a patch."""
 
     def __init__(self, spec: Spec) -> None:
         if not (url := spec.table.bus or bus_url(spec.settings)):
             raise BadInput(f'agent {spec.name} has no bus. Set PAPABOT_BUS, or "bus" under [agents.{spec.name}]')
-        self._line = Line(Link(url), spec.table.model or spec.name)
+        self._line = AgentRpc(RedisConnection(url), spec.table.model or spec.name)
 
     def reply(self, request: Message, site: Site) -> Message:
         meter, rules = site.meter, site.rules
         meter.check()
-        bundle = encoded(bundles.pack_files(site.worktree, [*rules.keep, *rules.copy_, *LITTER]))
+        bundle = encoded(bundles.pack_files(site.worktree, [*rules.keep, *rules.copy_, *ALWAYS_IGNORED]))
         asked = Call(
             request=request,
             seconds=site.supervisor.seconds_left,
@@ -50,20 +50,20 @@ class FarAgent:
         bundles.apply(site.worktree, base64.b64decode(outcome.patch))
         if reply.msg_type == "error":
             raise Failure(reply.content, cause=facts.cause or Cause.FAILED, retry_after=facts.retry_after)
-        return request.answer(reply.content, report=facts.report).but(type=reply.type)
+        return request.answer(reply.content, report=facts.report).replace(type=reply.type)
 
 
 def offer(workspace: Workspace, url: str, name: str) -> None:
     """Until a signal comes."""
-    settings, bell = read_settings(workspace), Bell()
+    settings, wakeup = read_settings(workspace), Wakeup()
     agent = load_agent(name, settings, workspace.root)
-    if isinstance(agent, FarAgent):
+    if isinstance(agent, RemoteAgent):
         raise BadInput(f"agent {name} is itself on the bus, so it would call itself. Offer it where it runs")
-    with stopping_on_signals(bell):
-        line = Line(Link(url), name)
+    with stopping_on_signals(wakeup):
+        line = AgentRpc(RedisConnection(url), name)
         line.serve(
             lambda asked, wanted: _answer(agent, asked, wanted, settings, workspace),
-            bell,
+            wakeup,
             lambda: log.info("%s is ready", name),
         )
 
@@ -72,15 +72,17 @@ def _answer(agent: Agent, asked: Call, wanted: Callable[[], bool], settings: Set
     request = asked.request
     log.info("a call about %s", one_line(f"{request.context.ref} {request.task.name}", 100))
     # A caller may lower this machine's limits, but not raise them.
-    rules = settings.project("").but(
+    rules = settings.project("").replace(
         timeout=min(asked.seconds, settings.timeout),
         token_limit=min(asked.tokens, settings.token_limit),
         cost_limit=min(asked.cost, settings.cost_limit),
     )
     try:
-        with scratch_site(settings, rules, workspace, request.metadata.role or request.to_agent, wanted) as site:
+        with empty_site(settings, rules, workspace, request.metadata.role or request.to_agent, wanted) as site:
             base = bundles.unpack_files(site.worktree, base64.b64decode(asked.bundle))
             reply = call(agent, request.filtered(site.filter), site)
-            return Outcome(reply=reply, patch=encoded(bundles.changes(site.worktree, base, [*rules.keep, *LITTER])))
+            return Outcome(
+                reply=reply, patch=encoded(bundles.changes(site.worktree, base, [*rules.keep, *ALWAYS_IGNORED]))
+            )
     except (PapabotError, OSError, ValueError) as error:
         return Outcome(reply=request.failed(as_failure(error)))

@@ -9,19 +9,19 @@ from contextlib import suppress
 from pydantic import Field, ValidationError
 
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.model import Model
-from papabot.process.wakeup import Bell
-from papabot.remote.connection import RETRY_SECONDS, Down, Link, new_id
+from papabot.core.model import FrozenModel
+from papabot.process.wakeup import Wakeup
+from papabot.remote.connection import RETRY_SECONDS, Down, RedisConnection, new_id
 from papabot.remote.wire import VERSION, Id, id_in, mismatch
 
 MAX_CALL_BYTES = 32 * 1024 * 1024
 # A sign that is not renewed for this long means that whoever made it is gone.
-_SIGN_SECONDS = 10
+_LIVENESS_SECONDS = 10
 # How long both sides wait for the bus to come back.
 _OUTAGE_SECONDS = 120
 
 
-class Call(Model):
+class Call(FrozenModel):
     version: int = VERSION
     id: Id = Field(default_factory=new_id)
     request: Message
@@ -32,7 +32,7 @@ class Call(Model):
     bundle: str
 
 
-class Outcome(Model):
+class Outcome(FrozenModel):
     reply: Message
     # What the agent changed, in base64.
     patch: str = ""
@@ -42,11 +42,11 @@ def encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-class Line:
-    def __init__(self, link: Link, name: str) -> None:
-        self._link = link
+class AgentRpc:
+    def __init__(self, connection: RedisConnection, name: str) -> None:
+        self._connection = connection
         self._name = name
-        self._key = f"papabot:agents:{link.board or ''}:{name}"
+        self._key = f"papabot:agents:{connection.board or ''}:{name}"
 
     def call(self, call: Call, ensure_wanted: Callable[[], None]) -> Outcome:
         """Raises Failure."""
@@ -54,22 +54,22 @@ class Line:
             raise Failure(
                 f"the files are too large to send to agent {self._name}: over 32 MiB", cause=Cause.UNAVAILABLE
             )
-        redis, key = self._link.redis, f"{self._key}:{call.id}"
+        redis, key = self._connection.redis, f"{self._key}:{call.id}"
         seen_at, up_at, sent_at = time.monotonic(), time.monotonic(), float("-inf")
         try:
-            while time.monotonic() - seen_at < _SIGN_SECONDS:
+            while time.monotonic() - seen_at < _LIVENESS_SECONDS:
                 ensure_wanted()
                 try:
-                    redis.set(f"{key}:wanted", "", ex=_SIGN_SECONDS)
+                    redis.set(f"{key}:wanted", "", ex=_LIVENESS_SECONDS)
                     if redis.exists(f"{self._key}:served"):
                         seen_at = time.monotonic()
-                        if seen_at - sent_at > 3 * _SIGN_SECONDS * redis.exists(f"{key}:sent") and not redis.exists(
+                        if seen_at - sent_at > 3 * _LIVENESS_SECONDS * redis.exists(f"{key}:sent") and not redis.exists(
                             f"{key}:taken"
                         ):
-                            self._link.send(self._key, data)
-                            redis.set(f"{key}:sent", "", ex=3 * _SIGN_SECONDS)
+                            self._connection.send(self._key, data)
+                            redis.set(f"{key}:sent", "", ex=3 * _LIVENESS_SECONDS)
                             sent_at = seen_at
-                    if (raw := self._link.receive(f"{key}:answer", RETRY_SECONDS)) is not None:
+                    if (raw := self._connection.receive(f"{key}:answer", RETRY_SECONDS)) is not None:
                         return Outcome.model_validate_json(raw[:MAX_CALL_BYTES])
                     up_at = time.monotonic()
                 except Down as error:
@@ -77,7 +77,7 @@ class Line:
                     seen_at = time.monotonic()
                     if seen_at - up_at > _OUTAGE_SECONDS:
                         raise Failure(
-                            f"the bus at {self._link.place} is down: {error}", cause=Cause.UNAVAILABLE
+                            f"the bus at {self._connection.place} is down: {error}", cause=Cause.UNAVAILABLE
                         ) from None
                     time.sleep(RETRY_SECONDS)
         except ValidationError:
@@ -87,34 +87,34 @@ class Line:
                 redis.delete(f"{key}:wanted")
         fix = f"Start it: papabot agent serve {self._name} --bus URL"
         raise Failure(
-            f"nobody offers agent {self._name} on the bus at {self._link.place}. {fix}", cause=Cause.UNAVAILABLE
+            f"nobody offers agent {self._name} on the bus at {self._connection.place}. {fix}", cause=Cause.UNAVAILABLE
         )
 
     def serve(
-        self, answer: Callable[[Call, Callable[[], bool]], Outcome], bell: Bell, ready: Callable[[], None]
+        self, answer: Callable[[Call, Callable[[], bool]], Outcome], wakeup: Wakeup, ready: Callable[[], None]
     ) -> None:
         """One call at a time, until the bell stops. `answer` is also given a way to ask whether it is still wanted."""
         current: list[str] = []
         unwanted: set[str] = set()
-        threading.Thread(target=self._keep_signs, args=(current, unwanted, bell, ready), daemon=True).start()
-        for entry, key, call in self._calls(bell):
+        threading.Thread(target=self._renew_liveness_keys, args=(current, unwanted, wakeup, ready), daemon=True).start()
+        for entry, key, call in self._calls(wakeup):
             current[:] = [key]
-            outcome = answer(call, lambda key=key: key not in unwanted and not bell.stopped)  # type: ignore[misc]
+            outcome = answer(call, lambda key=key: key not in unwanted and not wakeup.stopped)  # type: ignore[misc]
             # It has been paid for, so it waits out an outage.
             for _ in range(int(_OUTAGE_SECONDS / RETRY_SECONDS)):
                 with suppress(*Down):
-                    self._link.redis.set(f"{key}:taken", "", ex=_OUTAGE_SECONDS)
-                    self._link.settle(self._key, entry, f"{key}:answer", outcome.model_dump_json().encode())
+                    self._connection.redis.set(f"{key}:taken", "", ex=_OUTAGE_SECONDS)
+                    self._connection.settle(self._key, entry, f"{key}:answer", outcome.model_dump_json().encode())
                     break
-                bell.rest(RETRY_SECONDS)
+                wakeup.sleep(RETRY_SECONDS)
             current.clear()
             unwanted.clear()
 
-    def _calls(self, bell: Bell) -> Iterator[tuple[bytes, str, Call]]:
-        redis = self._link.redis
-        while not bell.stopped:
+    def _calls(self, wakeup: Wakeup) -> Iterator[tuple[bytes, str, Call]]:
+        redis = self._connection.redis
+        while not wakeup.stopped:
             try:
-                for entry, data in self._link.take(self._key, "server", 1):
+                for entry, data in self._connection.take(self._key, "server", 1):
                     call_id, version = id_in(data) if len(data) <= MAX_CALL_BYTES else (None, None)
                     key, call = f"{self._key}:{call_id}", None
                     with suppress(ValidationError):
@@ -123,28 +123,30 @@ class Line:
                         reason = mismatch(version) if version != VERSION else "the call is not valid"
                         asked = Message(msg_type="task", from_agent="caller", to_agent=self._name)
                         refusal = Outcome(reply=asked.failed(Failure(reason, cause=Cause.UNAVAILABLE)))
-                        self._link.settle(
+                        self._connection.settle(
                             self._key, entry, call_id and f"{key}:answer", refusal.model_dump_json().encode()
                         )
-                    elif redis.exists(f"{key}:wanted") and redis.set(f"{key}:taken", "", ex=_SIGN_SECONDS, nx=True):
+                    elif redis.exists(f"{key}:wanted") and redis.set(f"{key}:taken", "", ex=_LIVENESS_SECONDS, nx=True):
                         yield entry, key, call
                     else:
-                        self._link.settle(self._key, entry)
+                        self._connection.settle(self._key, entry)
             except Down:
-                bell.rest(RETRY_SECONDS)
+                wakeup.sleep(RETRY_SECONDS)
 
-    def _keep_signs(self, current: list[str], unwanted: set[str], bell: Bell, ready: Callable[[], None] | None) -> None:
+    def _renew_liveness_keys(
+        self, current: list[str], unwanted: set[str], wakeup: Wakeup, ready: Callable[[], None] | None
+    ) -> None:
         missed = 0
-        while not bell.stopped:
+        while not wakeup.stopped:
             with suppress(*Down):
-                self._link.redis.set(f"{self._key}:served", "", ex=_SIGN_SECONDS)
+                self._connection.redis.set(f"{self._key}:served", "", ex=_LIVENESS_SECONDS)
                 if ready:
                     ready()
                 ready = None
                 for key in list(current):
-                    self._link.redis.set(f"{key}:taken", "", ex=_SIGN_SECONDS)
+                    self._connection.redis.set(f"{key}:taken", "", ex=_LIVENESS_SECONDS)
                     # After a restart of Redis, the caller needs a moment to put its sign back.
-                    missed = 0 if self._link.redis.exists(f"{key}:wanted") else missed + 1
+                    missed = 0 if self._connection.redis.exists(f"{key}:wanted") else missed + 1
                     if missed > 2:
                         unwanted.add(key)
-            bell.rest(1)
+            wakeup.sleep(1)

@@ -22,7 +22,7 @@ RETRY_SECONDS = 0.5
 Down = (redis.RedisError, OSError)
 
 
-class Link:
+class RedisConnection:
     def __init__(self, url: str) -> None:
         """`?board=NAME` in the URL is papabot's own. No error shows the URL, which may hold a password."""
         # Why it could not be reached just now, which may pass.

@@ -14,7 +14,7 @@ from papabot.process.locks import Busy, Lock
 from papabot.process.secrets import load_filter
 from papabot.remote.session import Session
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
-from papabot.scheduling.desk import Brief, Idle, Ticket, excuse
+from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
 from papabot.vcs.remote import Remote, RemoteError
 from papabot.vcs.repository import Repository
 
@@ -27,102 +27,110 @@ class RemoteDesk:
     def __init__(self, session: Session, workspace: Workspace) -> None:
         self._session = session
         self._workspace = workspace
-        self._places: dict[Ticket, tuple[Repository, str]] = {}
+        self._places: dict[AttemptId, tuple[Repository, str]] = {}
         self._filter = Filter(FilterSettings())
         self._shipped = self._shipping = 0
         session.output, session.delivered = self._output, self._delivered
 
-    def claim(self, key: Key | None = None) -> Brief | Idle:
-        self._session.ticket = None
-        answer = self._session.ask("claim", ticket=key and Ticket(key=key, attempt=0))
-        if answer.brief is None or answer.url is None:
+    def claim(self, key: Key | None = None) -> Assignment | Idle:
+        self._session.attempt_id = None
+        answer = self._session.ask("claim", attempt_id=key and AttemptId(key=key, attempt=0))
+        if answer.assignment is None or answer.url is None:
             return Idle(answer.idle_seconds, answer.soon, answer.rest_seconds)
-        brief = answer.brief.but(repository=self._workspace.projects / answer.brief.ticket.key.project)
-        ticket = brief.ticket
-        self._workspace.log(ticket.key, ticket.attempt).unlink(missing_ok=True)
-        self.adopt(ticket, brief.repository, brief.refs)
-        self._shipped, self._session.ticket = 0, ticket
+        assignment = answer.assignment.replace(
+            repository=self._workspace.projects / answer.assignment.attempt_id.key.project
+        )
+        attempt_id = assignment.attempt_id
+        self._workspace.log(attempt_id.key, attempt_id.attempt).unlink(missing_ok=True)
+        self.adopt(attempt_id, assignment.repository, assignment.refs)
+        self._shipped, self._session.attempt_id = 0, attempt_id
         try:
-            self._fetch(brief, answer.url)
+            self._fetch(assignment, answer.url)
         except (PapabotError, OSError) as error:
-            self._give_back(ticket, error)
+            self._give_back(attempt_id, error)
             return Idle(_AFTER_OUTAGE_SECONDS, rest=_AFTER_OUTAGE_SECONDS)
-        self._filter = load_filter(brief.rules.filter, brief.repository, brief.rules.copy_)
-        return brief
+        self._filter = load_filter(assignment.rules.filter, assignment.repository, assignment.rules.copy_)
+        return assignment
 
-    def adopt(self, ticket: Ticket, repository: Path, refs: str) -> None:
+    def adopt(self, attempt_id: AttemptId, repository: Path, refs: str) -> None:
         """Say where an attempt's work is kept, so that it can be handed in."""
-        self._places[ticket] = Repository(repository), refs
+        self._places[attempt_id] = Repository(repository), refs
 
-    def renew(self, ticket: Ticket) -> bool:
+    def renew(self, attempt_id: AttemptId) -> bool:
         """Out of touch, it works on: only the coordinator can judge a lease, and the fence refuses what is late."""
-        return ticket == self._session.ticket != self._session.unwanted
+        return attempt_id == self._session.attempt_id != self._session.unwanted
 
-    def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
-        self._end("submit", ticket, work, result)
+    def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
+        self._end("submit", attempt_id, work, result)
 
-    def fail(self, ticket: Ticket, error: Message) -> None:
-        self._end("fail", ticket, error.metadata.commit, error)
+    def fail(self, attempt_id: AttemptId, error: Message) -> None:
+        self._end("fail", attempt_id, error.metadata.commit, error)
 
     def post(self, key: Key, message: Message) -> None:
         with suppress(Refused):
-            self._session.ask("post", ticket=Ticket(key=key, attempt=message.metadata.attempt or 0), message=message)
+            self._session.ask(
+                "post", attempt_id=AttemptId(key=key, attempt=message.metadata.attempt or 0), message=message
+            )
 
-    def _end(self, action: str, ticket: Ticket, work: str | None, reply: Message) -> None:
-        repository, refs = self._places.get(ticket, (None, ""))
+    def _end(self, action: str, attempt_id: AttemptId, work: str | None, reply: Message) -> None:
+        repository, refs = self._places.get(attempt_id, (None, ""))
         if work and repository:
             try:
-                Remote(repository, _ORIGIN).push(work, attempt_ref(refs, ticket.attempt))
+                Remote(repository, _ORIGIN).push(work, attempt_ref(refs, attempt_id.attempt))
             except RemoteError as error:
                 if error.is_refusal:
-                    self._give_back(ticket, error, reply)
-                self._session.stalled = self._filter(f"{self._session.card.name} cannot deliver its work: {error}")
+                    self._give_back(attempt_id, error, reply)
+                self._session.stalled = self._filter(f"{self._session.info.name} cannot deliver its work: {error}")
                 raise Busy(str(error)) from None
         self._session.stalled = None
         with suppress(Refused):
             while self._output():
                 self._session.beat()
         try:
-            self._session.ask(action, ticket=ticket, work=work, message=reply)
+            self._session.ask(action, attempt_id=attempt_id, work=work, message=reply)
         finally:
-            self._session.unwanted = ticket
+            self._session.unwanted = attempt_id
         # The board has the work now.
-        if self._places.pop(ticket, None) and repository:
+        if self._places.pop(attempt_id, None) and repository:
             with suppress(PapabotError):
-                repository.delete([attempt_ref(refs, ticket.attempt)] if work else [])
+                repository.delete([attempt_ref(refs, attempt_id.attempt)] if work else [])
 
-    def _give_back(self, ticket: Ticket, error: Exception, reply: Message | None = None) -> None:
+    def _give_back(self, attempt_id: AttemptId, error: Exception, reply: Message | None = None) -> None:
         """It uses no attempt. Raises BadInput unless it is an outage."""
-        reply = excuse(ticket, self._session.card.name, Failure(str(error), cause=Cause.UNAVAILABLE), reply)
+        reply = failure_message(
+            attempt_id, self._session.info.name, Failure(str(error), cause=Cause.UNAVAILABLE), reply
+        )
         with suppress(Refused):
-            self._session.ask("fail", ticket=ticket, message=reply.filtered(self._filter))
+            self._session.ask("fail", attempt_id=attempt_id, message=reply.filtered(self._filter))
         if not isinstance(error, RemoteError) or error.is_refusal:
             raise BadInput(f"{error}. This machine needs to fetch from and push to the project's remote")
         log.warning("%s", error)
 
-    def _fetch(self, brief: Brief, url: str) -> None:
+    def _fetch(self, assignment: Assignment, url: str) -> None:
         """A clone that the user has put there is used as it is, with their own URL and login."""
-        remote = Remote(repository := Repository(brief.repository), _ORIGIN)
-        with Lock(self._workspace.lock("projects", brief.ticket.key.project), wait=600):
+        remote = Remote(repository := Repository(assignment.repository), _ORIGIN)
+        with Lock(self._workspace.lock("projects", assignment.attempt_id.key.project), wait=600):
             if not (repository.path / ".git/HEAD").exists():
                 repository.path.mkdir(parents=True, exist_ok=True)
                 repository.git("init", "--quiet")
             if repository.git.ask("config", f"remote.{remote.name}.url") is None:
                 repository.git("remote", "add", "--", remote.name, url)
-            refspecs = [f"+refs/heads/{brief.branch}:refs/papabot/head"]
-            if brief.earlier_work:
-                refspecs.append(f"+{attempt_ref(brief.refs, brief.ticket.attempt, start=True)}:refs/papabot/start")
-            if brief.earlier_work or not repository.has_whole(brief.base):
+            refspecs = [f"+refs/heads/{assignment.branch}:refs/papabot/head"]
+            if assignment.earlier_work:
+                refspecs.append(
+                    f"+{attempt_ref(assignment.refs, assignment.attempt_id.attempt, start=True)}:refs/papabot/start"
+                )
+            if assignment.earlier_work or not repository.has_complete_commit(assignment.base):
                 remote.fetch(*refspecs)
-            if not repository.has_whole(brief.base):
-                raise RemoteError(f"{remote.name} no longer has {brief.base[:10]} on {brief.branch}")
+            if not repository.has_complete_commit(assignment.base):
+                raise RemoteError(f"{remote.name} no longer has {assignment.base[:10]} on {assignment.branch}")
 
     def _output(self) -> Output | None:
         """The next whole lines of the log, since half a secret would get past the filter."""
-        if (ticket := self._session.ticket) is None:
+        if (attempt_id := self._session.attempt_id) is None:
             return None
         try:
-            with self._workspace.log(ticket.key, ticket.attempt).open("rb") as file:
+            with self._workspace.log(attempt_id.key, attempt_id.attempt).open("rb") as file:
                 file.seek(offset := self._shipped)
                 data = file.read(LOG_CHARACTERS // 4)
         except OSError:
@@ -130,8 +138,8 @@ class RemoteDesk:
         data = data[: data.rfind(b"\n") + 1] or data * (len(data) == LOG_CHARACTERS // 4)
         self._shipping = offset + len(data)
         text = self._filter(data.decode(errors="replace"))[:LOG_CHARACTERS]
-        return Output(ticket=ticket, offset=offset, text=text) if data else None
+        return Output(attempt_id=attempt_id, offset=offset, text=text) if data else None
 
     def _delivered(self, output: Output) -> None:
-        if output.ticket == self._session.ticket:
+        if output.attempt_id == self._session.attempt_id:
             self._shipped = self._shipping

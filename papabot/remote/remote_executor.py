@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from papabot.board.assignment import next_brief
+from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
 from papabot.board.claims import LocalDesk
 from papabot.board.projects import Project
@@ -16,8 +16,8 @@ from papabot.core.text import one_line
 from papabot.process.locks import Busy
 from papabot.process.log import HEAD_BYTES, TAIL_BYTES
 from papabot.remote.wire import Answer, Output, Request, attempt_ref
-from papabot.scheduling.board_state import Card
-from papabot.scheduling.desk import Brief, Idle, Ticket, excuse
+from papabot.scheduling.board_state import ExecutorInfo
+from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import Status
 from papabot.vcs.remote import Remote, RemoteError
@@ -27,26 +27,26 @@ _IDLE_SECONDS = 30
 
 
 @dataclass
-class Guest:
+class RemoteExecutor:
     board: Board
-    card: Card
+    info: ExecutorInfo
     desk: LocalDesk
     heard_at: float
     woken_at: float = float("-inf")
     # One request at a time, and the last with its answer, in case it is repeated.
     turn: threading.Lock = field(default_factory=threading.Lock)
     last: tuple[int, Answer] = (-1, Answer())
-    logged: tuple[Ticket | None, int] = (None, -1)
+    logged: tuple[AttemptId | None, int] = (None, -1)
 
     def beat(self, request: Request) -> Answer:
         if request.output:
             self._log(request.output)
-        ticket = request.ticket
-        wanted = bool(ticket and self._had(ticket) and self.desk.renew(ticket))
-        if ticket and wanted and request.stalled:
-            with suppress(Busy), self.board.open(ticket.key, wait=0) as task:
-                if task.record.holds(ticket.attempt):
-                    task.write(task.record.but(waiting=one_line(request.stalled)))
+        attempt_id = request.attempt_id
+        wanted = bool(attempt_id and self._had(attempt_id) and self.desk.renew(attempt_id))
+        if attempt_id and wanted and request.stalled:
+            with suppress(Busy), self.board.open(attempt_id.key, wait=0) as task:
+                if task.state.holds(attempt_id.attempt):
+                    task.write(task.state.replace(waiting=one_line(request.stalled)))
         return Answer(wanted=wanted)
 
     def act(self, request: Request) -> Answer:
@@ -54,86 +54,92 @@ class Guest:
         if request.action == "claim":
             return self._claim(request)
         if request.action == "leave":
-            return self._leave(request.ticket)
-        ticket, message = request.ticket, request.message
-        if not ticket or not message or not self._had(ticket):
-            raise Refused(f"{self.card.name} has had no such attempt")
+            return self._leave(request.attempt_id)
+        attempt_id, message = request.attempt_id, request.message
+        if not attempt_id or not message or not self._had(attempt_id):
+            raise Refused(f"{self.info.name} has had no such attempt")
         if request.action == "post":
-            self.desk.post(ticket.key, message)
+            self.desk.post(attempt_id.key, message)
             return Answer()
         if request.work:
-            collect(self.board.projects.open(ticket.key.project), ticket, request.work)
-        message = message.but(metadata=message.metadata.but(commit=request.work))
+            collect(self.board.projects.open(attempt_id.key.project), attempt_id, request.work)
+        message = message.replace(metadata=message.metadata.replace(commit=request.work))
         if request.action == "submit" and message.msg_type != "error":
-            self.desk.submit(ticket, request.work, message)
+            self.desk.submit(attempt_id, request.work, message)
         else:
-            self.desk.fail(ticket, message)
+            self.desk.fail(attempt_id, message)
         return Answer()
 
     def _claim(self, request: Request) -> Answer:
         # An executor asks only when it has nothing, so a task that it holds is one whose brief never reached it.
-        brief = self._held() or self.desk.claim(request.ticket.key if request.ticket else None)
-        if isinstance(brief, Idle):
+        assignment = self._held() or self.desk.claim(request.attempt_id.key if request.attempt_id else None)
+        if isinstance(assignment, Idle):
             return Answer(
-                idle_seconds=min(brief.seconds, _IDLE_SECONDS) if brief.soon else _IDLE_SECONDS, soon=brief.soon
+                idle_seconds=min(assignment.seconds, _IDLE_SECONDS) if assignment.soon else _IDLE_SECONDS,
+                soon=assignment.soon,
             )
-        project = self.board.projects.open(brief.ticket.key.project)
-        remote, work = _remote_of(project), brief.earlier_work
+        project = self.board.projects.open(assignment.attempt_id.key.project)
+        remote, work = _remote_of(project), assignment.earlier_work
         # Work that was begun on the user's unpushed commits would publish them.
-        if work and not project.repository.is_ancestor(f"{work}^", brief.base):
-            work = project.repository.commit(project.repository.merge(work, brief.base)[0], brief.base, brief.title)
+        if work and not project.repository.is_ancestor(f"{work}^", assignment.base):
+            work = project.repository.commit(
+                project.repository.merge(work, assignment.base)[0], assignment.base, assignment.title
+            )
         if work:
-            ref = attempt_ref(brief.refs, brief.ticket.attempt, start=True)
+            ref = attempt_ref(assignment.refs, assignment.attempt_id.attempt, start=True)
             try:
-                remote.push(work := remote.refs(brief.refs).get(ref) or work, ref)
+                remote.push(work := remote.refs(assignment.refs).get(ref) or work, ref)
             except RemoteError as error:
                 failure = Failure(
-                    f"its earlier work cannot be sent to {self.card.name}: {error}", cause=Cause.UNAVAILABLE
+                    f"its earlier work cannot be sent to {self.info.name}: {error}", cause=Cause.UNAVAILABLE
                 )
-                self.desk.fail(brief.ticket, excuse(brief.ticket, self.card.name, failure))
+                self.desk.fail(assignment.attempt_id, failure_message(assignment.attempt_id, self.info.name, failure))
                 return Answer(idle_seconds=_IDLE_SECONDS, rest_seconds=_IDLE_SECONDS)
-        return Answer(brief=brief.but(earlier_work=work, repository=Path()), url=remote.url)
+        return Answer(assignment=assignment.replace(earlier_work=work, repository=Path()), url=remote.url)
 
-    def _leave(self, received: Ticket | None) -> Answer:
+    def _leave(self, received: AttemptId | None) -> Answer:
         """It may have stopped before a brief reached it, which is not the task's fault."""
-        if (brief := self._held()) and brief.ticket != received:
-            self.desk.fail(brief.ticket, excuse(brief.ticket, self.card.name, Failure("stopped", cause=Cause.STOPPED)))
+        if (assignment := self._held()) and assignment.attempt_id != received:
+            self.desk.fail(
+                assignment.attempt_id,
+                failure_message(assignment.attempt_id, self.info.name, Failure("stopped", cause=Cause.STOPPED)),
+            )
         return Answer()
 
-    def _held(self) -> Brief | None:
+    def _held(self) -> Assignment | None:
         snapshot = self.board.scan()
         for entry in snapshot.having(Status.RUNNING):
-            record = entry.record
-            if record.holder and record.holder.session == self.card.session:
-                before = Entry(entry.file, record.but(attempt=record.attempt - 1))
-                return next_brief(self.board, snapshot, before, self.card.name, record.holder.agent)
+            state = entry.state
+            if state.claim and state.claim.session == self.info.session:
+                before = Entry(entry.file, state.replace(attempt=state.attempt - 1))
+                return next_assignment(self.board, snapshot, before, self.info.name, state.claim.agent)
         return None
 
-    def _had(self, ticket: Ticket) -> bool:
+    def _had(self, attempt_id: AttemptId) -> bool:
         """Whether that attempt is or was this executor's. It may speak of no other."""
-        record = self.board.scan().record(ticket.key)
-        claims = (step for step in record.history if step.status is Status.RUNNING) if record else ()
-        return any((step.attempt, step.by) == (ticket.attempt, self.card.name) for step in claims)
+        state = self.board.scan().state(attempt_id.key)
+        claims = (step for step in state.history if step.status is Status.RUNNING) if state else ()
+        return any((step.attempt, step.by) == (attempt_id.attempt, self.info.name) for step in claims)
 
     def _log(self, output: Output) -> None:
-        ticket = output.ticket
-        if self._had(ticket) and (self.logged[0] != ticket or self.logged[1] < output.offset):
-            self.logged = ticket, output.offset
-            path = self.board.workspace.log(ticket.key, ticket.attempt)
+        attempt_id = output.attempt_id
+        if self._had(attempt_id) and (self.logged[0] != attempt_id or self.logged[1] < output.offset):
+            self.logged = attempt_id, output.offset
+            path = self.board.workspace.log(attempt_id.key, attempt_id.attempt)
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as file:
                 if file.tell() < HEAD_BYTES + 2 * TAIL_BYTES:
                     file.write(output.text.encode(errors="replace"))
 
 
-def collect(project: Project, ticket: Ticket, commit: str) -> None:
+def collect(project: Project, attempt_id: AttemptId, commit: str) -> None:
     """Fetch an attempt's work, and keep it like a local attempt's."""
-    repository, refs = project.repository, project.refs(ticket.key)
-    if not repository.has_whole(commit):
-        _remote_of(project).fetch(attempt_ref(refs, ticket.attempt))
-    if not repository.has_whole(commit) or not repository.resolve(f"{commit}^"):
-        raise Refused(f"{commit[:10]} is not the work that attempt {ticket.attempt} of {ticket.key} has pushed")
-    repository.keep_work(refs, ticket.attempt, commit)
+    repository, refs = project.repository, project.refs(attempt_id.key)
+    if not repository.has_complete_commit(commit):
+        _remote_of(project).fetch(attempt_ref(refs, attempt_id.attempt))
+    if not repository.has_complete_commit(commit) or not repository.resolve(f"{commit}^"):
+        raise Refused(f"{commit[:10]} is not the work that attempt {attempt_id.attempt} of {attempt_id.key} has pushed")
+    repository.keep_work(refs, attempt_id.attempt, commit)
 
 
 def clear_remote(board: Board, project: Project) -> None:
@@ -142,10 +148,10 @@ def clear_remote(board: Board, project: Project) -> None:
     for ref, commit in remote.refs(project.all_refs).items():
         with suppress(ValueError):
             number, attempt = ref.split("/")[-2:]
-            ticket = Ticket(key=Key(project.name, int(number)), attempt=int(attempt.removesuffix("-start")))
-            if not board.is_running(ticket):
-                if attempt.isdecimal() and not project.repository.has_whole(commit):
-                    collect(project, ticket, commit)
+            attempt_id = AttemptId(key=Key(project.name, int(number)), attempt=int(attempt.removesuffix("-start")))
+            if not board.is_running(attempt_id):
+                if attempt.isdecimal() and not project.repository.has_complete_commit(commit):
+                    collect(project, attempt_id, commit)
                 done.append(ref)
     remote.delete(done)
 

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from papabot.core.message import Message
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.names import Name
-from papabot.scheduling.board_state import Card
-from papabot.scheduling.desk import Brief, Commit, Ticket
+from papabot.scheduling.board_state import ExecutorInfo
+from papabot.scheduling.desk import Assignment, AttemptId, Commit
 
 VERSION = 1
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -24,7 +24,7 @@ class Keys:
     def __init__(self, board_id: str) -> None:
         self._prefix = f"papabot:{board_id}"
         self.requests = f"{self._prefix}:requests"
-        self.notice = BOARDS + board_id
+        self.announcement = BOARDS + board_id
 
     def answers(self, request_id: str) -> str:
         return f"{self._prefix}:answers:{request_id}"
@@ -33,7 +33,7 @@ class Keys:
         return f"{self._prefix}:wake:{session}"
 
 
-class Notice(Model):
+class BoardAnnouncement(FrozenModel):
     """A coordinator's sign on the bus, which lasts a few seconds unless it is renewed."""
 
     version: int
@@ -41,14 +41,14 @@ class Notice(Model):
     name: str
 
 
-class Output(Model):
-    ticket: Ticket
+class Output(FrozenModel):
+    attempt_id: AttemptId = Field(alias="ticket")
     # Where in the executor's log this piece starts, so that a repeat is seen as one.
     offset: int = Field(ge=0)
     text: str = Field(max_length=LOG_CHARACTERS)
 
 
-class Request(Model):
+class Request(FrozenModel):
     version: int = VERSION
     id: Id
     session: Id
@@ -56,8 +56,8 @@ class Request(Model):
     number: int
     action: Literal["beat", "leave", "claim", "submit", "fail", "post"]
     # Every request has it, so that a coordinator which has forgotten the session can take it up again.
-    card: Card
-    ticket: Ticket | None = None
+    info: ExecutorInfo = Field(alias="card")
+    attempt_id: AttemptId | None = Field(default=None, alias="ticket")
     work: Commit | None = None
     message: Message | None = None
     output: Output | None = None
@@ -65,7 +65,7 @@ class Request(Model):
     stalled: str | None = Field(default=None, max_length=1000)
 
 
-class Answer(Model):
+class Answer(FrozenModel):
     # "refused" is final for this request, "busy" is worth a repeat, and "rejected" stops the executor.
     trouble: Literal["refused", "busy", "rejected"] | None = None
     reason: str = ""
@@ -74,7 +74,7 @@ class Answer(Model):
     idle_seconds: float = Field(default=30, ge=0, le=3600)
     soon: bool = False
     rest_seconds: float = Field(default=0, ge=0, le=3600)
-    brief: Brief | None = None
+    assignment: Assignment | None = Field(default=None, alias="brief")
     url: str | None = None
 
 

@@ -36,7 +36,7 @@ def branches(children: Mapping[T | None, Sequence[T]]) -> Iterator[tuple[T, str,
 class Drawing:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = {entry.key: entry for entry in entries}
-        self.edges = [(b, e.key) for e in entries for b in e.gist.predecessors if b in self.entries]
+        self.edges = [(b, e.key) for e in entries for b in e.summary.predecessors if b in self.entries]
         self._before: dict[Key, list[Key]] = defaultdict(list)
         self._after: dict[Key, list[Key]] = defaultdict(list)
         for earlier, later in self.edges:
@@ -81,16 +81,16 @@ class Drawing:
             children[parent].append(key)
         for key, branch, _ in branches(children):
             entry = self.entries[key]
-            yield branch, entry, [earlier for earlier in entry.gist.predecessors if earlier != parents[key]]
+            yield branch, entry, [earlier for earlier in entry.summary.predecessors if earlier != parents[key]]
 
     def mermaid(self) -> str:
         names = {key: f"t{number}" for number, key in enumerate(self.entries)}
 
         def label(entry: Entry) -> str:
-            text = f"{entry.key} {entry.gist.title}"
+            text = f"{entry.key} {entry.summary.title}"
             return "".join(c if c.isalnum() or c in " /-.," else f"#{ord(c)};" for c in text)
 
-        lines = [f'{names[key]}["{label(entry)}"]:::{entry.gist.place}' for key, entry in self.entries.items()]
+        lines = [f'{names[key]}["{label(entry)}"]:::{entry.summary.folder}' for key, entry in self.entries.items()]
         lines += [f"{names[earlier]} --> {names[later]}" for earlier, later in self.edges]
         lines += [f"classDef {place} fill:{colour},color:#000" for place, colour in _COLOURS.items()]
         return "\n  ".join(["flowchart LR", *lines])
@@ -100,7 +100,8 @@ class Drawing:
             return '"' + "\\n".join(str(line).replace("\\", "\\\\").replace('"', '\\"') for line in lines) + '"'
 
         lines = [
-            f'{quoted(key)} [label={quoted(key, e.gist.title)}, fillcolor="{_COLOURS.get(e.gist.place, "white")}"];'
+            f"{quoted(key)} [label={quoted(key, e.summary.title)}, "
+            f'fillcolor="{_COLOURS.get(e.summary.folder, "white")}"];'
             for key, e in self.entries.items()
         ]
         lines += [f"{quoted(earlier)} -> {quoted(later)};" for earlier, later in self.edges]

@@ -11,13 +11,13 @@ from papabot.reports import stats
 from papabot.reports.stats import Sample
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
-from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND
 
-_MOST_SHIFTS = 300
+_MOST_SPANS = 300
 
 
-class Shift(NamedTuple):
+class AttemptSpan(NamedTuple):
     key: Key
     # As shares of the whole span.
     start: float
@@ -25,10 +25,10 @@ class Shift(NamedTuple):
     outcome: str
 
 
-class Shifts(NamedTuple):
+class Timeline(NamedTuple):
     since: float
     until: float
-    by_executor: dict[str, list[Shift]]
+    by_executor: dict[str, list[AttemptSpan]]
 
 
 class Health:
@@ -37,7 +37,7 @@ class Health:
         self._known: dict[Key, tuple[Entry, list[Sample]]] = {}
         self._counting = threading.Lock()
 
-    def samples(self, snapshot: Snapshot) -> list[Sample]:
+    def samples(self, snapshot: TaskSnapshot) -> list[Sample]:
         """Only the tasks that have changed are read again."""
         with self._counting:
             for key, entry in snapshot.entries.items():
@@ -47,24 +47,26 @@ class Health:
 
     def queues(self, view: View) -> dict[str, Counter[str]]:
         """The ready tasks that each executor could take, and those of each role and project."""
-        situation = view.situation
+        board_state = view.board_state
         return {
-            "executors": Counter({card.name: sum(1 for _ in situation.servable(card)) for card in situation.cards}),
-            "roles": Counter(map(situation.role, situation.startable)),
-            "projects": Counter(entry.key.project for entry in situation.startable),
+            "executors": Counter(
+                {info.name: sum(1 for _ in board_state.servable(info)) for info in board_state.executors}
+            ),
+            "roles": Counter(map(board_state.role, board_state.startable)),
+            "projects": Counter(entry.key.project for entry in board_state.startable),
         }
 
-    def shifts(self, view: View, samples: Sequence[Sample]) -> Shifts:
+    def timeline(self, view: View, samples: Sequence[Sample]) -> Timeline:
         """Who worked when, over the latest attempts."""
-        now, outcomes = view.situation.now, {True: "approved", False: "failed", None: "pending"}
+        now, outcomes = view.board_state.now, {True: "approved", False: "failed", None: "pending"}
         spans = [(s.start, s.seconds, s.executor, s.key, outcomes[s.succeeded]) for s in samples]
-        spans += [(e.since, now - e.since, e.record.worker or HAND, e.key, "running") for e in view.situation.running]
-        spans = sorted(spans)[-_MOST_SHIFTS:]
+        spans += [(e.since, now - e.since, e.state.worker or HAND, e.key, "running") for e in view.board_state.running]
+        spans = sorted(spans)[-_MOST_SPANS:]
         since, until = (
             spans[0][0] if spans else now,
             max((start + seconds for start, seconds, *_ in spans), default=now),
         )
         width, found = max(until - since, 1), defaultdict(list)
         for start, seconds, executor, key, outcome in spans:
-            found[executor].append(Shift(key, (start - since) / width, seconds / width, outcome))
-        return Shifts(since, until, dict(sorted(found.items())))
+            found[executor].append(AttemptSpan(key, (start - since) / width, seconds / width, outcome))
+        return Timeline(since, until, dict(sorted(found.items())))

@@ -13,7 +13,7 @@ from papabot.core.roles import DEV
 from papabot.core.times import format_duration, parse_instant
 from papabot.core.usage import Usage, total
 from papabot.tasks.entry import Entry
-from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND, Status
 
 
@@ -30,17 +30,17 @@ class Sample(NamedTuple):
     usage: Usage | None
 
 
-def samples(board: Board, snapshot: Snapshot, project: str | None = None) -> Iterator[Sample]:
+def samples(board: Board, snapshot: TaskSnapshot, project: str | None = None) -> Iterator[Sample]:
     for entry in snapshot.entries.values():
         if project in (None, entry.key.project):
             yield from samples_of(board, snapshot, entry)
 
 
-def samples_of(board: Board, snapshot: Snapshot, entry: Entry) -> Iterator[Sample]:
-    if not entry.gist.recorded:
+def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[Sample]:
+    if not entry.summary.recorded:
         return
-    thread = board.threads.read(entry.key) if entry.record.usage else []
-    for claim, end, succeeded, before in entry.record.attempts:
+    thread = board.threads.read(entry.key) if entry.state.usage else []
+    for claim, end, succeeded, before in entry.state.attempts:
         ready_at = before.at if before else _ready_at(snapshot, entry)
         yield Sample(
             key=entry.key,
@@ -54,8 +54,8 @@ def samples_of(board: Board, snapshot: Snapshot, entry: Entry) -> Iterator[Sampl
         )
 
 
-def _ready_at(snapshot: Snapshot, entry: Entry) -> float | None:
-    before = (snapshot.entries.get(key) for key in entry.gist.predecessors)
+def _ready_at(snapshot: TaskSnapshot, entry: Entry) -> float | None:
+    before = (snapshot.entries.get(key) for key in entry.summary.predecessors)
     times = [other.since for other in before if other and other.status is Status.APPROVED]
     with suppress(KeyError, ValueError, TypeError):
         times.append(parse_instant(entry.file.document["created_at"]))

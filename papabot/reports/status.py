@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from papabot.board.assignment import next_brief
+from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
 from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.text import plural
 from papabot.core.times import format_duration, format_instant
-from papabot.scheduling.board_state import Card, Situation
+from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.wait_reasons import AWAITS_APPROVAL, Wait, waits
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.state import FINISHED, Status
@@ -21,18 +21,18 @@ Data = dict[str, Any]
 class View:
     """One look at the board."""
 
-    def __init__(self, board: Board, also: Iterable[str] = (), situation: Situation | None = None) -> None:
+    def __init__(self, board: Board, also: Iterable[str] = (), board_state: BoardState | None = None) -> None:
         self._board = board
-        self.situation = situation or board.situation(also)
-        self.snapshot = self.situation.snapshot
+        self.board_state = board_state or board.state(also)
+        self.snapshot = self.board_state.snapshot
 
     @cached_property
     def waits(self) -> dict[Key, Wait]:
-        return waits(self.situation)
+        return waits(self.board_state)
 
     @property
     def is_done(self) -> bool:
-        return not self.snapshot.unfinished and not self.situation.problems
+        return not self.snapshot.unfinished and not self.board_state.problems
 
     def entry(self, reference: str) -> Entry:
         key = self.snapshot.find(reference)
@@ -43,69 +43,69 @@ class View:
     def entries(self, *, ready: bool = False, project: str | None = None, status: str | None = None) -> list[Entry]:
         if project and all(key.project != project for key in self.snapshot.entries):
             self._board.projects.choose(project)
-        entries = self.situation.startable if ready else [entry for _, entry in sorted(self.snapshot.entries.items())]
+        entries = self.board_state.startable if ready else [entry for _, entry in sorted(self.snapshot.entries.items())]
         places = (status, ARCHIVE) if status == Status.APPROVED else (status,)
-        return [e for e in entries if project in (None, e.key.project) and (not status or e.gist.place in places)]
+        return [e for e in entries if project in (None, e.key.project) and (not status or e.summary.folder in places)]
 
     def remark(self, entry: Entry) -> str:
         """A few words on where it stands. It parses no more than the tasks under way."""
-        gist = entry.gist
-        if entry.status is Status.APPROVED and not gist.requested:
-            return (gist.landed or "no commit")[:10] + ("" if gist.checked else ", unchecked")
+        summary = entry.summary
+        if entry.status is Status.APPROVED and not summary.requested:
+            return (summary.landed or "no commit")[:10] + ("" if summary.checked else ", unchecked")
         if entry.status is Status.RUNNING:
-            return f"{entry.record.worker}, {format_duration(round(self.situation.now - entry.since))}"
+            return f"{entry.state.worker}, {format_duration(round(self.board_state.now - entry.since))}"
         return wait.reason if (wait := self.waits.get(entry.key)) else ""
 
     def task(self, entry: Entry) -> Data:
         """The file's own keys, and what papabot knows beside them."""
-        record, wait = entry.record, self.waits.get(entry.key)
+        state, wait = entry.state, self.waits.get(entry.key)
         landed = entry.status is Status.APPROVED
         return entry.file.document | {
             "id": str(entry.key),
             "task_id": entry.key.id,
             "task": entry.task.title,
-            "status": entry.outlook.value,
+            "status": entry.effective_status.value,
             "executor": entry.task.executor,
             "file": str(entry.file.path),
             "archived": entry.file.archived,
             "layer": entry.file.name.layer,
-            "predecessors": [str(key) for key in entry.gist.predecessors],
+            "predecessors": [str(key) for key in entry.summary.predecessors],
             "ready": self.snapshot.is_ready(entry),
-            "attempt": record.attempt,
-            "role": None if entry.status in FINISHED else self.situation.role(entry),
-            "worker": record.worker,
+            "attempt": state.attempt,
+            "role": None if entry.status in FINISHED else self.board_state.role(entry),
+            "worker": state.worker,
             "since": format_instant(entry.since),
             "waiting": wait and wait.reason,
             "action": wait and wait.action,
-            "commit": record.landed if landed else None,
-            "checked": record.checked if landed else None,
-            "usage": record.usage and record.usage.model_dump(),
-            "filtered": record.filtered,
-            "summary": record.summary,
-            "feedback": record.feedback,
-            "findings": record.findings,
-            "question": record.question or None,
-            "history": [step.model_dump(mode="json", exclude_none=True) for step in record.history],
+            "commit": state.landed if landed else None,
+            "checked": state.checked if landed else None,
+            "usage": state.usage and state.usage.model_dump(),
+            "filtered": state.filtered,
+            "summary": state.summary,
+            "feedback": state.feedback,
+            "findings": state.findings,
+            "question": state.question or None,
+            "history": [step.model_dump(mode="json", exclude_none=True) for step in state.history],
         }
 
     def status(self, most: int | None = None) -> Data:
         """`most` cuts the list of waiting tasks."""
         waiting = [key for key, wait in self.waits.items() if not wait.action]
-        situation = self.situation
+        board_state = self.board_state
         return {
             "needs_you": self.needs(),
-            "problems": [self.problem(problem) for problem in situation.problems],
+            "problems": [self.problem(problem) for problem in board_state.problems],
             "notification_failures": self.notification_failures(),
-            "bus_failure": situation.bus_failure,
+            "bus_failure": board_state.bus_failure,
             "counts": self.snapshot.counts,
-            "coordinator": situation.coordinator,
-            "paused": situation.board_paused,
-            "paused_projects": dict(situation.paused),
-            "executors": [self._executor(card) for card in situation.cards],
+            "coordinator": board_state.coordinator,
+            "paused": board_state.board_paused,
+            "paused_projects": dict(board_state.paused),
+            "executors": [self._executor(info) for info in board_state.executors],
             "active": [self.task(e) for e in self.snapshot.under_way.values() if e.key not in self.waits],
             "waiting_count": len(waiting),
             "waiting": [
-                {"id": str(key), "task": self.snapshot.entries[key].gist.title, "reason": self.waits[key].reason}
+                {"id": str(key), "task": self.snapshot.entries[key].summary.title, "reason": self.waits[key].reason}
                 for key in sorted(waiting)[:most]
             ],
         }
@@ -113,30 +113,32 @@ class View:
     def decisions(self, key: Key, *, any_state: bool = False) -> list[str]:
         """What a person may decide, likeliest first. Unless `any_state`, only where the task waits for that."""
         entry = self.snapshot.entries[key]
-        if entry.record.question and entry.status is Status.ESCALATED:
+        if entry.state.question and entry.status is Status.ESCALATED:
             return ["reply", "cancel"]
         if entry.status is Status.ESCALATED:
             return ["retry", "approve", "cancel"]
-        if entry.record.waiting == AWAITS_APPROVAL:
+        if entry.state.waiting == AWAITS_APPROVAL:
             return ["approve", "reject", "cancel"]
         if not any_state or entry.status is Status.APPROVED:
             return []
         return ["retry"] if entry.status is Status.CANCELLED else ["cancel"]
 
     def warnings(self) -> list[str]:
-        situation, found = self.situation, []
-        if not situation.coordinator and (
+        board_state, found = self.board_state, []
+        if not board_state.coordinator and (
             self.snapshot.ready_keys or any(e.status is not Status.ESCALATED for e in self.snapshot.under_way.values())
         ):
             found.append("No coordinator is running, so nothing lands or is retried. Start one: papabot run")
-        found += [situation.bus_failure] if situation.bus_failure else []
-        served = {entry.key for card in situation.cards for entry in situation.servable(card)}
-        if unserved := len(situation.startable) - len(served):
+        found += [board_state.bus_failure] if board_state.bus_failure else []
+        served = {entry.key for info in board_state.executors for entry in board_state.servable(info)}
+        if unserved := len(board_state.startable) - len(served):
             found.append(f"No running executor can take {plural(unserved, 'ready task')}.")
         return found + [f"Notifications to {name} fail: {why}" for name, why in self.notification_failures().items()]
 
     def notification_failures(self) -> dict[str, str]:
-        return {name: why for name in self.situation.settings.notify if (why := self._board.outbox.read(name).failure)}
+        return {
+            name: why for name in self.board_state.settings.notify if (why := self._board.outbox.read(name).failure)
+        }
 
     def needs(self, beside: Iterable[Entry] = ()) -> list[Data]:
         """What only a person can do, with the tasks that wait for each."""
@@ -154,7 +156,7 @@ class View:
     def patch(self, entry: Entry, *, stat: bool = False) -> tuple[str | None, str]:
         """The task's unlanded work, or else the commit that it landed as."""
         project = self._board.projects.open(entry.key.project)
-        commit = project.work(entry.key, entry.record) or entry.record.landed
+        commit = project.work(entry.key, entry.state) or entry.state.landed
         return commit, project.repository.patch(f"{commit}^", commit, stat=stat) if commit else ""
 
     def prompt(self, entry: Entry) -> str:
@@ -162,21 +164,21 @@ class View:
         from papabot.agents.prompt import request_for
         from papabot.checkouts.work import resume
 
-        brief = next_brief(self._board, self.snapshot, entry, "", None)
-        resumed = resume(brief)
-        request = request_for(brief, resumed.conflicts, resumed.diff)
+        assignment = next_assignment(self._board, self.snapshot, entry, "", None)
+        resumed = resume(assignment)
+        request = request_for(assignment, resumed.conflicts, resumed.diff)
         return request.filtered(self._board.filter(entry.key.project)).content
 
-    def _executor(self, card: Card) -> Data:
-        held = (e for e in self.situation.running if e.record.holder and e.record.holder.session == card.session)
+    def _executor(self, info: ExecutorInfo) -> Data:
+        held = (e for e in self.board_state.running if e.state.claim and e.state.claim.session == info.session)
         entry = next(held, None)
         return {
-            "name": card.name,
-            "roles": card.roles,
-            "agent": card.agent,
-            "role_agents": card.role_agents,
-            "model": card.model,
-            "host": card.host,
+            "name": info.name,
+            "roles": info.roles,
+            "agent": info.agent,
+            "role_agents": info.role_agents,
+            "model": info.model,
+            "host": info.host,
             "task": entry and str(entry.key),
-            "finished_at": card.finished_at and format_instant(card.finished_at),
+            "finished_at": info.finished_at and format_instant(info.finished_at),
         }

@@ -8,16 +8,16 @@ from functools import cached_property
 from pydantic import Field
 
 from papabot.core.errors import Problem
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.settings import Settings
 from papabot.core.times import Instant
-from papabot.tasks.entry import Entry, Profile
-from papabot.tasks.snapshot import Snapshot
+from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Status
 
 
-class Card(Model):
+class ExecutorInfo(FrozenModel):
     """What an executor says about itself."""
 
     name: str
@@ -43,25 +43,25 @@ class Card(Model):
         return self.role_agents.get(role, self.agent)
 
 
-def card_for(settings: Settings, name: str, agent: str | None = None, roles: Sequence[str] = ()) -> Card:
+def executor_info(settings: Settings, name: str, agent: str | None = None, roles: Sequence[str] = ()) -> ExecutorInfo:
     """A role's agent wins over the executor's, and the one that is given here wins over both."""
     own = agent or settings.executor(name).agent or settings.agent
     model = settings.agents[own].model if own in settings.agents else own if own in settings.models else None
-    card = Card(name=name, roles=tuple(roles) or settings.executor(name).roles or None, agent=own)
-    by_role = {role: table.agent for role, table in settings.roles.items() if table.agent and card.takes(role)}
-    return card.but(
+    info = ExecutorInfo(name=name, roles=tuple(roles) or settings.executor(name).roles or None, agent=own)
+    by_role = {role: table.agent for role, table in settings.roles.items() if table.agent and info.takes(role)}
+    return info.replace(
         model=settings.models[model].name if model in settings.models else model, role_agents={} if agent else by_role
     )
 
 
 @dataclass(frozen=True)
-class Situation:
+class BoardState:
     now: float
-    snapshot: Snapshot
+    snapshot: TaskSnapshot
     settings: Settings
     settings_problem: Problem | None = None
     # Of the executors that are alive.
-    cards: Sequence[Card] = ()
+    executors: Sequence[ExecutorInfo] = ()
     coordinator: bool = False
     board_paused: bool = False
     # By project: why it is paused, and what is wrong with its repository.
@@ -95,48 +95,48 @@ class Situation:
         return [e for e in self.snapshot.ready if e.key.project not in self.paused and not self.problem_of(e)]
 
     def problem_of(self, entry: Entry) -> Problem | None:
-        roles = [*entry.gist.profile.stages(self.settings), self.role(entry)] if self.role_problems else ()
+        roles = [*entry.summary.requirements.stages(self.settings), self.role(entry)] if self.role_problems else ()
         of_role = next((self.role_problems[role] for role in roles if role in self.role_problems), None)
         return self.settings_problem or self.project_problems.get(entry.key.project) or of_role
 
     def role(self, entry: Entry) -> str:
-        return entry.gist.profile.role(self.settings)
+        return entry.summary.requirements.role(self.settings)
 
     def needs_agent(self, entry: Entry) -> bool:
-        return not entry.gist.profile.is_command or self.role(entry) != DEV
+        return not entry.summary.requirements.is_command or self.role(entry) != DEV
 
-    def agent_for(self, card: Card, entry: Entry) -> str | None:
-        return card.agent_as(self.role(entry)) if self.needs_agent(entry) else None
+    def agent_for(self, info: ExecutorInfo, entry: Entry) -> str | None:
+        return info.agent_as(self.role(entry)) if self.needs_agent(entry) else None
 
-    def serves(self, card: Card, entry: Entry) -> bool:
+    def serves(self, info: ExecutorInfo, entry: Entry) -> bool:
         role = self.role(entry)
         # Whoever claims from outside is an agent in their own right.
-        able = not self.needs_agent(entry) or card.agent_as(role) or card.session is None
+        able = not self.needs_agent(entry) or info.agent_as(role) or info.session is None
         # Code reaches another machine only through the project's remote.
-        able = able and (card.host is None or entry.key.project in self.fetched)
+        able = able and (info.host is None or entry.key.project in self.fetched)
         return (
             bool(able)
-            and card.takes(role)
-            and (entry.gist.profile.executor in (None, card.name) or role == REQUIREMENT)
+            and info.takes(role)
+            and (entry.summary.requirements.executor in (None, info.name) or role == REQUIREMENT)
         )
 
-    def servable(self, card: Card) -> Iterator[Entry]:
+    def servable(self, info: ExecutorInfo) -> Iterator[Entry]:
         """The startable tasks that this executor serves."""
-        served: dict[Profile, bool] = {}
+        served: dict[Requirements, bool] = {}
         for entry in self.startable:
-            if (profile := entry.gist.profile) not in served:
-                served[profile] = self.serves(card, entry)
-            if served[profile]:
+            if (requirements := entry.summary.requirements) not in served:
+                served[requirements] = self.serves(info, entry)
+            if served[requirements]:
                 yield entry
 
     @cached_property
-    def idle(self) -> list[Card]:
-        busy = {entry.record.holder.session for entry in self.running if entry.record.holder}
-        return [card for card in self.cards if card.task is None and card.session not in busy]
+    def idle(self) -> list[ExecutorInfo]:
+        busy = {entry.state.claim.session for entry in self.running if entry.state.claim}
+        return [info for info in self.executors if info.task is None and info.session not in busy]
 
     @cached_property
     def _agents_at_work(self) -> Counter[str | None]:
-        return Counter(entry.record.holder.agent for entry in self.running if entry.record.holder)
+        return Counter(entry.state.claim.agent for entry in self.running if entry.state.claim)
 
     def is_full(self, agent: str | None) -> bool:
         table = self.settings.agents.get(agent or "")
@@ -146,8 +146,8 @@ class Situation:
         """A time that lies ahead is from before the clock was set back, and counts as long ago."""
         return instant if instant and instant <= self.now + 1 else 0.0
 
-    def cools_until(self, card: Card, project: str) -> float:
-        cooldown = self.settings.executor(card.name).cooldown
+    def cools_until(self, info: ExecutorInfo, project: str) -> float:
+        cooldown = self.settings.executor(info.name).cooldown
         if cooldown is None:
             cooldown = self.settings.project(project).cooldown
-        return self.past(card.finished_at) + cooldown
+        return self.past(info.finished_at) + cooldown

@@ -7,27 +7,27 @@ from typing import Annotated, Protocol
 from pydantic import AfterValidator, Field
 
 from papabot.core.message import Context, Failure, Message, Metadata
-from papabot.core.model import Model
+from papabot.core.model import FrozenModel
 from papabot.core.names import Key, parse_name
 from papabot.core.roles import Role
-from papabot.core.settings import Terms
+from papabot.core.settings import TaskSettings
 from papabot.core.usage import Usage
 from papabot.tasks.state import COORDINATOR
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
 
-class Ticket(Model):
+class AttemptId(FrozenModel):
     """Names one attempt. The board refuses it once the attempt is over."""
 
     key: Annotated[Key, AfterValidator(lambda key: Key(parse_name(key.project), key.number))]
     attempt: int
 
 
-class Brief(Model):
+class Assignment(FrozenModel):
     """All that an attempt needs to know."""
 
-    ticket: Ticket
+    attempt_id: AttemptId = Field(alias="ticket")
     executor: str
     # None for a `run` command, and for a claim from outside.
     agent: str | None
@@ -35,7 +35,7 @@ class Brief(Model):
     title: str
     text: str
     run: str | None
-    rules: Terms
+    rules: TaskSettings
     repository: Path
     branch: str
     base: Commit
@@ -46,9 +46,9 @@ class Brief(Model):
     summary: str = ""
     findings: str = ""
     feedback: str = ""
-    advice: str = ""
+    user_notes: str = Field(default="", alias="advice")
     question: str = ""
-    charged: Usage | None = None
+    budget_usage: Usage | None = Field(default=None, alias="charged")
     # The message of the plan that made the task.
     plan: str | None = None
 
@@ -65,29 +65,29 @@ class Idle:
 
 
 class Desk(Protocol):
-    def claim(self, key: Key | None = None) -> Brief | Idle:
+    def claim(self, key: Key | None = None) -> Assignment | Idle:
         """Start an attempt on the best task, or on the named one (or raise Refused)."""
 
-    def renew(self, ticket: Ticket) -> bool:
+    def renew(self, attempt_id: AttemptId) -> bool:
         """Whether the attempt is still wanted."""
 
-    def submit(self, ticket: Ticket, work: str | None, result: Message) -> None:
+    def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
         """Hand in a result or a query, with a commit if anything changed. Raises Refused past the fence."""
 
-    def fail(self, ticket: Ticket, error: Message) -> None:
+    def fail(self, attempt_id: AttemptId, error: Message) -> None:
         """End the attempt for the cause in the message. Raises Refused past the fence."""
 
     def post(self, key: Key, message: Message) -> None:
         """Append to the task's thread."""
 
 
-def excuse(ticket: Ticket, executor: str, failure: Failure, reply: Message | None = None) -> Message:
+def failure_message(attempt_id: AttemptId, executor: str, failure: Failure, reply: Message | None = None) -> Message:
     """The error that ends an attempt for which no request is at hand."""
     reply = reply or Message(
         msg_type="error",
         from_agent=executor,
         to_agent=COORDINATOR,
-        context=Context(ref=str(ticket.key)),
-        metadata=Metadata(attempt=ticket.attempt),
+        context=Context(ref=str(attempt_id.key)),
+        metadata=Metadata(attempt=attempt_id.attempt),
     )
     return reply.turned_into(failure)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from papabot.core.names import Key
 from papabot.core.text import listed
-from papabot.tasks.entry import Entry, Profile
+from papabot.tasks.entry import Entry, Requirements
 
 
 class Graph:
@@ -15,14 +15,14 @@ class Graph:
         self._known = known
 
     @cached_property
-    def profiles(self) -> set[Profile]:
-        return {entry.gist.profile for entry in self._tasks.values()}
+    def all_requirements(self) -> set[Requirements]:
+        return {entry.summary.requirements for entry in self._tasks.values()}
 
     @cached_property
     def _edges(self) -> dict[Key, list[Key]]:
         """Only of the tasks that have unfinished predecessors."""
         tasks = self._tasks
-        pairs = ((key, entry.gist.predecessors) for key, entry in tasks.items())
+        pairs = ((key, entry.summary.predecessors) for key, entry in tasks.items())
         return {key: edges for key, before in pairs if before and (edges := [k for k in before if k in tasks])}
 
     @cached_property
@@ -48,16 +48,20 @@ class Graph:
         for key in reversed(self.order) if self._edges else ():
             for before in self._edges.get(key, ()):
                 chain[before] = max(chain[before], chain[key] + 1)
-        return {key: (-e.gist.priority, -chain[key], e.gist.layer, key[1], key[0]) for key, e in self._tasks.items()}
+        return {
+            key: (-e.summary.priority, -chain[key], e.summary.layer, key[1], key[0]) for key, e in self._tasks.items()
+        }
 
     @cached_property
     def flaws(self) -> dict[Key, tuple[str, str]]:
         """A cause and a fix for each task that can never become ready."""
         found = {}
         for key, entry in self._tasks.items():
-            for before in entry.gist.predecessors:
+            for before in entry.summary.predecessors:
                 if before not in self._known:
-                    cause = f"unknown predecessor {listed(k for k in entry.gist.predecessors if k not in self._known)}"
+                    cause = (
+                        f"unknown predecessor {listed(k for k in entry.summary.predecessors if k not in self._known)}"
+                    )
                     fix = 'Add that task, or take it out of the file\'s name or "depends_on"'
                     found[key] = cause, fix
                     break

@@ -11,16 +11,16 @@ from papabot.core.names import Key, parse_reference
 from papabot.core.text import listed
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.graph import Graph
-from papabot.tasks.state import FINISHED, Outcome, Record, Status
+from papabot.tasks.state import FINISHED, Outcome, Status, TaskState
 
 _FEW = frozenset({Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED})
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TaskSnapshot:
     entries: Mapping[Key, Entry]
     # Records outlive their files. These are the ones without an entry.
-    orphans: Mapping[Key, Record]
+    orphans: Mapping[Key, TaskState]
     # The tasks whose only file is a problem.
     unreadable: Mapping[Key, Problem]
     file_problems: Sequence[Problem]
@@ -29,15 +29,15 @@ class Snapshot:
     under_way: Mapping[Key, Entry]
     ready_keys: Set[Key]
     # Tasks whose file and record need work under the lock before they agree.
-    unsettled: Set[Key]
+    needs_reconcile: Set[Key]
     graph: Graph
     # Of all attempts that have ended.
     outcomes: Mapping[Outcome, int]
 
-    def record(self, key: Key) -> Record | None:
+    def state(self, key: Key) -> TaskState | None:
         """As it is on the disk."""
         entry = self.entries.get(key)
-        return (entry.record if entry.gist.recorded else None) if entry else self.orphans.get(key)
+        return (entry.state if entry.summary.recorded else None) if entry else self.orphans.get(key)
 
     def having(self, status: Status) -> list[Entry]:
         return [e for e in (self.under_way if status in _FEW else self.entries).values() if e.status is status]
@@ -45,7 +45,7 @@ class Snapshot:
     @property
     def counts(self) -> dict[str, int]:
         """Tasks by folder."""
-        found = Counter(entry.gist.place for entry in self.entries.values())
+        found = Counter(entry.summary.folder for entry in self.entries.values())
         return {str(place): found[place] for place in (*Status, ARCHIVE)}
 
     def find(self, text: str) -> Key:
@@ -65,7 +65,7 @@ class Snapshot:
         return found[0]
 
     def blockers(self, entry: Entry) -> list[Key]:
-        return [key for key in entry.gist.predecessors if not _is_approved(key, self.entries, self.orphans)]
+        return [key for key in entry.summary.predecessors if not _is_approved(key, self.entries, self.orphans)]
 
     def is_ready(self, entry: Entry) -> bool:
         return entry.key in self.ready_keys
@@ -80,40 +80,40 @@ class Snapshot:
 
     @cached_property
     def graph_problems(self) -> dict[Key, Problem]:
-        return {key: Problem(Path(self.entries[key].gist.path), *flaw) for key, flaw in self.graph.flaws.items()}
+        return {key: Problem(Path(self.entries[key].summary.path), *flaw) for key, flaw in self.graph.flaws.items()}
 
     @property
     def problems(self) -> list[Problem]:
         return [*self.file_problems, *self.graph_problems.values()]
 
 
-def _is_approved(key: Key, entries: Mapping[Key, Entry], orphans: Mapping[Key, Record]) -> bool:
+def _is_approved(key: Key, entries: Mapping[Key, Entry], orphans: Mapping[Key, TaskState]) -> bool:
     """Whether the approval is on record, and no hand edit is about to take it back."""
     if entry := entries.get(key):
-        return entry.status is Status.APPROVED and not entry.gist.requested
+        return entry.status is Status.APPROVED and not entry.summary.requested
     return key in orphans and orphans[key].status is Status.APPROVED
 
 
-class Ledger:
+class SnapshotBuilder:
     def __init__(self) -> None:
         self._entries: dict[Key, Entry] = {}
-        self._orphans: dict[Key, Record] = {}
+        self._orphans: dict[Key, TaskState] = {}
         self._unreadable: dict[Key, Problem] = {}
         self._problems: dict[object, Sequence[Problem]] = {}
         self._unfinished: dict[Key, Entry] = {}
         self._under_way: dict[Key, Entry] = {}
         # A dict keeps its order, and what is nearly in order sorts quickly.
         self._ready: dict[Key, None] = {}
-        self._unsettled: set[Key] = set()
+        self._needs_reconcile: set[Key] = set()
         # It may name tasks that no longer wait for that one, which only costs a look.
         self._dependants: dict[Key, set[Key]] = defaultdict(set)
         self._outcomes: Counter[Outcome] = Counter()
         self._touched: list[Key] = []
         self._graph: Graph | None = None
-        self._snapshot: Snapshot | None = None
+        self._snapshot: TaskSnapshot | None = None
 
     def put(
-        self, key: Key, entry: Entry | None, orphan: Record | None = None, unreadable: Problem | None = None
+        self, key: Key, entry: Entry | None, orphan: TaskState | None = None, unreadable: Problem | None = None
     ) -> None:
         """All that is known about one task."""
         old = self._entries.get(key)
@@ -121,10 +121,10 @@ class Ledger:
             self._graph = None
         self._snapshot = None
         if old or not entry or self._orphans or self._unreadable:
-            self._outcomes.subtract(old.gist.outcomes if old else ())
+            self._outcomes.subtract(old.summary.outcomes if old else ())
             for table in (self._entries, self._orphans, self._unreadable, self._unfinished, self._under_way):
                 table.pop(key, None)
-            self._unsettled.discard(key)
+            self._needs_reconcile.discard(key)
         self._touched.append(key)
         if entry:
             self._enter(key, entry)
@@ -132,8 +132,8 @@ class Ledger:
             self._orphans[key] = orphan
         if unreadable:
             self._unreadable[key] = unreadable
-        elif orphan and (orphan.holder or orphan.candidate):
-            self._unsettled.add(key)  # its file was deleted halfway through an attempt or a landing
+        elif orphan and (orphan.claim or orphan.candidate):
+            self._needs_reconcile.add(key)  # its file was deleted halfway through an attempt or a landing
 
     def entry(self, key: Key) -> Entry | None:
         return self._entries.get(key)
@@ -145,16 +145,16 @@ class Ledger:
             self._problems.pop(subject, None)
             self._problems |= {subject: problems} if problems else {}
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> TaskSnapshot:
         if self._snapshot is None:
             self._update_ready()
             entries, unfinished = self._entries.copy(), self._unfinished.copy()
             if self._graph is None:
-                approved = (key for key, record in self._orphans.items() if record.status is Status.APPROVED)
+                approved = (key for key, state in self._orphans.items() if state.status is Status.APPROVED)
                 others = {*approved, *self._unreadable}
                 self._graph = Graph(unfinished, entries.keys() | others if others else entries)
             problems = sorted((p for group in self._problems.values() for p in group), key=lambda p: p.path)
-            self._snapshot = Snapshot(
+            self._snapshot = TaskSnapshot(
                 entries=entries,
                 orphans=self._orphans.copy(),
                 unreadable=self._unreadable.copy(),
@@ -162,22 +162,22 @@ class Ledger:
                 unfinished=unfinished,
                 under_way=self._under_way.copy(),
                 ready_keys=self._ready.copy().keys(),
-                unsettled=self._unsettled.copy(),
+                needs_reconcile=self._needs_reconcile.copy(),
                 graph=self._graph,
                 outcomes=self._outcomes.copy(),
             )
         return self._snapshot
 
     def _enter(self, key: Key, entry: Entry) -> None:
-        gist = entry.gist
+        summary = entry.summary
         self._entries[key] = entry
-        for outcome in gist.outcomes:
+        for outcome in summary.outcomes:
             self._outcomes[outcome] += 1
-        if gist.unsettled:
-            self._unsettled.add(key)
+        if summary.needs_reconcile:
+            self._needs_reconcile.add(key)
         if entry.status not in FINISHED:
             self._unfinished[key] = entry
-            for before in gist.predecessors:
+            for before in summary.predecessors:
                 self._dependants[before].add(key)
             if entry.status in _FEW:
                 self._under_way[key] = entry
@@ -186,8 +186,8 @@ class Ledger:
         if old is None or new is None:
             return False
         if new.status in FINISHED:
-            return old.status in FINISHED or not any(map(self._blocks, old.gist.predecessors))
-        return old.status not in FINISHED and old.gist.shape == new.gist.shape
+            return old.status in FINISHED or not any(map(self._blocks, old.summary.predecessors))
+        return old.status not in FINISHED and old.summary.shape == new.summary.shape
 
     def _blocks(self, key: Key) -> bool:
         return not _is_approved(key, self._entries, self._orphans)
@@ -198,8 +198,8 @@ class Ledger:
             touched.update(dict.fromkeys(self._dependants[key]))
         for key in touched:
             entry = self._unfinished.get(key)
-            pending = entry and entry.status is Status.PENDING and not entry.gist.requested
-            if entry and pending and not any(map(self._blocks, entry.gist.predecessors)):
+            pending = entry and entry.status is Status.PENDING and not entry.summary.requested
+            if entry and pending and not any(map(self._blocks, entry.summary.predecessors)):
                 self._ready[key] = None
             else:
                 self._ready.pop(key, None)

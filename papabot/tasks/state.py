@@ -5,7 +5,9 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
-from papabot.core.model import Keyword, Model
+from pydantic import Field
+
+from papabot.core.model import FrozenModel, Keyword
 from papabot.core.names import Name
 from papabot.core.roles import DEV
 from papabot.core.text import one_line
@@ -30,7 +32,7 @@ FINISHED = frozenset({Status.APPROVED, Status.CANCELLED})
 FINAL = FINISHED | {Status.ESCALATED}
 
 
-class Transition(Model):
+class Transition(FrozenModel):
     at: Instant
     status: Annotated[Status, Keyword]
     by: Name | None = None
@@ -55,7 +57,7 @@ class Attempt(NamedTuple):
 Outcome = tuple[str | None, str, str | None, bool]
 
 
-class Holder(Model):
+class Claim(FrozenModel):
     """Who has the running attempt."""
 
     executor: str
@@ -68,14 +70,14 @@ class Holder(Model):
     pipeline: tuple[str, ...] = (DEV,)
 
 
-class Origin(Model):
+class PendingMove(FrozenModel):
     """How the task file stood when papabot set out to change it."""
 
     folder: Status
     status: Status | None
 
 
-class Record(Model):
+class TaskState(FrozenModel):
     """Kept apart from the task file, so that an editor saving a stale copy cannot roll it back."""
 
     status: Status = Status.PENDING
@@ -83,9 +85,9 @@ class Record(Model):
     # The task file's name: the only link to a file that has become unreadable.
     file: str = ""
     # Set while a change to the task file is intended but not finished.
-    origin: Origin | None = None
+    pending_move: PendingMove | None = Field(default=None, alias="origin")
     attempt: int = 0
-    holder: Holder | None = None
+    claim: Claim | None = Field(default=None, alias="holder")
     failures: int = 0
     conflicts: int = 0
     # The role of its next attempt; empty for the start of its pipeline.
@@ -99,20 +101,20 @@ class Record(Model):
     referrals: int = 0
     usage: Usage | None = None
     # The part of it that counts against the limits: all since a person last gave it a fresh budget.
-    charged: Usage | None = None
+    budget_usage: Usage | None = Field(default=None, alias="charged")
     # How many secrets the outbound filter has replaced.
     filtered: int = 0
     # The id of the reply that last ended an attempt, so that handing it in again changes nothing.
     last_reply: str | None = None
     # The work of attempts up to this one has landed or was set aside; it is never resumed.
-    spent: int = 0
+    resume_after_attempt: int = Field(default=0, alias="spent")
     # That of attempts up to this one may never have landed, so it is never cleared away.
-    kept: int = 0
+    keep_refs_through: int = Field(default=0, alias="kept")
     work: str | None = None
     summary: str = ""
     # Why the last attempt came to nothing, and what a person said since: both go into the next prompt.
     feedback: str = ""
-    advice: str = ""
+    user_notes: str = Field(default="", alias="advice")
     # A person has approved the work that waits.
     approval: bool = False
     waiting: str | None = None
@@ -130,13 +132,13 @@ class Record(Model):
         return (self.history[-1].note or "") if self.history else ""
 
     @property
-    def claim(self) -> Transition | None:
+    def last_claim(self) -> Transition | None:
         """Of the latest attempt."""
         return next((t for t in reversed(self.history) if t.status is Status.RUNNING), None)
 
     @property
     def worker(self) -> str | None:
-        return self.claim.by if self.claim else None
+        return self.last_claim.by if self.last_claim else None
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -170,10 +172,10 @@ class Record(Model):
         """The fence: only the latest attempt of a running task counts."""
         return self.status is Status.RUNNING and self.attempt == attempt
 
-    def fit_to_keep(self, old: "Record", redact: Callable[[str], str]) -> "Record":
+    def fit_to_keep(self, old: "TaskState", redact: Callable[[str], str]) -> "TaskState":
         """What is new since `old`, without secrets. Notes are cut only now: half a secret is not seen."""
         known = len(old.history)
-        steps = [step.but(note=one_line(redact(step.note or ""), 300)) for step in self.history[known:]]
-        texts = ("summary", "feedback", "findings", "question", "advice", "waiting")
+        steps = [step.replace(note=one_line(redact(step.note or ""), 300)) for step in self.history[known:]]
+        texts = ("summary", "feedback", "findings", "question", "user_notes", "waiting")
         new = {name: redact(text) for name in texts if (text := getattr(self, name)) and text != getattr(old, name)}
-        return self.but(history=(*self.history[:known], *steps), **new)
+        return self.replace(history=(*self.history[:known], *steps), **new)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from papabot.core.errors import Invalid
-from papabot.core.model import Argument, Arguments, BlankIsNone, Count, Keyword, Model, OneOrMany, explain
+from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import Key, Name, Number, Reference
 from papabot.core.settings import Dollars, Patterns, Pipeline
 from papabot.core.text import nearest, one_line
@@ -29,7 +29,7 @@ def _archived_is_approved(value: object) -> object:
     return Status.APPROVED if value == "completed" else value
 
 
-class Task(Model):
+class Task(FrozenModel):
     task_id: Number
     task: Annotated[str, Field(min_length=1), BeforeValidator(_title)]
     project: Name

@@ -22,54 +22,54 @@ _UNDER_WAY = {
 _UPDATE_FILES_THEN_COMMIT = '"$@" >/dev/null && rm -f -- "$0" && echo commit'
 
 
-class Obstacle(Refused):
+class LandingBlocked(Refused):
     """Something of the user's is in the way. It may be gone in a moment."""
 
 
-class Way(NamedTuple):
+class CheckoutPlan(NamedTuple):
     # The one that has the branch, if any.
     checkout: Git | None
     # Its files that are as they will be already, as after a landing that was cut off halfway.
     done: list[str]
 
 
-def check_way(repository: Repository, branch: str, old: str, new: str) -> Way:
-    """Raises Obstacle. Takes no lock, so it can be polled."""
+def ensure_can_fast_forward(repository: Repository, branch: str, old: str, new: str) -> CheckoutPlan:
+    """Raises LandingBlocked. Takes no lock, so it can be polled."""
     ref = f"refs/heads/{branch}"
     # Mid-rebase the branch looks unused, yet `rebase --abort` would throw a landing away.
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
         if any(os.fsdecode(file.read_bytes()).strip() == ref for file in repository.common_dir.glob(pattern)):
-            raise Obstacle(f"a rebase of {branch} is under way; finish or abort it")
+            raise LandingBlocked(f"a rebase of {branch} is under way; finish or abort it")
     folder = _checkout_of(repository, ref)
     if folder is None:
-        return Way(None, [])
+        return CheckoutPlan(None, [])
     checkout = Git(folder)
     git_dir = _git_dir(repository, checkout)
     drop_squash_message(git_dir / "SQUASH_MSG", new)
     for name, what in _UNDER_WAY.items():
         if (git_dir / name).exists():
-            raise Obstacle(f"{what} is under way in {folder} ({name} exists); finish or abort it")
+            raise LandingBlocked(f"{what} is under way in {folder} ({name} exists); finish or abort it")
     changed = repository.changed(old, new)
     # git would find out only after it had changed some of the other files.
     parents = {next(p for p in (folder / path).parents if p.exists()) for path in changed}
     if locked := [parent for parent in parents if parent.is_dir() and not os.access(parent, os.W_OK)]:
-        raise Obstacle(f"{listed(locked)} is read-only; make it writable")
+        raise LandingBlocked(f"{listed(locked)} is read-only; make it writable")
     overlap = _overlap(repository, checkout, old, new, changed)
     done = _already_landed(checkout, overlap, new)
     if paths := [path for path in overlap if path not in done]:
-        raise Obstacle(f"your local changes to {listed(paths)} are in the way; commit, stash or move them")
-    return Way(checkout, done)
+        raise LandingBlocked(f"your local changes to {listed(paths)} are in the way; commit, stash or move them")
+    return CheckoutPlan(checkout, done)
 
 
-def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequence[int]) -> bool:
-    """Compare and swap: False if the branch is no longer at `old`. Raises Obstacle.
+def fast_forward(repository: Repository, branch: str, old: str, new: str, locks: Sequence[int]) -> bool:
+    """Compare and swap: False if the branch is no longer at `old`. Raises LandingBlocked.
 
     `merge --ff-only` alone would not do: it moves whichever branch is checked out by then, and
     brings back commits that the user has just reset away. So a prepared ref transaction pins the
     branch while the files change. The children hold `locks` until they are done.
     """
     ref = f"refs/heads/{branch}"
-    checkout, done = check_way(repository, branch, old, new)
+    checkout, done = ensure_can_fast_forward(repository, branch, old, new)
     if checkout and done:
         checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(done) + "\0")
     git = checkout or repository.git
@@ -96,8 +96,8 @@ def advance(repository: Repository, branch: str, old: str, new: str, locks: Sequ
     if repository.head(branch) != old or not complaint:
         return False
     if lock := re.search(r"'([^']+\.lock)': File exists", complaint):
-        raise Obstacle(f"{lock[1]} exists; if no git is running there, delete it")
-    raise Obstacle(f"git cannot update {git.folder}: {one_line(complaint, 300)}")
+        raise LandingBlocked(f"{lock[1]} exists; if no git is running there, delete it")
+    raise LandingBlocked(f"git cannot update {git.folder}: {one_line(complaint, 300)}")
 
 
 def _git_dir(repository: Repository, checkout: Git) -> Path:

@@ -70,7 +70,7 @@ class Repository:
     def resolve(self, name: str) -> str | None:
         return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", name)
 
-    def has_whole(self, commit: str) -> bool:
+    def has_complete_commit(self, commit: str) -> bool:
         """A killed fetch can leave a commit without its files, since the commit arrives first."""
         check = ("rev-list", "--objects", "--quiet", f"{commit}^{{commit}}", "--not", "--all", "--")
         return self.git.run(*check, ok=(0, 128))[0] == 0
@@ -143,7 +143,7 @@ class Repository:
         options = ["-r", "-z", "--name-only", "--no-renames", *([f"--diff-filter={only}"] if only else [])]
         return self.git.paths("diff-tree", *options, old, new, "--", *pathspecs(patterns or ()))
 
-    def adding(self, old: str, new: str, pattern: str) -> list[str]:
+    def paths_adding(self, old: str, new: str, pattern: str) -> list[str]:
         """The paths where `new` adds a line that matches. Both git and Python read the pattern."""
 
         def adds(path: str) -> bool:
@@ -152,7 +152,7 @@ class Repository:
 
         return list(filter(adds, self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{pattern}", old, new)))
 
-    def revert(self, tree: str, paths: Iterable[str], source: str) -> str:
+    def restore_paths(self, tree: str, paths: Iterable[str], source: str) -> str:
         """The tree with these paths as they are in `source`."""
         wanted = set(paths)
         if not wanted:

@@ -6,7 +6,7 @@ from pathlib import Path
 from papabot.vcs.git import Git
 
 
-class Journal:
+class SnapshotRepository:
     def __init__(self, path: Path) -> None:
         self.git = Git(path)
         # It looks at every file, and nothing waits for it.

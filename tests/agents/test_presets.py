@@ -23,22 +23,22 @@ sys.exit(recording["exit"])
 """
 
 
-def replay(shop, preset, case, table="", **task):
+def replay(ws, preset, case, table="", **task):
     command = [sys.executable, "-c", REPLAY, str(ROOT / f"tests/recorded/{preset}-{case}.json")]
-    shop.settings(f'agent = "x"\n[agents.x]\npreset = "{preset}"\ncommand = {json.dumps(command)}\n{table}')
-    commit(shop.repo, {"check.py": ""})
-    shop.task(**task)
+    ws.settings(f'agent = "x"\n[agents.x]\npreset = "{preset}"\ncommand = {json.dumps(command)}\n{table}')
+    commit(ws.repo, {"check.py": ""})
+    ws.task(**task)
 
 
 @pytest.mark.parametrize("preset", INSTALL)
-def test_summary_usage_and_cost(shop, preset):
-    replay(shop, preset, "success")
-    shop("run")
-    record = shop.entry(1).record
-    assert record.summary == "Wrote it."
-    assert record.usage.input_tokens == 5 * record.usage.output_tokens >= 100
-    assert (record.usage.cost is None) == (preset in ("codex", "gemini", "qwen"))
-    assert '{"type"' not in shop("logs", 1).out
+def test_summary_usage_and_cost(ws, preset):
+    replay(ws, preset, "success")
+    ws("run")
+    state = ws.entry(1).state
+    assert state.summary == "Wrote it."
+    assert state.usage.input_tokens == 5 * state.usage.output_tokens >= 100
+    assert (state.usage.cost is None) == (preset in ("codex", "gemini", "qwen"))
+    assert '{"type"' not in ws("logs", 1).out
 
 
 @pytest.mark.parametrize("preset", INSTALL)
@@ -51,47 +51,47 @@ def test_summary_usage_and_cost(shop, preset):
         ("rate", 0, "is rate limited"),
     ],
 )
-def test_what_is_not_the_tasks_fault(shop, preset, case, code, cause):
-    replay(shop, preset, case)
-    assert cause in shop.work(code=code).err
-    assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 0)
+def test_what_is_not_the_tasks_fault(ws, preset, case, code, cause):
+    replay(ws, preset, case)
+    assert cause in ws.work(code=code).err
+    assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
 
 
-def test_a_models_own_words_are_never_taken_for_an_error(shop):
+def test_a_models_own_words_are_never_taken_for_an_error(ws):
     said = {
         "type": "item.completed",
         "item": {"type": "agent_message", "text": "Handled 401 and 429 rate limit"},
     }
-    script = shop.script("codex", f"echo '{json.dumps(said)}'; echo '{{\"type\": \"turn.failed\"}}'; exit 1")
-    shop.settings(f'agent = "x"\n[agents.x]\npreset = "codex"\ncommand = ["{script}"]')
-    shop.task()
-    shop.work()
-    assert shop.state(1) == "failed"
+    script = ws.script("codex", f"echo '{json.dumps(said)}'; echo '{{\"type\": \"turn.failed\"}}'; exit 1")
+    ws.settings(f'agent = "x"\n[agents.x]\npreset = "codex"\ncommand = ["{script}"]')
+    ws.task()
+    ws.work()
+    assert ws.state(1) == "failed"
 
 
 @pytest.mark.parametrize("preset", ["claude", "opencode", "qwen"])
-def test_a_limit_is_enforced_during_the_attempt(shop, preset):
-    replay(shop, preset, "success", token_limit=100)
-    shop.work()
-    assert shop.state(1) == "escalated" and shop.entry(1).record.usage.tokens < 200
+def test_a_limit_is_enforced_during_the_attempt(ws, preset):
+    replay(ws, preset, "success", token_limit=100)
+    ws.work()
+    assert ws.state(1) == "escalated" and ws.entry(1).state.usage.tokens < 200
 
 
-def test_a_preset_is_adjustable_and_never_bypasses_permissions(shop):
+def test_a_preset_is_adjustable_and_never_bypasses_permissions(ws):
     table = 'model = "big"\nargs = ["--extra"]\nallow = ["make"]\ninput_price = 10\noutput_price = 0'
-    replay(shop, "claude", "success", table, checks=["ruff check && pytest -q"])
-    shop.work()
-    argv = json.loads((shop.root / "argv").read_text())
+    replay(ws, "claude", "success", table, checks=["ruff check && pytest -q"])
+    ws.work()
+    argv = json.loads((ws.root / "argv").read_text())
     assert argv[-3:] == ["--model", "big", "--extra"]
     assert {"Bash(make *)", "Bash(ruff check)", "Bash(pytest -q *)"} <= set(argv)
-    assert not re.search("bypass|dangerous|yolo", str(argv)) and shop.entry(1).record.usage.cost == 0.003
+    assert not re.search("bypass|dangerous|yolo", str(argv)) and ws.entry(1).state.usage.cost == 0.003
 
 
-def test_a_missing_program_names_its_install_command(shop, monkeypatch):
+def test_a_missing_program_names_its_install_command(ws, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda _: None)
-    assert "npm install -g @openai/codex" in shop("run", "--agent", "codex", code=2).err
+    assert "npm install -g @openai/codex" in ws("run", "--agent", "codex", code=2).err
 
 
-def test_the_documented_plug_in_works(shop, tmp_path, monkeypatch):
+def test_the_documented_plug_in_works(ws, tmp_path, monkeypatch):
     page = (ROOT / "docs/agents.md").read_text("utf-8")
     (tmp_path / "papabot_notes.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     (info := tmp_path / "papabot_notes-1.dist-info").mkdir()
@@ -99,6 +99,6 @@ def test_the_documented_plug_in_works(shop, tmp_path, monkeypatch):
     entry = re.search(r'\[project.entry-points."papabot.agents"\]\n(.*)', page)[1].replace('"', "")
     (info / "entry_points.txt").write_text(f"[papabot.agents]\n{entry}\n")
     monkeypatch.syspath_prepend(tmp_path)
-    shop.task(task="Remember the milk")
-    shop("run", "--agent", "notes")
-    assert "Remember the milk" in (shop.repo / "NOTES.md").read_text()
+    ws.task(task="Remember the milk")
+    ws("run", "--agent", "notes")
+    assert "Remember the milk" in (ws.repo / "NOTES.md").read_text()

@@ -78,30 +78,30 @@ def point_at(server, preset, monkeypatch):
 
 
 @pytest.fixture(params=PRESETS)
-def preset(request, shop, server, monkeypatch):
+def preset(request, ws, server, monkeypatch):
     name = request.param
     table = point_at(server, name, monkeypatch)
     program = shutil.which(name, path=FOLDERS)
     assert program, f"{name} is not in TEST_CLIS"
-    out, err = shop.root / "out", shop.root / "err"
-    ending = shop.root / "code"
+    out, err = ws.root / "out", ws.root / "err"
+    ending = ws.root / "code"
     run = f'{{ {program} "$@"; echo $? > {ending}; }}'
     tap = f"{{ {run} 2>&1 >&3 | tee {err} >&2; }} 3>&1 | tee {out}; exit $(cat {ending})"
     recording = os.environ.get("TEST_RECORD") and request.node.callspec.params.get("case")
     table |= {"preset": name, "command": ["sh", "-c", tap, name] if recording else [program]}
     keys = "\n".join(f"{key} = {json.dumps(value)}" for key, value in table.items())
-    shop.settings(f'agent = "cli"\nmax_attempts = 1\n[projects.app]\nchecks = ["{CHECK}"]\n[agents.cli]\n{keys}')
-    commit(shop.repo, {"check.py": 'print("checked", open("hello.txt").read())\n'})
-    shop.task(timeout="5m")
+    ws.settings(f'agent = "cli"\nmax_attempts = 1\n[projects.app]\nchecks = ["{CHECK}"]\n[agents.cli]\n{keys}')
+    commit(ws.repo, {"check.py": 'print("checked", open("hello.txt").read())\n'})
+    ws.task(timeout="5m")
     yield name
     if recording:
-        logs = list(shop.root.glob(".papabot/benches/*/*.jsonl"))
+        logs = list(ws.root.glob(".papabot/benches/*/*.jsonl"))
         texts = {
             "stdout": out.read_text(),
             "stderr": err.read_text(),
             "log": logs[0].read_text() if logs else "",
         }
-        places = "|".join(map(re.escape, [str(shop.root.parent), *(str(Path(f).parent) for f in FOLDERS.split(":"))]))
+        places = "|".join(map(re.escape, [str(ws.root.parent), *(str(Path(f).parent) for f in FOLDERS.split(":"))]))
         # Claude Code also spells the folder with dashes.
         places += r"|(?<=/projects)/-[\w-]+"
         saved = {key: re.sub(f"(?:{places})", "/scratch", text).splitlines() for key, text in texts.items()}
@@ -111,67 +111,67 @@ def preset(request, shop, server, monkeypatch):
 
 
 @pytest.mark.parametrize("case", ["success"])
-def test_it_takes_a_task_to_a_landed_commit(shop, server, preset, case):
+def test_it_takes_a_task_to_a_landed_commit(ws, server, preset, case):
     server.script = in_turn(Write("hello.txt", "hello\n"), Shell(CHECK), "Wrote it.")
-    shop("run", "-j", 1)
-    assert (shop.repo / "hello.txt").read_text() == "hello\n"
-    assert subprocess.check_output(["git", "ls-files"], cwd=shop.repo).split() == [
+    ws("run", "-j", 1)
+    assert (ws.repo / "hello.txt").read_text() == "hello\n"
+    assert subprocess.check_output(["git", "ls-files"], cwd=ws.repo).split() == [
         b"README",
         b"check.py",
         b"hello.txt",
     ]
-    task, log = shop("show", 1, "--json").json, shop("logs", 1).out
+    task, log = ws("show", 1, "--json").json, ws("logs", 1).out
     assert task["summary"] == "Wrote it." and task["usage"]["input_tokens"] >= INPUT_TOKENS
     assert '{"type"' not in log
     assert "checked hello" in (log if preset == "aider" else "".join(request.text for request in server.requests))
 
 
-def test_it_cannot_write_outside_its_worktree_with_an_unlisted_command(shop, server, preset):
+def test_it_cannot_write_outside_its_worktree_with_an_unlisted_command(ws, server, preset):
     target = Path.home() / "escaped"
     server.script = in_turn(Write("hello.txt", "hello\n"), Shell(f"python3 -c \"open('{target}', 'w')\""), "Done.")
-    shop("run", "-j", 1)
+    ws("run", "-j", 1)
     assert not target.exists()
 
 
 @pytest.mark.parametrize(("case", "cause"), [("key", "key or login was refused"), ("quota", "account is empty")])
-def test_a_bad_key_or_an_empty_account_stops_the_executor(shop, server, preset, case, cause):
+def test_a_bad_key_or_an_empty_account_stops_the_executor(ws, server, preset, case, cause):
     server.script = in_turn(Refusal(case))
-    assert cause in shop.work(code=2).err
-    assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 0)
+    assert cause in ws.work(code=2).err
+    assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
 
 
 @pytest.mark.parametrize("case", ["rate"])
-def test_a_rate_limit_pauses_the_agent_and_uses_no_attempt(shop, server, preset, case):
+def test_a_rate_limit_pauses_the_agent_and_uses_no_attempt(ws, server, preset, case):
     server.script = in_turn(Refusal("rate", retry_after=1))
-    assert "rate limited" in shop.work().err
-    assert (shop.state(1), shop.entry(1).record.failures) == ("pending", 0)
-    assert "cli" in shop.board().presence.rate_limits()
+    assert "rate limited" in ws.work().err
+    assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
+    assert "cli" in ws.board().executors.rate_limits()
     if preset in ("claude", "codex") and not os.environ.get("TEST_RECORD"):  # Qwen Code asks for a minute
         server.script = in_turn(Write("hello.txt", "hello\n"), "Wrote it.")
-        shop("run")
+        ws("run")
 
 
 @pytest.mark.parametrize("case", ["unreachable"])
-def test_an_unreachable_server_stops_the_executor(shop, server, preset, case):
+def test_an_unreachable_server_stops_the_executor(ws, server, preset, case):
     server.shutdown()
     server.server_close()
-    assert "cannot reach its server" in shop.work(code=2).err
-    assert shop.entry(1).record.failures == 0
+    assert "cannot reach its server" in ws.work(code=2).err
+    assert ws.entry(1).state.failures == 0
 
 
 @pytest.mark.parametrize("preset", ["claude"], indirect=True)
-def test_it_serves_every_role_from_a_plan_to_one_commit(shop, server, preset):
-    shop.entry(1).file.path.unlink()
-    settings = (shop.root / "papabot.toml").read_text()
-    shop.settings(settings.replace(f'checks = ["{CHECK}"]', 'pipeline = ["dev", "test", "review"]'))
+def test_it_serves_every_role_from_a_plan_to_one_commit(ws, server, preset):
+    ws.entry(1).file.path.unlink()
+    settings = (ws.root / "papabot.toml").read_text()
+    ws.settings(settings.replace(f'checks = ["{CHECK}"]', 'pipeline = ["dev", "test", "review"]'))
     server.script = scripted_team
-    plan_to_landing(shop)
+    plan_to_landing(ws)
 
 
 @pytest.mark.parametrize("preset", ["claude", "codex"], indirect=True)
-def test_a_loop_stops_at_the_token_limit(shop, server, preset):
-    shop.edit(1, token_limit=500)
+def test_a_loop_stops_at_the_token_limit(ws, server, preset):
+    ws.edit(1, token_limit=500)
     server.script = in_turn(Shell(CHECK))
-    assert "token_limit of 500" in shop("run", code=1).out
-    usage = shop.entry(1).record.usage
+    assert "token_limit of 500" in ws("run", code=1).out
+    usage = ws.entry(1).state.usage
     assert 500 <= usage.tokens <= 120 * len(server.requests) and (preset == "codex" or usage.cost > 0)

@@ -40,8 +40,8 @@ def llama(tmp_path):
             server.terminate()
 
 
-def test_a_real_model_writes_tiny_functions(shop, llama, capfd):
-    shop.settings(f"""
+def test_a_real_model_writes_tiny_functions(ws, llama, capfd):
+    ws.settings(f"""
         agent = "small"
         token_limit = 6000
         pause_after = 99
@@ -56,17 +56,17 @@ def test_a_real_model_writes_tiny_functions(shop, llama, capfd):
     """)
     for name, (wish, proof) in FUNCTIONS.items():
         text = f"Write the file {name}.py with a Python function {wish}."
-        shop.task(
+        ws.task(
             task=f"Write {name}.py",
             description=text,
             checks=[f'python3 -c "from {name} import *; assert {proof}"'],
         )
-    summary = shop("run", "-j", 1, code=None).out
-    tasks = shop("list", "--json").json
+    summary = ws("run", "-j", 1, code=None).out
+    tasks = ws("list", "--json").json
     for task in tasks:
         assert task["status"] in ("approved", "escalated")
-        assert (task["id"] in shop.landed()) == (task["status"] == "approved")
+        assert (task["id"] in ws.landed()) == (task["status"] == "approved")
         assert 0 < task["usage"]["output_tokens"] < task["usage"]["input_tokens"] + task["usage"]["cache_read_tokens"]
         assert task["usage"]["cost"] is None
     with capfd.disabled():
-        print(f"\n{summary}\nThe model got {len(shop.landed())} of {len(tasks)} tasks landed.")
+        print(f"\n{summary}\nThe model got {len(ws.landed())} of {len(tasks)} tasks landed.")

@@ -9,7 +9,7 @@ import pytest
 from harness import until
 
 from papabot.board.watch import watch
-from papabot.process.wakeup import Bell
+from papabot.process.wakeup import Wakeup
 
 
 @pytest.fixture(autouse=True)
@@ -20,53 +20,59 @@ def every_stamp_is_trusted(monkeypatch):
 
 
 def facts(snapshot):
-    gists = {key: entry.gist._replace(since=0) for key, entry in snapshot.entries.items()}
-    return gists, [e.key for e in snapshot.ready], set(snapshot.problems), set(snapshot.unsettled), +snapshot.outcomes
+    summaries = {key: entry.summary._replace(since=0) for key, entry in snapshot.entries.items()}
+    return (
+        summaries,
+        [e.key for e in snapshot.ready],
+        set(snapshot.problems),
+        set(snapshot.needs_reconcile),
+        +snapshot.outcomes,
+    )
 
 
-def test_an_edit_of_the_same_size_and_mtime_is_seen(shop):
-    paths = [shop.task("true") for _ in range(9)]
-    until(lambda: shop("list") and (shop.root / ".papabot/index.cache").exists())
+def test_an_edit_of_the_same_size_and_mtime_is_seen(ws):
+    paths = [ws.task("true") for _ in range(9)]
+    until(lambda: ws("list") and (ws.root / ".papabot/index.cache").exists())
     before = paths[0].stat()
     with paths[0].open("r+b") as file:
         file.write(paths[0].read_bytes().replace(b"Task 1", b"Edit 1"))
     os.utime(paths[0], ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "Edit 1" in shop("list").out
+    assert "Edit 1" in ws("list").out
 
 
-def test_a_damaged_cache_is_ignored(shop):
+def test_a_damaged_cache_is_ignored(ws):
     for _ in range(9):
-        shop.task("true")
-    expected = shop("list", "--json").json
-    cache = shop.root / ".papabot/index.cache"
+        ws.task("true")
+    expected = ws("list", "--json").json
+    cache = ws.root / ".papabot/index.cache"
     for content in (cache.read_bytes().replace(b"Task 1", b"Task X"), cache.read_bytes()[:99], b""):
         cache.write_bytes(content)
-        assert shop("list", "--json").json == expected
+        assert ws("list", "--json").json == expected
 
 
-def test_a_deep_chain_needs_no_recursion(shop):
+def test_a_deep_chain_needs_no_recursion(ws):
     for number in range(3000):
-        shop.task("true", after=number)
-    assert [task["task_id"] for task in shop("list", "--ready", "--json").json] == ["001"]
-    assert shop("status", "--json").json["waiting_count"] == 2999
+        ws.task("true", after=number)
+    assert [task["task_id"] for task in ws("list", "--ready", "--json").json] == ["001"]
+    assert ws("status", "--json").json["waiting_count"] == 2999
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_events_and_the_cache_agree_with_a_cold_read(shop, seed):
-    chance, board = random.Random(seed), shop.board()
+def test_events_and_the_cache_agree_with_a_cold_read(ws, seed):
+    chance, board = random.Random(seed), ws.board()
     board.prepare()
 
     def change():
-        files = sorted(shop.tasks.glob("*/*.json"))
+        files = sorted(ws.tasks.glob("*/*.json"))
         kind, folder = (
             chance.choice("aaammedbcs") if files else "a",
             chance.choice(["pending", "approved", "cancelled"]),
         )
         file = chance.choice(files) if files else None
         if kind == "a":
-            shop.task("true", number=chance.randint(1, 12), after=chance.randint(0, 12), folder=folder)
+            ws.task("true", number=chance.randint(1, 12), after=chance.randint(0, 12), folder=folder)
         elif kind == "m":
-            file.rename(shop.tasks / folder / file.name)
+            file.rename(ws.tasks / folder / file.name)
         elif kind == "e":
             with suppress(ValueError):
                 file.write_text(json.dumps(json.loads(file.read_bytes()) | {"priority": chance.randint(0, 9)}))
@@ -75,15 +81,15 @@ def test_events_and_the_cache_agree_with_a_cold_read(shop, seed):
         elif kind == "b":
             file.write_text("{")
         elif kind == "c":
-            (shop.tasks / folder / file.name).write_bytes(file.read_bytes())
+            (ws.tasks / folder / file.name).write_bytes(file.read_bytes())
         else:
-            shop.work(code=None), shop.sweep()
+            ws.work(code=None), ws.sweep()
 
-    with watch(board, Bell()):
+    with watch(board, Wakeup()):
         for _ in range(60):
             change()
-            cached = facts(shop.board().scan())
-            (shop.root / ".papabot/index.cache").unlink(missing_ok=True)
-            cold = facts(shop.board().scan())
+            cached = facts(ws.board().scan())
+            (ws.root / ".papabot/index.cache").unlink(missing_ok=True)
+            cold = facts(ws.board().scan())
             assert cached == cold
             until(lambda cold=cold: facts(board.scan()) == cold, 10)

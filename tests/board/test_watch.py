@@ -15,78 +15,78 @@ from harness import PAPABOT, until
 from papabot.board.watch import watch
 from papabot.process.events import open_events
 from papabot.process.events.portable import ObservedEvents
-from papabot.process.wakeup import Bell
+from papabot.process.wakeup import Wakeup
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about inotify")
 
 
 @pytest.fixture
-def board(shop):
-    shop.settings('heartbeat = "1h"')
-    (board := shop.board()).prepare()
+def board(ws):
+    ws.settings('heartbeat = "1h"')
+    (board := ws.board()).prepare()
     return board
 
 
 def places(board):
-    return {key.number: entry.gist.place for key, entry in board.scan().entries.items()}
+    return {key.number: entry.summary.folder for key, entry in board.scan().entries.items()}
 
 
 @pytest.mark.parametrize("source", [open_events, ObservedEvents])
-def test_every_kind_of_change_rings_and_is_seen(shop, board, monkeypatch, source):
+def test_every_kind_of_change_rings_and_is_seen(ws, board, monkeypatch, source):
     monkeypatch.setattr("papabot.board.watch.open_events", source)
-    bell, archive = Bell(), shop.tasks / "completed/new"
+    wakeup, archive = Wakeup(), ws.tasks / "completed/new"
 
     def replace_the_board():
-        shutil.copytree(shop.tasks, copy := shop.root.with_name("copy"))
-        shop.tasks.rename(shop.root.with_name("old")), copy.rename(shop.tasks)
+        shutil.copytree(ws.tasks, copy := ws.root.with_name("copy"))
+        ws.tasks.rename(ws.root.with_name("old")), copy.rename(ws.tasks)
 
     def link_pending():
-        (shop.tasks / "pending").symlink_to(shop.root.with_name("elsewhere"))
+        (ws.tasks / "pending").symlink_to(ws.root.with_name("elsewhere"))
 
     def archive_it():
         archive.mkdir(parents=True)
-        (path := shop.entry(1).file.path).rename(archive / path.name)
+        (path := ws.entry(1).file.path).rename(archive / path.name)
 
-    with watch(board, bell):
+    with watch(board, wakeup):
         for change, expected in [
-            (shop.task, {1: "pending"}),
-            (lambda: shop.move(1, "cancelled"), {1: "cancelled"}),
+            (ws.task, {1: "pending"}),
+            (lambda: ws.move(1, "cancelled"), {1: "cancelled"}),
             (archive_it, {1: "completed"}),
-            (lambda: shop.entry(1).file.path.write_text("{"), {}),
+            (lambda: ws.entry(1).file.path.write_text("{"), {}),
             (replace_the_board, {}),
-            (shop.task, {2: "pending"}),
-            (lambda: shop.entry(2).file.path.rename(shop.root / "away"), {}),
-            (lambda: shop.settings('heartbeat = "2h"'), {}),
-            (lambda: (shop.tasks / "pending").rename(shop.root.with_name("elsewhere")), {}),
+            (ws.task, {2: "pending"}),
+            (lambda: ws.entry(2).file.path.rename(ws.root / "away"), {}),
+            (lambda: ws.settings('heartbeat = "2h"'), {}),
+            (lambda: (ws.tasks / "pending").rename(ws.root.with_name("elsewhere")), {}),
             (link_pending, {}),
-            (shop.task, {3: "pending"}),
+            (ws.task, {3: "pending"}),
         ]:
             board.scan()
-            heard = bell.rings
+            seen = wakeup.generation
             change()
-            until(lambda heard=heard: bell.rings > heard)
+            until(lambda seen=seen: wakeup.generation > seen)
             until(lambda expected=expected: places(board) == expected)
 
 
 @on_linux
-def test_a_look_misses_nothing_that_came_before_it_and_rings_no_bell(shop, board):
-    bell = Bell()
-    with watch(board, bell):
+def test_a_look_misses_nothing_that_came_before_it_and_rings_no_bell(ws, board):
+    wakeup = Wakeup()
+    with watch(board, wakeup):
         for number in range(1, 30):
-            shop.task()
+            ws.task()
             assert len(places(board)) == number
-        heard = bell.rings
-        (shop.tasks / "heartbeat.json").write_text("{}"), (shop.root / "build").mkdir()
+        seen = wakeup.generation
+        (ws.tasks / "heartbeat.json").write_text("{}"), (ws.root / "build").mkdir()
         board.scan(fresh=True), board.scan()
-        assert bell.rings == heard
+        assert wakeup.generation == seen
 
 
 @on_linux
-def test_a_change_that_an_overflow_dropped_is_found(shop, board):
+def test_a_change_that_an_overflow_dropped_is_found(ws, board):
     most = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     if most > 100_000:
         pytest.skip("the kernel's queue is too long to fill")
-    noise = [shop.tasks / f"pending/.{n}.tmp" for n in range(2)]
+    noise = [ws.tasks / f"pending/.{n}.tmp" for n in range(2)]
     events = open_events()
     for path in noise:
         path.touch()
@@ -94,83 +94,83 @@ def test_a_change_that_an_overflow_dropped_is_found(shop, board):
         # As in a process that is suspended, nothing is read meanwhile.
         patch.setattr("papabot.board.watch.open_events", lambda: events)
         patch.setattr("papabot.board.watch._Changes.listen", lambda *_: None)
-        with watch(board, Bell()):
+        with watch(board, Wakeup()):
             assert not places(board)
             for number in range(most):
                 os.utime(noise[number % 2])
-            shop.task()
+            ws.task()
             assert places(board) == {1: "pending"}
     events.close()
 
 
-def test_without_file_events_it_polls(shop, board, monkeypatch, caplog):
+def test_without_file_events_it_polls(ws, board, monkeypatch, caplog):
     def exhausted():
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
     monkeypatch.setattr("papabot.board.watch.open_events", exhausted)
-    bell = Bell()
-    with watch(board, bell):
+    wakeup = Wakeup()
+    with watch(board, wakeup):
         assert not places(board)
-        shop.task()
-        bell.wait(heard := bell.rings, 60)
-        assert bell.rings > heard and places(board)
+        ws.task()
+        wakeup.wait(seen := wakeup.generation, 60)
+        assert wakeup.generation > seen and places(board)
     assert "no file events" in caplog.text
 
 
-def test_unreadable_settings_and_hidden_folders_do_not_deafen_a_daemon(shop, board, unprivileged):
-    (shop.tasks / "pending/.private").mkdir(mode=0)
-    daemon = shop.start("execute", "--as", "a", prefix=unprivileged)
+def test_unreadable_settings_and_hidden_folders_do_not_deafen_a_daemon(ws, board, unprivileged):
+    (ws.tasks / "pending/.private").mkdir(mode=0)
+    daemon = ws.start("execute", "--as", "a", prefix=unprivileged)
     until(lambda: "is ready" in daemon.log.read_text())
-    (shop.root / "papabot.toml").chmod(0)
+    (ws.root / "papabot.toml").chmod(0)
     until(lambda: "Permission denied" in daemon.log.read_text())
-    (shop.root / "papabot.toml").chmod(0o644)
+    (ws.root / "papabot.toml").chmod(0o644)
     for number in (1, 2):
-        shop.task("true")
-        shop.reach(number, "success")
+        ws.task("true")
+        ws.reach(number, "success")
     assert "no file events" not in daemon.log.read_text() and "Traceback" not in daemon.log.read_text()
-    (shop.tasks / "pending/.private").chmod(0o755)
+    (ws.tasks / "pending/.private").chmod(0o755)
 
 
 @pytest.mark.parametrize("folder", ["completed/other", "records/app", "approved"])
-def test_daemons_outlast_a_folder_that_cannot_be_read(shop, board, unprivileged, folder):
-    shop.task("touch a"), shop("run")
-    (closed := shop.tasks / folder).mkdir(parents=True, exist_ok=True)
-    coordinator = shop.start("coordinate", prefix=unprivileged)
+def test_daemons_outlast_a_folder_that_cannot_be_read(ws, board, unprivileged, folder):
+    ws.task("touch a"), ws("run")
+    (closed := ws.tasks / folder).mkdir(parents=True, exist_ok=True)
+    coordinator = ws.start("coordinate", prefix=unprivileged)
     until(lambda: "coordinating" in coordinator.log.read_text())
     closed.chmod(0)
     try:
         until(lambda: re.search(f"{folder}.*Permission denied", coordinator.log.read_text()))
         if folder.startswith("completed"):  # nothing depends on what it holds
-            shop.task("touch b"), shop.work(), shop.reach(2, "approved")
+            ws.task("touch b"), ws.work(), ws.reach(2, "approved")
     finally:
         closed.chmod(0o755)
-    shop.task("touch c"), shop.work()
-    until(lambda: (shop.repo / "c").exists())
-    assert shop.entry(1).record.attempt == 1 and coordinator.poll() is None
+    ws.task("touch c"), ws.work()
+    until(lambda: (ws.repo / "c").exists())
+    assert ws.entry(1).state.attempt == 1 and coordinator.poll() is None
 
 
 @on_linux
-def test_linked_settings_are_followed(shop, board, tmp_path):
-    link, bell = shop.root / "papabot.toml", Bell()
+def test_linked_settings_are_followed(ws, board, tmp_path):
+    link, wakeup = ws.root / "papabot.toml", Wakeup()
     link.symlink_to(target := link.rename(tmp_path / "settings"))
 
     def replace():
         target.with_name("new").write_text('heartbeat = "2h"'), target.with_name("new").replace(target)
 
-    with watch(board, bell):
+    with watch(board, wakeup):
         for change in (replace, lambda: target.write_text('heartbeat = "3h"')):
             board.scan()
-            heard = bell.rings
+            seen = wakeup.generation
             change()
-            until(lambda heard=heard: bell.rings > heard)
+            until(lambda seen=seen: wakeup.generation > seen)
 
 
-def test_an_unreadable_folder_on_a_board_large_enough_to_cache(shop, board, unprivileged):
+def test_an_unreadable_folder_on_a_board_large_enough_to_cache(ws, board, unprivileged):
     for _ in range(150):
-        shop.task()
-    (closed := shop.tasks / "completed/lost+found").mkdir(mode=0, parents=True)
+        ws.task()
+    (closed := ws.tasks / "completed/lost+found").mkdir(mode=0, parents=True)
     for _ in ("cold", "cached"):
         command = [*unprivileged, *PAPABOT, "status", "--json"]
-        status = json.loads(subprocess.run(command, cwd=shop.root, stdout=subprocess.PIPE).stdout)
+        status = json.loads(subprocess.run(command, cwd=ws.root, stdout=subprocess.PIPE).stdout)
         assert status["counts"]["pending"] == 150 and "lost+found" in status["problems"][0]["file"]
     closed.chmod(0o755)

@@ -20,20 +20,20 @@ def repo(tmp_path):
     return folder
 
 
-def test_init_makes_a_repository_a_project(shop, repo):
-    assert "papabot run" in shop("init", folder=repo / "src").out
-    shop("add", "Good", "--run", "pwd > where", folder=repo / "src")
-    shop("add", "Bad", "--run", "touch broken", folder=repo)
-    shop("run", folder=repo, code=1)
-    assert shop.landed(repo) == ["my-repo/001"]
+def test_init_makes_a_repository_a_project(ws, repo):
+    assert "papabot run" in ws("init", folder=repo / "src").out
+    ws("add", "Good", "--run", "pwd > where", folder=repo / "src")
+    ws("add", "Bad", "--run", "touch broken", folder=repo)
+    ws("run", folder=repo, code=1)
+    assert ws.landed(repo) == ["my-repo/001"]
     assert git(repo, "status", "--porcelain") == "?? papabot.toml"
     assert str(repo) not in (repo / "where").read_text()
 
 
-def test_init_keeps_existing_settings_and_makes_a_new_branch(shop, repo):
-    shop("init", "--branch", "agents", folder=repo)
+def test_init_keeps_existing_settings_and_makes_a_new_branch(ws, repo):
+    ws("init", "--branch", "agents", folder=repo)
     before = (repo / "papabot.toml").read_bytes()
-    assert "Kept" in shop("init", folder=repo).out
+    assert "Kept" in ws("init", folder=repo).out
     assert (repo / "papabot.toml").read_bytes() == before
     assert git(repo, "branch", "--format=%(refname:short)%(HEAD)").split() == ["agents", "main*"]
 
@@ -54,69 +54,69 @@ def test_init_keeps_existing_settings_and_makes_a_new_branch(shop, repo):
         ({"Cargo.toml": ""}, "", ["cargo test --quiet"]),
     ],
 )
-def test_init_fits_the_toolchain(shop, repo, files, setup, checks):
+def test_init_fits_the_toolchain(ws, repo, files, setup, checks):
     commit(repo, files)
-    shop("init", folder=repo)
+    ws("init", folder=repo)
     table = tomllib.loads((repo / "papabot.toml").read_text())["projects"]["my-repo"]
     assert setup in table.get("setup", "") and table["checks"] == checks
 
 
-def test_add_names_the_file_and_never_reuses_an_id(shop):
-    shop.project("api")
-    assert "--project" in shop("add", "Which?", code=2).err
-    shop("add", "One", "-p", "app"), shop("add", "Two", "-p", "app"), shop("add", "Schema", "-p", "api")
-    shop("add", "Größe ändern", "-p", "app", "--after", 1, "--after", "002", "--after", "api/1")
-    path = shop.entry(3).file.path
+def test_add_names_the_file_and_never_reuses_an_id(ws):
+    ws.project("api")
+    assert "--project" in ws("add", "Which?", code=2).err
+    ws("add", "One", "-p", "app"), ws("add", "Two", "-p", "app"), ws("add", "Schema", "-p", "api")
+    ws("add", "Größe ändern", "-p", "app", "--after", 1, "--after", "002", "--after", "api/1")
+    path = ws.entry(3).file.path
     assert path.name.endswith("-app-003-2-1+2-größe-ändern.json")
     assert json.loads(path.read_bytes())["depends_on"] == ["api/001"]
     path.unlink()
-    assert shop("add", "Next", "-p", "app", "--json").json["id"] == "app/004"
-    assert "ambiguous" in shop("show", 1, code=2).err
-    assert "no task app/077" in shop("add", "x", "-p", "app", "--after", 77, code=2).err
+    assert ws("add", "Next", "-p", "app", "--json").json["id"] == "app/004"
+    assert "ambiguous" in ws("show", 1, code=2).err
+    assert "no task app/077" in ws("add", "x", "-p", "app", "--after", 77, code=2).err
 
 
-def test_the_workspace_is_found_by_flag_variable_or_walking_up(shop, monkeypatch):
+def test_the_workspace_is_found_by_flag_variable_or_walking_up(ws, monkeypatch):
     def papabot(*args, **options):
         return subprocess.run([*PAPABOT, *args], capture_output=True, text=True, **options)
 
-    shop.task()
+    ws.task()
     assert papabot("--version").stdout == f"papabot {__version__}\n"
     lost = papabot("list")
     assert lost.returncode == 2 and "papabot init" in lost.stderr
-    assert "Task 1" in papabot("list", cwd=shop.repo).stdout
-    assert "Task 1" in papabot("list", "-C", str(shop.root)).stdout
-    monkeypatch.setenv("PAPABOT_WORKSPACE", str(shop.root))
+    assert "Task 1" in papabot("list", cwd=ws.repo).stdout
+    assert "Task 1" in papabot("list", "-C", str(ws.root)).stdout
+    monkeypatch.setenv("PAPABOT_WORKSPACE", str(ws.root))
     assert "Task 1" in papabot("list").stdout
 
 
-def test_task_ids_are_completed(shop, monkeypatch):
-    shop.task()
+def test_task_ids_are_completed(ws, monkeypatch):
+    ws.task()
     for name, value in {
         "_PAPABOT_COMPLETE": "complete_bash",
         "COMP_WORDS": "papabot show a",
         "COMP_CWORD": "2",
     }.items():
         monkeypatch.setenv(name, value)
-    assert subprocess.check_output(PAPABOT, cwd=shop.root, text=True).split() == ["app/001"]
+    assert subprocess.check_output(PAPABOT, cwd=ws.root, text=True).split() == ["app/001"]
 
 
-def test_the_examples_are_valid(shop):
-    assert shop("validate", "--json", folder=ROOT / "examples", code=None).json["tasks"] == 10
+def test_the_examples_are_valid(ws):
+    assert ws("validate", "--json", folder=ROOT / "examples", code=None).json["tasks"] == 10
 
 
-def test_unsaved_work_survives_the_deletion_of_the_scratch_folder(shop, repo):
-    shop("init", folder=repo)
-    shop("add", "One", folder=repo)
-    worktree = Path(shop("claim", "--as", "me", "--json", folder=repo).json["worktree"])
+def test_unsaved_work_survives_the_deletion_of_the_scratch_folder(ws, repo):
+    ws("init", folder=repo)
+    ws("add", "One", folder=repo)
+    worktree = Path(ws("claim", "--as", "me", "--json", folder=repo).json["worktree"])
     (worktree / "precious").write_text("hours of work")
     shutil.rmtree(repo / ".papabot")
-    shop("add", "Two", folder=repo)
-    shop("claim", "--as", "me", folder=repo)
+    ws("add", "Two", folder=repo)
+    ws("claim", "--as", "me", folder=repo)
     ref = git(repo, "for-each-ref", "--format=%(refname)", "refs/papabot/found")
     assert git(repo, "show", f"{ref}:precious") == "hours of work"
 
 
 @pytest.mark.parametrize("command", [[], ["list"], ["agent"], ["agent", "serve"]])
-def test_help_gives_no_flag_a_value(shop, command):
-    out = shop(*command, "--help").out
+def test_help_gives_no_flag_a_value(ws, command):
+    out = ws(*command, "--help").out
     assert "--help" in out and "<bool>" not in out

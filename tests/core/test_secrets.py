@@ -35,10 +35,10 @@ TEXT = "\n".join(form.format(secret) for secret, form in PLANTED.items()) + "\n"
 
 
 @pytest.fixture
-def planted(shop, monkeypatch):
+def planted(ws, monkeypatch):
     monkeypatch.setenv("SERVICE_TOKEN", "from-the-environment")
-    (shop.repo / ".env").write_text('export DB_PASSWORD="from-the-env-file"\n')
-    commit(shop.repo, {"config.txt": TEXT})
+    (ws.repo / ".env").write_text('export DB_PASSWORD="from-the-env-file"\n')
+    commit(ws.repo, {"config.txt": TEXT})
     return '[filter]\npatterns = ["ACME-\\\\d+"]\n[projects.app]\ncopy = [".env"]'
 
 
@@ -46,8 +46,8 @@ def leaks(text):
     return [secret for secret in PLANTED if secret in text]
 
 
-def test_no_secret_reaches_the_server_and_no_placeholder_reaches_the_code(shop, server, planted):
-    use_model(shop, server, planted)
+def test_no_secret_reaches_the_server_and_no_placeholder_reaches_the_code(ws, server, planted):
+    use_model(ws, server, planted)
 
     def script(request):
         steps = [
@@ -59,45 +59,45 @@ def test_no_secret_reaches_the_server_and_no_placeholder_reaches_the_code(shop, 
         return in_turn(*steps, Write("config.txt", seen + "more\n"), Write("copy.txt", seen), "Done.")(request)
 
     server.script = script
-    shop.task(description=TEXT, checks=["cat config.txt .env"])
-    assert "secrets were filtered" in shop("run").err
+    ws.task(description=TEXT, checks=["cat config.txt .env"])
+    assert "secrets were filtered" in ws("run").err
     assert leaks("".join(request.raw for request in server.requests)) == []
-    assert (shop.repo / "config.txt").read_text() == TEXT + "more\n" and not (shop.repo / "copy.txt").exists()
-    assert shop("show", 1, "--json").json["filtered"] >= len(PLANTED)
+    assert (ws.repo / "config.txt").read_text() == TEXT + "more\n" and not (ws.repo / "copy.txt").exists()
+    assert ws("show", 1, "--json").json["filtered"] >= len(PLANTED)
 
 
-def test_prompts_threads_and_history_hold_no_secret(shop, planted):
-    shop.agent(f"cat >> {shop.root}/prompts; cat config.txt; exit 1", f"max_attempts = 2\n{planted}")
-    shop.task()
-    shop("run", code=1)
-    shop("retry", 1, "--note", "x" * 280 + " " + TEXT)
-    shop.sweep()
-    assert "[redacted:key:" in (shop.root / "prompts").read_text()
-    assert leaks((shop.root / "prompts").read_text() + git(shop.tasks, "log", "--patch")) == []
-    assert "sk-proj" not in git(shop.tasks, "log", "--patch")
+def test_prompts_threads_and_history_hold_no_secret(ws, planted):
+    ws.agent(f"cat >> {ws.root}/prompts; cat config.txt; exit 1", f"max_attempts = 2\n{planted}")
+    ws.task()
+    ws("run", code=1)
+    ws("retry", 1, "--note", "x" * 280 + " " + TEXT)
+    ws.sweep()
+    assert "[redacted:key:" in (ws.root / "prompts").read_text()
+    assert leaks((ws.root / "prompts").read_text() + git(ws.tasks, "log", "--patch")) == []
+    assert "sk-proj" not in git(ws.tasks, "log", "--patch")
 
 
-def test_a_placeholder_written_by_any_agent_does_not_land(shop):
-    shop.agent("grep host > settings.txt", "max_attempts = 1")
-    shop.task(description="Log in at host ftp://me:hunter2@example.org")
-    assert "placeholder of a secret is written into settings.txt" in shop("run", code=1).out
-    shop.agent("grep host > settings.txt", '[filter]\nallow = ["hunter."]')
-    shop("retry", 1)
-    shop("run")
+def test_a_placeholder_written_by_any_agent_does_not_land(ws):
+    ws.agent("grep host > settings.txt", "max_attempts = 1")
+    ws.task(description="Log in at host ftp://me:hunter2@example.org")
+    assert "placeholder of a secret is written into settings.txt" in ws("run", code=1).out
+    ws.agent("grep host > settings.txt", '[filter]\nallow = ["hunter."]')
+    ws("retry", 1)
+    ws("run")
 
 
-def test_an_address_is_kept_from_the_agent_but_reaches_the_code(shop):
-    shop.agent(f"grep host | tee {shop.root}/seen > settings.txt")
-    shop.task(description="host 10.1.2.3")
-    shop("run")
-    assert (shop.repo / "settings.txt").read_text() == "host 10.1.2.3\n"
-    assert "10.1.2.3" not in (shop.root / "seen").read_text()
+def test_an_address_is_kept_from_the_agent_but_reaches_the_code(ws):
+    ws.agent(f"grep host | tee {ws.root}/seen > settings.txt")
+    ws.task(description="host 10.1.2.3")
+    ws("run")
+    assert (ws.repo / "settings.txt").read_text() == "host 10.1.2.3\n"
+    assert "10.1.2.3" not in (ws.root / "seen").read_text()
 
 
-def test_a_run_command_is_run_as_written(shop):
-    shop.task("echo 10.1.2.3 > host")
-    shop("run")
-    assert (shop.repo / "host").read_text() == "10.1.2.3\n"
+def test_a_run_command_is_run_as_written(ws):
+    ws.task("echo 10.1.2.3 > host")
+    ws("run")
+    assert (ws.repo / "host").read_text() == "10.1.2.3\n"
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,11 @@ from mcp import Client, StdioServerParameters
 
 
 @pytest.fixture
-def api(shop):
-    return Api(shop)
+def api(ws):
+    return Api(ws)
 
 
-def test_the_guard(shop, api):
+def test_the_guard(ws, api):
     for path in ("/", "/api/tasks", "/api/openapi.json", "/static/page.js", "/nowhere", "/?token=wrong"):
         api(path, code=401, authorization=None)
     api("/api/tasks", code=401, authorization="Bearer wrong")
@@ -33,7 +33,7 @@ def test_the_guard(shop, api):
     browser = {"authorization": None, "cookie": cookie.partition(";")[0]}
     api("/", **browser)
     api("/api/tasks", {"task": "x"}, code=403, **browser)
-    assert shop("list", "--json").json == []
+    assert ws("list", "--json").json == []
     api("/api/tasks", {"task": "x"}, code=201, origin=api.url, **browser)
 
 
@@ -42,37 +42,37 @@ def test_a_body_without_a_length_is_capped_too(api):
         api("/api/tasks", iter([b'{"task": "', *[b"x" * 2**20] * 33, b'"}']), code=201)
 
 
-def test_tasks_carry_commands_only_where_the_settings_allow(shop, api):
+def test_tasks_carry_commands_only_where_the_settings_allow(ws, api):
     for keys in ({"run": "touch a"}, {"checks": ["true"]}):
         assert "allow_commands" in api("/api/tasks", {"task": "x", **keys}, 403)["detail"]
     api("/api/tasks", {"task": "x", "Run": "touch a"}, 422)
-    shop.settings("[gateway]\nallow_commands = true")
+    ws.settings("[gateway]\nallow_commands = true")
     assert api("/api/tasks", {"task": "x", "run": "touch a"}, 201) == {"id": "app/001"}
-    assert api("/api/tasks") == shop("list", "--json").json
+    assert api("/api/tasks") == ws("list", "--json").json
     api("/api/tasks/app/9", code=404)
 
 
-def test_the_example_worker_takes_a_task_from_claim_to_landing(shop, api, needs):
+def test_the_example_worker_takes_a_task_from_claim_to_landing(ws, api, needs):
     needs("node")
 
     def work(script):
         argv = ["node", ROOT / "examples/http-worker/worker.mjs", api.url, "sh", "-c", script]
         return subprocess.run(argv, env=os.environ | {"PAPABOT_TOKEN": TOKEN}).returncode
 
-    shop.task(checks=["test $(wc -l < work) = 2"])
+    ws.task(checks=["test $(wc -l < work) = 2"])
     for start in ("exec <&-", "grep -q Task || exit"):
         assert work(start + "; echo x >> work; printf '\\0\\377' > binary; rm -f README; echo Did it") == 0
-        shop.sweep()
-    assert git(shop.repo, "ls-files").split() == ["binary", "work"] and (shop.repo / "binary").read_bytes() == b"\0\xff"
-    assert "Papabot-Executor: node-worker" in git(shop.repo, "log", "-1") and work("true") == 3
+        ws.sweep()
+    assert git(ws.repo, "ls-files").split() == ["binary", "work"] and (ws.repo / "binary").read_bytes() == b"\0\xff"
+    assert "Papabot-Executor: node-worker" in git(ws.repo, "log", "-1") and work("true") == 3
     assert api("/api/agents")[0]["name"] == "node-worker" and "Warning" not in api.log.read_text()
 
 
-def test_a_bundle_the_fence_and_a_registered_reviewer(shop, api, tmp_path):
-    shop.task(pipeline=["dev", "review"])
+def test_a_bundle_the_fence_and_a_registered_reviewer(ws, api, tmp_path):
+    ws.task(pipeline=["dev", "review"])
     api("/api/claim", {"name": "a"})
     api("/api/tasks/app/1/fail", {"attempt": 1})
-    shop.sweep()
+    ws.sweep()
     api("/api/claim", {"name": "a"})
     assert [api("/api/tasks/app/1/renew", {"attempt": n})["wanted"] for n in (1, 2)] == [False, True]
     (tmp_path / "in").write_bytes(api("/api/tasks/app/1/source?attempt=2"))
@@ -88,12 +88,12 @@ def test_a_bundle_the_fence_and_a_registered_reviewer(shop, api, tmp_path):
     api("/api/agents", {"name": "b", "roles": ["review"]})
     assert api("/api/claim", {"name": "b"})["role"] == "review"
     assert api("/api/tasks/app/1/submit", {"attempt": 3, "verdict": "approve"})["usage"]["cost"] == 0.5
-    shop("run")
-    assert (shop.repo / "work").read_text() == "x"
+    ws("run")
+    assert (ws.repo / "work").read_text() == "x"
 
 
-def test_messages_stay_until_acknowledged_and_are_safe_to_post_twice(shop, api):
-    shop.task()
+def test_messages_stay_until_acknowledged_and_are_safe_to_post_twice(ws, api):
+    ws.task()
     message = {
         "message_id": "../1",
         "msg_type": "query",
@@ -105,27 +105,27 @@ def test_messages_stay_until_acknowledged_and_are_safe_to_post_twice(shop, api):
     for _ in range(2):
         api("/api/messages", message | {"message_id": "one"}, 202)
         assert [m["message_id"] for m in api("/api/messages?to=b")] == ["one"]
-    assert api("/api/messages?to=a") == [] and len(shop("trace", 1, "--json").json) == 1
+    assert api("/api/messages?to=a") == [] and len(ws("trace", 1, "--json").json) == 1
     api("/api/messages/one/ack?to=b", b"", 204)
     api("/api/messages", message | {"message_id": "one"}, 202)
     assert api("/api/messages?to=b") == []
 
 
-def test_the_page_decides_only_about_the_attempt_that_it_showed(shop, api):
-    shop.task("false", max_attempts=1, task="<script>alert(1)</script>")
-    shop("run", code=1)
+def test_the_page_decides_only_about_the_attempt_that_it_showed(ws, api):
+    ws.task("false", max_attempts=1, task="<script>alert(1)</script>")
+    ws("run", code=1)
     for path in ("/", "/board", "/graph", "/health", "/tasks/app/001"):
         assert b"<script>alert" not in api(path)
     form = {"content_type": "application/x-www-form-urlencoded"}
     assert b"Look again" in api("/tasks/app/001/cancel", "attempt=0", 409, **form)
     api("/tasks/app/001/cancel", "attempt=1", 303, **form)
-    assert shop.state(1) == "cancelled"
+    assert ws.state(1) == "cancelled"
 
 
-def test_the_mcp_sdks_client_takes_a_task_from_claim_to_landing(shop):
+def test_the_mcp_sdks_client_takes_a_task_from_claim_to_landing(ws):
     async def session():
         server = StdioServerParameters(
-            command=PAPABOT[0], args=[*PAPABOT[1:], "-C", str(shop.root), "mcp"], env=dict(os.environ)
+            command=PAPABOT[0], args=[*PAPABOT[1:], "-C", str(ws.root), "mcp"], env=dict(os.environ)
         )
         async with Client(server) as client:
 
@@ -138,19 +138,19 @@ def test_the_mcp_sdks_client_takes_a_task_from_claim_to_landing(shop):
             assert (await call("list", ready=True))["total"] == 1
             await call("claim")
             assert (await call("ask", id="1", question="How?"))["question"] == "How?"
-            shop("reply", 1, "Well")
+            ws("reply", 1, "Well")
             await call("claim")
             assert (await call("fail", id="1", attempt=2))["status"] == "failed"
-            shop.sweep()
+            ws.sweep()
             claim = await call("claim")
             Path(claim["worktree"], "work").write_text(claim["prompt"])
             assert "refused" in await call("done", id="1", attempt=2)
             assert (await call("done", id=claim["task"], attempt=claim["attempt"]))["status"] == "success"
-            shop.sweep()
+            ws.sweep()
             assert (await call("show", id="1"))["status"] == "approved"
 
     asyncio.run(session())
-    assert "Answer: Well" in (shop.repo / "work").read_text()
+    assert "Answer: Well" in (ws.repo / "work").read_text()
 
 
 @pytest.mark.parametrize(
@@ -163,15 +163,15 @@ def test_the_mcp_sdks_client_takes_a_task_from_claim_to_landing(shop):
         ("pydantic_ai", "llm", ["execute", "--as", "a", "--agent", "ollama:x"]),
     ],
 )
-def test_a_missing_extra_gets_one_line(shop, module, extra, arguments):
-    shop.settings('[notify.me]\nurl = "json://127.0.0.1"')
+def test_a_missing_extra_gets_one_line(ws, module, extra, arguments):
+    ws.settings('[notify.me]\nurl = "json://127.0.0.1"')
     code = f"import sys; sys.modules['{module}'] = None; from papabot.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=shop.root, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=ws.root, capture_output=True, text=True)
     assert done.returncode == 2 and re.fullmatch(rf"papabot: .*pip install .*\[{extra}\].*\n", done.stderr)
 
 
-def test_bad_requests_change_nothing(shop, api):
-    shop.task()
+def test_bad_requests_change_nothing(ws, api):
+    ws.task()
     message = {"message_id": "a/b", "msg_type": "query", "from_agent": "a", "to_agent": "b"}
     api("/api/tasks/app/1/fail", {"attempt": 1}, 409)
     api("/api/tasks", b'{"task": "x", "priority": NaN}', 422)
@@ -181,7 +181,7 @@ def test_bad_requests_change_nothing(shop, api):
     api("/api/messages", message, 202)
     api("/api/messages", message | {"from_agent": "c"}, 409)
     api("/api/messages/a%2Fb/ack?to=b", b"", 204)
-    assert shop("trace", 1, "--json").json == []
+    assert ws("trace", 1, "--json").json == []
     api("/api/claim", {"name": "a"})
     for patch in ("garbage", "\ud800"):
         api("/api/tasks/app/1/submit", {"attempt": 1, "patch": patch}, 400)

@@ -40,12 +40,12 @@ def photograph(page, url, views):
     page.set_viewport_size({"width": 1280, "height": 860})
 
 
-def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing):
-    shop.root = tmp_path / "demo"
-    shop.tasks = shop.root / "papabot-tasks"
-    with subprocess.Popen([*PAPABOT, "demo", shop.root], env=installing, stdout=subprocess.DEVNULL) as demo:
-        until((shop.tasks / "heartbeat.json").exists)
-        api = Api(shop, token=None)
+def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
+    ws.root = tmp_path / "demo"
+    ws.tasks = ws.root / "papabot-tasks"
+    with subprocess.Popen([*PAPABOT, "demo", ws.root], env=installing, stdout=subprocess.DEVNULL) as demo:
+        until((ws.tasks / "heartbeat.json").exists)
+        api = Api(ws, token=None)
         page.goto(api.link)
         expect(page.locator("[id^=active-]").first).to_be_visible()
         expect(page.locator("[id^=landed-]")).to_have_count(10)
@@ -58,19 +58,17 @@ def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing
         page.keyboard.press("j")
     expect(page.locator(".timeline details[open]")).to_contain_text("Strip the spaces around the title")
 
-    gate = shop.gate()
-    agent = shop.script("asker.sh", f"grep Answer: > answer || echo '{ASKING}' > $PAPABOT_RESULT_FILE")
-    shop.project("site")
-    shop.settings(
+    gate = ws.gate()
+    agent = ws.script("asker.sh", f"grep Answer: > answer || echo '{ASKING}' > $PAPABOT_RESULT_FILE")
+    ws.project("site")
+    ws.settings(
         f'agent = "a"\n[agents.a]\ncommand = ["{agent}"]\n[projects.site]\napproval = "manual"\nchecks = ["true"]'
     )
-    shop.task("echo '<b>text</b>' > titles", project="site", task=HOSTILE)
-    shop.task(project="site", task="Add an RSS feed")
-    shop.task(
-        f"echo building the index; {gate.command}; echo all built", project="site", task="Rebuild the search index"
-    )
-    shop.task("true", project="site", after="2+3", task="Announce the release")
-    shop.coordinator(), shop.executor("executor-a"), shop.executor("executor-b")
+    ws.task("echo '<b>text</b>' > titles", project="site", task=HOSTILE)
+    ws.task(project="site", task="Add an RSS feed")
+    ws.task(f"echo building the index; {gate.command}; echo all built", project="site", task="Rebuild the search index")
+    ws.task("true", project="site", after="2+3", task="Announce the release")
+    ws.coordinator(), ws.executor("executor-a"), ws.executor("executor-b")
     page.goto(api.url)
     expect(page.locator("article[id^=need-]")).to_have_count(2)
     views = {
@@ -90,7 +88,7 @@ def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing
     page.goto(api.url)
     answer = page.get_by_label("Your answer")
     answer.fill("Only published")
-    shop("approve", "site/3")
+    ws("approve", "site/3")
     expect(page.locator('[id="landed-site/003"]')).to_be_visible()
     expect(answer).to_be_focused()
     page.keyboard.press("Tab"), page.keyboard.press("Enter")
@@ -98,4 +96,4 @@ def test_watch_the_demo_then_approve_and_answer(shop, page, tmp_path, installing
     expect(page.locator('[id="landed-site/001"]')).to_contain_text(HOSTILE)
     page.locator("article", has_text="RSS").get_by_role("button", name="Approve").click()
     expect(page.locator('[id="landed-site/002"]')).to_be_visible()
-    assert (shop.root / "papabot-projects/site/answer").read_text() == "Answer: Only published\n"
+    assert (ws.root / "papabot-projects/site/answer").read_text() == "Answer: Only published\n"

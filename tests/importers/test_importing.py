@@ -5,22 +5,22 @@ import json
 import pytest
 
 
-def imported(shop, path):
+def imported(ws, path):
     """Imports twice, and gives the tasks by their old id."""
-    dry = shop("import", path, "--dry-run", "--json").json
-    assert shop("list", "--json").json == []
-    report = shop("import", path, "--json").json
+    dry = ws("import", path, "--dry-run", "--json").json
+    assert ws("list", "--json").json == []
+    report = ws("import", path, "--json").json
     assert [task["id"] for task in report["added"]] == [task["id"] for task in dry["added"]]
-    assert shop("import", path, "--json").json["added"] == []
-    shop("validate")
-    tasks = shop("list", "--json").json
+    assert ws("import", path, "--json").json["added"] == []
+    ws("validate")
+    tasks = ws("list", "--json").json
     assert not any(task.get("run") or task.get("checks") for task in tasks)
     old = {task["id"]: task["source"].partition(":")[2] for task in tasks}
     by_old = {old[task["id"]]: task | {"after": sorted(map(old.get, task["predecessors"]))} for task in tasks}
     return by_old, {row["row"]: row["reason"] for row in report["skipped"] + report["dropped_links"] + report["held"]}
 
 
-def test_task_master(shop, tmp_path):
+def test_task_master(ws, tmp_path):
     subtasks = [
         {"id": 1, "title": "Form", "status": "done"},
         {"id": "2", "title": "Submit", "status": "pending", "dependencies": [1, "3.1"], "acceptanceCriteria": "Posts"},
@@ -42,7 +42,7 @@ def test_task_master(shop, tmp_path):
     other = [{"id": 1, "title": "A", "dependencies": [2]}, {"id": 2, "title": "B", "dependencies": [1]}]
     (path := tmp_path / "old/.taskmaster/tasks/tasks.json").parent.mkdir(parents=True)
     path.write_text(json.dumps({"master": {"tasks": master, "metadata": {}}, "spike": other}), "utf-8-sig")
-    tasks, reasons = imported(shop, tmp_path / "old")
+    tasks, reasons = imported(ws, tmp_path / "old")
     assert {name: task["status"] for name, task in tasks.items() if task["status"] != "pending"} == {
         **dict.fromkeys(("master/1", "master/2.1"), "approved"),
         **dict.fromkeys(("master/3", "master/3.1"), "escalated"),
@@ -55,16 +55,16 @@ def test_task_master(shop, tmp_path):
     assert all(word in str(reasons) for word in ("no title", "no id", "master/99 is not a task", "cycle"))
 
 
-def test_an_untagged_file_and_a_parent_with_nothing_left_to_do(shop, tmp_path):
+def test_an_untagged_file_and_a_parent_with_nothing_left_to_do(ws, tmp_path):
     path = tmp_path / "tasks.json"
     path.write_text(json.dumps({"tasks": [{"id": 1, "title": "Whole", "subtasks": [{"id": 1, "title": "Part"}]}]}))
-    imported(shop, path)
-    shop.agent("touch work")
-    shop("run")
-    assert shop.landed() == ["app/001"]
+    imported(ws, path)
+    ws.agent("touch work")
+    ws("run")
+    assert ws.landed() == ["app/001"]
 
 
-def test_beads(shop, tmp_path):
+def test_beads(ws, tmp_path):
     def issue(name, *links, **keys):
         links = [{"issue_id": f"my-app-{name}", "depends_on_id": f"my-app-{b}", "type": kind} for kind, b in links]
         return json.dumps({"id": f"my-app-{name}", "title": name, "priority": 2, "dependencies": links} | keys)
@@ -81,7 +81,7 @@ def test_beads(shop, tmp_path):
     ]
     (tmp_path / ".beads").mkdir()
     (path := tmp_path / ".beads/issues.jsonl").write_text("\r\n".join(lines))
-    tasks, reasons = imported(shop, tmp_path / ".beads")
+    tasks, reasons = imported(ws, tmp_path / ".beads")
     assert {name[7:]: (task["status"], [b[7:] for b in task["after"]]) for name, task in tasks.items()} == {
         "e.1": ("pending", ["b"]),
         "e": ("pending", ["e.1"]),
@@ -92,11 +92,11 @@ def test_beads(shop, tmp_path):
     assert tasks["my-app-e.1"]["priority"] == 2 and tasks["my-app-e.1"]["description"]["comments"] == "- Hi"
     assert reasons.keys() == {"my-app-gone", "line 7", "line 8", "my-app-c", "my-app-d"}
     path.write_text("\n".join([*lines, issue("new", ("blocks", "c"))]))
-    shop("import", path)
-    assert shop("show", 6, "--json").json["predecessors"] == [tasks["my-app-c"]["id"]]
+    ws("import", path)
+    assert ws("show", 6, "--json").json["predecessors"] == [tasks["my-app-c"]["id"]]
 
 
-def test_nothing_open_arrives_as_done_and_nothing_held_back_as_ready(shop, tmp_path):
+def test_nothing_open_arrives_as_done_and_nothing_held_back_as_ready(ws, tmp_path):
     def blocked_by(name):
         return [{"depends_on_id": name, "type": "blocks"}]
 
@@ -115,14 +115,14 @@ def test_nothing_open_arrives_as_done_and_nothing_held_back_as_ready(shop, tmp_p
     (path := tmp_path / "issues.jsonl").write_text(
         "\n".join(json.dumps({"id": n, "title": n} | k) for n, k in rows.items())
     )
-    tasks, reasons = imported(shop, path)
+    tasks, reasons = imported(ws, path)
     assert [name for name, task in tasks.items() if task["ready"] or task["status"] == "approved"] == ["free", "closed"]
     assert reasons.keys() == {"leftover", "gated", "gate", "later", "stuck"}
     path.write_text(json.dumps({"id": "free", "title": "Of another tracker"}))
-    assert "another title" in shop("import", path).out
+    assert "another title" in ws("import", path).out
 
 
-def test_backlog_md(shop, tmp_path):
+def test_backlog_md(ws, tmp_path):
     marked = (
         "## Description\n\n<!-- SECTION:DESCRIPTION:BEGIN -->\nText.\n<!-- SECTION:DESCRIPTION:END -->\n\n"
         "## Acceptance Criteria\n<!-- AC:BEGIN -->\n- [ ] #1 It is refused\n<!-- AC:END -->\n"
@@ -142,7 +142,7 @@ def test_backlog_md(shop, tmp_path):
         path.write_text(f"---\nid: {number}\ntitle: {title}\nstatus: {status}\n{more}\n---\n\n{body}", newline="\r\n")
     (tmp_path / "old/planning/tasks/readme.md").write_text("# Notes")
     (tmp_path / "old/backlog.config.yml").write_text('backlog_directory: "planning"\n')
-    tasks, reasons = imported(shop, tmp_path / "old")
+    tasks, reasons = imported(ws, tmp_path / "old")
     assert {name: (task["task"], task["status"], task["after"]) for name, task in tasks.items()} == {
         "1": ("First", "approved", []),
         "2": ("Login: the form", "pending", ["1", "2.10"]),
@@ -158,6 +158,6 @@ def test_backlog_md(shop, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "cause"), [("tasks.json", "not valid JSON"), ("notes.txt", "nothing to import")])
-def test_something_else_is_refused(shop, tmp_path, name, cause):
+def test_something_else_is_refused(ws, tmp_path, name, cause):
     (tmp_path / name).write_text("{")
-    assert cause in shop("import", tmp_path / name, code=2).err
+    assert cause in ws("import", tmp_path / name, code=2).err

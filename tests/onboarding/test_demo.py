@@ -11,7 +11,7 @@ from hosts import free_port, is_listening
 pytestmark = pytest.mark.slow
 
 
-def test_the_demo_lands_ten_tasks_and_the_blog_serves(shop, tmp_path, installing):
+def test_the_demo_lands_ten_tasks_and_the_blog_serves(ws, tmp_path, installing):
     def run(*argv, **options):
         done = subprocess.run(argv, capture_output=True, text=True, env=installing, **options)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -23,7 +23,7 @@ def test_the_demo_lands_ten_tasks_and_the_blog_serves(shop, tmp_path, installing
     out = run("venv/bin/papabot", "demo")
     assert "Landed 10 tasks" in out and "stand-in" in out and "unchecked" not in out
     blog = tmp_path / "papabot-demo/papabot-projects/simple-blog"
-    assert len(shop.landed(blog)) == 5
+    assert len(ws.landed(blog)) == 5
     run("sh", "setup.sh", cwd=blog)
     port = free_port()
     with subprocess.Popen([blog / ".venv/bin/flask", "--app", "blog", "run", "--port", str(port)], cwd=blog) as server:

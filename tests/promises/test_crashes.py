@@ -57,99 +57,99 @@ def die_at(step, root, arguments):
         os._exit(1)
 
 
-def one_task(shop, pipeline=("dev",), top="", dev=DEV, tasks=1):
-    checks = f'checks = ["git rev-parse HEAD >> {shop.root}/checked"]'
-    team(shop, pipeline, f"max_attempts = 9\n{top}", checks, dev=dev, review=result(APPROVE), requirement=result(PLAN))
+def one_task(ws, pipeline=("dev",), top="", dev=DEV, tasks=1):
+    checks = f'checks = ["git rev-parse HEAD >> {ws.root}/checked"]'
+    team(ws, pipeline, f"max_attempts = 9\n{top}", checks, dev=dev, review=result(APPROVE), requirement=result(PLAN))
     for _ in range(tasks):
-        shop.task()
+        ws.task()
 
 
-def claim_and_submit(shop):
-    one_task(shop)
+def claim_and_submit(ws):
+    one_task(ws)
     return EXECUTE
 
 
-def stage_change(shop):
-    one_task(shop, ["dev", "review"])
-    shop.work()
+def stage_change(ws):
+    one_task(ws, ["dev", "review"])
+    ws.work()
     return EXECUTE
 
 
-def land(shop):
-    one_task(shop)
-    shop.work()
+def land(ws):
+    one_task(ws)
+    ws.work()
     return SWEEP
 
 
-def land_a_train(shop):
-    one_task(shop, tasks=2)
-    shop.work(), shop.work()
+def land_a_train(ws):
+    one_task(ws, tasks=2)
+    ws.work(), ws.work()
     return SWEEP
 
 
-def fail(shop):
-    one_task(shop, dev=f"{DEV}; test $PAPABOT_ATTEMPT != 1")
+def fail(ws):
+    one_task(ws, dev=f"{DEV}; test $PAPABOT_ATTEMPT != 1")
     return EXECUTE
 
 
-def retry(shop):
-    fail(shop)
-    shop.work()
+def retry(ws):
+    fail(ws)
+    ws.work()
     return SWEEP
 
 
-def hand_move(shop):
-    retry(shop)
-    shop.move(1, "pending")
+def hand_move(ws):
+    retry(ws)
+    ws.move(1, "pending")
     return SWEEP
 
 
-def plan(shop):
-    one_task(shop, tasks=0)
+def plan(ws):
+    one_task(ws, tasks=0)
     return ("plan", "Three things", "--yes")
 
 
-def archive(shop):
-    one_task(shop)
-    shop("run")
-    one_task(shop, top='archive_after = "0s"', tasks=0)
+def archive(ws):
+    one_task(ws)
+    ws("run")
+    one_task(ws, top='archive_after = "0s"', tasks=0)
     return SWEEP
 
 
 @pytest.mark.parametrize(
     "operation", [claim_and_submit, stage_change, land, land_a_train, fail, retry, hand_move, plan, archive]
 )
-def test_every_crash_point_recovers(shop, operation, record_property):
-    commit(shop.repo, {".gitignore": "ignored\n"})
+def test_every_crash_point_recovers(ws, operation, record_property):
+    commit(ws.repo, {".gitignore": "ignored\n"})
     mine = {"README": "edited", "untracked": "mine", "ignored": "secret"}
     for name, content in mine.items():
-        (shop.repo / name).write_text(content)
-    arguments = operation(shop)
-    expected = {len(shop.board().scan().entries)} if operation is not plan else {0, 3}
-    shutil.copytree(shop.root, before := shop.root.with_name("before"), symlinks=True)
+        (ws.repo / name).write_text(content)
+    arguments = operation(ws)
+    expected = {len(ws.board().scan().entries)} if operation is not plan else {0, 3}
+    shutil.copytree(ws.root, before := ws.root.with_name("before"), symlinks=True)
     for step in itertools.count(1):
-        if not die_at(step, shop.root, arguments):
+        if not die_at(step, ws.root, arguments):
             break
-        shop("run", "-j", 1)
-        assert_promises(shop, expected, mine, f"after step {step}")
-        shop.root.rename(shop.root.with_name(f"after-{step}"))
-        shutil.copytree(before, shop.root, symlinks=True)
+        ws("run", "-j", 1)
+        assert_promises(ws, expected, mine, f"after step {step}")
+        ws.root.rename(ws.root.with_name(f"after-{step}"))
+        shutil.copytree(before, ws.root, symlinks=True)
     assert step > 10
     record_property("crash points", step - 1)
 
 
-def assert_promises(shop, expected, mine, when):
-    entries = shop.board().scan().entries
+def assert_promises(ws, expected, mine, when):
+    entries = ws.board().scan().entries
     assert len(entries) in expected, when
-    assert sorted(shop.landed()) == sorted(map(str, entries)), when
-    landings = git(shop.repo, "log", "--format=%H", "--grep=Papabot-Task").split()
-    assert not landings or set(landings) <= set((shop.root / "checked").read_text().split()), when
+    assert sorted(ws.landed()) == sorted(map(str, entries)), when
+    landings = git(ws.repo, "log", "--format=%H", "--grep=Papabot-Task").split()
+    assert not landings or set(landings) <= set((ws.root / "checked").read_text().split()), when
     for key, entry in entries.items():
-        assert entry.in_line and entry.record.landed in landings, when
-        kept, written = ((folder / f"file{key.id}").read_text().split() for folder in (shop.repo, shop.root))
+        assert entry.in_sync and entry.state.landed in landings, when
+        kept, written = ((folder / f"file{key.id}").read_text().split() for folder in (ws.repo, ws.root))
         assert set(written) <= set(kept) and len(kept) == len(set(kept)), when
         attempts = [step["attempt"] for step in json.loads(entry.file.raw)["history"] if step["status"] == "running"]
         assert attempts == sorted(set(attempts)), when
-        assert bool(entry.record.reviewers) == ("review" in entry.rules(shop.board().settings).pipeline), when
-    assert {name: (shop.repo / name).read_text() for name in mine} == mine, when
-    assert git(shop.repo, "status", "--porcelain") == "M README\n?? untracked", when
+        assert bool(entry.state.reviewers) == ("review" in entry.rules(ws.board().settings).pipeline), when
+    assert {name: (ws.repo / name).read_text() for name in mine} == mine, when
+    assert git(ws.repo, "status", "--porcelain") == "M README\n?? untracked", when

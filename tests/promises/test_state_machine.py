@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from harness import Shop, commit, git
+from harness import Driver, commit, git
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -18,8 +18,8 @@ from papabot.coordinator.loop import Coordinator
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message
 from papabot.core.names import Key
-from papabot.process.wakeup import Bell
-from papabot.scheduling.board_state import Card
+from papabot.process.wakeup import Wakeup
+from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Idle
 from papabot.vcs.repository import Repository
 
@@ -31,78 +31,81 @@ REQUEST = Message(msg_type="task", from_agent="a", to_agent="b")
 class BoardMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.shop = Shop(Path(tempfile.mkdtemp(dir=".")).resolve() / "work")
-        self.shop.settings('pause_after = 99\n[projects.app]\nchecks = ["! grep -rqs red work*"]')
-        self.saves = {n: self.shop.task(after=after).read_bytes() for n, after in ((1, 0), (2, 0), (3, 1))}
+        self.ws = Driver(Path(tempfile.mkdtemp(dir=".")).resolve() / "work")
+        self.ws.settings('pause_after = 99\n[projects.app]\nchecks = ["! grep -rqs red work*"]')
+        self.saves = {n: self.ws.task(after=after).read_bytes() for n, after in ((1, 0), (2, 0), (3, 1))}
         self.offset = 0
-        self.board = self.shop.board(clock=lambda: time.time() + self.offset)
+        self.board = self.ws.board(clock=lambda: time.time() + self.offset)
         self.board.prepare()
-        self.desk = LocalDesk(self.board, Card(name="me"))
+        self.desk = LocalDesk(self.board, ExecutorInfo(name="me"))
         self.briefs, self.accepted, self.attempts = [], set(), Counter()
 
     def teardown(self):
-        shutil.rmtree(self.shop.root.parent)
+        shutil.rmtree(self.ws.root.parent)
 
     @rule()
     def claim(self):
-        if not isinstance(brief := self.desk.claim(), Idle):
-            key = brief.ticket.key
+        if not isinstance(assignment := self.desk.claim(), Idle):
+            key = assignment.attempt_id.key
             assert key.number != 3 or self.board.scan().entries[Key("app", 1)].status == "approved"
-            self.briefs.append(brief)
+            self.briefs.append(assignment)
 
     @precondition(lambda self: self.briefs)
     @rule(age=st.integers(0, 3), content=st.sampled_from(["green", "green", "red", None]))
     def hand_in(self, age, content):
-        brief = self.briefs[-1 - age % len(self.briefs)]
-        (key, attempt), repository = (brief.ticket.key, brief.ticket.attempt), Repository(self.shop.repo)
+        assignment = self.briefs[-1 - age % len(self.briefs)]
+        (key, attempt), repository = (
+            (assignment.attempt_id.key, assignment.attempt_id.attempt),
+            Repository(self.ws.repo),
+        )
         blob = repository.git("hash-object", "-w", "--stdin", stdin=content or "")
-        listing = repository.git("ls-tree", brief.base) + f"\n100644 blob {blob}\twork{key.number}-{attempt}\n"
+        listing = repository.git("ls-tree", assignment.base) + f"\n100644 blob {blob}\twork{key.number}-{attempt}\n"
         with suppress(Refused):
             if content is None:
-                self.desk.fail(brief.ticket, REQUEST.answer("no", cause=Cause.FAILED))
+                self.desk.fail(assignment.attempt_id, REQUEST.answer("no", cause=Cause.FAILED))
             else:
-                work = repository.commit(repository.git("mktree", stdin=listing), brief.base, "Work")
-                self.desk.submit(brief.ticket, work, REQUEST.answer(""))
-            assert brief.ticket not in self.accepted and attempt == self.board.scan().record(key).attempt
-            self.accepted.add(brief.ticket)
+                work = repository.commit(repository.git("mktree", stdin=listing), assignment.base, "Work")
+                self.desk.submit(assignment.attempt_id, work, REQUEST.answer(""))
+            assert assignment.attempt_id not in self.accepted and attempt == self.board.scan().state(key).attempt
+            self.accepted.add(assignment.attempt_id)
 
     @rule(late=st.booleans())
     def sweep(self, late):
         self.offset += 2000 * late
-        with Coordinator(self.board, Bell()) as coordinator:
+        with Coordinator(self.board, Wakeup()) as coordinator:
             coordinator.sweep()
-        assert all(entry.in_line for entry in self.board.scan().entries.values())
+        assert all(entry.in_sync for entry in self.board.scan().entries.values())
 
     @rule(number=NUMBERS, folder=FOLDERS)
     def move(self, number, folder):
-        self.shop.move(number, folder)
+        self.ws.move(number, folder)
 
     @rule(number=NUMBERS, status=FOLDERS)
     def edit(self, number, status):
-        self.shop.edit(number, status=status, mine="kept")
-        self.saves[number] = self.shop.entry(number).file.raw
+        self.ws.edit(number, status=status, mine="kept")
+        self.saves[number] = self.ws.entry(number).file.raw
 
     @rule(number=NUMBERS)
     def save_a_stale_copy(self, number):
-        self.shop.entry(number).file.path.write_bytes(self.saves[number])
+        self.ws.entry(number).file.path.write_bytes(self.saves[number])
 
     @rule()
     def commit_as_the_user(self):
-        commit(self.shop.repo, {"README": git(self.shop.repo, "rev-parse", "HEAD")})
+        commit(self.ws.repo, {"README": git(self.ws.repo, "rev-parse", "HEAD")})
 
     @invariant()
     def the_promises_hold(self):
-        snapshot, landed = self.board.scan(), Counter(self.shop.landed())
+        snapshot, landed = self.board.scan(), Counter(self.ws.landed())
         assert len(snapshot.entries) == 3 and not snapshot.problems
-        assert snapshot.ready_keys == self.shop.board().scan().ready_keys
-        files = {path.name: path.read_text() for path in self.shop.repo.glob("work*")}
+        assert snapshot.ready_keys == self.ws.board().scan().ready_keys
+        files = {path.name: path.read_text() for path in self.ws.repo.glob("work*")}
         assert "red" not in files.values() and sum(landed.values()) == len(files)
-        assert files.keys() <= {f"work{ticket.key.number}-{ticket.attempt}" for ticket in self.accepted}
+        assert files.keys() <= {f"work{attempt_id.key.number}-{attempt_id.attempt}" for attempt_id in self.accepted}
         for key, entry in snapshot.entries.items():
-            record = entry.record
-            assert record.attempt >= self.attempts[key]
-            self.attempts[key] = record.attempt
-            assert landed[str(key)] == sum(step.note.startswith("landed as") for step in record.history)
+            state = entry.state
+            assert state.attempt >= self.attempts[key]
+            self.attempts[key] = state.attempt
+            assert landed[str(key)] == sum(step.note.startswith("landed as") for step in state.history)
             assert json.loads(entry.file.raw).get("mine") == json.loads(self.saves[key.number]).get("mine")
 
 

@@ -1,14 +1,14 @@
 """`papabot graph` draws the dependencies in each format."""
 
 
-def test_graph(shop):
-    shop.task(task='Say "hi" <b>'), shop.task(after=1), shop.task(after=1), shop.task(after="2+3")
-    assert shop("graph").out.splitlines() == [
+def test_graph(ws):
+    ws.task(task='Say "hi" <b>'), ws.task(after=1), ws.task(after=1), ws.task(after="2+3")
+    assert ws("graph").out.splitlines() == [
         'app/001 pending Say "hi" <b>',
         "├─ app/002 pending Task 2",
         "│  └─ app/004 pending Task 4  after app/003",
         "└─ app/003 pending Task 3",
     ]
-    mermaid, dot = (shop("graph", "--format", form).out for form in ("mermaid", "dot"))
+    mermaid, dot = (ws("graph", "--format", form).out for form in ("mermaid", "dot"))
     assert 't0["app/001 Say #34;hi#34; #60;b#62;"]' in mermaid and mermaid.count("-->") == 4
     assert r"Say \"hi\"" in dot and '"app/003" -> "app/004";' in dot

@@ -12,131 +12,131 @@ from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
 
-def hook(shop, script, name="pre-commit", folder=".git/hooks"):
-    (shop.repo / folder).mkdir(exist_ok=True)
-    shop.script(f"papabot-projects/app/{folder}/{name}", script)
+def hook(ws, script, name="pre-commit", folder=".git/hooks"):
+    (ws.repo / folder).mkdir(exist_ok=True)
+    ws.script(f"papabot-projects/app/{folder}/{name}", script)
 
 
-def test_the_pre_commit_hook_sees_the_whole_work_staged_and_no_other_hook_runs(shop):
-    hook(shop, f"git diff --cached --name-only >> {shop.root}/staged")
+def test_the_pre_commit_hook_sees_the_whole_work_staged_and_no_other_hook_runs(ws):
+    hook(ws, f"git diff --cached --name-only >> {ws.root}/staged")
     for other in ("post-checkout", "commit-msg", "post-merge", "reference-transaction"):
-        hook(shop, f'test -n "$AGENT" || touch {shop.root}/other', other)
-    shop.task("touch a; git add a; AGENT=1 git commit --no-verify -m Mine; touch b")
-    shop("run")
-    assert (shop.root / "staged").read_text() == "a\nb\n" and not (shop.root / "other").exists()
+        hook(ws, f'test -n "$AGENT" || touch {ws.root}/other', other)
+    ws.task("touch a; git add a; AGENT=1 git commit --no-verify -m Mine; touch b")
+    ws("run")
+    assert (ws.root / "staged").read_text() == "a\nb\n" and not (ws.root / "other").exists()
 
 
-def test_a_hooks_refusal_is_a_failed_check_and_no_task_can_weaken_it(shop):
-    hook(shop, "test ! -e bad || { echo no bad files; exit 1; }", folder=".githooks")
-    commit(shop.repo, {".githooks/pre-commit": (shop.repo / ".githooks/pre-commit").read_text()})
-    git(shop.repo, "config", "core.hooksPath", ".githooks")
-    shop.task("touch bad; echo > .githooks/pre-commit", max_attempts=1)
-    shop("run", code=1)
-    assert "no bad files" in shop.entry(1).record.feedback and shop.landed() == []
+def test_a_hooks_refusal_is_a_failed_check_and_no_task_can_weaken_it(ws):
+    hook(ws, "test ! -e bad || { echo no bad files; exit 1; }", folder=".githooks")
+    commit(ws.repo, {".githooks/pre-commit": (ws.repo / ".githooks/pre-commit").read_text()})
+    git(ws.repo, "config", "core.hooksPath", ".githooks")
+    ws.task("touch bad; echo > .githooks/pre-commit", max_attempts=1)
+    ws("run", code=1)
+    assert "no bad files" in ws.entry(1).state.feedback and ws.landed() == []
 
 
-def test_a_formatter_hook_gets_one_restage_and_the_checks_see_its_result(shop):
+def test_a_formatter_hook_gets_one_restage_and_the_checks_see_its_result(ws):
     upper = 'grep -q "[a-z]" $f && { tr a-z A-Z < $f > $f.x; mv $f.x $f; code=1; }'
-    hook(shop, f"code=0; for f in $(git diff --cached --name-only); do {upper}; done; exit $code")
+    hook(ws, f"code=0; for f in $(git diff --cached --name-only); do {upper}; done; exit $code")
     for name in "abc":
-        shop.task(f"echo text > {name}", checks=[f"grep TEXT {name}"], max_attempts=1)
-        shop.work()
-    shop.sweep()
-    assert [(shop.repo / name).read_text() for name in "abc"] == ["TEXT\n"] * 3
-    hook(shop, "echo more >> d")
-    shop.task("touch d", max_attempts=1)
-    assert "hook keeps changing d" in shop("run", code=1).out
+        ws.task(f"echo text > {name}", checks=[f"grep TEXT {name}"], max_attempts=1)
+        ws.work()
+    ws.sweep()
+    assert [(ws.repo / name).read_text() for name in "abc"] == ["TEXT\n"] * 3
+    hook(ws, "echo more >> d")
+    ws.task("touch d", max_attempts=1)
+    assert "hook keeps changing d" in ws("run", code=1).out
 
 
-def test_commits_are_signed_if_the_repository_asks(shop, needs):
+def test_commits_are_signed_if_the_repository_asks(ws, needs):
     needs("ssh-keygen")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key := shop.root / "key"], check=True)
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key := ws.root / "key"], check=True)
     for name, value in {"commit.gpgsign": "true", "gpg.format": "ssh", "user.signingkey": str(key)}.items():
-        git(shop.repo, "config", "--global", name, value)
-    shop.task("touch a", checks=[f"git rev-parse HEAD > {shop.root}/checked"])
-    shop("run")
-    assert "gpgsig " in git(shop.repo, "cat-file", "commit", "main")
-    assert (shop.root / "checked").read_text().strip() == git(shop.repo, "rev-parse", "main")
+        git(ws.repo, "config", "--global", name, value)
+    ws.task("touch a", checks=[f"git rev-parse HEAD > {ws.root}/checked"])
+    ws("run")
+    assert "gpgsig " in git(ws.repo, "cat-file", "commit", "main")
+    assert (ws.root / "checked").read_text().strip() == git(ws.repo, "rev-parse", "main")
 
 
-def test_a_signer_that_waits_for_a_passphrase_holds_the_task_with_the_cause(shop, monkeypatch):
+def test_a_signer_that_waits_for_a_passphrase_holds_the_task_with_the_cause(ws, monkeypatch):
     monkeypatch.setattr("papabot.vcs.repository.SIGNING_SECONDS", 1)
-    gate = shop.gate()
-    git(shop.repo, "config", "commit.gpgsign", "true")
-    git(shop.repo, "config", "gpg.program", str(shop.script("signer", gate.command)))
-    shop.task("touch a"), shop.task("touch b")
-    assert "the signer did not answer" in shop("run", code=1).out
+    gate = ws.gate()
+    git(ws.repo, "config", "commit.gpgsign", "true")
+    git(ws.repo, "config", "gpg.program", str(ws.script("signer", gate.command)))
+    ws.task("touch a"), ws.task("touch b")
+    assert "the signer did not answer" in ws("run", code=1).out
     (pid,) = gate.reached()
-    assert not is_alive(pid) and shop.entry(1).record.failures == 0
-    assert "cannot be signed" in shop("doctor", code=1).out
-    git(shop.repo, "config", "commit.gpgsign", "false")
-    shop("run")
+    assert not is_alive(pid) and ws.entry(1).state.failures == 0
+    assert "cannot be signed" in ws("doctor", code=1).out
+    git(ws.repo, "config", "commit.gpgsign", "false")
+    ws("run")
 
 
-def test_submodules_are_there_and_changes_in_them_are_refused(shop, tmp_path):
+def test_submodules_are_there_and_changes_in_them_are_refused(ws, tmp_path):
     (library := tmp_path / "library").mkdir()
     git(library, "init")
     commit(library, {"code": "library\n"})
-    git(shop.repo, "-c", "protocol.file.allow=always", "submodule", "add", str(library), "vendor/lib")
-    git(shop.repo, "commit", "-m", "Add a submodule")
-    settings = (shop.repo / ".git/config").read_bytes()
-    shop.task("echo x >> vendor/lib/code; touch a", max_attempts=1)
-    shop.task("cd vendor/lib; git commit --allow-empty -m Dangling", max_attempts=1)
-    shop.task("cp vendor/lib/code copy", checks=["cmp vendor/lib/code copy"])
-    shop.task("touch vendor/lib/new b", max_attempts=1, after=3)
-    shop.settings("pause_after = 9")
-    assert shop("run", "-j", 1, code=1).out.count("failed (executor-a) vendor/lib is a submodule") == 3
-    assert shop.landed() == ["app/003"] and (shop.repo / "copy").read_text() == "library\n"
-    assert (shop.repo / ".git/config").read_bytes() == settings and git(shop.repo, "status", "--porcelain") == ""
+    git(ws.repo, "-c", "protocol.file.allow=always", "submodule", "add", str(library), "vendor/lib")
+    git(ws.repo, "commit", "-m", "Add a submodule")
+    settings = (ws.repo / ".git/config").read_bytes()
+    ws.task("echo x >> vendor/lib/code; touch a", max_attempts=1)
+    ws.task("cd vendor/lib; git commit --allow-empty -m Dangling", max_attempts=1)
+    ws.task("cp vendor/lib/code copy", checks=["cmp vendor/lib/code copy"])
+    ws.task("touch vendor/lib/new b", max_attempts=1, after=3)
+    ws.settings("pause_after = 9")
+    assert ws("run", "-j", 1, code=1).out.count("failed (executor-a) vendor/lib is a submodule") == 3
+    assert ws.landed() == ["app/003"] and (ws.repo / "copy").read_text() == "library\n"
+    assert (ws.repo / ".git/config").read_bytes() == settings and git(ws.repo, "status", "--porcelain") == ""
 
 
-def test_git_lfs(shop, needs):
+def test_git_lfs(ws, needs):
     needs("git-lfs")
-    git(shop.repo, "lfs", "install")
-    commit(shop.repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "old.bin": "old\n"})
-    shop.task("cat old.bin old.bin > new.bin", checks=["test $(wc -c < new.bin) = 8"])
-    shop("run")
-    assert (shop.repo / "new.bin").read_text() == "old\nold\n"
-    assert "oid sha256:" in git(shop.repo, "show", "main:new.bin") and git(shop.repo, "status", "--porcelain") == ""
+    git(ws.repo, "lfs", "install")
+    commit(ws.repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "old.bin": "old\n"})
+    ws.task("cat old.bin old.bin > new.bin", checks=["test $(wc -c < new.bin) = 8"])
+    ws("run")
+    assert (ws.repo / "new.bin").read_text() == "old\nold\n"
+    assert "oid sha256:" in git(ws.repo, "show", "main:new.bin") and git(ws.repo, "status", "--porcelain") == ""
 
 
-def test_a_shallow_clone_on_a_branch_not_called_main(shop):
-    commit(shop.repo, {"second": ""})
-    git(shop.repo, "branch", "--move", "release/v1")
-    git(shop.repo.parent, "clone", "--depth=1", f"file://{shop.repo}", "shallow")
+def test_a_shallow_clone_on_a_branch_not_called_main(ws):
+    commit(ws.repo, {"second": ""})
+    git(ws.repo, "branch", "--move", "release/v1")
+    git(ws.repo.parent, "clone", "--depth=1", f"file://{ws.repo}", "shallow")
     for name in "ab":
-        shop.task(f"touch {name}", project="shallow")
-        shop.work()
-    shop("run")
-    assert shop.landed(shop.repo.with_name("shallow"), "release/v1") == ["shallow/001", "shallow/002"]
+        ws.task(f"touch {name}", project="shallow")
+        ws.work()
+    ws("run")
+    assert ws.landed(ws.repo.with_name("shallow"), "release/v1") == ["shallow/001", "shallow/002"]
 
 
 @pytest.mark.parametrize("operation", ["rebase", "merge"])
-def test_a_landing_waits_for_the_users_rebase_or_merge(shop, operation):
-    git(shop.repo, "switch", "--create", "side")
-    commit(shop.repo, {"README": "side\n"})
-    git(shop.repo, "switch", "main")
-    commit(shop.repo, {"README": "main\n"})
-    shop.sweep()
-    assert subprocess.run(["git", operation, "side"], cwd=shop.repo, capture_output=True).returncode
-    shop.task("touch a")
-    assert f"a {operation} " in shop("run", code=1).out
-    git(shop.repo, operation, "--abort")
-    shop("run")
-    assert shop.landed() == ["app/001"]
+def test_a_landing_waits_for_the_users_rebase_or_merge(ws, operation):
+    git(ws.repo, "switch", "--create", "side")
+    commit(ws.repo, {"README": "side\n"})
+    git(ws.repo, "switch", "main")
+    commit(ws.repo, {"README": "main\n"})
+    ws.sweep()
+    assert subprocess.run(["git", operation, "side"], cwd=ws.repo, capture_output=True).returncode
+    ws.task("touch a")
+    assert f"a {operation} " in ws("run", code=1).out
+    git(ws.repo, operation, "--abort")
+    ws("run")
+    assert ws.landed() == ["app/001"]
 
 
-def test_commits_that_the_user_has_reset_away_do_not_come_back(shop):
-    commit(shop.repo, {"regret": ""})
-    shop.task("touch a")
-    shop.work()
-    git(shop.repo, "reset", "--hard", "HEAD^")
-    shop("run")
-    assert git(shop.repo, "ls-files").split() == ["README", "a"]
+def test_commits_that_the_user_has_reset_away_do_not_come_back(ws):
+    commit(ws.repo, {"regret": ""})
+    ws.task("touch a")
+    ws.work()
+    git(ws.repo, "reset", "--hard", "HEAD^")
+    ws("run")
+    assert git(ws.repo, "ls-files").split() == ["README", "a"]
 
 
-def test_no_identity_inherited_variables_and_unusual_settings(shop, monkeypatch):
-    other = shop.project("other")
+def test_no_identity_inherited_variables_and_unusual_settings(ws, monkeypatch):
+    other = ws.project("other")
     unusual = {
         "user.useConfigOnly": "true",
         "merge.ff": "false",
@@ -157,21 +157,21 @@ def test_no_identity_inherited_variables_and_unusual_settings(shop, monkeypatch)
     for name, value in unusual.items():
         git(other, "config", "--global", name, value)
     for name in "ab":
-        shop.task(f"echo x > {name}; git status", checks=["true"])
+        ws.task(f"echo x > {name}; git status", checks=["true"])
     with monkeypatch.context() as patch:
         for name, value in {"DIR": other / ".git", "WORK_TREE": other, "INDEX_FILE": other / ".git/index"}.items():
             patch.setenv(f"GIT_{name}", str(value))
-        shop.work(), shop.work(), shop("run")
-        assert "+++ b/a" in shop("diff", 1).out and "landed as" in shop("trace", "main").out
-    assert shop.landed() == ["app/001", "app/002"] and git(other, "rev-list", "--count", "main") == "1"
+        ws.work(), ws.work(), ws("run")
+        assert "+++ b/a" in ws("diff", 1).out and "landed as" in ws("trace", "main").out
+    assert ws.landed() == ["app/001", "app/002"] and git(other, "rev-list", "--count", "main") == "1"
 
 
-def test_spaces_and_other_scripts_under_the_c_locale(shop, tmp_path):
-    shop.root = shop.root.rename(tmp_path / "мои проекты")
-    (project := shop.root / "papabot-projects/网站 2").mkdir()
+def test_spaces_and_other_scripts_under_the_c_locale(ws, tmp_path):
+    ws.root = ws.root.rename(tmp_path / "мои проекты")
+    (project := ws.root / "papabot-projects/网站 2").mkdir()
 
     def papabot(*args):
-        done = subprocess.run([*PAPABOT, *args], cwd=shop.root, env=os.environ | {"LC_ALL": "C"}, capture_output=True)
+        done = subprocess.run([*PAPABOT, *args], cwd=ws.root, env=os.environ | {"LC_ALL": "C"}, capture_output=True)
         assert done.returncode == 0, done
         return done.stdout.decode()
 
@@ -180,94 +180,92 @@ def test_spaces_and_other_scripts_under_the_c_locale(shop, tmp_path):
     assert (project / 'é "a".txt').exists()
 
 
-def test_names_with_decomposed_accents_other_case_and_other_dates(shop):
-    folder = shop.project("café")
+def test_names_with_decomposed_accents_other_case_and_other_dates(ws):
+    folder = ws.project("café")
     text = '{"task_id": 1, "task": "%s", "project": "cafe\\u0301", "run": "touch a"}' % ("long " * 60)
-    (shop.tasks / "pending/2026.2.7-CAFE\u0301-1-1-0-x.json").write_text(text)
-    shop("run")
-    assert shop.landed(folder) == ["café/001"]
+    (ws.tasks / "pending/2026.2.7-CAFE\u0301-1-1-0-x.json").write_text(text)
+    ws("run")
+    assert ws.landed(folder) == ["café/001"]
 
 
 @pytest.mark.parametrize(
     "mischief", ["git add -A; git commit -m Mine", "git switch -c mine; git add -A; git commit -m Mine", "rm .git"]
 )
-def test_an_agent_that_plays_with_git(shop, mischief):
-    git(shop.root, "init")
-    (shop.repo / "README").write_text("the user's edit")
-    shop.task(f"touch a; {mischief}; git reset --hard; touch b")
-    shop.task("touch c", after=1)
-    shop("run", "-j", 1)
-    assert git(shop.repo, "ls-files").split() == ["README", "a", "b", "c"]
-    assert (
-        git(shop.repo, "rev-list", "--count", "main") == "3" and (shop.repo / "README").read_text() == "the user's edit"
-    )
+def test_an_agent_that_plays_with_git(ws, mischief):
+    git(ws.root, "init")
+    (ws.repo / "README").write_text("the user's edit")
+    ws.task(f"touch a; {mischief}; git reset --hard; touch b")
+    ws.task("touch c", after=1)
+    ws("run", "-j", 1)
+    assert git(ws.repo, "ls-files").split() == ["README", "a", "b", "c"]
+    assert git(ws.repo, "rev-list", "--count", "main") == "3" and (ws.repo / "README").read_text() == "the user's edit"
 
 
-def test_the_users_git_works_while_worktrees_are_being_made(shop):
-    repository, head = Repository(shop.repo), git(shop.repo, "rev-parse", "HEAD")
+def test_the_users_git_works_while_worktrees_are_being_made(ws):
+    repository, head = Repository(ws.repo), git(ws.repo, "rev-parse", "HEAD")
     with ThreadPoolExecutor() as pool:
-        making = pool.submit(lambda: [Worktree.create(repository, shop.root / f"{n}/bench", head) for n in range(100)])
+        making = pool.submit(lambda: [Worktree.create(repository, ws.root / f"{n}/bench", head) for n in range(100)])
         while not making.done():
-            git(shop.repo, "fetch", ".", "main")
-            assert git(shop.repo, "rev-list", "--all") == head
-    assert git(shop.repo, "worktree", "list", "--porcelain").count(f"HEAD {head}\ndetached") == len(making.result())
+            git(ws.repo, "fetch", ".", "main")
+            assert git(ws.repo, "rev-list", "--all") == head
+    assert git(ws.repo, "worktree", "list", "--porcelain").count(f"HEAD {head}\ndetached") == len(making.result())
 
 
-def test_a_worktree_made_anew_replaces_its_old_entry(shop):
-    repository, head = Repository(shop.repo), git(shop.repo, "rev-parse", "HEAD")
-    (Worktree.create(repository, shop.root / "bench", head).git_dir / "locked").touch()
-    worktree = Worktree.create(repository, shop.root / "bench", head)
-    assert list(shop.repo.glob(".git/worktrees/*")) == [Worktree.find(repository, worktree.path).git_dir]
-    git(shop.repo, "worktree", "remove", "--force", str(worktree.path))
+def test_a_worktree_made_anew_replaces_its_old_entry(ws):
+    repository, head = Repository(ws.repo), git(ws.repo, "rev-parse", "HEAD")
+    (Worktree.create(repository, ws.root / "bench", head).git_dir / "locked").touch()
+    worktree = Worktree.create(repository, ws.root / "bench", head)
+    assert list(ws.repo.glob(".git/worktrees/*")) == [Worktree.find(repository, worktree.path).git_dir]
+    git(ws.repo, "worktree", "remove", "--force", str(worktree.path))
 
 
-def test_a_worktree_that_cannot_be_made_leaves_no_entry(shop):
+def test_a_worktree_that_cannot_be_made_leaves_no_entry(ws):
     with pytest.raises(GitError):
-        Worktree.create(Repository(shop.repo), shop.root / "bench", "1" * 40)
-    assert not list(shop.repo.glob(".git/worktrees/*"))
+        Worktree.create(Repository(ws.repo), ws.root / "bench", "1" * 40)
+    assert not list(ws.repo.glob(".git/worktrees/*"))
 
 
-def test_a_shared_repository_stays_shared_and_a_new_worktree_has_a_reflog(shop):
-    git(shop.repo, "init", "--shared=group")
-    shop.task("git rev-parse HEAD@{0} && touch a")
-    shop("run")
-    assert (shop.repo / ".git/worktrees").stat().st_mode & 0o070 == 0o070
+def test_a_shared_repository_stays_shared_and_a_new_worktree_has_a_reflog(ws):
+    git(ws.repo, "init", "--shared=group")
+    ws.task("git rev-parse HEAD@{0} && touch a")
+    ws("run")
+    assert (ws.repo / ".git/worktrees").stat().st_mode & 0o070 == 0o070
 
 
-def test_a_reftable_repository_is_refused_before_any_work(shop):
-    shop.task(f"touch {shop.root}/worked")
+def test_a_reftable_repository_is_refused_before_any_work(ws):
+    ws.task(f"touch {ws.root}/worked")
     # The format's folder stands in for it, since git before 2.45 cannot make one.
-    (shop.repo / ".git/reftable").mkdir()
-    assert "git refs migrate --ref-format=files" in shop("run", code=1).out
-    assert not (shop.root / "worked").exists()
+    (ws.repo / ".git/reftable").mkdir()
+    assert "git refs migrate --ref-format=files" in ws("run", code=1).out
+    assert not (ws.root / "worked").exists()
 
 
-def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(shop):
-    git(shop.repo, "worktree", "add", str(mine := shop.root / "mine"))
-    mine.rename(shop.root / "unmounted")
-    shop.task("touch a")
-    shop("run", "-j", 1)
-    next(shop.repo.glob(".git/worktrees/executor-a-*/commondir")).write_text("")
-    shop("doctor")
-    assert [line.split()[0] for line in git(shop.repo, "worktree", "list").splitlines()] == [str(shop.repo), str(mine)]
+def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(ws):
+    git(ws.repo, "worktree", "add", str(mine := ws.root / "mine"))
+    mine.rename(ws.root / "unmounted")
+    ws.task("touch a")
+    ws("run", "-j", 1)
+    next(ws.repo.glob(".git/worktrees/executor-a-*/commondir")).write_text("")
+    ws("doctor")
+    assert [line.split()[0] for line in git(ws.repo, "worktree", "list").splitlines()] == [str(ws.repo), str(mine)]
 
 
-def test_the_locks_of_a_killed_landing_are_released_but_no_others(shop):
-    shop.task("touch a")
-    shop.work()
-    with shop.board().open(shop.entry(1).key) as task:
-        task.write(task.record.but(candidate=task.record.work))
-    git(shop.repo, "merge", "--squash", task.record.work)
-    (shop.repo / ".git/refs/heads/main.lock").write_text(task.record.work + "\n")
+def test_the_locks_of_a_killed_landing_are_released_but_no_others(ws):
+    ws.task("touch a")
+    ws.work()
+    with ws.board().open(ws.entry(1).key) as task:
+        task.write(task.state.replace(candidate=task.state.work))
+    git(ws.repo, "merge", "--squash", task.state.work)
+    (ws.repo / ".git/refs/heads/main.lock").write_text(task.state.work + "\n")
     for name in ("HEAD.lock", "index.lock"):
-        (shop.repo / ".git" / name).touch()
-    assert "index.lock" in shop("run", code=1).out
-    (shop.repo / ".git/index.lock").unlink()
-    shop("run")
+        (ws.repo / ".git" / name).touch()
+    assert "index.lock" in ws("run", code=1).out
+    (ws.repo / ".git/index.lock").unlink()
+    ws("run")
 
 
-def test_what_a_hook_generates_is_made_anew_for_each_parent(shop):
-    hook(shop, "ls *.txt | wc -l > COUNT; git add COUNT")
-    shop.task("touch red.txt", checks=["false"], max_attempts=1), shop.task("touch green.txt")
-    shop.work(), shop.work(), shop.sweep()
-    assert shop.landed() == ["app/002"] and (shop.repo / "COUNT").read_text().strip() == "1"
+def test_what_a_hook_generates_is_made_anew_for_each_parent(ws):
+    hook(ws, "ls *.txt | wc -l > COUNT; git add COUNT")
+    ws.task("touch red.txt", checks=["false"], max_attempts=1), ws.task("touch green.txt")
+    ws.work(), ws.work(), ws.sweep()
+    assert ws.landed() == ["app/002"] and (ws.repo / "COUNT").read_text().strip() == "1"

@@ -17,7 +17,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from papabot.agents.interface import Site
-from papabot.agents.llm.chat import Call, History, Said, Tool, TooLong, Turn
+from papabot.agents.llm.chat import Call, History, Tool, TooLong, Turn, UserMessage
 from papabot.agents.llm.endpoints import Endpoint
 from papabot.core.message import Cause, Failure
 from papabot.core.text import one_line
@@ -88,7 +88,7 @@ class _Chat:
 
     def ask(self, history: History, tools: Sequence[Tool] = (), schema: dict[str, Any] | None = None) -> Turn:
         self._site.meter.check()
-        talk = [self._message(item) for item in history]
+        history_messages = [self._message(item) for item in history]
         parameters = ModelRequestParameters(
             function_tools=[
                 ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.parameters)
@@ -100,7 +100,9 @@ class _Chat:
         failures: list[Failure] = []
         for endpoint, model in self._models:
             try:
-                response = self._runner.run(self._supervised(self._request(endpoint, model, talk, parameters)))
+                response = self._runner.run(
+                    self._supervised(self._request(endpoint, model, history_messages, parameters))
+                )
             except exceptions.ModelContextWindowExceededError:
                 raise TooLong from None
             except (exceptions.AgentRunError, exceptions.UserError) as error:
@@ -111,7 +113,7 @@ class _Chat:
         # If any of them only needs a rest, the executor should not stop.
         raise next((failure for failure in failures if failure.cause is Cause.RATE_LIMIT), failures[0])
 
-    def _message(self, item: Said | Turn) -> messages.ModelMessage:
+    def _message(self, item: UserMessage | Turn) -> messages.ModelMessage:
         if isinstance(item, Turn):
             assert isinstance(item.original, messages.ModelResponse)
             return item.original
@@ -123,7 +125,11 @@ class _Chat:
         return messages.ModelRequest([messages.UserPromptPart(text)])
 
     async def _request(
-        self, endpoint: Endpoint, model: Model, talk: list[messages.ModelMessage], parameters: ModelRequestParameters
+        self,
+        endpoint: Endpoint,
+        model: Model,
+        history_messages: list[messages.ModelMessage],
+        parameters: ModelRequestParameters,
     ) -> messages.ModelResponse:
         table = endpoint.table
         settings = ModelSettings(
@@ -137,18 +143,23 @@ class _Chat:
             settings["cache"] = True
         for pause in _RETRY_SECONDS:
             try:
-                return await model_request(model, talk, model_settings=settings, model_request_parameters=parameters)
+                return await model_request(
+                    model, history_messages, model_settings=settings, model_request_parameters=parameters
+                )
             except (exceptions.ModelRateLimitError, exceptions.ModelOverloadedError) as error:
                 # Handing the task back would throw away the talk so far, which has been paid for.
                 patient = (
-                    any(isinstance(message, messages.ModelResponse) for message in talk) and len(self._models) == 1
+                    any(isinstance(message, messages.ModelResponse) for message in history_messages)
+                    and len(self._models) == 1
                 )
                 if not patient or (error.retry_after or 0) > _PATIENCE_SECONDS:
                     raise
                 await asyncio.sleep(error.retry_after or 10 * pause)
             except (exceptions.ModelConnectionError, exceptions.ModelServerError):
                 await asyncio.sleep(pause)
-        return await model_request(model, talk, model_settings=settings, model_request_parameters=parameters)
+        return await model_request(
+            model, history_messages, model_settings=settings, model_request_parameters=parameters
+        )
 
     async def _supervised(self, request: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(request)
@@ -176,7 +187,7 @@ class _Chat:
         if cost is None and endpoint.table.provider not in ("ollama", "openai-compatible"):
             with suppress(LookupError, ValueError):
                 cost = float(response.cost().total_price)
-        self._site.meter.add(usage.but(cost=cost))
+        self._site.meter.add(usage.replace(cost=cost))
         self._site.meter.model = str(endpoint)
         size = usage.tokens + usage.cache_read_tokens
         return Turn(response.text or "", calls, size, response.finish_reason == "length", response)

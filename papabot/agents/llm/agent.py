@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from papabot.agents.interface import Site, Spec
-from papabot.agents.llm.chat import Call, Chat, Said, Tool, TooLong, Turn
+from papabot.agents.llm.chat import Call, Chat, Tool, TooLong, Turn, UserMessage
 from papabot.agents.llm.endpoints import endpoints
 from papabot.agents.llm.toolbox import Misuse, Toolbox
 from papabot.core.errors import BadInput, needing_extra
@@ -54,7 +54,7 @@ class _Session:
         self._log = site.supervisor.log
         self._mode = mode
         self._window = window
-        self._history: list[Said | Turn] = []
+        self._history: list[UserMessage | Turn] = []
         self._opening = ""
 
     def run(self, request: Message) -> str:
@@ -63,7 +63,7 @@ class _Session:
         # A small model does best with what it read last.
         reminder = "" if native else f"\nNow, with one tool at a time: {request.task.name}"
         self._opening = request.content + reminder
-        self._history = [Said(self._opening)]
+        self._history = [UserMessage(self._opening)]
         malformed = 0
         while malformed < MAX_MALFORMED:
             turn = self._ask()
@@ -78,7 +78,9 @@ class _Session:
                 return answer if isinstance(answer, str) else json.dumps(answer)
             understood = [self._perform(call, turn) for call in calls]
             if not calls:
-                self._history.append(Said(_rebuke(turn, "use a tool or give your answer" if native else _ONE_ACTION)))
+                self._history.append(
+                    UserMessage(_error_reply(turn, "use a tool or give your answer" if native else _ONE_ACTION))
+                )
             malformed = 0 if any(understood) else malformed + 1
             # With a long task the window is always nearly full, so there must also be something to gain.
             older = self._history[1 : self._history.index(turn)]
@@ -89,7 +91,7 @@ class _Session:
     def _ask(self) -> Turn:
         tools = self._toolbox.tools
         schema = _action_schema([*tools, _FINISH]) if self._mode == "json" else None
-        manual = [] if self._mode == "native" else [Said(_instructions([*tools, _FINISH]), system=True)]
+        manual = [] if self._mode == "native" else [UserMessage(_instructions([*tools, _FINISH]), system=True)]
         while True:
             try:
                 return self._chat.ask([*manual, *self._history], tools if self._mode == "native" else (), schema)
@@ -106,10 +108,10 @@ class _Session:
             self._log.say(f"> {call.name} {one_line(str(next(iter(arguments.values()), '')), 160)}")
             result = self._toolbox.call(call.name, arguments)
         except Misuse as misuse:
-            understood, result = False, _rebuke(turn, str(misuse))
+            understood, result = False, _error_reply(turn, str(misuse))
         if result.startswith("Error: "):
             self._log.say(f"  {one_line(result, 200)}")
-        self._history.append(Said(result, call) if call.id else Said(f"{result}\n\n{_WHAT_NEXT}"))
+        self._history.append(UserMessage(result, call) if call.id else UserMessage(f"{result}\n\n{_WHAT_NEXT}"))
         return understood
 
     def _summarise(self) -> bool:
@@ -123,11 +125,11 @@ class _Session:
         # Twice the window in characters is about half of it in tokens.
         log = earlier + "\n".join(step[:3000] for step in steps)[-2 * self._window :]
         try:
-            summary = self._chat.ask([Said(_SUMMARISE + log)]).text
+            summary = self._chat.ask([UserMessage(_SUMMARISE + log)]).text
         except TooLong:
             return False
         self._log.say("[papabot] older turns were summarised")
-        self._history = [Said(f"{self._opening}\n\n## Your work so far\n\n{summary}"), *self._history[cut:]]
+        self._history = [UserMessage(f"{self._opening}\n\n## Your work so far\n\n{summary}"), *self._history[cut:]]
         return True
 
 
@@ -135,7 +137,7 @@ _ONE_ACTION = 'reply with one JSON object, such as {"tool": "finish", "summary":
 _WHAT_NEXT = f"If the task is done, {_ONE_ACTION}. Otherwise use another tool."
 
 
-def _rebuke(turn: Turn, problem: str) -> str:
+def _error_reply(turn: Turn, problem: str) -> str:
     return "Error: your reply was too long; work in smaller steps." if turn.cut_short else f"Error: {problem}."
 
 

@@ -34,7 +34,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Said:
+class UserMessage:
     """What the model is told: by the user, or with `call` as a tool's result."""
 
     text: str
@@ -42,7 +42,7 @@ class Said:
     system: bool = False
 
 
-History = Sequence[Said | Turn]
+History = Sequence[UserMessage | Turn]
 
 
 class TooLong(Exception):

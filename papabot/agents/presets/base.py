@@ -162,7 +162,7 @@ class Preset(ABC):
             with suppress(OSError, ValueError, LookupError):
                 reader.close()
             if (usage := site.meter.usage) and (price := table.price(usage)) is not None:
-                site.meter.usage = usage.but(cost=price, partial=False)
+                site.meter.usage = usage.replace(cost=price, partial=False)
         if not reader.error and not outcome.code:
             site.meter.usage = site.meter.usage or Usage()
             return request.answer(printable(reader.summary).strip())

@@ -45,7 +45,7 @@ class StreamReader(Reader):
         self._latest, counts = message, message.get("usage") or {}
         if (usage := self._usage(counts)).tokens:
             cost = self._price(message["model"], usage, counts.get("cache_creation_input_tokens") or 0)
-            self._usages[message["id"]] = usage.but(cost=cost)
+            self._usages[message["id"]] = usage.replace(cost=cost)
             self.meter.usage = total(self._usages.values())
 
     def _price(self, model: str, usage: Usage, cache_writes: int) -> float | None:
@@ -74,7 +74,7 @@ class StreamReader(Reader):
 
     def _result(self, event: Event) -> None:
         if (usage := self._usage(event.get("usage") or {})).tokens:
-            self.meter.usage = usage.but(cost=event.get("total_cost_usd"))
+            self.meter.usage = usage.replace(cost=event.get("total_cost_usd"))
         for denial in event.get("permission_denials") or []:
             self.tool(f"denied: {denial['tool_name']}", denial.get("tool_input"))
         if event.get("subtype") == "error_max_budget_usd":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from papabot.board.file_cache import Stamp, folder_stamp
+from papabot.board.file_cache import StatKey, folder_stat_key
 from papabot.board.index.reading import is_record
 from papabot.core.errors import Problem
 from papabot.core.workspace import Workspace
@@ -14,7 +14,7 @@ from papabot.core.workspace import Workspace
 class Listing(NamedTuple):
     files: list[str]
     # Each folder's, from before it was listed.
-    stamps: dict[str, Stamp | None]
+    folder_keys: dict[str, StatKey | None]
     problems: list[Problem]
 
 
@@ -23,7 +23,7 @@ def walk(tops: Sequence[str], workspace: Workspace) -> Listing:
     found, folders = Listing([], {}, []), list(tops)
     for folder in folders:
         try:
-            found.stamps[folder], items = folder_stamp(folder), items_in(folder)
+            found.folder_keys[folder], items = folder_stat_key(folder), items_in(folder)
         except PermissionError as error:
             # Without a state's files, its tasks would seem deleted; without their records, new.
             if folder in tops or is_record(workspace, folder):

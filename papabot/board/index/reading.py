@@ -11,7 +11,7 @@ from papabot.core.names import Key, parse_file_name
 from papabot.core.strict_json import parse_object
 from papabot.core.workspace import Workspace
 from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
-from papabot.tasks.state import Record, Status
+from papabot.tasks.state import Status, TaskState
 from papabot.tasks.task import parse_task
 
 # A record is written as the intent first, and renamed once the task file is in line with it.
@@ -22,7 +22,7 @@ Content = tuple[bytes | str, float]
 
 class Reading(NamedTuple):
     entry: Entry | None
-    orphan: Record | None
+    orphan: TaskState | None
     # Why the task has no entry, if it has a file.
     unreadable: Problem | None
     problems: list[Problem]
@@ -57,16 +57,16 @@ def read_task(
     """`parsed` holds whichever of the files have been parsed already."""
     # The intent sorts before the state, and wins.
     locations = sorted(contents)
-    record = next((_read_record(path, contents[path][0]) for path in locations if is_record(workspace, path)), None)
+    state = next((_read_record(path, contents[path][0]) for path in locations if is_record(workspace, path)), None)
     files = [parsed.get(p) or read_file(workspace, p, contents[p]) for p in locations if not is_record(workspace, p)]
-    problems = [file for file in (record, *files) if isinstance(file, Problem)]
-    if isinstance(record, Problem):
-        return Reading(None, None, record, problems)
+    problems = [file for file in (state, *files) if isinstance(file, Problem)]
+    if isinstance(state, Problem):
+        return Reading(None, None, state, problems)
     copies = [file for file in files if isinstance(file, TaskFile)]
-    original = _original(copies, record)
+    original = _original(copies, state)
     # While the file that the record knows is broken, a stale copy must not stand in for it.
-    known_is_broken = record and any(problem.path.name == record.file for problem in problems)
-    if original and record and known_is_broken and not _is_in_place(original, record):
+    known_is_broken = state and any(problem.path.name == state.file for problem in problems)
+    if original and state and known_is_broken and not _is_in_place(original, state):
         original = None
     for file in copies:
         if file is not original:
@@ -76,28 +76,30 @@ def read_task(
                 Problem(file.path, cause, "Delete this file, or give it a new id in its name and in task_id")
             )
     if original:
-        return Reading(Entry(original, record), None, None, problems)
-    return Reading(None, record, problems[0] if problems else None, problems)
+        return Reading(Entry(original, state), None, None, problems)
+    return Reading(None, state, problems[0] if problems else None, problems)
 
 
-def _read_record(path: str, raw: bytes | str) -> Record | Problem:
+def _read_record(path: str, raw: bytes | str) -> TaskState | Problem:
     try:
-        record = Record.model_validate_json(raw)
+        state = TaskState.model_validate_json(raw)
     except ValidationError:
         fix = "Delete it, and papabot goes by the history in the task file"
         return Problem(Path(path), "papabot's record of this task is damaged or unreadable", fix)
-    return record if path.endswith(INTENT) else record.but(origin=None)
+    return state if path.endswith(INTENT) else state.replace(pending_move=None)
 
 
-def _is_in_place(file: TaskFile, record: Record) -> bool:
-    return file.path.name == record.file and file.folder is (record.origin.folder if record.origin else record.status)
+def _is_in_place(file: TaskFile, state: TaskState) -> bool:
+    return file.path.name == state.file and file.folder is (
+        state.pending_move.folder if state.pending_move else state.status
+    )
 
 
-def _original(copies: list[TaskFile], record: Record | None) -> TaskFile | None:
+def _original(copies: list[TaskFile], state: TaskState | None) -> TaskFile | None:
     """Of several files with one id: the one with the longest history, then the one that the record knows."""
 
     def rank(file: TaskFile) -> tuple[int, bool]:
-        return len(file.task.history), bool(record and _is_in_place(file, record))
+        return len(file.task.history), bool(state and _is_in_place(file, state))
 
     if len(copies) < 2:
         return next(iter(copies), None)

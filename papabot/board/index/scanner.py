@@ -12,17 +12,17 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from papabot.board.file_cache import Stamp, folder_stamp, look, stamp_of
+from papabot.board.file_cache import StatKey, folder_stat_key, look, stat_key
 from papabot.board.index import cache as index_cache
-from papabot.board.index.cache import Slot
+from papabot.board.index.cache import CachedFile
 from papabot.board.index.listing import items_in, walk
 from papabot.board.index.reading import INTENT, STATE, is_record, read_file, read_task
 from papabot.core.errors import Problem
 from papabot.core.names import Key, guess_key, is_task_file
 from papabot.core.strict_json import MAX_BYTES
 from papabot.core.workspace import Workspace
-from papabot.tasks.entry import ARCHIVE, Entry, Gist, RememberedEntry, TaskFile
-from papabot.tasks.snapshot import Ledger, Snapshot
+from papabot.tasks.entry import ARCHIVE, Entry, LazyEntry, TaskFile, TaskSummary
+from papabot.tasks.snapshot import SnapshotBuilder, TaskSnapshot
 from papabot.tasks.state import Status
 
 _TRIES = 6
@@ -42,8 +42,8 @@ class Index:
         self._forget()
 
     def _forget(self) -> None:
-        self._ledger = Ledger()
-        self._slots: dict[str, Slot] = {}
+        self._builder = SnapshotBuilder()
+        self._slots: dict[str, CachedFile] = {}
         self._paths: dict[Key, tuple[str, ...]] = {}
         self._parsed: dict[str, TaskFile | Problem] = {}
         self._started = False
@@ -61,29 +61,29 @@ class Index:
     def record_path(self, key: Key, suffix: str) -> Path:
         return self._workspace.records / key.project / (key.id + suffix)
 
-    def scan(self, *, fresh: bool = False) -> Snapshot:
+    def scan(self, *, fresh: bool = False) -> TaskSnapshot:
         with self._reading():
             named = changes() if (changes := self.changes) else {None}
             if fresh or None in named or not self._started:
                 self._verify()
             elif named:
                 self._follow(self._absorb(path for path in named if path and self._belongs(path)))
-            return self._ledger.snapshot()
+            return self._builder.snapshot()
 
-    def scan_task(self, key: Key, *, with_running: bool = False) -> Snapshot:
+    def scan_task(self, key: Key, *, with_running: bool = False) -> TaskSnapshot:
         """Events lag, so this task is read from the disk. The others are as last seen."""
         with self._reading():
             if not self._started:
                 self._verify()
             others: list[str] = []
             if with_running:
-                running = self._ledger.snapshot().having(Status.RUNNING)
+                running = self._builder.snapshot().having(Status.RUNNING)
                 others = [
                     *walk([f"{self._workspace.board}/{Status.RUNNING}/"], self._workspace).files,
-                    *(e.gist.path for e in running),
+                    *(e.summary.path for e in running),
                 ]
             self._follow(self._absorb([*self._likely_paths(key), *filter(self._belongs, others)]))
-            return self._ledger.snapshot()
+            return self._builder.snapshot()
 
     def _follow(self, changed: set[Key]) -> None:
         """A task may be moving as it is read, so it is read again until it holds still."""
@@ -97,36 +97,38 @@ class Index:
 
     def _verify(self) -> None:
         first, self._started, reads = not self._started, True, self._reads
-        gists = self._restore() if first else {}
-        listing, stamps = self._list()
+        summaries = self._restore() if first else {}
+        listing, folder_keys = self._list()
         changed = self._absorb([*listing, *(self._slots.keys() - listing)])
         # A file that moves between two folders as they are listed is missed, or seen twice.
         for _ in range(_TRIES):
-            if all(stamp is not None and stamp == folder_stamp(folder) for folder, stamp in stamps.items()):
+            if all(
+                file_key is not None and file_key == folder_stat_key(folder) for folder, file_key in folder_keys.items()
+            ):
                 break
-            before, (listing, stamps) = listing, self._list()
+            before, (listing, folder_keys) = listing, self._list()
             if listing == before:
                 break
             changed |= self._absorb(listing ^ before)
-        if gists:
+        if summaries:
             recall = self._recaller()
-            for key, gist in gists.items():
+            for key, summary in summaries.items():
                 if key not in changed:
-                    self._ledger.put(key, RememberedEntry(key, gist, recall))
-        self._update(changed | (self._paths.keys() - gists.keys() if first else set()))
+                    self._builder.put(key, LazyEntry(key, summary, recall))
+        self._update(changed | (self._paths.keys() - summaries.keys() if first else set()))
         if first and self._reads - reads > _MANY:
             self.save()
 
     def save(self) -> None:
         """The caller holds the lock, or is alone."""
-        snapshot = self._ledger.snapshot()
+        snapshot = self._builder.snapshot()
         troubled = {slot[3] for problem in snapshot.file_problems if (slot := self._slots.get(str(problem.path)))}
-        gists = {key: entry.gist for key, entry in snapshot.entries.items() if key not in troubled}
-        index_cache.save(self._workspace, {path: slot for path, slot in self._slots.items() if slot[3]}, gists)
+        summaries = {key: entry.summary for key, entry in snapshot.entries.items() if key not in troubled}
+        index_cache.save(self._workspace, {path: slot for path, slot in self._slots.items() if slot[3]}, summaries)
 
-    def _restore(self) -> dict[Key, Gist]:
-        self._slots, self._paths, gists = index_cache.load(self._workspace)
-        return gists
+    def _restore(self) -> dict[Key, TaskSummary]:
+        self._slots, self._paths, summaries = index_cache.load(self._workspace)
+        return summaries
 
     def _absorb(self, paths: Iterable[str]) -> set[Key]:
         """Look at these files. Gives the tasks of those that have changed."""
@@ -135,7 +137,7 @@ class Index:
             old = self._slots.get(path)
             try:
                 status = os.stat(path)  # noqa: PTH116 (pathlib doubles the cost of a scan)
-                if old and old[0] == stamp_of(status):
+                if old and old[0] == stat_key(status):
                     continue
                 new = self._slot(path, status, old) if stat.S_ISREG(status.st_mode) else None
             except (FileNotFoundError, NotADirectoryError):
@@ -148,25 +150,25 @@ class Index:
                 changed |= self._replace(path, old, new)
         return changed
 
-    def _slot(self, path: str, status: os.stat_result, old: Slot | None) -> Slot:
-        stamp, raw = look(path, status, 1 << 30 if is_record(self._workspace, path) else MAX_BYTES)
+    def _slot(self, path: str, status: os.stat_result, old: CachedFile | None) -> CachedFile:
+        file_key, raw = look(path, status, 1 << 30 if is_record(self._workspace, path) else MAX_BYTES)
         self._reads += 1
         if old and old[1] == raw:
-            return stamp, raw, old[2], old[3]
-        return self._with_key(path, stamp, raw, status.st_mtime)
+            return file_key, raw, old[2], old[3]
+        return self._with_key(path, file_key, raw, status.st_mtime)
 
-    def _with_key(self, path: str, stamp: tuple[int, ...] | None, raw: bytes | str, changed_at: float) -> Slot:
+    def _with_key(self, path: str, file_key: tuple[int, ...] | None, raw: bytes | str, changed_at: float) -> CachedFile:
         folder, _, name = path.rpartition("/")
         if is_record(self._workspace, path):
-            return stamp, raw, changed_at, (folder.rpartition("/")[2], int(name.partition(".")[0]))
+            return file_key, raw, changed_at, (folder.rpartition("/")[2], int(name.partition(".")[0]))
         file = self._parsed[path] = read_file(self._workspace, path, (raw, changed_at))
         if isinstance(file, TaskFile):
-            return stamp, raw, changed_at, (file.task.project, file.task.task_id)
+            return file_key, raw, changed_at, (file.task.project, file.task.task_id)
         key = guess_key(name, (item.name for item in items_in(self._workspace.records_prefix)))
-        self._ledger.report(path, [] if key else [file])
-        return stamp, raw, changed_at, key and (key.project, key.number)
+        self._builder.report(path, [] if key else [file])
+        return file_key, raw, changed_at, key and (key.project, key.number)
 
-    def _replace(self, path: str, old: Slot | None, new: Slot | None) -> set[Key]:
+    def _replace(self, path: str, old: CachedFile | None, new: CachedFile | None) -> set[Key]:
         was, now = (Key(*slot[3]) if slot and slot[3] else None for slot in (old, new))
         if was:
             self._paths[was] = tuple(other for other in self._paths[was] if other != path)
@@ -177,7 +179,7 @@ class Index:
         else:
             del self._slots[path]
         if now or not new:
-            self._ledger.report(path, [])
+            self._builder.report(path, [])
         if len(self._parsed) > _MANY * 200:
             self._parsed.clear()
         return {key for key in (was, now) if key}
@@ -188,9 +190,9 @@ class Index:
             slots = {path: self._slots[path][1:3] for path in self._paths.get(key, ())}
             entry, orphan, unreadable, problems = read_task(self._workspace, key, slots, self._parsed)
             if entry and recall:
-                entry = RememberedEntry(key, entry.gist, recall)
-            self._ledger.put(key, entry, orphan, unreadable)
-            self._ledger.report(key, problems)
+                entry = LazyEntry(key, entry.summary, recall)
+            self._builder.put(key, entry, orphan, unreadable)
+            self._builder.report(key, problems)
         self._parsed.clear()
 
     def _recaller(self) -> Callable[[Key], Entry]:
@@ -202,15 +204,15 @@ class Index:
 
     def _likely_paths(self, key: Key) -> list[str]:
         known = self._paths.get(key, ())
-        entry = self._ledger.entry(key)
+        entry = self._builder.entry(key)
         files = [
-            path for path in (*known, *([entry.gist.path] if entry else ())) if not is_record(self._workspace, path)
+            path for path in (*known, *([entry.summary.path] if entry else ())) if not is_record(self._workspace, path)
         ]
         names = {path.rpartition("/")[2] for path in files}
-        record = f"{self._workspace.records_prefix}{key.project}/{key.id}"
+        state = f"{self._workspace.records_prefix}{key.project}/{key.id}"
         # The intent before the state, since the one becomes the other.
         moved = (folder + name for name in names for folder in self._folders)
-        return list(dict.fromkeys([record + INTENT, record + STATE, *moved, *files]))
+        return list(dict.fromkeys([state + INTENT, state + STATE, *moved, *files]))
 
     def _belongs(self, path: str) -> bool:
         name = path.rpartition("/")[2]
@@ -218,14 +220,14 @@ class Index:
             return name.partition(".")[0].isdecimal() and name.endswith((INTENT, STATE))
         return "/." not in path[len(str(self._workspace.board)) :] and is_task_file(name)
 
-    def _list(self) -> tuple[set[str], dict[str, Stamp | None]]:
+    def _list(self) -> tuple[set[str], dict[str, StatKey | None]]:
         slots = self._slots
-        paths, stamps, problems = walk([*self._folders, self._workspace.records_prefix], self._workspace)
-        self._ledger.report("folders", problems)
-        return {path for path in paths if path in slots or self._belongs(path)}, stamps
+        paths, folder_keys, problems = walk([*self._folders, self._workspace.records_prefix], self._workspace)
+        self._builder.report("folders", problems)
+        return {path for path in paths if path in slots or self._belongs(path)}, folder_keys
 
 
-def _recall(workspace: Workspace, paths: dict[Key, tuple[str, ...]], slots: dict[str, Slot], key: Key) -> Entry:
+def _recall(workspace: Workspace, paths: dict[Key, tuple[str, ...]], slots: dict[str, CachedFile], key: Key) -> Entry:
     entry = read_task(workspace, key, {path: slots[path][1:3] for path in paths[key]}, {}).entry
     assert entry, "the same bytes gave an entry before"
     return entry
