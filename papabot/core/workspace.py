@@ -16,6 +16,12 @@ SCRATCH = ".papabot"
 POINTER = ".papabot-workspace"
 
 
+def state_home() -> Path:
+    """Return the user's folder for programs' state. The XDG specification says to ignore a relative path."""
+    configured = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return configured if configured.is_absolute() else Path.home() / ".local" / "state"
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
