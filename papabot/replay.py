@@ -6,7 +6,7 @@ from papabot.agents.calling import call
 from papabot.agents.command import RunAgent
 from papabot.agents.registry import load_agent
 from papabot.board.board import Board
-from papabot.checkouts.work import ALWAYS_IGNORED
+from papabot.checkouts.work import left_out
 from papabot.core.errors import BadInput, Refused
 from papabot.core.message import Message
 from papabot.core.names import Key
@@ -45,7 +45,7 @@ def replay(board: Board, message_id: str, agent: str | None) -> tuple[Outcome, O
         site,
         worktree,
     ):
-        skip = [*rules.keep, *rules.copy_, *ALWAYS_IGNORED]
+        skip = left_out(rules.keep, rules.copy_)
         before = worktree.write_tree(skip)[0]
         reply = call(performer, request, site).replace(from_agent="replay", created_at=board.clock())
         now = Outcome(reply, repository.patch(before, worktree.write_tree(skip)[0]))

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from papabot.agents.interface import Meter, Site
 from papabot.board.board import Board
 from papabot.board.projects import Project
-from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.checkout import open_checkout
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, Message
 from papabot.core.settings import ProjectSettings
-from papabot.process.log import Log
 from papabot.scheduling.desk import AttemptId
 from papabot.vcs.worktree import Worktree
 
@@ -28,11 +27,9 @@ def project_site(
 ) -> Iterator[tuple[Site, Worktree]]:
     """A site on the base commit, with the tree laid over it."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
-    with (
-        Log(log_path) as log,
-        Checkout(CheckoutPool(board.workspace), "visits", project.name, project.repository) as checkout,
-    ):
-        supervisor = checkout.supervisor(checkout.variables(attempt_id, None, role), log, rules.timeout, lambda: True)
+    pool = CheckoutPool(board.workspace)
+    opened = open_checkout(pool, "visits", project.repository, attempt_id, rules, log_path=log_path, role=role)
+    with opened as (checkout, supervisor):
         worktree, _ = checkout.prepare(base, rules, supervisor)
         if tree:
             worktree.lay_over(tree)

@@ -1,1 +1,1 @@
-"""What does a task: one small interface, a message in and a message out."""
+"""Agents do the tasks. They share one small interface: a message goes in and a message comes out."""

@@ -1,4 +1,4 @@
-"""Calling an agent, whoever does it: the reply always comes back as a message, filtered and accounted for."""
+"""Calls an agent, and always returns its reply as a message, with secrets filtered and usage recorded."""
 
 import errno
 import logging
@@ -23,7 +23,7 @@ _MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.
 
 
 def call(agent: Agent, request: Message, site: Site) -> Message:
-    """`request` has been filtered already."""
+    """Call the agent with a request that has already been filtered."""
     started = time.monotonic()
     try:
         reply = _with_report(agent.reply(request, site))
@@ -63,7 +63,7 @@ def as_failure(error: Exception, cause: Cause = Cause.FAILED) -> Failure:
 
 
 def _with_report(reply: Message) -> Message:
-    """An agent that has only its words ends them with a JSON object. One anywhere else may be a quotation."""
+    """Parse the report from the JSON object at the end of the reply. One elsewhere may be a quotation."""
     # Only a role is asked for a report. A `run` command and a remark in a conversation are taken as they are.
     asked = reply.metadata.role and reply.metadata.agent
     if not asked or reply.msg_type != "result" or reply.metadata.report or reply.type != "text":
@@ -80,7 +80,7 @@ def _with_report(reply: Message) -> Message:
             return reply
         raise Failure(f"the JSON at the end of the reply cannot be read: {error.cause}", reply.content) from None
     if report.verdict == "approve" and prose.rpartition("\n")[2].strip():
-        return reply  # in the middle of a sentence, it may be a quotation too
+        return reply  # In the middle of a sentence, the object may be a quotation too.
     content = "\n\n".join(filter(None, [report.summary, prose.strip()]))
     return reply.replace(content=content, metadata=reply.metadata.replace(report=report))
 

@@ -1,4 +1,4 @@
-"""The two plainest agents: a task's own `run` command, and any program that reads a prompt."""
+"""Provides the two simplest agents: a task's own `run` command, and any program that reads a prompt."""
 
 import os
 from contextlib import suppress
@@ -16,7 +16,7 @@ from papabot.process.supervisor import Unstartable
 
 @dataclass(frozen=True)
 class RunAgent:
-    # Not taken from the request, which has been through the outbound filter.
+    # The command is not taken from the request, since the outbound filter may have changed that.
     command: str
 
     def reply(self, request: Message, site: Site) -> Message:

@@ -1,4 +1,4 @@
-"""The interface that every agent implements, whether built in or a plug-in."""
+"""Defines the interface that every agent implements, whether built in or a plug-in."""
 
 import shutil
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from papabot.process.supervisor import Supervisor
 
 
 class Meter:
-    """What one reply has used. It outlives a failure, so that failed attempts are paid for too."""
+    """Counts what one reply has used. It outlives a failure, so that failed attempts are counted too."""
 
     def __init__(self, rules: ProjectSettings, earlier: Usage | None = None) -> None:
         self._rules = rules
@@ -27,7 +27,7 @@ class Meter:
         self.usage = total([self.usage, usage])
 
     def check(self) -> None:
-        """Call it before spending more. Raises the Failure that escalates the task."""
+        """Raise the Failure that escalates the task if a limit is reached. Call it before spending more."""
         if reason := overrun(self._spent, self._rules.token_limit, self._rules.cost_limit):
             raise Failure(reason, cause=Cause.BUDGET)
 
@@ -46,16 +46,16 @@ class Meter:
 
 @dataclass(frozen=True)
 class Site:
-    """Where an agent works."""
+    """Describes where an agent works."""
 
     worktree: Path
-    # A folder outside the worktree, for files that are not part of the work.
+    # This folder is outside the worktree, for files that are not part of the work.
     scratch: Path
-    # Runs commands in the worktree, within the attempt's time limit, and holds its log.
+    # The supervisor runs commands in the worktree, within the attempt's time limit, and holds its log.
     supervisor: Supervisor
     rules: ProjectSettings
     meter: Meter
-    # The request has been through it already. Whatever else goes to a model must go through it too.
+    # The request has been through this filter already. Whatever else goes to a model must go through it too.
     filter: Filter
 
 
@@ -66,7 +66,7 @@ class Agent(Protocol):
 
 @dataclass(frozen=True)
 class Spec:
-    """What an agent is made from."""
+    """Holds the settings that an agent is made from."""
 
     name: str
     table: AgentSettings
@@ -74,7 +74,7 @@ class Spec:
     workspace: Path
 
     def command(self, default: str = "", fix: str = "") -> list[str]:
-        """The program and its arguments. A relative path is tried in the workspace, then the worktree."""
+        """Return the program and its arguments. A relative path is tried in the workspace, then the worktree."""
         program, *arguments = self.table.command or [default]
         if "/" in program and (in_workspace := self.workspace / Path(program).expanduser()).exists():
             program = str(in_workspace)
@@ -86,5 +86,5 @@ class Spec:
         return [program, *arguments]
 
 
-# What an entry point in the group `papabot.agents` names. It raises BadInput if the agent cannot start.
+# An entry point in the group `papabot.agents` names a factory, which raises BadInput if the agent cannot start.
 Factory = Callable[[Spec], Agent]

@@ -1,4 +1,4 @@
-"""What an agent is told. The rules and the task are whole; all else is cut to a budget."""
+"""Builds an agent's prompt. The rules and the task are given whole; everything else is cut to a budget."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,7 +9,7 @@ from papabot.core.text import abridged, printable
 from papabot.scheduling.desk import Assignment
 from papabot.tasks.state import COORDINATOR
 
-# In characters.
+# The budgets are in characters.
 PREDECESSORS_BUDGET = 4_000
 FEEDBACK_BUDGET = 8_000
 DIFF_BUDGET = 40_000

@@ -1,4 +1,4 @@
-"""A site that belongs to no project: an empty repository, gone afterwards."""
+"""Provides a site that belongs to no project: an empty repository that is deleted afterwards."""
 
 import secrets
 import tempfile

@@ -1,1 +1,1 @@
-"""The worktrees in which agents and checks run."""
+"""This layer manages the worktrees in which agents and checks run."""

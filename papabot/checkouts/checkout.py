@@ -1,15 +1,15 @@
-"""A bench in use: its worktree is reset and prepared, and commands run in it."""
+"""Resets and prepares the worktree of one slot, and runs commands in it."""
 
 import logging
 import os
 import shutil
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checkouts.work import ALWAYS_IGNORED, SavedWork, UnsavedWork
+from papabot.checkouts.work import SavedWork, UnsavedWork, left_out
 from papabot.core.message import Failure
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
@@ -26,6 +26,30 @@ from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree, forget
 
 
+@contextmanager
+def open_checkout(
+    pool: CheckoutPool,
+    owner: str,
+    repository: Repository,
+    attempt_id: AttemptId,
+    rules: ProjectSettings,
+    *,
+    log_path: Path | None = None,
+    executor: str | None = None,
+    role: str | None = None,
+    wanted: Callable[[], bool] = lambda: True,
+) -> Iterator[tuple["Checkout", Supervisor]]:
+    """Take one of the owner's checkouts, and yield it with the supervisor that runs commands in it.
+
+    Output goes to `supervisor.log`, which is the attempt's log unless `log_path` names another.
+    """
+    with (
+        Log(log_path or pool.workspace.log(attempt_id.key, attempt_id.attempt)) as log,
+        Checkout(pool, owner, attempt_id.key.project, repository) as checkout,
+    ):
+        yield checkout, checkout.supervisor(checkout.variables(attempt_id, executor, role), log, rules.timeout, wanted)
+
+
 class Checkout:
     def __init__(self, pool: CheckoutPool, owner: str, project: str, repository: Repository) -> None:
         self._pool = pool
@@ -39,12 +63,12 @@ class Checkout:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # A draft that is still there was not saved; it stays for whoever salvages it.
+        # Unsaved work stays in the slot state, so that it can be recovered later.
         with self._lock:
             self._pool.write(self._slot_state.replace(tag=None, new=False))
 
     def empty_scratch(self) -> Path:
-        """A folder for files that go with one use of the bench, but must stay out of its worktree."""
+        """Return an emptied folder for files that belong to this use of the checkout, but not in its worktree."""
         folder = self._pool.workspace.scratch / "benches" / str(self.slot)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
@@ -73,7 +97,7 @@ class Checkout:
         )
 
     def prepare(self, commit: str, rules: ProjectSettings, supervisor: Supervisor) -> tuple[Worktree, list[str]]:
-        """A clean checkout of the commit, set up. Also gives the files that were copied in."""
+        """Check the commit out cleanly and run `setup`. Return the worktree and the files that were copied in."""
         worktree = Worktree.find(self._repository, self.path)
         if worktree is None:
             workspace = self._pool.workspace
@@ -94,9 +118,9 @@ class Checkout:
         return worktree, copies
 
     def _keep_stray_work(self, worktree: Worktree, rules: ProjectSettings) -> None:
-        """With .papabot/ deleted after a crash, nothing says whose the worktree's changes were."""
+        """Keep changes of unknown origin under a ref, as when .papabot/ was deleted after a crash."""
         repository, head = self._repository, worktree.git("rev-parse", "HEAD")
-        tree = worktree.write_tree([*rules.keep, *ALWAYS_IGNORED, *rules.copy_])[0]
+        tree = worktree.write_tree(left_out(rules.keep, rules.copy_))[0]
         if tree != repository.tree(head) and not repository.keeps_tree(tree):
             ref = f"refs/papabot/found/{tree[:10]}"
             repository.git("update-ref", ref, repository.commit(tree, head, f"Found in {self.path.name}"))
@@ -105,9 +129,9 @@ class Checkout:
     def begin(
         self, assignment: Assignment, tree: str | None, supervisor: Supervisor, *, external: bool = False
     ) -> None:
-        """Ready the worktree for an attempt, with the earlier work as a tree."""
+        """Prepare the worktree for an attempt. `tree` is the earlier work, if there is any."""
         rules, repository = assignment.rules, self._repository
-        # Setup sees the head alone: earlier work that broke it could otherwise never be mended.
+        # Setup sees the head alone: earlier work that broke it could otherwise never be fixed.
         worktree, copies = self.prepare(assignment.base, rules, supervisor)
         unsaved = UnsavedWork(
             attempt_id=assignment.attempt_id,
@@ -118,7 +142,7 @@ class Checkout:
             refs=assignment.refs,
             branch=assignment.branch,
             base=assignment.base,
-            prepared=worktree.write_tree([*rules.keep, *ALWAYS_IGNORED])[0] if rules.setup else assignment.base,
+            prepared=worktree.write_tree(left_out(rules.keep))[0] if rules.setup else assignment.base,
             starts_from=tree,
             copies=tuple(copies),
             keep=rules.keep,
@@ -152,5 +176,5 @@ class Checkout:
 
 
 def _is_inside(path: Path, folder: Path) -> bool:
-    """A committed symlink may lead out of the worktree, even back to the user's own files."""
+    """Return whether the path stays in the folder. A committed symlink may lead back to the user's own files."""
     return path.resolve().is_relative_to(folder.resolve())

@@ -1,4 +1,4 @@
-"""Who has which worktree. A bench is a numbered slot with one worktree, reused by one owner."""
+"""Hands out worktrees. Each numbered slot has one worktree, which one owner reuses."""
 
 import itertools
 import logging
@@ -26,19 +26,19 @@ log = logging.getLogger(__name__)
 
 
 class SlotState(FrozenModel):
-    """A bench's state file."""
+    """Holds the content of a slot's state file."""
 
     slot: int
     owner: str
     project: str
-    # Set while commands may be running; it marks their processes.
+    # The tag is set while commands may be running, and marks their processes.
     tag: str | None = None
-    # Set while the worktree holds work that may not be in a commit.
+    # This is set while the worktree holds work that may not be in a commit.
     unsaved: UnsavedWork | None = Field(default=None, alias="draft")
-    # Lent to someone outside, who holds no lock and may write there even after their attempt is over.
+    # An external claimant holds no lock, and may write to the worktree even after the attempt is over.
     external: bool = Field(default=False, alias="lent")
     recovered: bool = Field(default=False, alias="salvaged")
-    # Never used yet, so a worktree that is found at its path is a stranger's.
+    # The slot is new, so any worktree at its path predates it and may hold unsaved work.
     new: bool = False
 
     @property
@@ -55,7 +55,7 @@ class CheckoutPool:
         self._folder = workspace.scratch / "benches"
 
     def take(self, owner: str, project: str) -> tuple[SlotState, Lock]:
-        """One of the owner's benches that nobody else can be writing to."""
+        """Lock and return one of the owner's slots that nobody else can be writing to."""
         with Lock(self.workspace.lock("benches")):
             slot_state, lock = self._free_or_new(owner, project)
         try:
@@ -80,9 +80,9 @@ class CheckoutPool:
         raise AssertionError
 
     def recover_work(self, over: Callable[[AttemptId], bool], *, force: bool = False) -> bool:
-        """Keep the work of attempts that ended without doing so themselves.
+        """Save the work of attempts that ended without saving it.
 
-        False if one still has its bench. `force` saves that one as it stands.
+        Return False if one of them still holds its slot. With `force`, that work is saved as it stands.
         """
         complete = True
         for seen in self.slot_states():
@@ -123,7 +123,7 @@ class CheckoutPool:
         )
 
     def release(self, key: Key, attempt: int | None = None) -> None:
-        """End the loan of the benches lent for a task, or for one attempt of it."""
+        """Free the slots that external claims hold for a task, or for one attempt of it."""
         for slot_state in self.slot_states():
             if (
                 slot_state.external
@@ -164,7 +164,7 @@ class CheckoutPool:
 
 
 def _save(unsaved: UnsavedWork) -> None:
-    """A worktree that git cannot read is set aside whole, since the next use would wipe it."""
+    """Save the work. If git cannot read the worktree, move it aside whole, since the next use would wipe it."""
     try:
         unsaved.save()
     except PapabotError as error:

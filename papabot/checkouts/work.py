@@ -1,5 +1,6 @@
-"""Work under way in a worktree. A draft says enough for anyone to save that work after a crash."""
+"""Saves the work in a worktree as a commit, and brings earlier work back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,19 +13,26 @@ from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
-# Left by merely running Python or aider, in the many repositories that do not ignore it.
-ALWAYS_IGNORED = ("__pycache__/", ".aider.tags.cache.*/")
+# Merely running Python or aider leaves these, and many repositories do not ignore them.
+_ALWAYS_IGNORED = ("__pycache__/", ".aider.tags.cache.*/")
+
+
+def left_out(keep: Sequence[str], copy: Sequence[str] = ()) -> list[str]:
+    """Return the patterns of the untracked paths that are never part of a task's work."""
+    return [*keep, *copy, *_ALWAYS_IGNORED]
 
 
 @dataclass(frozen=True)
 class SavedWork:
-    # None where nothing changed.
+    # The commit is None if nothing changed.
     commit: str | None
-    # Git repositories inside the worktree, whose files are not in the commit.
+    # These git repositories are inside the worktree, so their files are not in the commit.
     left_out: list[str]
 
 
 class UnsavedWork(FrozenModel):
+    """Describes the work in a worktree well enough for any process to save it after a crash."""
+
     attempt_id: AttemptId = Field(alias="ticket")
     title: str
     repository: Path
@@ -33,13 +41,13 @@ class UnsavedWork(FrozenModel):
     refs: str
     branch: str
     base: str
-    # The tree as `setup` left it. What it added is not the task's work.
+    # This is the tree as `setup` left it. What it added is not the task's work.
     prepared: str
-    # The tree of the earlier work.
+    # This is the tree of the earlier work.
     starts_from: str | None = None
     copies: tuple[str, ...]
     keep: tuple[str, ...]
-    # False for a review, whose changes are discarded.
+    # A review does not edit, so its changes are discarded.
     edits: bool = True
 
     def save(self) -> SavedWork:
@@ -49,13 +57,13 @@ class UnsavedWork(FrozenModel):
         worktree.leave_branch(self.branch)
         if not self.edits:
             return SavedWork(None, [])
-        tree, nested = worktree.write_tree([*self.keep, *ALWAYS_IGNORED])
+        tree, nested = worktree.write_tree(left_out(self.keep))
         nested += submodules.changed(worktree.git)
         changed = repository.changed(self.base, tree)
         unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
         if changed:
             # An agent may have staged these by force.
-            unwanted.update(repository.changed(self.base, tree, [*self.keep, *ALWAYS_IGNORED], only="A"))
+            unwanted.update(repository.changed(self.base, tree, left_out(self.keep), only="A"))
         if changed and self.prepared != self.base:
             unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
         if unwanted.issuperset(changed):
@@ -68,12 +76,12 @@ class UnsavedWork(FrozenModel):
 
 @dataclass(frozen=True)
 class Resumed:
-    # None where there is no earlier work.
+    # The tree is None if there is no earlier work.
     tree: str | None = None
     conflicts: list[str] = field(default_factory=list)
     # Changes that could never land are not worth resuming, so they are not in the tree.
     protected: list[str] = field(default_factory=list)
-    # For the roles that judge the work.
+    # The roles that judge the work are shown this diff.
     diff: str = ""
 
 

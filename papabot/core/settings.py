@@ -1,4 +1,4 @@
-"""papabot.toml. Every key has a default."""
+"""Parses papabot.toml. Every key has a default."""
 
 import re
 import shlex
@@ -65,7 +65,7 @@ class SettingsModel(FrozenModel):
 
 
 class Limits(SettingsModel):
-    """The keys that a project may override."""
+    """Holds the keys that a project may override."""
 
     timeout: PositiveDuration = 30 * 60
     cooldown: Duration = 5 * 60
@@ -79,7 +79,7 @@ class Limits(SettingsModel):
 
 
 class ProjectSettings(Limits):
-    """A project's table."""
+    """Holds a project's table."""
 
     path: Argument | None = None
     branch: Argument | None = None
@@ -101,7 +101,7 @@ class FilterSettings(SettingsModel):
 
 
 class TaskSettings(ProjectSettings):
-    """All that governs one task: its project's table, with its own keys laid over it."""
+    """Holds the rules of one task: its project's table, overridden by the task's own keys."""
 
     model_config = ConfigDict(validate_by_name=True)
 
@@ -121,7 +121,7 @@ class RoleSettings(SettingsModel):
 
 
 class Priced(SettingsModel):
-    """In USD for a million tokens."""
+    """Holds prices, in USD for a million tokens."""
 
     input_price: Price | None = None
     output_price: Price | None = None
@@ -192,10 +192,10 @@ class Settings(Limits):
     gateway: GatewaySettings = GatewaySettings()
 
     def project(self, name: str) -> ProjectSettings:
-        return self._laid_over[name if name in self.projects else ""]
+        return self._projects_with_defaults[name if name in self.projects else ""]
 
     @cached_property
-    def _laid_over(self) -> dict[str, ProjectSettings]:
+    def _projects_with_defaults(self) -> dict[str, ProjectSettings]:
         return {
             name: own.replace(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
             for name, own in (self.projects | {"": ProjectSettings()}).items()

@@ -1,8 +1,9 @@
-"""Finding out, before a night's run, what would spoil it."""
+"""Finds the problems that would spoil an unattended run, before it starts."""
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,21 +12,20 @@ from papabot.agents.registry import load_agent
 from papabot.board.board import Board
 from papabot.board.layout import bus_url
 from papabot.board.projects import Project
-from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.checkout import open_checkout
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Failure
 from papabot.core.names import Key
 from papabot.core.text import listed, plural
 from papabot.notifications import Notifier
-from papabot.process.log import Log
 from papabot.scheduling.desk import AttemptId
 from papabot.vcs.git import Git
 from papabot.vcs.repository import hook_command
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
-# Run by every Python that the checks start. It notes where their modules came from.
-_SPY = """
+# Every Python that the checks start runs this, which records where its modules came from.
+_IMPORT_RECORDER = """
 import atexit, os, sys
 
 @atexit.register
@@ -43,7 +43,7 @@ class Finding(NamedTuple):
 
 
 def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
-    """`quick` leaves out the projects' setup and checks."""
+    """Examine the machine, the board and each project. `quick` leaves out the projects' setup and checks."""
     yield _git(board)
     yield _filesystem(board.workspace.root)
     board.prepare()
@@ -124,31 +124,27 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         return
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)
-    with (
-        Log(path) as log,
-        Checkout(CheckoutPool(board.workspace), "checks", project.name, project.repository) as checkout,
-    ):
-        spy = checkout.empty_scratch()
-        (spy / "sitecustomize.py").write_text(_SPY, "utf-8")
-        variables = checkout.variables(AttemptId(key=Key(project.name, 0), attempt=0), None, None)
-        search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(spy), os.environ.get("PYTHONPATH")]))}
-        supervisor = checkout.supervisor(variables, log, rules.timeout, lambda: True)
+    pool, attempt_id = CheckoutPool(board.workspace), AttemptId(key=Key(project.name, 0), attempt=0)
+    with open_checkout(pool, "checks", repository, attempt_id, rules, log_path=path) as (checkout, supervisor):
+        recorder = checkout.empty_scratch()
+        (recorder / "sitecustomize.py").write_text(_IMPORT_RECORDER, "utf-8")
+        search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(recorder), os.environ.get("PYTHONPATH")]))}
         try:
             checkout.prepare(head, rules, supervisor)
             if hook and (outcome := supervisor.restarted().run("the hook", hook_command(hook))).code:
                 raise Failure(f"the pre-commit hook {outcome.ending}")
-            checkout.supervisor(variables | search, log, rules.timeout, lambda: True).check(rules.checks)
+            replace(supervisor.restarted(), env={**supervisor.env, **search}).check(rules.checks)
         except Failure as failure:
             headline = str(failure).partition("\n")[0]
             yield Finding("fault", project.name, f"on {project.branch} as it is, {headline}. See {path}")
         else:
             yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
-        if strays := _strays(spy / "imported", project):
-            cause = f"the checks import {listed(strays, 2)} from your checkout, not from the worktree"
+        if imported := _imports_from_checkout(recorder / "imported", project):
+            cause = f"the checks import {listed(imported, 2)} from your checkout, not from the worktree"
             yield Finding("fault", project.name, f'{cause}. Have "setup" make a virtual environment there')
 
 
-def _strays(imported: Path, project: Project) -> list[str]:
+def _imports_from_checkout(imported: Path, project: Project) -> list[str]:
     files = imported.read_text("utf-8").splitlines() if imported.exists() else []
     tracked = {str(project.repository.path / name): name for name in project.repository.git.paths("ls-files", "-z")}
     return sorted({tracked[file] for file in files if file in tracked})

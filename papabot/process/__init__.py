@@ -1,1 +1,1 @@
-"""The operating system: durable files, locks and supervised children."""
+"""This layer talks to the operating system: durable files, locks and supervised child processes."""

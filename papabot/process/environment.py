@@ -1,4 +1,4 @@
-"""The environment that children start from."""
+"""Builds the environment that child processes start with."""
 
 import os
 
@@ -15,7 +15,7 @@ _FOREIGN = frozenset(
 
 
 def child_environment() -> dict[str, str]:
-    """For an agent or a check: without papabot's own credentials, or what an outer papabot has set."""
+    """Return the environment for an agent or a check, without papabot's own credentials and variables."""
     withheld = {f"PAPABOT_{name}" for name in ("TOKEN", "BUS", "ROLE", "EXECUTOR", "PROMPT_FILE", "RESULT_FILE")}
     return {name: value for name, value in clean_environment().items() if name not in withheld}
 

@@ -1,4 +1,4 @@
-"""Writes that survive a crash, and renames that cannot destroy what a person saved."""
+"""Writes files so that they survive a crash, and renames them without destroying what a person saved."""
 
 import ctypes
 import errno
@@ -7,14 +7,14 @@ import secrets
 import sys
 from pathlib import Path
 
-# The flags of renameat2 (Linux) and renamex_np (macOS).
+# These are the flags of renameat2 (Linux) and renamex_np (macOS).
 _NO_REPLACE, _EXCHANGE = (4, 2) if sys.platform == "darwin" else (1, 2)
 _AT_FDCWD = -100
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Readers see the old content or the new, never a part."""
+    """Write a file so that readers see the old content or the new, never a part."""
     _staged(path, data, durable=durable).replace(path)
     if durable:
         _sync(path.parent)
@@ -41,7 +41,7 @@ def move(source: Path, target: Path) -> None:
 
 
 def replace_if_unchanged(path: Path, expected: bytes, data: bytes) -> bool:
-    """Compare and swap, against an editor that takes no lock.
+    """Replace a file only if it still holds `expected`, even while an editor that takes no lock saves it.
 
     Comparing first and then replacing would lose a save made in between, and would bring back a
     file that was just moved away. So the two files trade places, and what came out is compared.
@@ -68,10 +68,10 @@ def _put_back(staged: Path, path: Path, ours: bytes) -> None:
     try:
         _rename(staged, path, _EXCHANGE)
     except FileNotFoundError:
-        # Saved and moved within microseconds. The save reappears as a second file, which is reported.
+        # The file was saved and then moved at once. The save reappears as a second file, which is reported.
         move(staged, path)
     else:
-        if staged.read_bytes() != ours:  # a still newer save
+        if staged.read_bytes() != ours:  # The file was saved yet again, and that save wins.
             staged.replace(path)
 
 
@@ -99,7 +99,7 @@ def _sync(folder: Path) -> None:
 
 
 def _rename(source: Path, target: Path, flag: int) -> bool:
-    """False where the system or the filesystem lacks the flag."""
+    """Rename with a flag. Return False if the system or the filesystem does not support the flag."""
     if hasattr(_libc, "renameat2"):
         failed = _libc.renameat2(_AT_FDCWD, bytes(source), _AT_FDCWD, bytes(target), flag)
     elif hasattr(_libc, "renamex_np"):

@@ -20,7 +20,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(channel: int, seconds: float, argv: list[str]) -> str:
-    # Among them is the worktree's lock, which must last as long as the guardian and no longer.
+    # The command must not inherit the worktree's lock, which lasts as long as the guardian and no longer.
     for name in os.listdir("/dev/fd"):  # noqa: PTH208 (pathlib is slow to import)
         if int(name) > 2:
             with suppress(OSError):
@@ -56,7 +56,10 @@ def _wait(child: int, channel: int, signals: int, deadline: float) -> str:
 
 
 def _end_all(group: int) -> None:
-    """Only our own unreaped children and their group are signalled, so a reused pid is never hit."""
+    """End the command and its descendants, with SIGTERM first and SIGKILL after the grace period.
+
+    Only our own unreaped children and their group are signalled, so a reused pid is never hit.
+    """
     kill_at = time.monotonic() + GRACE_SECONDS
     warned: set[int] = set()
     group_alive = True
@@ -92,7 +95,7 @@ def _signal(target: int, number: int) -> bool:
 
 
 def _strays(group: int) -> list[int]:
-    """Our children outside the command's group."""
+    """Return our children that are outside the command's process group."""
     found = []
     for name in os.listdir("/proc") if sys.platform == "linux" else []:  # noqa: PTH208
         with suppress(OSError, ValueError), open(f"/proc/{int(name)}/stat", "rb") as file:  # noqa: PTH123
@@ -103,6 +106,6 @@ def _strays(group: int) -> list[int]:
 
 
 if __name__ == "__main__":
-    verdict = main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:])
+    ending = main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:])
     with suppress(OSError):
-        os.write(int(sys.argv[1]), verdict.encode())
+        os.write(int(sys.argv[1]), ending.encode())

@@ -1,4 +1,4 @@
-"""File locks. The kernel frees one when its last holder dies, so none is ever stale."""
+"""Provides file locks. The kernel frees one when its last holder dies, so none is ever stale."""
 
 import fcntl
 import os
@@ -14,13 +14,13 @@ class Busy(Refused):
 
 
 class Lock:
-    """Held from construction until `release`, and by any child that inherits `descriptor`.
+    """A lock is held from construction until `release`, and by any child that inherits `descriptor`.
 
     Lock files are never deleted: that would admit a second holder.
     """
 
     def __init__(self, path: Path, wait: float = 30) -> None:
-        from filelock import lock_descriptor  # slow to import, and commands that only look take no lock
+        from filelock import lock_descriptor  # It is slow to import, and read-only commands take no lock.
 
         path.parent.mkdir(parents=True, exist_ok=True)
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -44,7 +44,7 @@ class Lock:
 
 
 def is_held(path: Path) -> bool:
-    """The probe is shared, since exclusive probes would see each other as holders."""
+    """Return whether someone holds the lock. The probe is shared, so that two probes do not see each other."""
     try:
         with path.open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

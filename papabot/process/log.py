@@ -1,4 +1,4 @@
-"""A log file that a child cannot fill the disk with."""
+"""Writes log files of bounded size, so that a command cannot fill the disk."""
 
 from pathlib import Path
 from typing import Self
@@ -8,7 +8,7 @@ TAIL_BYTES = 256 * 1024
 
 
 class Log:
-    """Keeps the start of the output and its end; the middle of a flood is dropped."""
+    """Keeps the start and the end of the output, and drops the middle if there is too much."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,7 +25,8 @@ class Log:
         self._mid_line = not data.endswith(b"\n")
 
     def say(self, line: str) -> None:
-        self.write(b"\n" * self._mid_line + line.encode(errors="replace") + b"\n")
+        line_break = b"\n" if self._mid_line else b""
+        self.write(line_break + line.encode(errors="replace") + b"\n")
 
     def __enter__(self) -> Self:
         return self

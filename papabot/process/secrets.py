@@ -1,4 +1,4 @@
-"""The secrets that this machine has for a project: in the environment, and in the project's `copy` files."""
+"""Collects a project's secrets on this machine, from the environment and from its `copy` files."""
 
 import os
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _MAX_BYTES = 64 * 1024
 
 
 def copied_files(source: Path, patterns: Iterable[str]) -> list[Path]:
-    """Relative to the source."""
+    """Return the files that the `copy` patterns match, relative to `source`."""
     matches = (match for pattern in patterns for match in source.glob(pattern.strip("/")))
     files = (file.relative_to(source) for match in matches for file in (match, *match.rglob("*")) if file.is_file())
     return [file for file in files if ".git" not in file.parts]

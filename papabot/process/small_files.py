@@ -1,4 +1,4 @@
-"""papabot's own small state files, one validated value each."""
+"""Reads and writes papabot's small state files, each of which holds one validated value."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ M = TypeVar("M", bound=FrozenModel)
 
 
 def read_model(path: Path, kind: type[M], *, disposable: bool = False) -> M | None:
-    """None if the file is missing; also if it is damaged and nothing depends on it."""
+    """Return the file's value, or None if the file is missing, or is damaged and `disposable`."""
     try:
         return kind.model_validate_json(path.read_bytes())
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Supervised commands: a time limit, output to a log, and no survivors."""
+"""Runs commands with a time limit and a log, and leaves none of their processes behind."""
 
 import os
 import selectors
@@ -34,7 +34,7 @@ class Unstartable(Failure):
 @dataclass(frozen=True)
 class Outcome:
     code: int
-    # The end of what it printed.
+    # This is the end of what the command printed.
     tail: str
 
     @property
@@ -56,10 +56,10 @@ class Supervisor:
     env: Mapping[str, str]
     log: Log
     timeout: float
-    # Marks every descendant, for the day that a guardian is killed too.
+    # The tag marks every descendant, so that they can be found even if the guardian is killed.
     tag: str
     wanted: Callable[[], bool] = lambda: True
-    # Lock descriptors that stay held for as long as a command lives.
+    # These lock descriptors stay held for as long as a command lives.
     locks: Sequence[int] = ()
     started: float = field(default_factory=time.monotonic)
 
@@ -68,11 +68,11 @@ class Supervisor:
         return self.started + self.timeout - time.monotonic()
 
     def restarted(self) -> "Supervisor":
-        """With the whole time limit ahead of it again."""
+        """Return a copy whose time limit starts now."""
         return replace(self, started=time.monotonic())
 
     def ensure_wanted(self, what: str) -> None:
-        """For work that is not a command."""
+        """Raise Failure if the work was stopped or is out of time. Call it during work that is not a command."""
         if not self.wanted():
             raise Failure("stopped", cause=Cause.STOPPED)
         if self.seconds_left <= 0:
@@ -100,10 +100,10 @@ class Supervisor:
         env: Mapping[str, str] | None = None,
         read: Callable[[str, bool], None] | None = None,
     ) -> Outcome:
-        """Raises Failure if the command cannot start, runs out of time or is no longer wanted.
+        """Run a command. Raises Failure if it cannot start, runs out of time or is no longer wanted.
 
-        `read` takes the log's place: it gets each line and whether it is from stderr, and may raise to
-        stop the command. The outcome then holds stderr alone.
+        If `read` is given, it gets each line in place of the log, with whether the line is from stderr. It may raise
+        to stop the command. The outcome then holds only stderr.
         """
         ours, theirs = socket.socketpair()
         with ours:
@@ -120,18 +120,18 @@ class Supervisor:
                 )
             with guardian:
                 try:
-                    verdict, tail = self._follow(guardian, ours, read)
+                    answer, tail = self._follow(guardian, ours, read)
                 finally:
-                    _hang_up(ours)
-        if not verdict or sys.platform != "linux":
+                    _ask_to_stop(ours)
+        if not answer or sys.platform != "linux":
             end_tagged(self.tag)
         text = printable(tail.decode(errors="replace")).strip()
         output = text[-FEEDBACK_CHARACTERS:]
-        word, _, detail = verdict.partition(" ")
+        word, _, detail = answer.partition(" ")
         if word == "unstartable":
             raise Unstartable(f"{what} cannot start: {argv[0]}: {detail}")
         # A shutdown signals the command along with us; its death is then not its own doing.
-        if verdict != "exit 0" and not self.wanted():
+        if answer != "exit 0" and not self.wanted():
             raise Failure("stopped", output, Cause.STOPPED)
         if word == "exit":
             return Outcome(int(detail), text)
@@ -143,22 +143,22 @@ class Supervisor:
         self, guardian: "subprocess.Popen[bytes]", channel: socket.socket, read: Callable[[str, bool], None] | None
     ) -> tuple[str, bytes]:
         unread = {pipe.fileno(): b"" for pipe in (guardian.stdout, guardian.stderr) if pipe}
-        verdict: str | None = None
-        tail, next_look = b"", time.monotonic() + _TICK_SECONDS
-        # After the verdict, take what a pipe can hold but never wait: an escapee may keep it open.
+        answer: str | None = None
+        tail, next_poll = b"", time.monotonic() + _TICK_SECONDS
+        # After the guardian answers, drain the pipes without waiting, since an escaped process may keep them open.
         last_reads = 32
         with selectors.DefaultSelector() as selector:
             selector.register(channel, selectors.EVENT_READ)
             for descriptor in unread:
                 selector.register(descriptor, selectors.EVENT_READ)
             while last_reads and selector.get_map():
-                last_reads -= verdict is not None
-                for source, _ in selector.select(_TICK_SECONDS if verdict is None else 0):
+                last_reads -= answer is not None
+                for source, _ in selector.select(_TICK_SECONDS if answer is None else 0):
                     data = os.read(source.fd, 65536)
                     if source.fileobj is channel or not data:
                         selector.unregister(source.fileobj)
                     if source.fileobj is channel:
-                        verdict = data.decode()
+                        answer = data.decode()
                         continue
                     is_error = guardian.stderr is not None and source.fd == guardian.stderr.fileno()
                     if is_error or not read:
@@ -167,24 +167,24 @@ class Supervisor:
                         unread[source.fd] = _feed(read, unread[source.fd], data, is_error)
                     elif data:
                         self.log.write(data)
-                if verdict is None and time.monotonic() >= next_look:
-                    next_look = time.monotonic() + _TICK_SECONDS
+                if answer is None and time.monotonic() >= next_poll:
+                    next_poll = time.monotonic() + _TICK_SECONDS
                     if not self.wanted():
-                        _hang_up(channel)
+                        _ask_to_stop(channel)
                     if self.seconds_left < -_OVERTIME_SECONDS:
                         guardian.kill()
-        return verdict or "", tail
+        return answer or "", tail
 
 
 def _feed(read: Callable[[str, bool], None], unread: bytes, data: bytes, is_error: bool) -> bytes:
-    """Gives the start of the line that is not complete yet. No data means the end."""
+    """Pass complete lines to `read`, and return the incomplete rest. Empty data means the end of the stream."""
     *lines, rest = (unread + (data or b"\n")).split(b"\n")
     for line in lines:
         read(line.decode(errors="replace"), is_error)
     return rest if len(rest) < _LINE_BYTES else b""
 
 
-def _hang_up(channel: socket.socket) -> None:
+def _ask_to_stop(channel: socket.socket) -> None:
     with suppress(OSError):
         channel.shutdown(socket.SHUT_WR)
 

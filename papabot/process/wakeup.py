@@ -1,4 +1,4 @@
-"""Wakes loops. A ring carries no news: it only says that looking again is worthwhile."""
+"""Wakes waiting loops. A wakeup carries no data; it only says that something may have changed."""
 
 import signal
 import threading
@@ -22,12 +22,12 @@ class Wakeup:
         self.notify()
 
     def wait(self, seen: int, seconds: float) -> None:
-        """Read `rings` before looking and pass it here, so that no ring falls in between."""
+        """Wait for a wakeup. Read `generation` before looking for work and pass it here, so that none is missed."""
         with self._changed:
             self._changed.wait_for(lambda: self.generation != seen or self.stopped, seconds)
 
     def sleep(self, seconds: float) -> None:
-        """Only a stop cuts it short."""
+        """Sleep for this long, or until `stop` is called."""
         with self._changed:
             self._changed.wait_for(lambda: self.stopped, seconds)
 
@@ -35,7 +35,7 @@ class Wakeup:
 @contextmanager
 def stopping_on_signals(wakeup: Wakeup) -> Iterator[None]:
     def stop(*_: object) -> None:
-        # The handler may have interrupted this thread inside the bell, where a ring would be lost.
+        # The handler may have interrupted this thread inside `wait`, where a notification would be lost.
         wakeup.stopped = True
         threading.Thread(target=wakeup.stop).start()
 

@@ -9,7 +9,7 @@ from papabot.agents.interface import Agent, Site, Spec
 from papabot.agents.registry import load_agent
 from papabot.agents.sites import empty_site
 from papabot.board.layout import bus_url, read_settings
-from papabot.checkouts.work import ALWAYS_IGNORED
+from papabot.checkouts.work import left_out
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
@@ -36,7 +36,7 @@ class RemoteAgent:
     def reply(self, request: Message, site: Site) -> Message:
         meter, rules = site.meter, site.rules
         meter.check()
-        bundle = encoded(bundles.pack_files(site.worktree, [*rules.keep, *rules.copy_, *ALWAYS_IGNORED]))
+        bundle = encoded(bundles.pack_files(site.worktree, left_out(rules.keep, rules.copy_)))
         asked = Call(
             request=request,
             seconds=site.supervisor.seconds_left,
@@ -81,8 +81,6 @@ def _answer(agent: Agent, asked: Call, wanted: Callable[[], bool], settings: Set
         with empty_site(settings, rules, workspace, request.metadata.role or request.to_agent, wanted) as site:
             base = bundles.unpack_files(site.worktree, base64.b64decode(asked.bundle))
             reply = call(agent, request.filtered(site.filter), site)
-            return Outcome(
-                reply=reply, patch=encoded(bundles.changes(site.worktree, base, [*rules.keep, *ALWAYS_IGNORED]))
-            )
+            return Outcome(reply=reply, patch=encoded(bundles.changes(site.worktree, base, left_out(rules.keep))))
     except (PapabotError, OSError, ValueError) as error:
         return Outcome(reply=request.failed(as_failure(error)))

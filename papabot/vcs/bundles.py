@@ -1,4 +1,4 @@
-"""Code that travels as one file: a patch or a bundle."""
+"""Packs and unpacks code that travels as one file: a patch or a bundle."""
 
 import tempfile
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from papabot.vcs.worktree import Worktree
 
 
 def pack(repository: Repository, commit: str) -> bytes:
-    """A bundle that can be cloned, with the commit as its HEAD."""
+    """Return a bundle that can be cloned, with the commit as its HEAD."""
     with tempfile.TemporaryDirectory() as name:
         # A bundle can only name refs, and the project's own are not ours to change.
         repository.git("clone", "--quiet", "--bare", "--shared", str(repository.common_dir), name)
@@ -45,13 +45,13 @@ def tree_of_bundle(repository: Repository, base: str, bundle: bytes) -> str:
 
 
 def pack_files(worktree: Path, skip: Sequence[str]) -> bytes:
-    """A bundle of one commit with the files as they are, and no history."""
+    """Return a bundle of one commit with the files as they are, and no history."""
     repository = Repository(worktree)
     return pack(repository, repository.commit(_files_of(repository, skip), None, "The files"))
 
 
 def unpack_files(folder: Path, bundle: bytes) -> str:
-    """Into a new repository. Gives their commit."""
+    """Check a bundle out in a new repository, and return its commit."""
     git = Git(folder)
     with tempfile.TemporaryDirectory() as name:
         (file := Path(name, "bundle")).write_bytes(bundle)
@@ -68,7 +68,7 @@ def changes(worktree: Path, base: str, skip: Sequence[str]) -> bytes:
 
 
 def apply(worktree: Path, patch: bytes) -> None:
-    """git refuses a patch that reaches outside the worktree, into .git, or through a link."""
+    """Apply a patch. git refuses one that reaches outside the worktree, into .git, or through a link."""
     Git(worktree)("apply", "--allow-empty", "--whitespace=nowarn", "-", stdin=patch.decode(errors="surrogateescape"))
 
 

@@ -1,4 +1,4 @@
-"""Moving a branch forward without harming the checkout of the person who works on it."""
+"""Moves a branch forward without harming the checkout of the person who works on it."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _UNDER_WAY = {
     "SQUASH_MSG": "a squash merge",
     "rebase-apply": "a `git am`",
 }
-# Files first, then the ref. One detached shell does both, so papabot's death cannot come between.
+# The files change first, then the ref. One detached shell does both, so papabot's death cannot come between.
 _UPDATE_FILES_THEN_COMMIT = '"$@" >/dev/null && rm -f -- "$0" && echo commit'
 
 
@@ -27,14 +27,14 @@ class LandingBlocked(Refused):
 
 
 class CheckoutPlan(NamedTuple):
-    # The one that has the branch, if any.
+    # This is the checkout that has the branch, if there is one.
     checkout: Git | None
-    # Its files that are as they will be already, as after a landing that was cut off halfway.
+    # These files already have their new content, as after a landing that was interrupted.
     done: list[str]
 
 
 def ensure_can_fast_forward(repository: Repository, branch: str, old: str, new: str) -> CheckoutPlan:
-    """Raises LandingBlocked. Takes no lock, so it can be polled."""
+    """Raise LandingBlocked if something is in the way. It takes no lock, so it can be polled."""
     ref = f"refs/heads/{branch}"
     # Mid-rebase the branch looks unused, yet `rebase --abort` would throw a landing away.
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
@@ -62,7 +62,7 @@ def ensure_can_fast_forward(repository: Repository, branch: str, old: str, new: 
 
 
 def fast_forward(repository: Repository, branch: str, old: str, new: str, locks: Sequence[int]) -> bool:
-    """Compare and swap: False if the branch is no longer at `old`. Raises LandingBlocked.
+    """Move the branch from `old` to `new`. Return False if it is no longer at `old`. Raises LandingBlocked.
 
     `merge --ff-only` alone would not do: it moves whichever branch is checked out by then, and
     brings back commits that the user has just reset away. So a prepared ref transaction pins the
@@ -76,28 +76,28 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
     argv = [*git.argv, "update-ref", "-m", "papabot: land", "--stdin"]
     transaction = git.start(argv, env=git.env | repository.git.identity, pass_fds=locks, bufsize=0)
     assert transaction.stdin and transaction.stdout
-    complaint, last_word = "", ""
+    errors, final_command = "", ""
     try:
         transaction.stdin.write(os.fsencode(f"start\nupdate {ref} {new} {old}\nprepare\n"))
         prepared = transaction.stdout.readline() and transaction.stdout.readline()
         if prepared and checkout is None:
-            last_word = "commit\n"
+            final_command = "commit\n"
         elif prepared and git.ask("symbolic-ref", "--quiet", "HEAD") == ref:
             merge = [*git.argv, "-c", f"branch.{branch}.mergeOptions=", "merge", "--quiet", "--squash", "--ff-only"]
             merge += ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", new]
             script = ["/bin/sh", "-c", _UPDATE_FILES_THEN_COMMIT, str(_git_dir(repository, git) / "SQUASH_MSG")]
             env = git.env | repository.git.identity
-            complaint = finish(git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks))[1]
+            errors = finish(git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks))[1]
     finally:
         # End of input without `commit` aborts the transaction.
-        complaint += finish(transaction, last_word)[1]
+        errors += finish(transaction, final_command)[1]
     if repository.is_ancestor(new, ref):
         return True
-    if repository.head(branch) != old or not complaint:
+    if repository.head(branch) != old or not errors:
         return False
-    if lock := re.search(r"'([^']+\.lock)': File exists", complaint):
+    if lock := re.search(r"'([^']+\.lock)': File exists", errors):
         raise LandingBlocked(f"{lock[1]} exists; if no git is running there, delete it")
-    raise LandingBlocked(f"git cannot update {git.folder}: {one_line(complaint, 300)}")
+    raise LandingBlocked(f"git cannot update {git.folder}: {one_line(errors, 300)}")
 
 
 def _git_dir(repository: Repository, checkout: Git) -> Path:
@@ -119,7 +119,10 @@ def _checkout_of(repository: Repository, ref: str) -> Path | None:
 
 
 def _overlap(repository: Repository, checkout: Git, old: str, new: str, changed: list[str]) -> dict[str, str]:
-    """With the status of each. git's merge is the guard; this names the files, and covers a deleted one."""
+    """Return the status of each changed path that also has local changes.
+
+    git's merge is the real guard. This names the files, and also catches one that the user deleted.
+    """
     # Naming the paths spares git a look at every other file, as long as they fit on a command line.
     limit = [f":(literal){path}" for path in changed] if len(changed) < 200 else []
     lines = checkout.paths("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", *limit)
@@ -134,5 +137,5 @@ def _already_landed(checkout: Git, overlap: dict[str, str], new: str) -> list[st
         wanted, file = (checkout.ask("rev-parse", "--quiet", "--verify", f"{new}:{path}"), checkout.folder / path)
         return wanted == checkout("hash-object", "--", path) if file.is_file() else not (wanted or file.exists())
 
-    # Not where the index holds a third version, which would be lost.
+    # A path is not done if the index holds a third version, which would be lost.
     return [path for path, status in overlap.items() if (" " in status or status == "??") and is_done(path)]

@@ -1,4 +1,4 @@
-"""One doorway to git, which keeps personal settings and inherited variables out of the way."""
+"""Runs git, without the user's personal settings and inherited variables that would change its behaviour."""
 
 import os
 import signal
@@ -41,7 +41,7 @@ class Git:
         self.env = clean_environment() | {
             # A folder that has lost its .git must not resolve to the repository around it.
             "GIT_CEILING_DIRECTORIES": str(folder.parent),
-            # Whatever the user's default is: nothing can land in a reftable repository.
+            # This overrides the user's default, since nothing can land in a reftable repository.
             "GIT_DEFAULT_REF_FORMAT": "files",
             # Otherwise a mere `status` takes the index lock and breaks the user's own commands.
             "GIT_OPTIONAL_LOCKS": "0",
@@ -53,12 +53,12 @@ class Git:
         return self.run(*args, stdin=stdin, env=env)[1].removesuffix("\n")
 
     def ask(self, *args: str) -> str | None:
-        """The answer of a command whose exit code 1 means no."""
+        """Return the output of a command, or None if it exits with 1, which means no."""
         code, output = self.run(*args, ok=(0, 1))
         return None if code else output.removesuffix("\n")
 
     def paths(self, *args: str, env: Mapping[str, str] | None = None) -> list[str]:
-        """The items of a command that was given -z."""
+        """Return the NUL-separated items that a command prints when given -z."""
         return [item for item in self.run(*args, env=env)[1].split("\0") if item]
 
     def run(
@@ -71,7 +71,7 @@ class Git:
         return process.returncode, output
 
     def start(self, argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-        """In its own session, git finishes its step even when papabot's process group is killed."""
+        """Start git in its own session, so that it finishes even if papabot's process group is killed."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"env": self.env, **pipes, **options}
         try:
@@ -83,7 +83,7 @@ class Git:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """Variables that let git commit where the user has set no name or address."""
+        """Return the variables that let git commit if the user has set no name or address."""
         if all(self.run("var", f"GIT_{who}_IDENT", ok=(0, 128))[0] == 0 for who in ("AUTHOR", "COMMITTER")):
             return {}
         fallback = {"NAME": "papabot", "EMAIL": "papabot@localhost"}
@@ -91,7 +91,7 @@ class Git:
 
 
 def finish(process: "subprocess.Popen[bytes]", stdin: str = "", seconds: float = TIMEOUT_SECONDS) -> tuple[str, str]:
-    """Wait for a process from `Git.start`; gives its output and its errors."""
+    """Wait for a process from `Git.start`, and return its output and its errors."""
     try:
         streams = process.communicate(stdin.encode(errors="surrogateescape"), timeout=seconds)
     except subprocess.TimeoutExpired:

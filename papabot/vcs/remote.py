@@ -1,4 +1,4 @@
-"""A git remote. Nothing here forces, and nothing may ask a question."""
+"""Fetches from and pushes to a git remote. Nothing here forces a push or prompts for input."""
 
 import re
 import time
@@ -18,7 +18,7 @@ _REFUSAL = re.compile(r"(?i)denied|rejected|declined|authenticat|(could not read
 class RemoteError(GitError):
     @property
     def is_refusal(self) -> bool:
-        """As against an outage, which may end by itself."""
+        """Return whether the remote refused, as opposed to an outage, which may end by itself."""
         return bool(_REFUSAL.search(str(self)))
 
 
@@ -29,7 +29,7 @@ class Remote:
 
     @property
     def url(self) -> str:
-        """As another machine may use it: without this machine's login."""
+        """Return the URL for another machine to use, without this machine's login."""
         url = self._repository.git("ls-remote", "--get-url", "--", self.name)
         if re.match(r"[^/]+:", url):
             return re.sub(r"^(https?://)[^/]*@", r"\1", url)
@@ -47,7 +47,7 @@ class Remote:
         self._run("fetch", "--quiet", *options, "--", self.name, *refspecs)
 
     def push(self, commit: str, ref: str) -> None:
-        """It succeeds only as a fast-forward."""
+        """Push a commit to a ref, which succeeds only as a fast-forward."""
         # LFS sends its files from a hook, and hooks are off.
         if (self._repository.common_dir / "lfs/objects").is_dir():
             self._run("lfs", "push", self.name, commit)

@@ -1,4 +1,4 @@
-"""A project's commits, trees and refs. Nothing here touches a checkout."""
+"""Reads and writes a project's commits, trees and refs. Nothing here touches a checkout."""
 
 import os
 import re
@@ -22,13 +22,16 @@ class Unsigned(GitError):
 
 
 def pathspecs(patterns: Iterable[str]) -> list[str]:
-    """As in .gitignore: a pattern with no inner slash matches at any depth; a folder covers all in it."""
+    """Turn .gitignore-style patterns into pathspecs.
+
+    A pattern with no inner slash matches at any depth, and a folder covers everything in it.
+    """
     globs = [p.strip("/") if "/" in p.rstrip("/") else "**/" + p.rstrip("/") for p in patterns]
     return [f":(glob){glob}{below}" for glob in globs for below in ("", "/**")]
 
 
 def drop_squash_message(path: Path, commit: str) -> None:
-    """A landing's merge leaves one for a moment. If it names that landing's commit, it is not the user's."""
+    """Delete the SQUASH_MSG that a landing's merge left. One that names another commit is the user's, and stays."""
     with suppress(FileNotFoundError):
         if b"\ncommit %s" % commit.encode() in path.read_bytes()[:200]:
             path.unlink()
@@ -71,7 +74,7 @@ class Repository:
         return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", name)
 
     def has_complete_commit(self, commit: str) -> bool:
-        """A killed fetch can leave a commit without its files, since the commit arrives first."""
+        """Return whether the commit and all its objects are here. A killed fetch can leave the commit alone."""
         check = ("rev-list", "--objects", "--quiet", f"{commit}^{{commit}}", "--not", "--all", "--")
         return self.git.run(*check, ok=(0, 128))[0] == 0
 
@@ -81,7 +84,7 @@ class Repository:
         raise GitError(f"{self.path} has no branch {branch}")
 
     def ensure_branch(self, branch: str) -> None:
-        """A new branch starts at HEAD."""
+        """Create the branch at HEAD if it does not exist."""
         if self.git.ask("check-ref-format", f"refs/heads/{branch}") is None or branch.startswith("-"):
             raise BadInput(f'"{branch}" cannot be the name of a branch')
         if self.resolve(f"refs/heads/{branch}") is None:
@@ -104,26 +107,26 @@ class Repository:
         return self.git("commit-tree", tree, *parents, stdin=message + "\n", env=self.git.identity)
 
     def commit_as_user(self, tree: str, parent: str, message: str) -> str:
-        """Signed, if the repository's settings ask for that. Raises Unsigned."""
+        """Make a commit, and sign it if the repository's settings ask for that. Raises Unsigned."""
         if self._as_configured.ask("config", "--type=bool", "commit.gpgSign") != "true":
             return self.commit(tree, parent, message)
         argv = [*self.git.argv, "commit-tree", "--gpg-sign", tree, "-p", parent]
         process = self.git.start(argv, env=self.git.env | self.git.identity)
         try:
-            commit, complaint = finish(process, message + "\n", SIGNING_SECONDS)
+            commit, errors = finish(process, message + "\n", SIGNING_SECONDS)
         except GitError:
-            commit, complaint = "", f"the signer did not answer within {SIGNING_SECONDS} s"
+            commit, errors = "", f"the signer did not answer within {SIGNING_SECONDS} s"
         if not commit:
-            raise Unsigned(f"the commit cannot be signed: {one_line(complaint, 200)}; unlock your key")
+            raise Unsigned(f"the commit cannot be signed: {one_line(errors, 200)}; unlock your key")
         return commit.strip()
 
     def pre_commit_hook(self) -> Path | None:
-        """As the user's checkout has it, so that no task can weaken it."""
+        """Return the pre-commit hook of the user's checkout, which no task can weaken."""
         hook = self.path / self._as_configured("rev-parse", "--git-path", "hooks/pre-commit")
         return hook if hook.is_file() and os.access(hook, os.X_OK) else None
 
     def merge(self, work: str, head: str) -> tuple[str, list[str]]:
-        """The tree of `head` with the one commit `work` applied, and the paths that conflict."""
+        """Return the tree of `head` with the one commit `work` applied, and the paths that conflict."""
         base, tree = self.git("rev-parse", f"{work}^", f"{work}^{{tree}}").split()
         if base == head:
             return tree, []
@@ -137,14 +140,14 @@ class Repository:
         return tree, [path for path in conflicts if path]
 
     def changed(self, old: str, new: str, patterns: Sequence[str] | None = None, only: str = "") -> list[str]:
-        """The paths that differ, among those that match. `only` takes git's letters, such as A for added."""
+        """Return the matching paths that differ. `only` takes git's letters, such as A for added."""
         if patterns is not None and not patterns:
             return []
         options = ["-r", "-z", "--name-only", "--no-renames", *([f"--diff-filter={only}"] if only else [])]
         return self.git.paths("diff-tree", *options, old, new, "--", *pathspecs(patterns or ()))
 
     def paths_adding(self, old: str, new: str, pattern: str) -> list[str]:
-        """The paths where `new` adds a line that matches. Both git and Python read the pattern."""
+        """Return the paths where `new` adds a matching line. Both git and Python read the pattern."""
 
         def adds(path: str) -> bool:
             lines = self.git("diff-tree", "-p", old, new, "--", f":(literal){path}").split("\n")
@@ -153,7 +156,7 @@ class Repository:
         return list(filter(adds, self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{pattern}", old, new)))
 
     def restore_paths(self, tree: str, paths: Iterable[str], source: str) -> str:
-        """The tree with these paths as they are in `source`."""
+        """Return the tree with these paths as they are in `source`."""
         wanted = set(paths)
         if not wanted:
             return tree
@@ -166,13 +169,13 @@ class Repository:
 
     @contextmanager
     def index_of(self, tree: str) -> Iterator[dict[str, str]]:
-        """The variables of a scratch index that holds the tree."""
+        """Yield the variables that select a temporary index holding the tree."""
         with tempfile.TemporaryDirectory() as folder:
             self.git("read-tree", tree, env=(env := {"GIT_INDEX_FILE": f"{folder}/index"}))
             yield env
 
     def export(self, commit: str, folder: Path) -> None:
-        """All its files; `git archive` would leave out those marked export-ignore."""
+        """Write all of a commit's files to a folder. `git archive` would omit those marked export-ignore."""
         folder.mkdir()
         with self.index_of(commit) as env:
             self.git("checkout-index", "--all", f"--prefix={folder}/", env=env)
@@ -185,7 +188,7 @@ class Repository:
         return self.git("log", "-1", "--no-show-signature", form, "--end-of-options", revision, "--").strip()
 
     def keep_work(self, refs: str, attempt: int, commit: str) -> None:
-        """The first snapshot of an attempt is its work. What comes later is kept, but never resumed."""
+        """Keep an attempt's work under a ref. A later, different commit gets its own ref and is never resumed."""
         ref = f"{refs}/{attempt}"
         if self.git.run("update-ref", ref, commit, "", ok=(0, 1, 128))[0] and self.resolve(ref) != commit:
             self.git("update-ref", f"{ref}-late-{self.tree(commit)[:10]}", commit)
@@ -198,7 +201,10 @@ class Repository:
             self.git("update-ref", "--stdin", stdin=commands)
 
     def release_dead_landing(self, branch: str, candidate: str) -> None:
-        """git's locks name no owner, but a branch's lock holds its next commit. The caller knows that git is gone."""
+        """Remove the lock files that a killed landing left. The caller must know that its git has ended.
+
+        git's locks name no owner, but a branch's lock holds the next commit, which identifies it.
+        """
         for message in (self.common_dir / "SQUASH_MSG", *self.common_dir.glob("worktrees/*/SQUASH_MSG")):
             drop_squash_message(message, candidate)
         lock = self.common_dir / f"refs/heads/{branch}.lock"

@@ -1,4 +1,4 @@
-"""A folder whose whole content is committed from time to time."""
+"""Commits a folder's whole content from time to time."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +9,7 @@ from papabot.vcs.git import Git
 class SnapshotRepository:
     def __init__(self, path: Path) -> None:
         self.git = Git(path)
-        # It looks at every file, and nothing waits for it.
+        # It runs at low priority, since it looks at every file and nothing waits for it.
         self.git.argv.insert(0, "nice")
 
     def create(self) -> None:
@@ -29,7 +29,7 @@ class SnapshotRepository:
                     lock.unlink()
 
     def stage(self) -> list[tuple[str, str]]:
-        """Gives git's letter and the path for each change."""
+        """Stage everything, and return git's status letter and the path of each change."""
         # With every file "big", git writes one pack rather than a synced file for each.
         self.git("-c", "core.excludesFile=/dev/null", "-c", "core.bigFileThreshold=1", "add", "--all")
         items = self.git.paths("diff", "--cached", "--name-status", "--no-renames", "-z")

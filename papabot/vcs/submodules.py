@@ -1,4 +1,4 @@
-"""Submodules in a worktree. They borrow from the user's own, so no host is called and no setting changes."""
+"""Checks submodules out in a worktree from the user's own, so that no host is called and no setting changes."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from papabot.vcs.git import Git, GitError
 
 
 def mirror(git: Git, source: Path) -> None:
-    """Check out those that the user has in `source`, at the commits that the worktree records."""
+    """Check out the submodules that the user has in `source`, at the commits that the worktree records."""
     if not (git.folder / ".gitmodules").exists():
         return
     for item in git.paths("ls-files", "--stage", "-z"):
@@ -24,7 +24,7 @@ def mirror(git: Git, source: Path) -> None:
 
 
 def changed(git: Git) -> list[str]:
-    """Those with changes, which a commit of the worktree would silently leave out or leave dangling."""
+    """Return the submodules with changes, which a commit of the worktree would leave out or leave dangling."""
     if not (git.folder / ".gitmodules").exists():
         return []
     lines = git.paths("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=none")

@@ -1,11 +1,11 @@
-"""A linked worktree that papabot owns and reuses."""
+"""Manages the linked worktrees that papabot owns and reuses."""
 
 import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +13,12 @@ from papabot.process.files import write_atomically
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.repository import Repository
 
-# State that survives `checkout -f`, left by an agent or by a crash.
+# An agent or a crash can leave this state, which survives `checkout -f`.
 _LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "info/sparse-checkout")
 
 
 class Worktree:
-    """Its git directory is named outright, so nothing that an agent does to `.git` can redirect us."""
+    """Runs git on one worktree. The git directory is named explicitly, so a changed `.git` cannot redirect it."""
 
     def __init__(self, path: Path, git_dir: Path) -> None:
         self.path = path
@@ -27,7 +27,7 @@ class Worktree:
 
     @classmethod
     def find(cls, repository: Repository, path: Path) -> "Worktree | None":
-        """The worktree at this path, if it is fit to reuse."""
+        """Return the worktree at this path, if it is fit to reuse."""
         try:
             git_dir = (path / (path / ".git").read_text("utf-8").removeprefix("gitdir: ").rstrip("\n")).resolve()
             points_back = (git_dir / (git_dir / "gitdir").read_text("utf-8").rstrip("\n")).resolve()
@@ -40,7 +40,7 @@ class Worktree:
 
     @classmethod
     def create(cls, repository: Repository, path: Path, commit: str) -> "Worktree":
-        """With no files yet. Callers take turns.
+        """Register an empty worktree. The caller must hold the worktrees lock.
 
         `git worktree add` lists a worktree while its HEAD is still all zeros or its `commondir` empty, and any `fetch`
         in that moment fails, the user's too. So this writes what gitrepository-layout(5) describes, with `gitdir`
@@ -55,7 +55,7 @@ class Worktree:
             shutil.copymode(repository.common_dir / "refs", git_dir.parent)
         worktree, write = cls(path, git_dir), partial(write_atomically, durable=False)
         try:
-            # It keeps `git worktree prune` away meanwhile.
+            # The lock keeps `git worktree prune` away until the entry is complete.
             write(git_dir / "locked", b"initializing\n")
             write(git_dir / "commondir", b"../..\n")
             write(git_dir / "HEAD", b"ref: refs/heads/.invalid\n")
@@ -79,18 +79,18 @@ class Worktree:
         try:
             attempt()
         except GitError:
-            _unlock(self.path)
+            _make_writable(self.path)
             attempt()
 
     def restore_tracked(self) -> list[str]:
-        """Undo all changes to tracked files, and name them."""
+        """Undo all changes to tracked files, and return their paths."""
         changed = self.git.paths("diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--")
         if changed:
             self.git("reset", "--quiet", "--hard")
         return changed
 
     def leave_branch(self, guarded: str) -> None:
-        """An agent may have checked out a branch here. Its commits must not stay on the guarded one."""
+        """Detach HEAD, and remove the commits that an agent made here from the guarded branch."""
         if self.git.ask("symbolic-ref", "--quiet", "HEAD") and (
             tip := self.git.ask("rev-parse", "-q", "--verify", "HEAD")
         ):
@@ -114,13 +114,25 @@ class Worktree:
                 line[0],
             )
 
+    @contextmanager
+    def staged_on(self, parent: str) -> Iterator[None]:
+        """Move HEAD to `parent` for a while, so that a hook sees the commit's changes as staged."""
+        commit = self.git("rev-parse", "HEAD")
+        self.git("reset", "--quiet", "--soft", parent)
+        yield
+        self.git("reset", "--quiet", "--soft", commit)
+
+    def tracked_tree(self) -> str:
+        """Return the tree of the tracked and staged files as they are now, such as after a hook has changed them."""
+        return self.write_tree(["*"])[0]
+
     def lay_over(self, tree: str) -> None:
         """Make the files those of a tree, leaving the difference from HEAD uncommitted."""
         self.git("read-tree", "--reset", "-u", tree)
         self.git("reset", "--quiet", "--intent-to-add")
 
     def write_tree(self, skip: Sequence[str]) -> tuple[str, list[str]]:
-        """The files as a tree, and the nested repositories, which a tree cannot hold.
+        """Return the files as a tree, and the nested repositories, which a tree cannot hold.
 
         It works on a copy of the index, so it needs no lock and disturbs nobody who still works here.
         """
@@ -129,7 +141,7 @@ class Worktree:
         with tempfile.TemporaryDirectory() as folder:
             env = {"GIT_INDEX_FILE": f"{folder}/index"}
             try:
-                # With its mtime, which git compares to find files changed in the same instant.
+                # The copy keeps the mtime, which git compares to find files changed in the same instant.
                 shutil.copy2(self.git_dir / "index", env["GIT_INDEX_FILE"])
             except FileNotFoundError:
                 self.git("read-tree", self.git.ask("rev-parse", "--quiet", "--verify", "HEAD") or "--empty", env=env)
@@ -157,12 +169,12 @@ def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> 
 
 def _remove(folder: Path) -> None:
     if folder.exists():
-        _unlock(folder)
+        _make_writable(folder)
         shutil.rmtree(folder)
 
 
-def _unlock(top: Path) -> None:
-    """Nothing in a read-only folder can be deleted, and Go's module cache and many tests leave some."""
+def _make_writable(top: Path) -> None:
+    """Make every folder writable, so that it can be emptied. Go's module cache and many tests leave read-only ones."""
     top.chmod(0o700 | top.stat().st_mode)
     for parent, folders, _ in os.walk(top):
         for folder in (Path(parent, name) for name in folders):
@@ -171,14 +183,14 @@ def _unlock(top: Path) -> None:
 
 
 def visible_files(worktree: Path, below: Path) -> list[str]:
-    """Those that are not ignored."""
+    """Return the files below a path that are not ignored."""
     options = ("-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
     names = Git(worktree).paths("ls-files", *options, "--", f":(literal){below}")
     return [name for name in names if (worktree / name).exists()]
 
 
 def grep(worktree: Path, pattern: str, below: Path) -> list[tuple[str, int, str]]:
-    """File, line number and text of the matches in files that are not ignored."""
+    """Return the file, line number and text of each match in the files that are not ignored."""
     options = ("-z", "-n", "-I", "-P", "--untracked", "--no-column", "-e", pattern)
     lines = (Git(worktree).ask("grep", *options, "--", f":(literal){below}") or "").split("\n")
     hits = (line.split("\0", 2) for line in lines)

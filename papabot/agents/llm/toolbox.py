@@ -1,4 +1,4 @@
-"""The `model` agent's tools. They reach the worktree's own files and nothing else."""
+"""Provides the `model` agent's tools. The file tools reach the worktree's own files and nothing else."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -22,12 +22,12 @@ class Misuse(Exception):
 
 
 class Toolbox:
-    """Each tool's docstring and signature are what the model is shown."""
+    """Runs the tools that a model calls. The model is shown each tool's docstring and signature."""
 
     def __init__(self, site: Site, *, shell: bool) -> None:
         self._site = site
         self._root = site.worktree.resolve()
-        # By identity, so that no other spelling or link reaches them.
+        # Private files are known by inode, so that no other spelling or link reaches them.
         self._private = {_identity(self._root / file) for file in copied_files(self._root, site.rules.copy_)}
         tools: list[Callable[..., str]] = [
             self.write_file,
@@ -56,7 +56,7 @@ class Toolbox:
             if not isinstance(value, kind := signature.parameters[key].annotation):
                 raise Misuse(f"{name}: {key} should be {'text' if kind is str else 'a whole number'}")
         try:
-            # Filtered before it is cut, since half a secret is not recognised.
+            # The result is filtered before it is cut, since half a secret is not recognised.
             result = self._site.filter(self._tools[name](**bound.arguments))
         except UnicodeError:
             return "Error: that is not UTF-8 text"

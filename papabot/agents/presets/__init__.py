@@ -1,8 +1,8 @@
-"""Coding CLIs: for each, a command line with least privilege and a reader of its output."""
+"""Presets drive coding CLIs. Each has a command line and a reader of its output."""
 
 import shutil
 
-# By program: how to install it.
+# These commands install each program.
 INSTALL = {
     "claude": "npm install -g @anthropic-ai/claude-code",
     "codex": "npm install -g @openai/codex",

@@ -1,4 +1,4 @@
-"""aider. It prints prose, and exits 0 whatever happened."""
+"""Drives aider, which prints prose and exits 0 whatever happened."""
 
 import json
 import os
@@ -45,7 +45,7 @@ class AiderReader(Reader):
             self._prose = [*self._prose[:200], text]
 
     def event(self, event: Event) -> None:
-        """Its output has no events."""
+        """Do nothing, since aider's output has no events."""
 
     def close(self) -> None:
         events = map(json.loads, (self.site.scratch / _EVENTS).read_bytes().splitlines())

@@ -1,9 +1,10 @@
-"""What the presets share: running the program, and telling why it failed. Exit codes do not say."""
+"""Runs a coding CLI, and works out from its output why it failed, since exit codes do not say."""
 
 import json
 import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,39 +17,45 @@ from papabot.process.supervisor import Unstartable
 
 Event = dict[str, Any]
 # A CLI may ride out a short rate limit by itself, which keeps its session.
-PATIENCE, PATIENCE_SECONDS = 2, 30
+MAX_RETRIES = 2
+MAX_RETRY_SECONDS = 30
 
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"[^"]*"|>&|[^&|;\n])+""")
-# In order: an empty account often comes as a 429.
-_DIAGNOSES = (
-    (
-        r"credit balance|insufficient.(quota|balance)|billing.error|plan and billing"
-        r"|daily quota|TerminalQuota|\b402\b",
-        "its account is empty or out of quota. Top it up",
-    ),
-    (
-        r"\b40[13]\b|authenticat|unauthori[sz]ed|(invalid|incorrect|missing).{0,20}(api.?key|auth)"
-        r"|key not valid|not logged in|/login|auth (method|type)"
-        r"|api.?key.{0,30}(not set|must be set|not found|is missing)|missing environment variable",
-        "its key or login was refused. Set its key, or run it by hand and log in",
-    ),
-    (
-        r"ECONNREFUSED|ENOTFOUND|connection.?(refused|error|failed)|(unable to|cannot) connect|fetch failed"
-        r"|error sending request",
-        "it cannot reach its server. Check the network and its base URL",
-    ),
-    (
-        r"\b(429|50[0234]|529)\b|high demand|server.error"
-        r"|rate.?limit|too many requests|usage limit|hit your.{0,20}limit"
-        r"|overloaded|exhausted",
-        None,
-    ),
-    (
-        r"\b404\b|model.{0,60}(not.?found|not exist)|unknown model"
-        r"|(unknown|unrecognized|unexpected) (option|argument)",
-        "it does not know that model or argument. Check its table in papabot.toml, and its version",
-    ),
-)
+
+
+class Diagnosis(Enum):
+    """Names a failure of the CLI or its provider, which is not the task's fault. The value is shown to the user."""
+
+    NO_CREDIT = "its account is empty or out of quota. Top it up"
+    REFUSED_LOGIN = "its key or login was refused. Set its key, or run it by hand and log in"
+    UNREACHABLE = "it cannot reach its server. Check the network and its base URL"
+    RATE_LIMITED = "it is rate limited"
+    BAD_ARGUMENT = "it does not know that model or argument. Check its table in papabot.toml, and its version"
+
+    @property
+    def is_transient(self) -> bool:
+        return self in (Diagnosis.UNREACHABLE, Diagnosis.RATE_LIMITED)
+
+
+# The first match wins, since an empty account often comes as a 429.
+_SYMPTOMS = {
+    Diagnosis.NO_CREDIT: r"credit balance|insufficient.(quota|balance)|billing.error|plan and billing"
+    r"|daily quota|TerminalQuota|\b402\b",
+    Diagnosis.REFUSED_LOGIN: r"\b40[13]\b|authenticat|unauthori[sz]ed"
+    r"|(invalid|incorrect|missing).{0,20}(api.?key|auth)|key not valid|not logged in|/login|auth (method|type)"
+    r"|api.?key.{0,30}(not set|must be set|not found|is missing)|missing environment variable",
+    Diagnosis.UNREACHABLE: r"ECONNREFUSED|ENOTFOUND|connection.?(refused|error|failed)|(unable to|cannot) connect"
+    r"|fetch failed|error sending request",
+    Diagnosis.RATE_LIMITED: r"\b(429|50[0234]|529)\b|high demand|server.error|rate.?limit|too many requests"
+    r"|usage limit|hit your.{0,20}limit|overloaded|exhausted",
+    Diagnosis.BAD_ARGUMENT: r"\b404\b|model.{0,60}(not.?found|not exist)|unknown model"
+    r"|(unknown|unrecognized|unexpected) (option|argument)",
+}
+
+
+def diagnose(error: str) -> Diagnosis | None:
+    """Return what a CLI's error means, or None if the failure may be the task's."""
+    return next((found for found, pattern in _SYMPTOMS.items() if re.search(pattern, error, re.IGNORECASE)), None)
 
 
 class Reader(ABC):
@@ -59,7 +66,7 @@ class Reader(ABC):
         self.site = site
         self.meter = site.meter
         self.summary = ""
-        # The CLI's own account of why it failed. Never the model's words, which may mention any error.
+        # This is the CLI's own account of why it failed, never the model's words, which may mention any error.
         self.error = ""
         self.retry_after: float | None = None
         self.started = False
@@ -70,12 +77,12 @@ class Reader(ABC):
     def read(self, text: str, is_error: bool) -> None:
         if is_error:
             self.say(text)
-            self.complaint(text)
+            self.error_line(text)
         else:
             self.line(text)
 
-    def complaint(self, text: str) -> None:  # noqa: B027 (few CLIs say anything of use there)
-        """A line of stderr."""
+    def error_line(self, text: str) -> None:  # noqa: B027 (few CLIs say anything of use there)
+        """Read a line of stderr."""
 
     def line(self, text: str) -> None:
         try:
@@ -90,14 +97,14 @@ class Reader(ABC):
             return self.say(f"[papabot] an event that this version cannot read: {one_line(text, 200)}")
 
     def close(self) -> None:  # noqa: B027 (most readers have nothing left to do)
-        """Called however the run ended."""
+        """Finish reading. It is called however the run ended."""
 
     def say(self, text: str) -> None:
         if text.strip():
             self.site.supervisor.log.say(text.rstrip())
 
     def tool(self, name: str, arguments: object) -> None:
-        """The model has asked for a tool, so it will be called again: the moment to stop at a limit."""
+        """Log a tool call. The model will be called again, so this is the moment to stop at a limit."""
         values = arguments.values() if isinstance(arguments, dict) else [arguments]
         keys = ("command", "file_path", "filePath", "path", "pattern")
         named = [arguments[key] for key in keys if isinstance(arguments, dict) and key in arguments]
@@ -106,22 +113,17 @@ class Reader(ABC):
         self.say(f"> {name} {one_line(subject, 160)}")
 
     def retrying(self, error: str, attempt: int, seconds: float | None = None) -> None:
-        """Left alone, CLIs retry even a bad key for minutes."""
+        """Stop a CLI whose retries are not worth waiting for. Left alone, CLIs retry even a bad key for minutes."""
         self.retry_after = seconds
-        failure = self.diagnose(error)
-        refused = failure and failure.cause is Cause.UNAVAILABLE and "cannot reach" not in str(failure)
-        if failure and (refused or attempt > PATIENCE or (seconds or 0) > PATIENCE_SECONDS):
-            raise failure
+        waited_enough = attempt > MAX_RETRIES or (seconds or 0) > MAX_RETRY_SECONDS
+        if (diagnosis := diagnose(error)) and (waited_enough or not diagnosis.is_transient):
+            raise self.failure(diagnosis, error)
 
-    def diagnose(self, error: str) -> Failure | None:
-        """None where the failure may be the task's."""
+    def failure(self, diagnosis: Diagnosis, error: str) -> Failure:
         what, said = f"agent {self.spec.name}", one_line(error, 300)
-        for pattern, meaning in _DIAGNOSES:
-            if re.search(pattern, error, re.IGNORECASE):
-                if meaning is None:
-                    return Failure(f"{what} is rate limited", said, Cause.RATE_LIMIT, self.retry_after)
-                return Failure(f"{what} cannot start: {meaning} ({said})", cause=Cause.UNAVAILABLE)
-        return None
+        if diagnosis is Diagnosis.RATE_LIMITED:
+            return Failure(f"{what} is rate limited", said, Cause.RATE_LIMIT, self.retry_after)
+        return Failure(f"{what} cannot start: {diagnosis.value} ({said})", cause=Cause.UNAVAILABLE)
 
 
 class Preset(ABC):
@@ -140,7 +142,7 @@ class Preset(ABC):
         return {}
 
     def allowed(self, site: Site) -> list[str]:
-        """Commands that it may run, with any further arguments. CLIs judge each part of a pipeline alone."""
+        """Return the commands that it may run, with any arguments. CLIs judge each part of a pipeline alone."""
         parts = (part.strip() for check in site.rules.checks for part in _SIMPLE_COMMAND.findall(check))
         plain = [part for part in parts if part and not re.search(r"[(),*{}]", part)]
         return list(dict.fromkeys([*plain, *self.spec.table.allow]))
@@ -169,5 +171,6 @@ class Preset(ABC):
         site.meter.check()
         # Once it has begun, stderr also carries the output of its commands, which proves nothing.
         account = reader.error or ("" if reader.started else outcome.output)
-        ending = one_line(reader.error, 300) or outcome.ending
-        raise reader.diagnose(account) or Failure(f"{what} failed: {ending}", outcome.output)
+        if diagnosis := diagnose(account):
+            raise reader.failure(diagnosis, account)
+        raise Failure(f"{what} failed: {one_line(reader.error, 300) or outcome.ending}", outcome.output)

@@ -1,4 +1,4 @@
-"""Claude Code, and Qwen Code, whose output has the same shape."""
+"""Drives Claude Code, and Qwen Code, whose output has the same shape."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from papabot.core.usage import Usage, total
 
 
 class StreamReader(Reader):
-    # Whether `input_tokens` counts the cache reads too.
+    # This says whether `input_tokens` counts the cache reads too.
     counts_reads = False
 
     def __init__(self, spec: Spec, site: Site) -> None:
@@ -41,7 +41,7 @@ class StreamReader(Reader):
                 self._result(event)
 
     def _count(self, message: Event) -> None:
-        """The total comes only with the result, and a run that is stopped has none."""
+        """Add up each message's usage. The total comes only with the result, and a stopped run has none."""
         self._latest, counts = message, message.get("usage") or {}
         if (usage := self._usage(counts)).tokens:
             cost = self._price(message["model"], usage, counts.get("cache_creation_input_tokens") or 0)
@@ -92,7 +92,7 @@ class StreamReader(Reader):
         reads = counts.get("cache_read_input_tokens") or 0
         fresh = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0)
         return Usage(
-            input_tokens=max(fresh - reads * self.counts_reads, 0),
+            input_tokens=max(fresh - reads, 0) if self.counts_reads else fresh,
             output_tokens=counts.get("output_tokens") or 0,
             cache_read_tokens=reads,
         )
@@ -118,7 +118,7 @@ class Claude(Preset):
 class QwenReader(StreamReader):
     counts_reads = True
 
-    def complaint(self, text: str) -> None:
+    def error_line(self, text: str) -> None:
         if match := re.match(r"Retrying in (\d+)s \(attempt (\d+)/\d+\): (.*)", text):
             self.retrying(match[3], int(match[2]), float(match[1]))
 

@@ -1,4 +1,4 @@
-"""Codex. Its own sandbox confines writes to the worktree and /tmp, so it needs no list of them."""
+"""Drives Codex. Its own sandbox confines writes to the worktree and /tmp, so it needs no list of commands."""
 
 import json
 import os
@@ -47,7 +47,7 @@ class CodexReader(Reader):
         self.meter.check()
 
     def _follow_session(self) -> None:
-        """Its output has the usage only at the very end, which a loop never reaches. Its session file has more."""
+        """Read the usage so far from the session file, since the output has it only at the very end."""
         home = Path((os.environ | self.spec.table.env).get("CODEX_HOME") or Path.home() / ".codex")
         for path in home.glob(f"sessions/*/*/*/*{self._thread}.jsonl") if self._thread else ():
             with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""Drives Gemini CLI."""
 
 import json
 import re
@@ -28,7 +28,7 @@ class GeminiReader(Reader):
                 stats = event.get("stats") or {}
                 reads = stats.get("cached", 0)
                 if stats.get("total_tokens"):
-                    # Thinking is in the total alone.
+                    # Thinking tokens are counted only in the total.
                     output = stats["total_tokens"] - stats["input_tokens"]
                     self.meter.add(
                         Usage(input_tokens=stats["input_tokens"] - reads, output_tokens=output, cache_read_tokens=reads)
@@ -36,7 +36,7 @@ class GeminiReader(Reader):
                 if event["status"] != "success":
                     self.error = " ".join(map(str, event["error"].values()))
 
-    def complaint(self, text: str) -> None:
+    def error_line(self, text: str) -> None:
         if match := re.match(r"Attempt (\d+) failed", text):
             self.retrying(text, int(match[1]))
 

@@ -1,4 +1,4 @@
-"""opencode."""
+"""Drives opencode."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The system's file events, held until they are asked for."""
+"""Queues the system's file events until they are read."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,31 +7,32 @@ from typing import NamedTuple, Protocol
 
 
 class Event(NamedTuple):
-    # None where events were lost.
+    # The path is None if events were lost.
     path: str | None
     is_folder: bool = False
 
 
 class Events(Protocol):
-    """Of changes only, since a loop that heard of its own reads would wake itself."""
+    """Reports changes to files. Reads are not reported, since a loop would wake itself with them."""
 
     def watch(self, folders: Sequence[Path], trees: Sequence[Path]) -> None:
-        """In place of what was watched before. Call it again when a folder in them comes or goes. Raises OSError.
+        """Watch these paths in place of the earlier ones. Raises OSError.
 
-        Of `folders`, only the names in them count. A tree may be one file, and hidden folders in it may be left out.
+        Call it again when a folder inside them is added or removed. In `folders`, only changes of names are
+        reported. A tree may be a single file, and hidden folders in it may be left out.
         """
 
     def wait(self, seconds: float) -> None:
-        """Until there is something to read. Another thread may call the rest meanwhile."""
+        """Wait until there is an event to read. Another thread may call the other methods meanwhile."""
 
     def read(self) -> Iterator[Event]:
-        """Never waits."""
+        """Return the queued events without waiting."""
 
     def close(self) -> None: ...
 
 
 def open_events() -> Events:
-    """Raises OSError."""
+    """Return the event source that suits this system. Raises OSError."""
     if sys.platform == "linux":
         from papabot.process.events.linux import KernelEvents
 

@@ -1,7 +1,7 @@
-"""inotify, with the kernel's queue as the only buffer.
+"""Reads file events from inotify, with the kernel's queue as the only buffer.
 
-watchdog hands each event through three threads as it comes, in every process, whether or not that is looking. With a
-few dozen executors, that is most of the machine's work.
+watchdog passes each event through three threads in every process. With dozens of executors, those threads used most
+of the CPU.
 """
 
 import os
@@ -30,16 +30,16 @@ class KernelEvents:
         before, self._folders = self._folders, {}
         left = [(str(folder), folder in trees) for folder in (*folders, *trees)]
         for folder, deep in left:
-            # Its parent tells when it can be read again.
+            # If the folder cannot be read now, an event in its parent will say when it can.
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                # Watched before it is listed, so that no new folder falls in between.
+                # Watch the folder before listing it, so that no new subfolder is missed.
                 self._folders[self._queue.add_watch(folder, _CHANGES if deep else _NAMES)] = folder
                 if deep:
                     with os.scandir(folder) as items:
                         shown = (item for item in items if not item.name.startswith("."))
                         left += [(item.path, True) for item in shown if item.is_dir(follow_symlinks=False)]
         for number in before.keys() - self._folders.keys():
-            with suppress(OSError):  # it went with its folder
+            with suppress(OSError):  # The watch was removed along with its folder.
                 self._queue.rm_watch(number)
 
     def wait(self, seconds: float) -> None:
@@ -49,8 +49,8 @@ class KernelEvents:
         for number, mask, _, name in self._queue.read(timeout=0):
             if mask & _OVERFLOW:
                 yield Event(None)
-            elif place := self._folders.get(number):
-                yield Event(f"{place}/{name}" if name else place, bool(mask & _IS_FOLDER))
+            elif folder := self._folders.get(number):
+                yield Event(f"{folder}/{name}" if name else folder, bool(mask & _IS_FOLDER))
 
     def close(self) -> None:
         self._queue.close()

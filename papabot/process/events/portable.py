@@ -1,4 +1,4 @@
-"""File events through watchdog, for systems without inotify."""
+"""Reads file events through watchdog, on systems without inotify."""
 
 import os
 import threading
@@ -38,7 +38,7 @@ class ObservedEvents(events.FileSystemEventHandler):
         self._arrived.set()
 
     def watch(self, folders: Sequence[Path], trees: Sequence[Path]) -> None:
-        """Only the outermost are watched, to any depth: on macOS, a shallow watch does not tell of new folders."""
+        """Watch the outermost folders recursively, since on macOS a shallow watch does not report new folders."""
         places = [*folders, *trees]
         tops = {p: p.resolve() for p in places if p.is_dir() and (p.is_symlink() or p.parent not in places)}
         # A new watch may replay recent events, so one that still serves is kept.
