@@ -5,7 +5,7 @@ import itertools
 
 import typer.main
 
-from papabot.cli.commands import application
+from papabot.cli.app import application
 
 INTRODUCTION = """\
 # Commands
@@ -22,6 +22,13 @@ your shell.
 | 1 | refused, or unfinished |
 | 2 | bad usage or settings |
 | 3 | nothing to claim |
+| 70 | a bug in papabot |
+
+After a bug, the message names a log in `~/.local/state/papabot/bugs/` (or under `$XDG_STATE_HOME`). It holds the
+versions, the command and the traceback, with secrets filtered out; attach it to your report.
+
+`--verbose`, before or after any command's name, logs each git call to stderr with its arguments, folder, exit code and
+duration. Credentials in URLs are left out.
 """
 
 

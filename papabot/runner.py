@@ -1,10 +1,10 @@
-"""A coordinator, executors or both, as threads of one process."""
+"""Runs a coordinator, executors or both as threads of one process."""
 
 import itertools
 import string
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -31,7 +31,7 @@ _RETRY_SECONDS = 1.0
 
 
 def executor_names(settings: Settings, count: int | None) -> list[str]:
-    """The configured executors first; then executor-a, executor-b and so on."""
+    """Name the executors of a run: the configured ones first, then executor-a, executor-b and so on."""
     letters = (itertools.product(string.ascii_lowercase, repeat=n) for n in itertools.count(1))
     spare = (f"executor-{''.join(word)}" for word in itertools.chain.from_iterable(letters))
     names = itertools.chain(settings.executors, (name for name in spare if name not in settings.executors))
@@ -39,15 +39,17 @@ def executor_names(settings: Settings, count: int | None) -> list[str]:
 
 
 class Runner:
-    """Hire its members, then `work`. A signal makes all of them hand their tasks back and stop."""
+    """Add a coordinator and executors, then call `work`. A signal makes them hand their tasks back and stop."""
 
     def __init__(self, board: Board, budget: float | None = None) -> None:
         self.budget = Budget(budget)
         self._board = board
         self._wakeup = Wakeup()
         self._stack = ExitStack()
-        self._members: list[tuple[Callable[[], object], ExitStack]] = []
-        self._errors: list[BaseException] = []
+        # Each job runs in its own thread, which closes the job's resources when it ends.
+        self._jobs: list[tuple[Callable[[], object], ExitStack]] = []
+        # These errors ended threads early. The list is complete once the runner has been closed.
+        self.errors: list[BaseException] = []
         self._server: DeskServer | None = None
         self._at_rest: BoardState | None = None
 
@@ -61,28 +63,29 @@ class Runner:
         self._stack.close()
 
     def add_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
-        post = self._stack.enter_context(ExitStack())
-        coordinator = post.enter_context(Coordinator(self._board, self._wakeup))
+        resources = self._stack.enter_context(ExitStack())
+        coordinator = resources.enter_context(Coordinator(self._board, self._wakeup))
         if url := bus_url(self._board.settings):
             with needing_extra("redis"):
                 from papabot.remote.desk_server import DeskServer
 
-            self._server = post.enter_context(DeskServer(self._board, url, self._wakeup, self.budget))
-        post.callback(self._wakeup.stop)
-        self._notify(Notifier(self._board).verified())
+            self._server = resources.enter_context(DeskServer(self._board, url, self._wakeup, self.budget))
+        resources.callback(self._wakeup.stop)
+        self._start_notifying(Notifier(self._board).verified())
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
-        self._members.append((lambda: coordinator.serve(ends[until]), post))
+        self._jobs.append((lambda: coordinator.serve(ends[until]), resources))
 
-    def _notify(self, notifier: Notifier) -> None:
-        """Until all of the team has left, so that the last events are told too."""
-        board, over = self._board, threading.Event()
+    def _start_notifying(self, notifier: Notifier) -> None:
+        """Send notifications from a thread that outlives the jobs, so that their last events are sent too."""
+        board, finished = self._board, threading.Event()
         detector = EventDetector(board) if board.settings.notify else None
 
-        def watch_out() -> None:
+        @self._collecting_errors()
+        def send_notifications() -> None:
             nonlocal detector
             seen, last = -1, False
             while not last:
-                last = over.wait(1)
+                last = finished.wait(1)
                 with suppress(PapabotError, OSError):
                     if board.settings.notify and (last or seen != self._wakeup.generation):
                         seen, detector = self._wakeup.generation, detector or EventDetector(board)
@@ -93,23 +96,24 @@ class Runner:
                 notifier.post("budget", "", f"the run has reached its budget, having spent {self.budget.spent}")
             notifier.close()
 
-        (thread := threading.Thread(target=watch_out)).start()
+        thread = threading.Thread(target=send_notifications)
+        thread.start()
         self._stack.callback(thread.join)
-        self._stack.callback(over.set)
+        self._stack.callback(finished.set)
 
     def add_executor(
-        self, name: str, agent: str | None, duty: Callable[[Executor], object], roles: Sequence[str] = ()
+        self, name: str, agent: str | None, serve: Callable[[Executor], object], roles: Sequence[str] = ()
     ) -> None:
-        """Raises BadInput, before any task is touched, if one of its agents cannot start."""
+        """Add an executor that `serve` will drive. Raises BadInput now if one of its agents cannot start."""
         board, settings = self._board, self._board.settings
         info = executor_info(settings, name, agent, [board.roles.get(role).name for role in roles])
         loaded = load_agents(info, settings, board.workspace)
-        post = self._stack.enter_context(ExitStack())
-        info = post.enter_context(board.executors.become_executor(info))
+        resources = self._stack.enter_context(ExitStack())
+        info = resources.enter_context(board.executors.become_executor(info))
         executor = Executor(
             LocalDesk(board, info, budget=self.budget), CheckoutPool(board.workspace), self._wakeup, loaded
         )
-        self._members.append((lambda: duty(executor), post))
+        self._jobs.append((lambda: serve(executor), resources))
 
     def _is_at_rest(self, board_state: BoardState) -> bool:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
@@ -120,26 +124,27 @@ class Runner:
         return resting
 
     def final_state(self) -> BoardState:
-        """The board once the team has left, with the bus as it was last seen: remote executors are still there."""
+        """Read the board after the run. Remote executors outlive the run, so they appear as last seen."""
         now, last = self._board.state(), self._at_rest
         if last is None:
             return now
         executors = [*now.executors, *(info for info in last.executors if info.host)]
         return replace(now, executors=executors, fetched=last.fetched, bus_failure=last.bus_failure)
 
-    def work(self, observe: Callable[[], float] = lambda: 3600) -> Sequence[BaseException]:
-        """Until every member is done; gives what stopped them early.
+    def work(self, observe: Callable[[], float] = lambda: 3600) -> None:
+        """Run the coordinator and the executors until all have ended.
 
-        `observe` is called whenever the board may have changed, and says how soon to call it again.
+        `observe` is called whenever the board may have changed, and returns the seconds until its next call.
         """
 
-        def look() -> float:
-            with suppress(OSError):  # the members report a board that cannot be read, and may wait for it
+        def try_observe() -> float:
+            # If the board cannot be read, the jobs report that themselves, and may wait for it to return.
+            with suppress(OSError):
                 return observe()
             return _RETRY_SECONDS
 
-        working = set(range(len(self._members)))
-        threads = [threading.Thread(target=self._serve, args=(n, working)) for n in sorted(working)]
+        working = set(range(len(self._jobs)))
+        threads = [threading.Thread(target=self._run_job, args=(n, working)) for n in sorted(working)]
         for thread in threads:
             thread.start()
         try:
@@ -147,23 +152,26 @@ class Runner:
                 seen = self._wakeup.generation
                 if not working or self._wakeup.stopped:
                     break
-                seconds = look()
-                # A burst of events is shown as one.
+                seconds = try_observe()
+                # This short pause lets a burst of events be shown as one update.
                 threads[0].join(0.1)
                 self._wakeup.wait(seen, seconds)
         finally:
             self._wakeup.stop()
             for thread in threads:
                 thread.join()
-        look()
-        return self._errors
+        try_observe()
 
-    def _serve(self, member: int, working: set[int]) -> None:
-        duty, post = self._members[member]
-        try:
-            with post:
-                duty()
-        except BaseException as error:
-            self._errors.append(error)
-        working.discard(member)
+    def _run_job(self, number: int, working: set[int]) -> None:
+        job, resources = self._jobs[number]
+        with self._collecting_errors(), resources:
+            job()
+        working.discard(number)
         self._wakeup.notify()
+
+    @contextmanager
+    def _collecting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.errors.append(error)

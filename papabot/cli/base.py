@@ -1,4 +1,4 @@
-"""What all commands share: finding the board, and common options."""
+"""The commands share these options, and this way of finding the board."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,14 +13,16 @@ from papabot.board.layout import find_workspace
 from papabot.core.errors import PapabotError
 from papabot.core.names import parse_executor, parse_name
 
-folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+# This holds the folder that was given with -C, if any.
+workspace_option: ContextVar[Path | None] = ContextVar("workspace_option", default=None)
 
 
 def open_board() -> Board:
-    return Board(find_workspace(folder.get()))
+    return Board(find_workspace(workspace_option.get()))
 
 
-def name(text: str, parse: Callable[[str], str] = parse_name) -> str:
+def checked_name(text: str, parse: Callable[[str], str] = parse_name) -> str:
+    """Parse a name from the command line, and turn a bad one into a usage error."""
     try:
         return parse(text)
     except ValueError as error:
@@ -28,6 +30,7 @@ def name(text: str, parse: Callable[[str], str] = parse_name) -> str:
 
 
 def _task_ids() -> list[tuple[str, str]]:
+    """List the tasks' ids and titles for shell completion."""
     with suppress(PapabotError, OSError):
         return [(str(key), entry.task.title) for key, entry in open_board().scan().entries.items()]
     return []
@@ -38,7 +41,9 @@ TaskId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompleti
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 As = Annotated[
     str,
-    typer.Option("--as", parser=lambda text: name(text, parse_executor), metavar="NAME", help="The executor's name."),
+    typer.Option(
+        "--as", parser=lambda text: checked_name(text, parse_executor), metavar="NAME", help="The executor's name."
+    ),
 ]
 AgentName = Annotated[
     str | None, typer.Option("--agent", metavar="A", help="Use this agent, whatever the settings say.")
@@ -47,5 +52,6 @@ Bus = Annotated[
     str | None, typer.Option(metavar="URL", help="A Redis server. Away from a board, the default is PAPABOT_BUS.")
 ]
 ProjectName = Annotated[
-    str | None, typer.Option("--project", "-p", parser=name, metavar="P", help="Needed where there are several.")
+    str | None,
+    typer.Option("--project", "-p", parser=checked_name, metavar="P", help="Needed where there are several."),
 ]

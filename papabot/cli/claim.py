@@ -1,12 +1,12 @@
-"""claim, done, fail and ask."""
+"""These commands let a person or an outside agent do a task: claim, done, fail and ask."""
 
 import shlex
 from typing import Annotated, Literal
 
 import typer
 
-from papabot.cli.base import As, AsJson, TaskId, name, open_board
-from papabot.cli.decide import report
+from papabot.cli.base import As, AsJson, TaskId, checked_name, open_board
+from papabot.cli.decide import print_task_status
 from papabot.cli.output import Styled, print_json, say
 from papabot.core.message import Cause
 from papabot.core.report import Report
@@ -18,7 +18,9 @@ _Attempt = Annotated[int, typer.Option(metavar="N", help="The number that `claim
 def claim(
     executor: As,
     reference: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: the best ready task.")] = None,
-    role: Annotated[list[str] | None, typer.Option(parser=name, metavar="R", help="Default: dev. Repeatable.")] = None,
+    role: Annotated[
+        list[str] | None, typer.Option(parser=checked_name, metavar="R", help="Default: dev. Repeatable.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Take a ready task and get a prepared worktree for it. Exits 3 if there is none.
@@ -29,14 +31,14 @@ def claim(
 
     claimed = external.claim(open_board(), executor, reference, role or ())
     if as_json:
-        return print_json(claimed.data)
+        print_json(claimed.data)
+        return
     key, attempt = claimed.assignment.attempt_id.key, claimed.assignment.attempt_id.attempt
     say(claimed.prompt)
-    say(
-        Styled(f"{key} is yours for {format_duration(claimed.assignment.rules.timeout)}, as attempt {attempt}.", "bold")
-    )
+    timeout = format_duration(claimed.assignment.rules.timeout)
+    say(Styled(f"{key} is yours for {timeout}, as attempt {attempt}.", "bold"))
     say("  ", Styled(f"cd {shlex.quote(str(claimed.worktree))}", "cyan"))
-    return say("  ", Styled(f"papabot done {shlex.quote(str(key))} --attempt {attempt}", "cyan"))
+    say("  ", Styled(f"papabot done {shlex.quote(str(key))} --attempt {attempt}", "cyan"))
 
 
 def done(
@@ -57,7 +59,7 @@ def done(
 
     board = open_board()
     external.finish(board, reference, attempt, Report(summary=summary, verdict=verdict))
-    report(board, reference, as_json)
+    print_task_status(board, reference, as_json)
 
 
 def fail(
@@ -76,7 +78,7 @@ def fail(
 
     board = open_board()
     external.finish(board, reference, attempt, Report(summary=note), Cause.FAILED)
-    report(board, reference, as_json)
+    print_task_status(board, reference, as_json)
 
 
 def ask(
@@ -92,4 +94,4 @@ def ask(
 
     board = open_board()
     external.ask(board, reference, text)
-    report(board, reference, as_json)
+    print_task_status(board, reference, as_json)

@@ -1,4 +1,4 @@
-"""inbox, reply, approve, reject, retry and cancel."""
+"""These commands record a person's decision about a task: reply, approve, reject, retry and cancel."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -7,30 +7,20 @@ import typer
 
 from papabot.board import decisions
 from papabot.board.board import Board
-from papabot.cli import overview
 from papabot.cli.base import AsJson, TaskId, open_board
-from papabot.cli.output import Styled, print_json, say, show, state
+from papabot.cli.output import Styled, print_json, say, styled_status
 from papabot.core.names import Key
 from papabot.reports.status import View
 
 _Note = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Kept in its history.")]
-_Advice = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")]
+
+
+_PromptNote = Annotated[
+    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")
+]
+
+
 _Discard = Annotated[bool, typer.Option("--discard", help="Set its unlanded work aside.")]
-
-
-def inbox(as_json: AsJson = False) -> None:
-    """Everything that waits for a person, with the command to type.
-
-    Example: papabot inbox
-    """
-    status = View(open_board()).status()
-    if as_json:
-        problems = [
-            {"tasks": [], "reason": f"{p['file']}: {p['cause']}", "action": p["fix"]} for p in status["problems"]
-        ]
-        print_json(status["needs_you"] + problems)
-    else:
-        show(overview.needs_you(status)[:-1] or ["Nothing needs you."])
 
 
 def reply(
@@ -53,7 +43,7 @@ def approve(reference: TaskId, note: _Note = "", discard: _Discard = False, as_j
     _decide(reference, as_json, lambda board, key: decisions.approve(board, key, note, discard=discard))
 
 
-def reject(reference: TaskId, note: _Advice = "", as_json: AsJson = False) -> None:
+def reject(reference: TaskId, note: _PromptNote = "", as_json: AsJson = False) -> None:
     """Turn down work that waits in success/. It counts as a failed attempt.
 
     Example: papabot reject 004 --note "Keep the old URL working"
@@ -61,7 +51,7 @@ def reject(reference: TaskId, note: _Advice = "", as_json: AsJson = False) -> No
     _decide(reference, as_json, lambda board, key: decisions.reject(board, key, note))
 
 
-def retry(reference: TaskId, note: _Advice = "", discard: _Discard = False, as_json: AsJson = False) -> None:
+def retry(reference: TaskId, note: _PromptNote = "", discard: _Discard = False, as_json: AsJson = False) -> None:
     """Put a task back in pending/ with a fresh budget. An approved one starts anew.
 
     Example: papabot retry 004 --note "The fixture is in tests/data"
@@ -80,22 +70,18 @@ def cancel(reference: TaskId, note: _Note = "", as_json: AsJson = False) -> None
 def _decide(reference: str, as_json: bool, decision: Callable[[Board, Key], object]) -> None:
     board = open_board()
     decision(board, board.scan().find(reference))
-    report(board, reference, as_json)
+    print_task_status(board, reference, as_json)
 
 
-def report(board: Board, reference: str, as_json: bool) -> None:
-    """Where the task stands now, and what it still waits for."""
+def print_task_status(board: Board, reference: str, as_json: bool) -> None:
+    """Print the task's status, and what a person can do about it."""
     view = View(board)
-    task = view.task(entry := view.entry(reference))
+    entry = view.entry(reference)
+    task = view.task(entry)
     if as_json:
-        return print_json(task)
-    say(
-        Styled(task["id"], "bold"),
-        " is in ",
-        state(task["status"]),
-        "/",
-        f": {entry.state.note}" if entry.state.note else "",
-    )
+        print_json(task)
+        return
+    note = f": {entry.state.note}" if entry.state.note else ""
+    say(Styled(task["id"], "bold"), " is in ", styled_status(task["status"]), f"/{note}")
     if task["action"]:
         say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))
-    return None

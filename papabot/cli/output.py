@@ -1,18 +1,21 @@
-"""Printing. Whatever people and agents wrote passes through here, and stays text."""
+"""Prints the commands' output. Text from people and agents is never read as markup or as escape codes.
+
+A line is a list of (text, style) pairs. rich draws it on a terminal; a pipe gets the bare text, without loading rich.
+"""
 
 import json
-import logging
 import os
 import shutil
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from papabot.core.text import one_line, printable
 
-_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
+if TYPE_CHECKING:
+    from rich.text import Text
+
 STATUS_STYLES = {
     "running": "cyan",
     "success": "blue",
@@ -22,17 +25,21 @@ STATUS_STYLES = {
     "escalated": "yellow",
     "cancelled": "dim",
 }
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
 class Styled(NamedTuple):
+    """A piece of text, with the name of a rich style."""
+
     text: str
     style: str | None = None
 
 
 Part = str | Styled
+Line = list[Styled]
 
 
-def state(status: str) -> Styled:
+def styled_status(status: str) -> Styled:
     return Styled(status, STATUS_STYLES.get(status))
 
 
@@ -40,24 +47,35 @@ def is_terminal() -> bool:
     return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def line(*parts: Part) -> str:
-    """Safe to print: the only escape codes in it are its styles."""
-    colours = is_terminal() and not os.environ.get("NO_COLOR")
-    pieces = ((printable(text), style) for text, style in map(_styled, parts))
-    return "".join(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and colours else text for text, style in pieces)
+def line(*parts: Part) -> Line:
+    """Join the parts into a line, removing any control characters from them."""
+    return [Styled(printable(text), style) for text, style in map(_styled, parts)]
 
 
 def say(*parts: Part) -> None:
-    print(line(*parts))
+    """Print the parts as one line."""
+    show_lines([line(*parts)])
 
 
-def show(lines: Iterable[str]) -> None:
-    """Print what `line` and `table` have made."""
-    sys.stdout.write("".join(f"{text}\n" for text in lines))
+def show_lines(lines: Iterable[Line | str]) -> None:
+    """Print plain strings, and lines that `line` or `table` made."""
+    safe_lines = (line(item) if isinstance(item, str) else item for item in lines)
+    if _has_colour():
+        _show_in_colour(safe_lines)
+    else:
+        sys.stdout.write("".join(_plain(parts) + "\n" for parts in safe_lines))
 
 
-def table(rows: Iterable[Sequence[Part]], indent: str = "") -> list[str]:
-    """Aligned columns. On a terminal, all but the last are cut to leave it room."""
+def rich_text(lines: Iterable[Line]) -> "Text":
+    """Convert lines for rich's live display, which cuts each of them at the edge of the screen."""
+    from rich.text import Text
+
+    texts = (Text.assemble(*((text, style or "") for text, style in parts)) for parts in lines)
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(texts)
+
+
+def table(rows: Iterable[Sequence[Part]], indent: str = "") -> list[Line]:
+    """Align rows in columns. On a terminal, long cells are cut to leave room for the last column."""
     from rich.cells import cell_len, set_cell_size
 
     longest = max(shutil.get_terminal_size().columns // 3, 24) if is_terminal() else 1000
@@ -66,34 +84,52 @@ def table(rows: Iterable[Sequence[Part]], indent: str = "") -> list[str]:
 
     def fit(cell: Styled, width: int) -> Styled:
         text = set_cell_size(cell.text, width - 1) + "…" if cell_len(cell.text) > width else cell.text
-        return Styled(set_cell_size(text, width) + "  " * bool(width), cell.style)
+        gap = "  " if width else ""
+        return Styled(set_cell_size(text, width) + gap, cell.style)
 
-    return [line(indent, *map(fit, row[:-1], widths), row[-1]).rstrip() for row in cells]
+    return [_without_trailing_space([Styled(indent), *map(fit, row[:-1], widths), row[-1]]) for row in cells]
 
 
 def say_diff(patch: str) -> None:
-    styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
-    show(line(Styled(text, styles.get(text[:1]))) for text in patch.split("\n"))
+    show_lines(line(Styled(text, _DIFF_STYLES.get(text[:1]))) for text in patch.split("\n"))
 
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def complain(error: object) -> None:
-    print(f"papabot: {printable(str(error))}", file=sys.stderr)
-
-
 def clock_time(seconds: float, *, date: bool = False) -> str:
-    return time.strftime("%Y-%m-%d " * date + "%H:%M:%S", time.localtime(seconds))
+    """Format a Unix time in the local time zone."""
+    return time.strftime("%Y-%m-%d %H:%M:%S" if date else "%H:%M:%S", time.localtime(seconds))
 
 
-class Diagnostics(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # A closed terminal must not stop the work.
-        with suppress(OSError):
-            # Looked up each time, since the live display stands in for stderr while it runs.
-            sys.stderr.write(f"{clock_time(record.created)} {printable(self.format(record))}\n")
+def _has_colour() -> bool:
+    return is_terminal() and not os.environ.get("NO_COLOR")
+
+
+def _show_in_colour(lines: Iterable[Line]) -> None:
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+    from rich.style import Style
+
+    # Segments are printed as they are. Text would be measured and wrapped, which is slow for thousands of lines.
+    segments = []
+    for parts in lines:
+        segments += [Segment(text, Style.parse(style) if style else None) for text, style in parts]
+        segments.append(Segment.line())
+    Console().print(Segments(segments), crop=False)
+
+
+def _plain(parts: Line) -> str:
+    return "".join([part.text for part in parts])
+
+
+def _without_trailing_space(parts: Line) -> Line:
+    while parts:
+        text, style = parts.pop()
+        if stripped := text.rstrip():
+            return [*parts, Styled(stripped, style)]
+    return parts
 
 
 def _styled(part: Part) -> Styled:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from papabot.cli.output import Styled, line, table
+from papabot.cli.output import Line, Styled, line, table
 from papabot.core.text import listed
 from papabot.core.times import format_duration, parse_instant
 from papabot.reports.status import Data
@@ -11,7 +11,7 @@ from papabot.reports.status import Data
 _DOING = {"success": "checking", "failed": "failed"}
 
 
-def needs_you(status: Data) -> list[str]:
+def needs_you(status: Data) -> list[Line]:
     lines = []
     for need in status["needs_you"]:
         lines.append(line("  ", Styled(listed(need["tasks"], 3), "bold"), f": {need['reason']}"))
@@ -23,7 +23,7 @@ def needs_you(status: Data) -> list[str]:
     return _section("Needs you", "yellow", lines) + _section("Problems", "red", problems(status["problems"]))
 
 
-def problems(found: Sequence[Data]) -> list[str]:
+def problems(found: Sequence[Data]) -> list[Line]:
     return [
         text
         for problem in found
@@ -34,7 +34,7 @@ def problems(found: Sequence[Data]) -> list[str]:
     ]
 
 
-def at_work(status: Data) -> list[str]:
+def at_work(status: Data) -> list[Line]:
     names = {e["name"]: e["name"] + f" on {e['host']}" * bool(e["host"]) for e in status["executors"]}
     rows = [
         [
@@ -52,7 +52,7 @@ def at_work(status: Data) -> list[str]:
     )
 
 
-def waiting(status: Data, limit: int) -> list[str]:
+def waiting(status: Data, limit: int) -> list[Line]:
     tasks = status["waiting"]
     lines = table(([task["id"], task["task"], Styled(task["reason"], "dim")] for task in tasks[:limit]), "  ")
     if status["waiting_count"] > limit:
@@ -68,5 +68,5 @@ def age(instant: str) -> str:
     return format_duration(round(time.time() - parse_instant(instant)))
 
 
-def _section(title: str, style: str, lines: list[str]) -> list[str]:
-    return [line(Styled(title, style)), *lines, ""] if lines else []
+def _section(title: str, style: str, lines: list[Line]) -> list[Line]:
+    return [line(Styled(title, style)), *lines, line()] if lines else []

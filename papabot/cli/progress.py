@@ -1,4 +1,4 @@
-"""What `run` shows while it works: one line per transition, and on a terminal a live picture below."""
+"""Shows the progress of `run`: one line for each transition and, on a terminal, a live summary below them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from papabot.board.board import Board
 from papabot.cli import overview
-from papabot.cli.output import STATUS_STYLES, Styled, clock_time, is_terminal, line, show
+from papabot.cli.output import STATUS_STYLES, Line, Styled, clock_time, is_terminal, line, rich_text, show_lines
 from papabot.core.times import format_duration
 from papabot.reports.status import View
 from papabot.tasks.state import Status
@@ -27,6 +27,7 @@ class Progress:
 
     @contextmanager
     def showing(self) -> Iterator[None]:
+        """Keep the live summary on the screen for the duration of the block, if there is a terminal."""
         if self._quiet or not is_terminal():
             yield
             return
@@ -41,27 +42,28 @@ class Progress:
                 self._live.stop()
 
     def observe(self) -> float:
-        items = self._feed.read(self._board.scan())
-        self.approved += [item for item in items if item.step.status is Status.APPROVED]
+        """Show what has changed, and return the seconds until the display needs to be drawn again."""
+        events = self._feed.read(self._board.scan())
+        self.approved += [event for event in events if event.step.status is Status.APPROVED]
         lines = [
-            line(Styled(clock_time(item.step.at), "dim"), " ", Styled(str(item), STATUS_STYLES.get(item.step.status)))
-            for item in items
+            line(
+                Styled(clock_time(event.step.at), "dim"), " ", Styled(str(event), STATUS_STYLES.get(event.step.status))
+            )
+            for event in events
         ]
         # A closed terminal or pipe must not stop the work.
         with suppress(OSError):
             if self._live:
                 self._draw(self._live, lines)
             elif not self._quiet:
-                show(lines)
+                show_lines(lines)
         return 1.0 if self._live else 3600.0
 
-    def _draw(self, live: "Live", news: list[str]) -> None:
-        from rich.text import Text
-
-        for text in news:
-            live.console.print(Text.from_ansi(text), no_wrap=True, overflow="ellipsis")
+    def _draw(self, live: "Live", transitions: list[Line]) -> None:
+        for transition in transitions:
+            live.console.print(rich_text([transition]), no_wrap=True, overflow="ellipsis")
         status = View(self._board).status(5)
         elapsed = format_duration(round(self._board.clock() - self.started))
-        lines = ["", *overview.needs_you(status)[:8], *overview.at_work(status), *overview.waiting(status, 5)]
+        lines = [line(), *overview.needs_you(status)[:8], *overview.at_work(status), *overview.waiting(status, 5)]
         lines.append(line(f"{overview.counts(status)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim")))
-        live.update(Text.from_ansi("\n".join(lines), no_wrap=True, overflow="ellipsis"), refresh=True)
+        live.update(rich_text(lines), refresh=True)

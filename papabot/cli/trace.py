@@ -1,4 +1,4 @@
-"""trace and replay."""
+"""`papabot trace` prints the messages of a task or a project as a tree."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from papabot.cli.base import AgentName, AsJson, open_board
-from papabot.cli.output import Styled, clock_time, line, print_json, say, say_diff, show
+from papabot.cli.base import AsJson, open_board
+from papabot.cli.output import Line, Styled, clock_time, line, print_json, say, show_lines
 from papabot.core.message import Message
 from papabot.core.text import one_line
 from papabot.core.times import format_duration
@@ -28,33 +28,41 @@ def trace(
 
     messages = tracing.trace(open_board(), reference)
     if as_json:
-        return print_json([message.model_dump(mode="json") for message in messages])
-    show(_tree(messages))
+        print_json([message.model_dump(mode="json") for message in messages])
+        return
+    show_lines(_tree(messages))
     spent = total(message.metadata.usage for message in messages)
-    return say(Styled(str(spent or "no agent was used") if messages else "Nothing has been said about it yet.", "dim"))
+    say(Styled(str(spent or "no agent was used") if messages else "Nothing has been said about it yet.", "dim"))
 
 
-def _tree(messages: Sequence[Message]) -> Iterator[str]:
+def _tree(messages: Sequence[Message]) -> Iterator[Line]:
+    """Draw the messages as a tree, with each reply below the message that it answers."""
     from papabot.reports.graph import branches
 
-    places, children = {message.message_id: n for n, message in enumerate(messages)}, defaultdict(list)
-    for place, message in enumerate(messages):
-        children[places.get(message.parent_id or "")].append(place)
-    for place, branch, trunk in branches(children):
-        yield line(Styled(branch, "dim"), *_heading(messages[place]))
-        for text in _gist(messages[place]):
-            yield line(Styled(trunk, "dim"), text)
+    positions = {message.message_id: position for position, message in enumerate(messages)}
+    children: dict[int | None, list[int]] = defaultdict(list)
+    for position, message in enumerate(messages):
+        children[positions.get(message.parent_id or "")].append(position)
+    for position, prefix, continuation in branches(children):
+        yield line(Styled(prefix, "dim"), *message_heading(messages[position]))
+        for text in _excerpt(messages[position]):
+            yield line(Styled(continuation, "dim"), text)
 
 
-def _heading(message: Message) -> list[Styled]:
-    facts, report = message.metadata, message.metadata.report
+def message_heading(message: Message) -> list[Styled]:
+    """Describe a message in one line: its kind, its sender or receiver, and details such as time and cost."""
+    metadata, report = message.metadata, message.metadata.report
     details: list[object]
     if message.msg_type == "task":
-        what, who = facts.role or "task", f"→ {message.to_agent}"
-        details = [message.context.ref, facts.attempt and f"attempt {facts.attempt}", facts.agent]
+        what, who = metadata.role or "task", f"→ {message.to_agent}"
+        details = [message.context.ref, metadata.attempt and f"attempt {metadata.attempt}", metadata.agent]
     else:
         what, who = (report and report.verdict) or message.msg_type, f"from {message.from_agent}"
-        details = [facts.model, facts.duration and format_duration(facts.duration), facts.usage and str(facts.usage)]
+        details = [
+            metadata.model,
+            metadata.duration and format_duration(metadata.duration),
+            metadata.usage and str(metadata.usage),
+        ]
     details = [clock_time(message.created_at or 0), *details, message.message_id[:8]]
     style = "yellow" if what == "revise" else _STYLES[message.msg_type]
     return [
@@ -64,41 +72,16 @@ def _heading(message: Message) -> list[Styled]:
     ]
 
 
-def _gist(message: Message) -> list[str]:
+def _excerpt(message: Message) -> list[str]:
+    """Pick the few lines of a message that the tree shows below its heading."""
     if message.msg_type == "task":
-        return [one_line(message.task.input or message.task.name, 200)] * (
-            not message.parent_id and not message.metadata.attempt
-        )
-    report, lines = message.metadata.report, [text for text in message.content.splitlines() if text.strip()]
-    # What a failed check has to say is at the end.
-    lines = lines[:1] + lines[1:][-3:] if message.msg_type == "error" else lines[:1]
-    return [one_line(text, 160) for text in [*lines, *map(str, report.findings if report else ())]]
-
-
-def replay(
-    message_id: Annotated[str, typer.Argument(metavar="MESSAGE_ID", help="From `trace`; its start is enough.")],
-    agent: AgentName = None,
-    as_json: AsJson = False,
-) -> None:
-    """Give a recorded prompt to an agent again, in a scratch worktree, and show both results. Nothing lands.
-
-    Example: papabot replay 3fa9c1d2 --agent codex
-    """
-    from papabot.replay import replay as run_again
-
-    outcomes = dict(zip(("recorded", "replayed"), run_again(open_board(), message_id, agent), strict=True))
-    if as_json:
-        print_json(
-            {n: {"message": o.reply and o.reply.model_dump(mode="json"), "diff": o.diff} for n, o in outcomes.items()}
-        )
-        return
-    for name, outcome in outcomes.items():
-        reply = outcome.reply
-        say(Styled(name.capitalize(), "bold"), f": {reply.metadata.agent or 'run'}" if reply else ": no reply")
-        if reply:
-            say(*_heading(reply))
-            report = reply.metadata.report
-            titles = (f"- {task.get('task')}" for task in (report and report.tasks) or () if isinstance(task, dict))
-            asked = [f"asks: {report.question}"] if report and report.question and reply.msg_type == "result" else []
-            say("\n".join(filter(None, [reply.content, *asked, *map(str, report.findings if report else ()), *titles])))
-        say_diff(outcome.diff)
+        opens_thread = not message.parent_id and not message.metadata.attempt
+        return [one_line(message.task.input or message.task.name, 200)] if opens_thread else []
+    lines = [text for text in message.content.splitlines() if text.strip()]
+    shown = lines[:1]
+    if message.msg_type == "error":
+        # A failed check explains itself at the end of its output.
+        shown += lines[1:][-3:]
+    if report := message.metadata.report:
+        shown += map(str, report.findings)
+    return [one_line(text, 160) for text in shown]

@@ -1,18 +1,21 @@
-"""The board as tools, for an editor's agent."""
+"""Offers the board to an editor's agent as MCP tools."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import ValidationError
 
 from papabot import external
 from papabot.board.board import Board
-from papabot.core.errors import PapabotError, describe
+from papabot.core.errors import BadInput, describe
 from papabot.core.message import Cause
 from papabot.core.names import parse_executor
 from papabot.core.report import Report
+from papabot.process.bug_log import bug_message, is_bug
 from papabot.reports.status import Data, View
 from papabot.tasks.state import Status
 
@@ -22,34 +25,40 @@ _INSTRUCTIONS = (
     "papabot is a board of coding tasks. To do one: `claim` it, follow its prompt in the worktree that you are given "
     "(not in the user's checkout), and call `done`. It lands only if the project's checks pass."
 )
-_LISTED = ("id", "task", "status", "role", "ready", "waiting")
+_LISTED = ("id", "task", "status", "role", "ready")
+
+
+def _list_item(task: Data) -> Data:
+    item = {field: task[field] for field in _LISTED}
+    if not task["ready"]:
+        item["waiting"] = task["waiting"]
+    return item
 
 
 def serve(board: Board) -> None:
     server = MCPServer("papabot", instructions=_INSTRUCTIONS, log_level="WARNING")
+    # The library adds a root handler, which would print tracebacks and repeat papabot's own log lines.
+    logging.getLogger().handlers.clear()
 
     def tool(function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
-        def explained(*args: P.args, **kwargs: P.kwargs) -> T:
+        def with_tool_errors(*args: P.args, **kwargs: P.kwargs) -> T:
             try:
                 return function(*args, **kwargs)
-            except (PapabotError, OSError, ValueError) as error:
-                raise ToolError(describe(error)) from None
+            except ValidationError as error:
+                # The tools build models from their arguments, so this is the caller's mistake.
+                raise ToolError(str(error)) from None
+            except Exception as error:
+                raise ToolError(bug_message(error) if is_bug(error) else describe(error)) from None
 
-        return server.tool(function.__name__.rstrip("_"))(explained)
+        return server.tool(function.__name__.rstrip("_"))(with_tool_errors)
 
     @tool
     def list_(ready: bool = False, project: str | None = None, status: Status | None = None, limit: int = 100) -> Data:
         """List tasks. With `ready`, only those that can be claimed now, best first."""
         view = View(board)
         entries = view.entries(ready=ready, project=project, status=status)
-        return {
-            "total": len(entries),
-            "tasks": [
-                {k: task[k] for k in _LISTED if k != "waiting" or not task["ready"]}
-                for task in map(view.task, entries[: max(limit, 0)])
-            ],
-        }
+        return {"total": len(entries), "tasks": [_list_item(view.task(entry)) for entry in entries[: max(limit, 0)]]}
 
     @tool
     def show(id: str) -> Data:
@@ -69,18 +78,17 @@ def serve(board: Board) -> None:
     ) -> Data:
         """Add a task. `run` and `checks` are refused unless the settings allow them."""
         keys: dict[str, Any] = {"project": project, "description": description, "priority": priority, "run": run}
-        return show(
-            str(
-                external.add(
-                    board, external.Addition(task=title, depends_on=depends_on or [], checks=checks or [], **keys)
-                )
-            )
-        )
+        addition = external.Addition(task=title, depends_on=depends_on or [], checks=checks or [], **keys)
+        return show(str(external.add(board, addition)))
 
     @tool
     def claim(name: str = "editor", id: str | None = None, role: str = "dev") -> Data:
         """Take the best ready task, or the named one. Gives `task` (its id), its prompt, its attempt and a worktree."""
-        return external.claim(board, parse_executor(name), id, [role]).data
+        try:
+            executor = parse_executor(name)
+        except ValueError as error:
+            raise BadInput(f"the name {error}") from None
+        return external.claim(board, executor, id, [role]).data
 
     @tool
     def done(id: str, attempt: int, summary: str = "", verdict: Literal["approve", "revise"] | None = None) -> Data:

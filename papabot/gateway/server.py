@@ -1,4 +1,4 @@
-"""The page and the API, behind the guard."""
+"""Serves the page and the API, behind the guard that checks the token."""
 
 import os
 import secrets
@@ -18,10 +18,11 @@ from pydantic_core import PydanticSerializationError
 from papabot import __version__
 from papabot.board.board import Board
 from papabot.board.watch import watch
-from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError
+from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError, describe
 from papabot.core.text import printable
 from papabot.gateway import api, page
 from papabot.gateway.guard import Guard
+from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.wakeup import Wakeup
 
 _CODES = {NotFound: 404, Forbidden: 403, BadInput: 400, PapabotError: 409}
@@ -37,6 +38,8 @@ def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Ca
     config = uvicorn.Config(
         Guard(_app(board), token, [host, *hosts]),
         lifespan="off",
+        # Without handlers of its own, uvicorn logs through papabot's, which prints no tracebacks.
+        log_config=None,
         log_level="warning",
         access_log=False,
         timeout_graceful_shutdown=2,
@@ -49,7 +52,7 @@ def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Ca
 
 
 def _app(board: Board) -> FastAPI:
-    # FastAPI causes this, and silences it only while it makes a route. Our models are built later, on first use.
+    # FastAPI causes this warning, and silences it only while it adds a route. Our models are built on first use.
     warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     # The interactive docs would load scripts from another host.
     app = FastAPI(title="papabot", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
@@ -57,14 +60,22 @@ def _app(board: Board) -> FastAPI:
     app.include_router(page.routes(board), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
+    def error_response(request: Request, code: int, reason: str) -> Response:
+        if request.url.path.startswith("/api/"):
+            return JSONResponse({"detail": reason}, code)
+        return page.render("refusal.html", code, reason=reason, workspace=board.workspace.root.name)
+
     @app.exception_handler(PapabotError)
     def refuse(request: Request, error: PapabotError) -> Response:
         if isinstance(error, NothingToClaim):
             return Response(status_code=204)
         code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-        if request.url.path.startswith("/api/"):
-            return JSONResponse({"detail": str(error)}, code)
-        return page.render("refusal.html", code, reason=str(error), workspace=board.workspace.root.name)
+        return error_response(request, code, str(error))
+
+    # Starlette raises the error again after this answer, so it reaches the server's log too.
+    @app.exception_handler(Exception)
+    def fail(request: Request, error: Exception) -> Response:
+        return error_response(request, 500, bug_message(error) if is_bug(error) else describe(error))
 
     # FastAPI's own answer repeats the input, which JSON cannot always hold: NaN, or half a character.
     @app.exception_handler(RequestValidationError)

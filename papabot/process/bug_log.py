@@ -82,9 +82,9 @@ def _without_secrets(text: str) -> str:
 
 
 def _fingerprint(error: BaseException) -> str:
-    """Identify a bug by the exception's type and the lines that it passed through."""
+    """Identify a bug by the exception's type and the innermost lines of its traceback."""
     lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return hashlib.sha256(ascii((type(error), lines)).encode()).hexdigest()[:8]
+    return hashlib.sha256(ascii((type(error), lines[-8:])).encode()).hexdigest()[:8]
 
 
 def _write_private_file(text: str, name: str, folder: Path | None) -> Path:

@@ -1,0 +1,83 @@
+"""`papabot show` prints everything about one task."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from papabot.board.board import Board
+from papabot.cli.base import AsJson, TaskId, open_board
+from papabot.cli.output import Part, Styled, clock_time, print_json, say, show_lines, styled_status, table
+from papabot.core.text import plural
+from papabot.reports.status import Data, View
+from papabot.tasks.entry import Entry
+
+
+def show(
+    reference: TaskId,
+    prompt: Annotated[bool, typer.Option("--prompt", help="Print exactly what its next agent would get.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """One task: its text, its history, and why it waits or failed.
+
+    Example: papabot show simple-blog/004
+    """
+    board = open_board()
+    view = View(board)
+    entry = view.entry(reference)
+    task = view.task(entry)
+    if as_json:
+        print_json(task | ({"prompt": view.prompt(entry)} if prompt else {}))
+        return
+    if prompt:
+        print(view.prompt(entry), end="")
+        return
+    say(Styled(f"{entry.key}  {entry.task.title}", "bold"))
+    _show_facts(board, view, entry, task)
+    _show_texts(entry, task)
+    _show_history(entry)
+
+
+def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
+    rules = entry.rules(board.settings)
+    stages = [f"[{role}]" if role == task["role"] else role for role in rules.pipeline]
+    facts = [
+        ("status", f"{task['status']}  {view.remark(entry)}"),
+        ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
+        ("pipeline", " → ".join(stages) if len(stages) > 1 else ""),
+        ("after", ", ".join(task["predecessors"])),
+        ("only for", task["executor"]),
+        ("run", entry.task.run),
+        *(("check", check) for check in rules.checks),
+        ("spent", entry.state.usage and str(entry.state.usage)),
+        ("filtered", task["filtered"] and plural(task["filtered"], "secret")),
+        ("file", str(board.workspace.relative(entry.file.path))),
+    ]
+    show_lines(table(([Styled(name, "dim"), value] for name, value in facts if value), "  "))
+
+
+def _show_texts(entry: Entry, task: Data) -> None:
+    repeats_title = entry.task.text.endswith(f"Objective\n{entry.task.title}")
+    sections = {
+        "Description": "" if repeats_title else entry.task.text,
+        "Summary": task["summary"],
+        "Revision asked for": task["findings"],
+        "What went wrong": task["feedback"],
+    }
+    for title, body in sections.items():
+        if body:
+            say("\n", Styled(title, "bold"), "\n  ", body.replace("\n", "\n  "))
+
+
+def _show_history(entry: Entry) -> None:
+    if not entry.state.history:
+        return
+    rows: list[list[Part]] = []
+    for step in entry.state.history:
+        role = f"as {step.role}" if step.role else ""
+        remark = ": ".join(text for text in (role, step.note) if text)
+        rows.append(
+            [clock_time(step.at, date=True), styled_status(step.status), step.by or "", f"#{step.attempt}", remark]
+        )
+    say("\n", Styled("History", "bold"))
+    show_lines(table(rows, "  "))

@@ -1,0 +1,27 @@
+"""`papabot stats` prints success rates, times and costs."""
+
+from collections.abc import Sequence
+
+from papabot.cli.base import AsJson, ProjectName, open_board
+from papabot.cli.output import Part, Styled, print_json, show_lines, table
+
+
+def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
+    """By executor, role and project: tasks, success rate, time, queue wait, tokens and cost.
+
+    Example: papabot stats
+    """
+    from papabot.reports.stats import HEADINGS, in_words, samples
+    from papabot.reports.stats import stats as summarize
+
+    board = open_board()
+    found = samples(board, board.scan(), project and board.projects.choose(project))
+    groups = summarize(list(found))
+    if as_json:
+        print_json(groups)
+        return
+    rows: list[Sequence[Part]] = []
+    for kind, summaries in groups.items():
+        rows.append([Styled(heading, "bold") for heading in (kind, *HEADINGS)])
+        rows += [[name, *in_words(summary)] for name, summary in summaries.items()]
+    show_lines(table(rows))
