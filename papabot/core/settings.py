@@ -89,6 +89,7 @@ class ProjectSettings(Limits):
     copy_: Patterns = Field(default=(), alias="copy")
     keep: Patterns = (".venv", "node_modules")
     protect: Patterns = ()
+    guard: Patterns = ("@default",)
     enforced_rules: Arguments = ()
     pipeline: Pipeline = (DEV,)
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"

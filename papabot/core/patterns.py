@@ -1,0 +1,15 @@
+"""Matches paths against patterns that are written as in .gitignore."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+
+@lru_cache(maxsize=64)
+def path_matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """Return a test of whether a path, relative to the project's top, matches. A folder covers everything in it."""
+    # The import is late because most commands match no paths.
+    from pathspec import PathSpec
+
+    # A leading # is part of a name here, since a setting has no comments.
+    lines = ["\\" + pattern if pattern.startswith("#") else pattern for pattern in patterns]
+    return PathSpec.from_lines("gitignore", lines).match_file

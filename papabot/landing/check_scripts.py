@@ -1,0 +1,153 @@
+"""Finds the files that check commands run, also through npm scripts, make targets and other shell scripts.
+
+A file that a command only reads, as in `ruff check app.py`, is what is being checked, and is not among them.
+"""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import pairwise
+
+from papabot.landing.guard_defaults import MAKEFILES
+
+_SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.")
+_INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|bats|\$[({]?PYTHON[)}]?")
+_SCRIPT_RUNNERS = {"npm", "yarn", "pnpm", "bun", "run-s", "run-p", "npm-run-all", "concurrently"}
+_PREFIXES = {"env", "exec", "time", "command", "if", "then", "else", "do", "!", "{", "npx", "cross-env", "timeout"}
+_FILE_OPTIONS = {"-c", "--config", "--config-file", "--rcfile", "--require", "--import", "--loader", "--project"}
+_MAX_DEPTH = 8
+
+
+def scripts_run_by(commands: Iterable[str], read: Callable[[str], str | None]) -> set[str]:
+    """Return the paths that the commands run or take as their configuration. Some may not exist.
+
+    `read` gives the text of one of the head's files, or None.
+    """
+    finder = _Finder(cache(read))
+    for command in commands:
+        finder.shell(command, "", 0)
+    return finder.paths
+
+
+class _Finder:
+    def __init__(self, read: Callable[[str], str | None]) -> None:
+        self._read = read
+        self._seen: set[tuple[str, str]] = set()
+        self.paths: set[str] = set()
+
+    def shell(self, script: str, folder: str, depth: int) -> None:
+        if depth > _MAX_DEPTH or (script, folder) in self._seen:
+            return
+        self._seen.add((script, folder))
+        for words in _simple_commands(script):
+            if words[0] == "cd" and len(words) == 2 and "$" not in words[1]:
+                folder = posixpath.join(folder, words[1])
+            else:
+                self._command(words, folder, depth + 1)
+
+    def _command(self, words: list[str], folder: str, depth: int) -> None:
+        program, *arguments = words
+        name = posixpath.basename(program)
+        operands = [word for word in arguments if not word.startswith("-")]
+        if _SHELL.fullmatch(name) and operands:
+            if "-c" in arguments:
+                self.shell(operands[0], folder, depth)
+            else:
+                self._script(operands[0], folder, depth)
+            return
+        files = _values_of(_FILE_OPTIONS, arguments)
+        if _INTERPRETER.fullmatch(name) and "-m" not in arguments:
+            files += [word for word in operands if word != "run" and word not in files][:1]
+        for word in files:
+            self._add(word, folder)
+        if name in _SCRIPT_RUNNERS:
+            self._npm(operands, posixpath.join(folder, *_values_of({"--prefix", "--cwd", "-C"}, arguments)), depth)
+        elif name in ("make", "$MAKE", "${MAKE}"):
+            self._make(arguments, folder, depth)
+        elif "/" in program and not re.search(r"venv/|node_modules/", program):
+            self._script(program, folder, depth)
+
+    def _add(self, word: str, folder: str) -> None:
+        if path := _inside_project(folder, word):
+            self.paths.add(path)
+
+    def _text(self, word: str, folder: str) -> str:
+        path = _inside_project(folder, word)
+        return (path and self._read(path)) or ""
+
+    def _script(self, word: str, folder: str, depth: int) -> None:
+        self._add(word, folder)
+        text = self._text(word, folder)
+        if not text.startswith("#!") or re.match(r"#!.*sh\b", text):
+            self.shell(text, folder, depth)
+
+    def _npm(self, operands: list[str], folder: str, depth: int) -> None:
+        try:
+            scripts = dict(json.loads(self._text("package.json", folder))["scripts"])
+        except (ValueError, KeyError, TypeError):
+            return
+        for operand in operands:
+            pattern = "(pre|post)?" + re.escape(operand.removeprefix("npm:")).replace(r"\*", ".*")
+            for name, script in scripts.items():
+                if re.fullmatch(pattern, name):
+                    self.shell(str(script), folder, depth)
+
+    def _make(self, arguments: list[str], folder: str, depth: int) -> None:
+        folder = posixpath.join(folder, *_values_of({"-C", "--directory"}, arguments))
+        named = _values_of({"-f", "--file"}, arguments)
+        for word in named:
+            self._add(word, folder)
+        text = next(filter(None, (self._text(name, folder) for name in named or reversed(MAKEFILES))), "")
+        rules = _make_rules(text)
+        wanted = [word for word in arguments if word in rules] or list(rules)[:1]
+        while wanted:
+            prerequisites, recipe = rules.pop(wanted.pop(), ([], ""))
+            wanted += prerequisites
+            self.shell(recipe, folder, depth)
+
+
+def _make_rules(text: str) -> dict[str, tuple[list[str], str]]:
+    """Return the prerequisites and the recipe of each target, with plain variables filled in."""
+    text = text.replace("\\\n", " ")
+    variables = {"MAKE": "make", **dict(re.findall(r"^(\w+) *[:?]*= *(.*)", text, re.MULTILINE))}
+    text = re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], f"${found[1]}"), text)
+    rules = {}
+    for targets, prerequisites, recipe in re.findall(r"^(\w[^:=\n]*):(?!=)(.*)((?:\n\t.*|\n#.*|\n$)*)", text, re.M):
+        for target in targets.split():
+            rules[target] = (prerequisites.split(), re.sub(r"\n\t[@+-]*", "\n", recipe))
+    return rules
+
+
+def _simple_commands(script: str) -> Iterator[list[str]]:
+    """Yield the words of each command, from its program on. A line that cannot be split is skipped."""
+    for line in script.replace("\\\n", " ").splitlines():
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
+        lexer.whitespace_split = True
+        try:
+            tokens = [*lexer, ";"]
+        except ValueError:
+            continue
+        words: list[str] = []
+        for token in tokens:
+            if token and not token.strip(";&|()"):
+                if words:
+                    yield words
+                words = []
+            elif token == "run" and words in (["uv"], ["poetry"], ["pdm"], ["pipenv"]):
+                words = []
+            elif words or not (token in _PREFIXES or re.match(r"\w+=|-|\d+[sm]?$", token)):
+                words.append(token)
+
+
+def _values_of(options: set[str], arguments: list[str]) -> list[str]:
+    """Return the values of these options, whether written as `--name value` or as `--name=value`."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return [value for option, value in pairwise(words) if option in options]
+
+
+def _inside_project(folder: str, word: str) -> str | None:
+    path = posixpath.normpath(posixpath.join(folder, word))
+    return None if path.startswith(("/", "..")) or "$" in path or "\0" in path else path

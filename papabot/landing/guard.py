@@ -1,0 +1,145 @@
+"""Works out the tree for the second run of the checks: the work's code, with the head's tests and their settings."""
+
+import hashlib
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+from papabot.core.patterns import path_matcher
+from papabot.landing import guard_defaults
+from papabot.landing.check_scripts import scripts_run_by
+from papabot.landing.manifests import FORMATS, Restored, restore_settings
+from papabot.vcs.git import Git
+from papabot.vcs.repository import Repository
+from papabot.vcs.trees import Change, File, changes_between, edit_tree, list_paths, read_blobs, write_blob
+
+
+@dataclass(frozen=True)
+class GuardedChanges:
+    # The paths that went back.
+    paths: tuple[str, ...]
+    # The work's tree with those paths as the head has them. The diff from it to the work's is the guarded changes.
+    tree: str
+    # Identifies the guarded changes. It stays the same when the work is merged onto a newer head.
+    digest: str
+
+
+def guarded_changes(
+    repository: Repository, base: str, tree: str, patterns: Sequence[str], commands: Sequence[str] = ()
+) -> GuardedChanges | None:
+    """Return what `tree` changes about the checks of `base`, or None if it at most adds tests.
+
+    `patterns` is the `guard` setting, and `commands` are the checks, whose scripts the default also guards.
+    """
+    if not patterns:
+        return None
+    git = repository.git
+    guarded = _guarded(git, base, changes_between(git, base, tree), tuple(patterns), commands)
+    if not guarded:
+        return None
+    files = (file for change in guarded if _needs_content(change) for file in (change.old, change.new))
+    blobs = read_blobs(git, (file.id for file in files if file))
+    manifests, others = _restore_manifests(guarded, blobs)
+    head_paths = list_paths(git, base) if any(change.old is None for change in others) else []
+    weakening = [change for change in others if change.old or _configures_checks(change, blobs, head_paths)]
+    if not weakening and not manifests:
+        return None
+
+    new_tests = _new_tests([change for change in others if change not in weakening], head_paths, commands)
+    restored = {change.path: change.old for change in weakening} | dict.fromkeys(new_tests)
+    restored |= {path: File("100644", write_blob(git, manifest.content)) for path, manifest in manifests.items()}
+    second_tree = edit_tree(git, repository.tree(tree), restored)
+
+    # A new test is no guarded change, unless it may be a deleted one under another name.
+    may_be_renamed = any(change.new is None for change in weakening)
+    digest = _digest(git, second_tree, tree, manifests, ignored=() if may_be_renamed else new_tests)
+    return GuardedChanges(tuple(sorted(restored)), second_tree, digest)
+
+
+def _guarded(
+    git: Git, base: str, changes: list[Change], patterns: tuple[str, ...], commands: Sequence[str]
+) -> list[Change]:
+    def read(path: str) -> str | None:
+        content = read_blobs(git, [f"{base}:{path}"]).get(f"{base}:{path}")
+        return None if content is None else content.decode("utf-8-sig", errors="replace")
+
+    matches = path_matcher(guard_defaults.expand(patterns))
+    scripts = {change.path for change in changes if change.old and not matches(change.path)}
+    if scripts and guard_defaults.DEFAULT in patterns:
+        is_exempt = path_matcher(tuple(pattern[1:] for pattern in patterns if pattern.startswith("!")))
+        scripts &= {path for path in scripts_run_by(commands, read) if not is_exempt(path)}
+    else:
+        scripts = set()
+    return [change for change in changes if matches(change.path) or change.path in scripts]
+
+
+def _needs_content(change: Change) -> bool:
+    return change.old is None or posixpath.basename(change.path) in FORMATS
+
+
+def _restore_manifests(guarded: list[Change], blobs: Mapping[str, bytes]) -> tuple[dict[str, Restored], list[Change]]:
+    """Return the manifests whose settings differ from the head's, and the changes that can only go back whole."""
+    manifests, others = {}, []
+    for change in guarded:
+        name, old, new = posixpath.basename(change.path), change.old, change.new
+        if name == "go.mod" and old and new:
+            # It has no settings, only dependencies.
+            continue
+        if name not in FORMATS or not new or not new.is_regular or (old and not old.is_regular):
+            others.append(change)
+            continue
+        try:
+            if restored := restore_settings(name, blobs[old.id] if old else None, blobs[new.id]):
+                manifests[change.path] = restored
+        except ValueError:
+            others.append(change)
+    return manifests, others
+
+
+def _configures_checks(added: Change, blobs: Mapping[str, bytes], head_paths: Sequence[str]) -> bool:
+    """Return whether a new file can change what the checks do with the head's tests."""
+    folder, name = posixpath.split(added.path)
+    if name in guard_defaults.MAKEFILES:
+        return any(posixpath.join(folder, other) in head_paths for other in guard_defaults.MAKEFILES)
+    if name == "go.mod":
+        # `go test ./...` skips a folder that has become a module of its own.
+        return any(path.startswith(f"{folder}/") for path in head_paths)
+    if name in FORMATS or path_matcher(guard_defaults.CONFIGURATION)(added.path):
+        return True
+    return bool(added.new and guard_defaults.STOPS_OTHER_TESTS.search(blobs.get(added.new.id, b"")))
+
+
+def _new_tests(added: list[Change], head_paths: Sequence[str], commands: Sequence[str]) -> list[str]:
+    """Return the new tests to leave out of the second run, where they would miss the work's fixtures and helpers.
+
+    They stay where the checks cannot pass without them: if the head has no tests, or a command names them.
+    """
+    is_test = path_matcher(guard_defaults.TESTS)
+    if not any(map(is_test, head_paths)):
+        return []
+    words = {posixpath.normpath(word.strip("'\"").partition("::")[0]) for line in commands for word in line.split()}
+    head_folders = {str(folder) for path in head_paths for folder in PurePosixPath(path).parents}
+    named = words - head_folders
+
+    def is_named(path: str) -> bool:
+        return path in named or any(str(folder) in named for folder in PurePosixPath(path).parents)
+
+    return [change.path for change in added if is_test(change.path) and not is_named(change.path)]
+
+
+def _digest(git: Git, old: str, new: str, manifests: Mapping[str, Restored], ignored: Sequence[str]) -> str:
+    """Hash the changed lines and settings, without the line numbers and blob ids that a newer head would alter."""
+    excluded = [f":(exclude,literal){path}" for path in (*manifests, *ignored)]
+    options = ("-r", "--patch", "--unified=1", "--text", "--no-renames", "--irreversible-delete")
+    lines = git("diff-tree", *options, old, new, "--", *excluded).split("\n")
+    digest = hashlib.sha256()
+    for previous, line in pairwise(["", *lines]):
+        # The line after a change tells which test a `skip` is on. A clean merge never alters that line.
+        follows_change = line.startswith(" ") and previous.startswith(("+", "-"))
+        if follows_change or not line.startswith((" ", "@@", "index ")):
+            digest.update(line.encode(errors="surrogateescape") + b"\n")
+    for path, manifest in sorted(manifests.items()):
+        digest.update(ascii((path, sorted(manifest.changes.items()))).encode())
+    return digest.hexdigest()
