@@ -89,6 +89,8 @@ class Driver:
         self._capture = capture
         self._daemons = []
         self._last = {}
+        # A test that plants a bug in papabot sets this. In any other, a reported bug fails the test.
+        self.expects_bugs = False
 
     def project(self, name):
         folder = self.root / "papabot-projects" / name
@@ -176,8 +178,12 @@ class Driver:
         except SystemExit as ending:
             result = Result(ending.code or 0, *self._capture.readouterr())
         assert code is None or result.code == code, result.out + result.err
-        assert "Traceback" not in result.err
+        self._assert_no_bug(result.err)
         return result
+
+    def _assert_no_bug(self, output):
+        assert "Traceback" not in output, output
+        assert self.expects_bugs or "This is a bug in papabot" not in output, output
 
     def start(self, *args, folder=None, prefix=(), **options):
         """Run a command as a process of its own."""
@@ -214,7 +220,7 @@ class Driver:
                 daemon.wait(30)
             finally:
                 daemon.kill()
-            assert "Traceback" not in daemon.log.read_text(), daemon.log.read_text()
+            self._assert_no_bug(daemon.log.read_text())
 
 
 def finish(desk):

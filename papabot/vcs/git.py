@@ -1,8 +1,12 @@
 """Runs git, without the user's personal settings and inherited variables that would change its behaviour."""
 
+import logging
 import os
+import re
+import shlex
 import signal
 import subprocess
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -13,6 +17,7 @@ from papabot.core.errors import BadInput, PapabotError
 from papabot.core.text import one_line
 from papabot.process.environment import clean_environment
 
+log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 600
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -32,6 +37,33 @@ _SETTINGS = (
 
 class GitError(PapabotError):
     pass
+
+
+class _LoggedProcess(subprocess.Popen[bytes]):
+    """A process that logs its command, folder, exit code and duration when it ends. `--verbose` shows these."""
+
+    def __init__(self, argv: Sequence[str], *, cwd: Path, **options: Any) -> None:
+        self._argv, self._folder, self._started = argv, cwd, time.monotonic()
+        self._needs_logging = log.isEnabledFor(logging.DEBUG)
+        super().__init__(argv, cwd=cwd, **options)
+
+    def wait(self, timeout: float | None = None) -> int:
+        code = super().wait(timeout)
+        if self._needs_logging:
+            self._needs_logging = False
+            milliseconds = (time.monotonic() - self._started) * 1000
+            log.debug("%s (in %s, exit %d, %.0f ms)", _loggable(self._argv), self._folder, code, milliseconds)
+        return code
+
+
+def _loggable(argv: Sequence[str]) -> str:
+    """Write a command on one line, without the settings that every call has, and without logins in its URLs."""
+    words = [re.sub(r"(?s)(?<=://).*@", "***@", word) for word in argv]
+    words = [re.sub(r"(://[^?]*\?).*", r"\1***", word) for word in words]
+    command = shlex.join(words)
+    for setting in _SETTINGS:
+        command = command.replace(f" -c {setting}", "")
+    return one_line(command)
 
 
 class Git:
@@ -75,7 +107,7 @@ class Git:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options = {"env": self.env, **pipes, **options}
         try:
-            return subprocess.Popen(argv, cwd=self.folder, start_new_session=True, **options)
+            return _LoggedProcess(argv, cwd=self.folder, start_new_session=True, **options)
         except FileNotFoundError as error:
             if error.filename == "git":
                 raise BadInput("git is not on PATH. Install git 2.38 or newer") from None

@@ -1,5 +1,6 @@
 """A bug exits 70 and names a log, wherever it happens. `--verbose` logs the git calls."""
 
+import logging
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from papabot import __version__
 from papabot.process.bug_log import report_bug
+from papabot.vcs.git import Git
 
 SECRET = "correct-horse-battery"
 
@@ -50,6 +52,7 @@ def test_a_bug_without_a_workspace_exits_70_and_names_a_log(tmp_path):
     ],
 )
 def test_a_bug_in_a_thread_of_the_runner_exits_70(ws, monkeypatch, place):
+    ws.expects_bugs = True
     monkeypatch.setattr(place, broken)
     text = log_named_in(ws("run", code=70).err)
     assert "in broken" in text and "a bug that shows [redacted:" in text
@@ -88,3 +91,21 @@ def test_the_log_goes_to_the_temporary_folder_if_the_state_folder_is_unusable(tm
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     path = report_bug(KeyError("lost"))
     assert path.parent == tmp_path and "KeyError: 'lost'" in path.read_text()
+
+
+@pytest.mark.parametrize("arguments", [("--verbose", "run"), ("run", "--verbose")])
+def test_verbose_logs_each_git_call(ws, arguments):
+    ws.task("touch a")
+    logged = ws(*arguments).err
+    assert re.search(rf"git rev-parse .*\(in {re.escape(str(ws.repo))}, exit 0, \d+ ms\)\n", logged)
+    assert "git update-ref" in logged and "hooksPath" not in logged
+    assert "git " not in ws("diff", 1).err
+
+
+@pytest.mark.parametrize(
+    "url", ["https://me:s3cret@x/r", "https://s3cret@x/r", "https://me:a/b@s3cret@x/r", "https://x/r?t=s3cret"]
+)
+def test_verbose_leaves_credentials_out(ws, caplog, url):
+    with caplog.at_level(logging.DEBUG, "papabot.vcs.git"):
+        Git(ws.repo)("remote", "add", "--", "origin", url)
+    assert "git remote add -- origin" in caplog.text and "x/r" in caplog.text and "s3cret" not in caplog.text

@@ -25,6 +25,7 @@ def assert_names_a_log(text):
 
 def test_a_bug_in_the_http_server(ws, monkeypatch):
     monkeypatch.setattr(harness, "PAPABOT", BROKEN)
+    ws.expects_bugs = True
     api = Api(ws)
     assert_names_a_log(api("/api/tasks", code=500)["detail"])
     assert api("/api/status")["problems"] == []
