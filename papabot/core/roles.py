@@ -1,12 +1,17 @@
-"""A role is a short prompt, and whether its edits count."""
+"""A role is a short prompt, with a setting that says whether its agent's edits are kept."""
 
 import hashlib
 import re
 
 from papabot.core.errors import Invalid
+from papabot.core.front_matter import read_markdown
 from papabot.core.model import FrozenModel
 
 DEV, TEST, REQUIREMENT = "dev", "test", "requirement"
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_EDITS_LINE = re.compile(
+    rf"^[^\w\n]*edits\W*?[:=]\W*(?:{'|'.join(_BOOLEANS)})[^\w\n]*(?:#.*)?$", re.IGNORECASE | re.MULTILINE
+)
 
 
 class Role(FrozenModel):
@@ -18,19 +23,40 @@ class Role(FrozenModel):
 
 
 def parse_role(name: str, raw: bytes, *, edits: bool = True) -> Role:
-    """`edits` is what holds unless the file's front matter says otherwise."""
-    try:
-        text = raw.decode("utf-8-sig").replace("\r\n", "\n").strip()
-    except UnicodeError:
-        raise Invalid("it is not valid UTF-8 text", "Save it as UTF-8") from None
-    version = hashlib.sha256(text.encode()).hexdigest()[:8]
-    if front := re.match(r"---\n(.*?)\n---(?:\n|$)", text, re.DOTALL):
-        setting = re.fullmatch(r"\s*edits\s*:\s*(true|false)\s*", front[1], re.IGNORECASE)
-        if setting is None:
-            raise Invalid("its front matter cannot be read", "Only `edits: true` or `edits: false` belongs there")
-        edits, text = setting[1].lower() == "true", text[front.end() :].strip()
-    if not text:
+    """Parse a role file. `edits` applies unless the front matter sets it. Raises Invalid."""
+    markdown = read_markdown(raw)
+    prompt = markdown.body.strip()
+    setting = _edits_setting(markdown.front_matter) if markdown.front_matter else None
+    if setting is not None:
+        edits = setting
+    elif _EDITS_LINE.search(prompt):
+        # Read as prompt text, the line would silently turn a review into a stage that needs no verdict.
+        raise Invalid("its `edits` line is not in its front matter", "Start the file with it, between two --- lines")
+    if not prompt:
         raise Invalid("it has no prompt", "Say in a few sentences what the role does")
     if name == DEV and not edits:
         raise Invalid("the dev role must edit", "Remove its front matter")
-    return Role(name=name, text=text, edits=edits and name != REQUIREMENT, version=version)
+    version = hashlib.sha256(markdown.text.encode()).hexdigest()[:8]
+    return Role(name=name, text=prompt, edits=edits and name != REQUIREMENT, version=version)
+
+
+def _edits_setting(front_matter: str) -> bool | None:
+    """Return the value of `edits`, or None if the front matter holds only comments."""
+    # Most commands read no front matter, and need not pay for this import.
+    import yaml
+
+    unreadable = Invalid("its front matter cannot be read", "Only `edits: true` or `edits: false` belongs there")
+    try:
+        # YAML needs a space after the colon, which people often leave out.
+        node = yaml.compose(re.sub(r"[^\S\n]*:[^\S\n]*", ": ", front_matter.lower()), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        raise unreadable from None
+    # Unlike a loaded mapping, the node shows a repeated key.
+    match node:
+        case None:
+            return None
+        case yaml.MappingNode(value=[(yaml.ScalarNode(value="edits"), yaml.ScalarNode(value=word))]) if (
+            word in _BOOLEANS
+        ):
+            return _BOOLEANS[word]
+    raise unreadable

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from papabot.core.errors import Invalid
+from papabot.core.front_matter import read_markdown
 from papabot.importers.rows import Row, Source, content_of, priority_of, status_of, text_of
 from papabot.tasks.plan import many
 from papabot.tasks.state import Status
@@ -36,7 +38,7 @@ def read(root: Path) -> Source:
             (root / folder).rglob("*.md"), key=lambda p: [n.zfill(9) for n in re.findall(r"\d+", p.name)]
         ):
             try:
-                head, body = _split(path)
+                head, body = _read_task_file(path)
             except ValueError as error:
                 source.skipped.append((str(path.relative_to(root)), str(error)))
                 continue
@@ -70,20 +72,22 @@ def _id(value: object) -> str:
     return f"draft-{number}" if text.startswith("draft-") else number
 
 
-def _split(path: Path) -> tuple[dict[str, Any], str]:
+def _read_task_file(path: Path) -> tuple[dict[str, Any], str]:
+    """Return a task's front matter fields and its body. Raises ValueError with the reason to skip the file."""
     try:
-        text = content_of(path).decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeError:
-        raise ValueError("it is not valid UTF-8 text") from None
-    match = re.match(r"\s*---\n(.*?)\n---[ \t]*(?:\n|$)(.*)", text, re.DOTALL)
-    if match is None:
+        _, front_matter, body = read_markdown(content_of(path))
+    except Invalid as error:
+        raise ValueError(error.cause) from None
+    if front_matter is None:
         raise ValueError("it has no front matter, so it is a note")
     # Only the keys that are needed are parsed, since others often break YAML, as `assignee: @name` does.
-    wanted = re.findall(r"(?m)^(?:id|title|status|priority|dependencies|parent_task_id):.*(?:\n+[ \t-].*)*", match[1])
+    wanted = re.findall(
+        r"(?m)^(?:id|title|status|priority|dependencies|parent_task_id):.*(?:\n+[ \t#-].*)*", front_matter
+    )
     head: dict[str, Any] = {}
     for entry in wanted:
         key, _, value = entry.partition(":")
-        head[key] = " ".join(value.split())
+        head[key] = " ".join(re.sub(r"\n#.*", "", value).split())
         # A plain title is taken as written: YAML would end it at a `#`, or read `[bug]` as a list.
         if key != "title" or head[key].startswith(("'", '"', ">", "|")):
             try:
@@ -93,7 +97,7 @@ def _split(path: Path) -> tuple[dict[str, Any], str]:
                     raise ValueError("its dependencies are not valid YAML") from None
     if not head.get("id"):
         raise ValueError("it has no id")
-    return head, match[2]
+    return head, body
 
 
 def _sections(body: str) -> dict[str, str]:
