@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 from typing import TypeVar
 
@@ -38,21 +40,21 @@ class Drawing:
         self.entries = {entry.key: entry for entry in entries}
         self.edges = [(b, e.key) for e in entries for b in e.summary.predecessors if b in self.entries]
         self._before: dict[Key, list[Key]] = defaultdict(list)
-        self._after: dict[Key, list[Key]] = defaultdict(list)
         for earlier, later in self.edges:
             self._before[later].append(earlier)
-            self._after[earlier].append(later)
 
     def depths(self) -> dict[Key, int]:
         """The longest way to each task. Those in or behind a cycle get 0."""
-        missing = {key: len(self._before[key]) for key in self.entries}
-        depths, order = dict.fromkeys(self.entries, 0), [key for key, count in missing.items() if not count]
-        for key in order:
-            for later in self._after[key]:
-                missing[later] -= 1
-                if not missing[later]:
-                    depths[later] = 1 + max(depths[earlier] for earlier in self._before[later])
-                    order.append(later)
+        sorter = TopologicalSorter(self._before)
+        # After this error, the sorter still yields every task that no cycle blocks.
+        with suppress(CycleError):
+            sorter.prepare()
+        depths = dict.fromkeys(self.entries, 0)
+        depth = 0
+        while layer := sorter.get_ready():
+            depths.update(dict.fromkeys(layer, depth))
+            sorter.done(*layer)
+            depth += 1
         return depths
 
     def grid(self) -> dict[Key, tuple[int, int]]:
