@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from papabot.core.strict_json import MAX_BYTES
@@ -30,26 +31,36 @@ def folder_stat_key(path: str) -> StatKey | None:
     return stat_key(status) if _is_settled(status) else None
 
 
-def look(path: str, status: os.stat_result, limit: int) -> tuple[StatKey | None, bytes]:
+def read_with_stat_key(path: str, status: os.stat_result, limit: int) -> tuple[StatKey | None, bytes]:
     """The stamp, if it can be trusted; and the content, cut one byte past the limit."""
-    settled = _is_settled(status)
+    old_enough = _is_settled(status)
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib doubles the cost of a scan)
         # Its size is asked again, since another file may have taken the name meanwhile.
         raw = file.read(min(os.fstat(file.fileno()).st_size + 4096, limit + 1))
-    return stat_key(status) if settled else None, raw
+    return stat_key(status) if old_enough else None, raw
+
+
+@dataclass(frozen=True)
+class _ParsedFile(Generic[T]):
+    stat_key: StatKey | None
+    raw: bytes
+    value: T
 
 
 class FileCache(Generic[T]):
+    """Parses files, and parses each again only when it has changed."""
+
     def __init__(self, parse: Callable[[str, bytes], T]) -> None:
         self._parse = parse
-        self._slots: dict[str, tuple[StatKey | None, bytes, T]] = {}
+        self._files: dict[str, _ParsedFile[T]] = {}
 
     def get(self, path: str) -> T:
-        """Raises OSError."""
-        status, slot = os.stat(path), self._slots.get(path)  # noqa: PTH116
-        if slot and slot[0] == stat_key(status):
-            return slot[2]
-        file_key, raw = look(path, status, MAX_BYTES)
-        value = slot[2] if slot and slot[1] == raw else self._parse(path, raw)
-        self._slots[path] = file_key, raw, value
+        """Return the parsed content of a file. Raises OSError."""
+        status = os.stat(path)  # noqa: PTH116
+        known = self._files.get(path)
+        if known and known.stat_key == stat_key(status):
+            return known.value
+        file_key, raw = read_with_stat_key(path, status, MAX_BYTES)
+        value = known.value if known and known.raw == raw else self._parse(path, raw)
+        self._files[path] = _ParsedFile(file_key, raw, value)
         return value

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from papabot.board.index.cache import CachedFile
 from papabot.core.errors import Invalid, Problem
 from papabot.core.names import Key, parse_file_name
 from papabot.core.strict_json import parse_object
@@ -16,8 +17,6 @@ from papabot.tasks.task import parse_task
 
 # A record is written as the intent first, and renamed once the task file is in line with it.
 INTENT, STATE = ".intent", ".state"
-# A file's content, or why it cannot be read; and its mtime.
-Content = tuple[bytes | str, float]
 
 
 class Reading(NamedTuple):
@@ -28,13 +27,14 @@ class Reading(NamedTuple):
     problems: list[Problem]
 
 
-def read_file(workspace: Workspace, location: str, content: Content) -> TaskFile | Problem:
-    path, (raw, changed_at) = Path(location), content
+def read_file(workspace: Workspace, location: str, raw: bytes | str, changed_at: float) -> TaskFile | Problem:
+    path = Path(location)
     top, *below = location[len(str(workspace.board)) + 1 :].split("/")[:-1]
     try:
         if isinstance(raw, str):
             raise Invalid(f"it cannot be read: {raw}", "Make it readable")
-        if len(below) > (top == ARCHIVE):
+        allowed_depth = 1 if top == ARCHIVE else 0
+        if len(below) > allowed_depth:
             raise Invalid("it is in a subfolder", f"Move it up to {top}/")
         if not location.lower().endswith(".json"):
             raise Invalid("its name does not end in .json", "Rename it, or move it off the board")
@@ -52,13 +52,17 @@ def is_record(workspace: Workspace, location: str) -> bool:
 
 
 def read_task(
-    workspace: Workspace, key: Key, contents: Mapping[str, Content], parsed: Mapping[str, TaskFile | Problem]
+    workspace: Workspace, key: Key, contents: Mapping[str, CachedFile], parsed: Mapping[str, TaskFile | Problem]
 ) -> Reading:
     """`parsed` holds whichever of the files have been parsed already."""
     # The intent sorts before the state, and wins.
     locations = sorted(contents)
-    state = next((_read_record(path, contents[path][0]) for path in locations if is_record(workspace, path)), None)
-    files = [parsed.get(p) or read_file(workspace, p, contents[p]) for p in locations if not is_record(workspace, p)]
+    state = next((_read_state(path, contents[path].content) for path in locations if is_record(workspace, path)), None)
+    files = [
+        parsed.get(path) or read_file(workspace, path, contents[path].content, contents[path].changed_at)
+        for path in locations
+        if not is_record(workspace, path)
+    ]
     problems = [file for file in (state, *files) if isinstance(file, Problem)]
     if isinstance(state, Problem):
         return Reading(None, None, state, problems)
@@ -80,7 +84,7 @@ def read_task(
     return Reading(None, state, problems[0] if problems else None, problems)
 
 
-def _read_record(path: str, raw: bytes | str) -> TaskState | Problem:
+def _read_state(path: str, raw: bytes | str) -> TaskState | Problem:
     try:
         state = TaskState.model_validate_json(raw)
     except ValidationError:
