@@ -10,10 +10,10 @@ from pathlib import Path
 
 from papabot.core.errors import BadInput
 from papabot.core.text import one_line
+from papabot.vcs.conflicts import CONFLICT_MARKER as CONFLICT_MARKER
 from papabot.vcs.git import Git, GitError, finish
+from papabot.vcs.merge import Merged, merge
 
-# merge-tree labels a conflict with the commit ids that it was given.
-CONFLICT_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
 SIGNING_SECONDS = 15
 
 
@@ -125,19 +125,9 @@ class Repository:
         hook = self.path / self._as_configured("rev-parse", "--git-path", "hooks/pre-commit")
         return hook if hook.is_file() and os.access(hook, os.X_OK) else None
 
-    def merge(self, work: str, head: str) -> tuple[str, list[str]]:
-        """Return the tree of `head` with the one commit `work` applied, and the paths that conflict."""
-        base, tree = self.git("rev-parse", f"{work}^", f"{work}^{{tree}}").split()
-        if base == head:
-            return tree, []
-        # Merging with the real head would bring back commits that the user has since reset away.
-        # A stand-in for it on the same parent makes that parent the merge base.
-        ours = self.commit(f"{head}^{{tree}}", base, "head")
-        options = ("--write-tree", "--name-only", "--no-messages", "-z")
-        tree, *conflicts = self.git.run("merge-tree", *options, ours, work, ok=(0, 1))[1].split("\0")
-        if not tree:
-            raise GitError(f"git merge-tree cannot merge {work} in {self.path}")
-        return tree, [path for path in conflicts if path]
+    def merge(self, work: str, head: str) -> Merged:
+        """Return the tree of `head` with the one commit `work` applied, and the conflicts by path."""
+        return merge(self, work, head)
 
     def changed(self, old: str, new: str, patterns: Sequence[str] | None = None, only: str = "") -> list[str]:
         """Return the matching paths that differ. `only` takes git's letters, such as A for added."""

@@ -1,0 +1,101 @@
+"""Describes merge conflicts, gives markers to those that git leaves without, and judges their resolution."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from papabot.vcs.trees import File, changes_between, read_blobs
+
+if TYPE_CHECKING:
+    from papabot.vcs.repository import Repository
+
+# merge-tree labels a conflict with the commit ids that it was given. Both git and Python read this pattern.
+CONFLICT_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
+_MARKER = re.compile(CONFLICT_MARKER.encode(), re.MULTILINE)
+_HUNK = re.compile(rb"^<{7,} [0-9a-f]{40}.*?^>{7,} [0-9a-f]{40}[^\n]*\n?", re.MULTILINE | re.DOTALL)
+_WHOLE_FILE = b" (git cannot merge this file"
+_MAX_INLINE_BYTES = 64 * 1024
+
+
+class ConflictKind(StrEnum):
+    # git has marked the lines that conflict. It marks none of the other kinds.
+    LINES = "lines"
+    # Both sides changed a file that is binary, has the `-merge` attribute or is no regular file.
+    WHOLE_FILE = "whole file"
+    # One side changed or added the file, and the other deleted it or moved it or its folder.
+    ONE_SIDE = "one side"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A conflict at one path. A side that has no file there is None."""
+
+    kind: ConflictKind
+    head: File | None
+    work: File | None
+
+
+def has_markers(content: bytes) -> bool:
+    return bool(_MARKER.search(content))
+
+
+def both_sides(conflict: Conflict, head: str, work: str, blobs: dict[str, bytes]) -> bytes:
+    """Return a file that shows both sides of a conflict between markers.
+
+    git would leave one side in the file, which looks resolved. Work that still has these markers cannot land.
+    """
+
+    def side(file: File | None) -> bytes:
+        if file is None:
+            return b"(This side has no such file. To take this side, delete the file.)\n"
+        content = blobs.get(file.id)
+        if content is None:
+            return f"(This side is a submodule at commit {file.id}.)\n".encode()
+        if not file.is_regular:
+            return b"(This side is a symbolic link to %s.)\n" % content
+        if b"\0" in content or len(content) > _MAX_INLINE_BYTES:
+            return f"(To get this side's {len(content):,} bytes, run: git cat-file blob {file.id})\n".encode()
+        return content if content.endswith(b"\n") else content + b"\n"
+
+    opening = b"<<<<<<< %s%s; replace all of it) the branch's side\n" % (head.encode(), _WHOLE_FILE)
+    closing = b">>>>>>> %s this task's side\n" % work.encode()
+    return opening + side(conflict.head) + b"=======\n" + side(conflict.work) + closing
+
+
+def marked_paths(repository: "Repository", tree: str) -> list[str]:
+    """Return the paths of a tree that hold conflict markers."""
+    options = ("-z", "--files-with-matches", "--text", "--extended-regexp", "-e", CONFLICT_MARKER)
+    found = repository.git.ask("grep", *options, tree, "--") or ""
+    return [name.removeprefix(f"{tree}:") for name in found.split("\0") if name]
+
+
+def only_resolves(repository: "Repository", conflicted_tree: str, resolved_tree: str) -> bool:
+    """Return whether a resolution replaced every conflict hunk and changed nothing else.
+
+    It is False if git had left a conflict without markers, since such a conflict covers the whole file.
+    """
+    changes = changes_between(repository.git, conflicted_tree, resolved_tree)
+    if {change.path for change in changes} != set(marked_paths(repository, conflicted_tree)):
+        return False
+    pairs = [(old.id, new.id) for _, old, new in changes if old and new and old.mode == new.mode]
+    blobs = read_blobs(repository.git, (blob for pair in pairs for blob in pair))
+    return len(pairs) == len(changes) and all(_keeps_the_rest(blobs[old], blobs[new]) for old, new in pairs)
+
+
+def _keeps_the_rest(conflicted: bytes, resolved: bytes) -> bool:
+    """Return whether the text around the hunks is all there, in its order."""
+    parts = _HUNK.split(conflicted)
+    if len(parts) == 1 or _WHOLE_FILE in conflicted.partition(b"\n")[0] or has_markers(resolved):
+        return False
+    first, *middle, last = parts
+    if not resolved.startswith(first):
+        return False
+    # The line breaks make each part match only at the start of a line.
+    rest = b"\n" + resolved.removeprefix(first)
+    for part in middle:
+        _, found, after = rest.partition(b"\n" + part)
+        if not found:
+            return False
+        rest = b"\n" + after
+    return not last or rest.endswith(b"\n" + last)

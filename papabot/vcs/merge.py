@@ -1,0 +1,145 @@
+"""Merges one commit of work onto a head, without a checkout."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, NamedTuple
+
+from papabot.vcs.conflicts import Conflict, ConflictKind, both_sides, has_markers, only_resolves
+from papabot.vcs.git import Git, GitError
+from papabot.vcs.trees import File, edit_tree, read_blobs, write_blob
+
+if TYPE_CHECKING:
+    from papabot.vcs.repository import Repository
+
+__all__ = ["Merged", "merge", "only_resolves"]
+
+_LIST_OF_ENTRIES = re.compile(
+    r"(change[-_]?log|changes|history|news|release[-_]?notes|releases|authors|contributors|credits|thanks)"
+    r"(\.(md|markdown|rst|txt|adoc))?",
+    re.IGNORECASE,
+)
+# With a fixed author and date, merging the same commits again gives the same markers, and so the same tree.
+_STAND_IN_IDENTITY = {
+    f"GIT_{who}_{part}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for part, value in {"NAME": "papabot", "EMAIL": "papabot@localhost", "DATE": "@0 +0000"}.items()
+}
+_BASE, _HEAD, _WORK = "123"
+
+
+class Merged(NamedTuple):
+    # Each conflicting file in it has markers, whatever the kind of its conflict.
+    tree: str
+    conflicts: Mapping[str, Conflict]
+
+
+class _MergeTreeOutput(NamedTuple):
+    tree: str
+    # For each conflicting path, the file of each side by its stage number.
+    stages: dict[str, dict[str, File]]
+    # The paths that both sides changed.
+    shared: set[str]
+
+
+def merge(repository: "Repository", work: str, head: str) -> Merged:
+    """Return the tree of `head` with the one commit `work` applied, and the conflicts."""
+    git = repository.git
+    base, work, tree = git("rev-parse", f"{work}^", work, f"{work}^{{tree}}").split()
+    if base == head:
+        return Merged(tree, {})
+    # Merging with the real head would bring back commits that the user has since reset away.
+    # A stand-in for it on the same parent makes that parent the merge base.
+    ours = git("commit-tree", f"{head}^{{tree}}", "-p", base, "-m", "head", env=_STAND_IN_IDENTITY)
+
+    # git takes merge drivers from the .gitattributes files of the folder that it runs in. Those must be the head's.
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        in_folder = Git(folder, GIT_DIR=str(repository.common_dir), GIT_WORK_TREE=name)
+        output = _merge_tree(in_folder, ours, work)
+        parents = {parent for path in output.shared for parent in PurePosixPath(path).parents}
+        attributes = read_blobs(git, (f"{head}:{parent / '.gitattributes'}" for parent in parents))
+        if attributes or output.stages:
+            _link_checkout(repository.path, folder, parents)
+            for blob_name, content in attributes.items():
+                (folder / blob_name.removeprefix(f"{head}:")).write_bytes(content)
+            output = _merge_tree(in_folder, ours, work)
+    return _settle_conflicts(git, output, ours, work) if output.stages else Merged(output.tree, {})
+
+
+def _merge_tree(git: Git, ours: str, work: str) -> _MergeTreeOutput:
+    code, text = git.run("merge-tree", "--write-tree", "--messages", "-z", ours, work, ok=(0, 1))
+    items = iter(text.split("\0"))
+    output = _MergeTreeOutput(next(items), defaultdict(dict), set())
+    # An empty item ends the conflicting files.
+    while entry := next(items, ""):
+        info, _, path = entry.partition("\t")
+        mode, blob, stage = info.split()
+        output.stages[path][stage] = File(mode, blob)
+    # A message is a count, that many paths, a type and a text.
+    while (count := next(items, "")).isdecimal():
+        output.shared.update(list(islice(items, int(count) + 2))[:-2])
+    if not output.tree:
+        raise GitError(f"git merge-tree cannot merge {work}")
+    if code and not output.stages:
+        # A folder that was renamed in two ways is a conflict of no one file.
+        output.stages.update({path: {} for path in output.shared})
+    return output
+
+
+def _link_checkout(checkout: Path, folder: Path, parents: Collection[PurePosixPath]) -> None:
+    """Make the folders of the merged files, and link all else to the checkout, where a driver's script may be."""
+    for parent in parents:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+    for parent in parents:
+        for entry in (checkout / parent).glob("*"):
+            if entry.name not in (".git", ".gitattributes") and parent / entry.name not in parents:
+                (folder / parent / entry.name).symlink_to(entry)
+
+
+def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str) -> Merged:
+    """Merge the changelogs, and put markers into the conflicting files that have none."""
+    sides = (file.id for stages in output.stages.values() for file in stages.values())
+    blobs = read_blobs(git, [*sides, *(f"{output.tree}:{path}" for path in output.stages)])
+    conflicts, files = {}, {}
+    for path, stages in output.stages.items():
+        head_file, work_file = stages.get(_HEAD), stages.get(_WORK)
+        content = None
+        if not (head_file and work_file):
+            conflicts[path] = Conflict(ConflictKind.ONE_SIDE, head_file, work_file)
+        elif not has_markers(blobs.get(f"{output.tree}:{path}", b"")):
+            conflicts[path] = Conflict(ConflictKind.WHOLE_FILE, head_file, work_file)
+        else:
+            original = blobs[stages[_BASE].id] if _BASE in stages else b""
+            content = _merge_insertions(git, path, original, blobs[head_file.id], blobs[work_file.id])
+            if content is None:
+                conflicts[path] = Conflict(ConflictKind.LINES, head_file, work_file)
+                continue
+        if file := head_file or work_file:
+            content = both_sides(conflicts[path], ours, work, blobs) if content is None else content
+            files[path] = File(file.mode if file.is_regular else "100644", write_blob(git, content))
+    return Merged(edit_tree(git, output.tree, files) if files else output.tree, conflicts)
+
+
+def _merge_insertions(git: Git, path: str, original: bytes, head: bytes, work: bytes) -> bytes | None:
+    """Return a changelog or list of authors with the lines that both sides inserted, or None if it is anything else."""
+    if not _LIST_OF_ENTRIES.fullmatch(PurePosixPath(path).name):
+        return None
+    if not (_only_inserts(original, head) and _only_inserts(original, work)):
+        return None
+    with TemporaryDirectory() as folder:
+        files = {Path(folder, "head"): head, Path(folder, "original"): original, Path(folder, "work"): work}
+        for file, content in files.items():
+            file.write_bytes(content)
+        # In the other styles, a heading that both sides added would be there twice.
+        git("-c", "merge.conflictStyle=merge", "merge-file", "--union", *map(str, files))
+        return Path(folder, "head").read_bytes()
+
+
+def _only_inserts(old: bytes, new: bytes) -> bool:
+    # Each search goes on from the last match, so the old lines must be there in their order.
+    remaining = iter(new.splitlines())
+    return all(line in remaining for line in old.splitlines())
