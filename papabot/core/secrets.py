@@ -1,20 +1,21 @@
-"""The outbound filter: finds secrets in text, and puts placeholders in their place."""
+"""Finds secrets in text, and puts placeholders in their place."""
 
 import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
-from urllib.parse import unquote
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
+from papabot.core.known_secrets import URL_PASSWORD
 from papabot.core.settings import FilterSettings
 
 # Both Python and git read this pattern.
 PLACEHOLDER = r"\[redacted:[a-z-]+:[0-9a-f]{6}\]"
 ADDRESS_PLACEHOLDER = PLACEHOLDER.replace("[a-z-]+", "address")
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
-_PATTERNS = {
+# Whatever has one of these shapes is a key, and may not land.
+_KEY_SHAPES = {
     # Output is often cut, so a key's start or end may be all that is there.
     "private-key": r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?=[\s\\\"',+\w:.-]{0,200}?[A-Za-z0-9+/]{16})"
     r"[\w+/=\s\\\"',:.#>-]{0,16000}?(?:-----END [A-Z ]*-----|(?![\w+/=\s\\\"',:.#>-]))"
@@ -25,9 +26,12 @@ _PATTERNS = {
     "token": r"(?<![A-Za-z0-9])(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
     r"|xox[abeprs]-[\w-]{10,}|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}"
     r"|eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]{8,})"
-    r"|(?<=Bearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*|(?<=hooks\.slack\.com/services/)[\w/]{20,}",
-    "password": r"://[^\s:/@?]{0,200}:(?!\d+[/?#]|[{<]|\$[{A-Z]|%[s(])"
-    r"(?P<secret>[^\s'\"]{1,200}?)@(?=[^\s@/]*(?:[\s/]|$))",
+    r"|(?<=hooks\.slack\.com/services/)[\w/]{20,}",
+}
+# These are kept from models and logs too, but honest code and docs are full of them.
+_SUSPECTS = {
+    "bearer": r"(?<=Bearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*",
+    "password": URL_PASSWORD,
     "login": r"(?:(?<=https://)\w{20,}(?=@)|(?<=Basic )(?=[A-Za-z]*[0-9=+/])[A-Za-z0-9+/]{14,}=*)",
     # A long value with letters and digits, given to a name that says what it is.
     "assigned": r"(?i:(?:secret|token|password|api_?key)\w{0,20})[\"']? ?[=:] ?[\"']?"
@@ -35,48 +39,43 @@ _PATTERNS = {
     "address": rf"(?<![\w.])(?<![=<>~]=)(?:10\.{_BYTE}|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.{_BYTE}\.{_BYTE}(?!\.?\w)",
 }
 # Most text has none of these, and looking for them is far quicker than running the patterns.
-_HINTS = {"private-key": "PRIVATE KEY", "password": "://"}
-_SECRET_NAME = re.compile(
-    r"(?i)(?:api|access|private|secret|_)_?key$|token$|secret|pass(?:word|wd|phrase)?$|_pwd$|credentials?$"
-)
-# The stock passwords of development set-ups. They protect nothing, and are words of every codebase.
-_STOCK = re.compile(r"(?i)(?:password|passwd|postgres|secret|changeme|example|admin|testing|development|default)\d*")
-_URL_PASSWORD = re.compile(_PATTERNS["password"])
-_ASSIGNMENT = re.compile(r"""(?m)(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""")
+_HINTS = {
+    "private-key": ("PRIVATE KEY",),
+    "key": ("sk-", "AIza", "AKIA", "ASIA", "LTAI", "k_live_", "k_test_", "gsk_", "xai-"),
+    "token": (
+        *(f"gh{kind}_" for kind in "pousr"),
+        *["github_pat_", "glpat-", "xox", "hf_", "npm_", "pypi-", ".eyJ", "hooks.slack"],
+    ),
+    "bearer": ("Bearer ",),
+    "password": ("://",),
+    "login": ("https://", "Basic "),
+    "address": ("10.", "192.168.", "172."),
+}
+# A key has a long run of letters and digits. A name such as `xoxb-your-bot-token` has none.
+_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16}|(?=[a-zA-Z]{0,9}\d)[A-Za-z0-9]{10}")
 # So that a short secret cannot be found by trying values against its placeholder.
 _SALT = os.urandom(16)
 
 
-def secret_variables(environment: Mapping[str, str]) -> list[str]:
-    named = [value for name, value in environment.items() if _SECRET_NAME.search(name)]
-    named += [unquote(password) for value in environment.values() for password in _URL_PASSWORD.findall(value)]
-    return [value for value in named if len(value) >= 8 and not _STOCK.fullmatch(value) and not os.path.isfile(value)]  # noqa: PTH113
+class Secret(NamedTuple):
+    # The name of its shape, "value" for a known one, or "custom" for one that [filter] patterns matches.
+    kind: str
+    value: str
 
 
-def values_in(text: str) -> Iterator[str]:
-    """The values of a file such as .env, other than ordinary ones, whose loss would garble every prompt."""
-    text = re.sub(r"(?m)^\s*#.*", "", text)
-    passwords = [*_URL_PASSWORD.findall(text), *re.findall(r"\bpassword +([^\s=:]\S*)", text)]
-    for name, *spellings in [*_ASSIGNMENT.findall(text), *(("password", found) for found in passwords)]:
-        value = "".join(spellings).split(" #")[0].strip()
-        is_code = re.match(r"[\w.]+[(\[]|\$", value)
-        is_secret = len(value) >= 6 if _SECRET_NAME.search(name) else _looks_private(value)
-        if is_secret and not is_code and not _STOCK.fullmatch(value):
-            yield value
-    if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and _looks_private(words[0]):
-        yield words[0]
-
-
-def _looks_private(value: str) -> bool:
-    if re.fullmatch(r"(?:\w+://)?(?:localhost|127\.0\.0\.1)[:\d]*(?:/[\w/]*)?|[A-Za-z_]*(?:[./][A-Za-z_]+)+/?", value):
-        return False
-    return len(value) >= 16 or (len(value) >= 8 and bool(re.search(r"\d", value) and re.search("[A-Za-z]", value)))
+class _Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
 
 
 class Filter:
-    def __init__(self, settings: FilterSettings, values: Iterable[str] = ()) -> None:
+    """Hides secrets, and whatever looks private. Only the secrets among these keep work from landing."""
+
+    def __init__(self, settings: FilterSettings, secrets: Iterable[str] = (), private: Iterable[str] = ()) -> None:
         self._settings = settings
-        self._values = set(values)
+        self._secrets = set(secrets)
+        self._private = set(private)
         self._originals: dict[str, str] = {}
 
     @property
@@ -84,15 +83,33 @@ class Filter:
         """How many different secrets of each kind have been replaced."""
         return dict(Counter(placeholder.split(":")[1] for placeholder in self._originals))
 
-    def learn(self, value: str) -> None:
-        self._values.add(value)
+    def learn(self, secret: str) -> None:
+        self._secrets.add(secret)
 
     def __call__(self, text: str) -> str:
-        if not text or not self._settings.enabled:
-            return text
+        """Return the text with a placeholder for each secret, and for whatever else looks private."""
+        return self._with_placeholders(text, self._spans(text, _KEY_SHAPES | _SUSPECTS, self._secrets | self._private))
+
+    def find(self, text: str) -> list[Secret]:
+        """Return the known secrets and the keys in the text."""
+        # Random bytes can look like a key, so in binary data only known values count.
+        spans = self._spans(text, {} if "\0" in text else _KEY_SHAPES, self._secrets)
+        found = dict.fromkeys(Secret(kind, text[start:end]) for start, end, kind in spans)
+        return [secret for secret in found if secret.kind not in _KEY_SHAPES or _RANDOM_RUN.search(secret.value)]
+
+    def replace(self, text: str, secrets: Iterable[Secret]) -> str:
+        """Return the text with a placeholder for each of these secrets."""
+        matches = ((match, kind) for kind, value in secrets for match in re.finditer(_literal(value), text))
+        return self._with_placeholders(text, (_Span(*match.span(), kind) for match, kind in matches))
+
+    def without_secrets(self, text: str) -> str:
+        """Return the text with placeholders for known secrets and keys alone, as befits a commit message."""
+        return self.replace(text, self.find(text))
+
+    def _with_placeholders(self, text: str, spans: Iterable[_Span]) -> str:
         # All spans are found in the text as it is, so that replacing one cannot hide half of another.
         pieces, done = [], 0
-        for start, end, kind in self._merged_spans(text):
+        for start, end, kind in _merged(spans):
             secret = text[start:end]
             digest = hashlib.blake2s(secret.encode(errors="replace"), key=_SALT, digest_size=3).hexdigest()
             self._originals[placeholder := f"[redacted:{kind}:{digest}]"] = secret
@@ -127,25 +144,31 @@ class Filter:
         """An address is kept from models, but belongs in the code wherever an agent has put it."""
         return re.sub(ADDRESS_PLACEHOLDER, lambda match: self._originals.get(match[0], match[0]), text)
 
-    def _merged_spans(self, text: str) -> list[tuple[int, int, str]]:
-        merged: list[tuple[int, int, str]] = []
-        for start, end, kind in sorted(self._spans(text)):
-            if merged and start < merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
-            else:
-                merged.append((start, end, kind))
-        return merged
-
-    def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
-        patterns = [(kind, pattern) for kind, pattern in _PATTERNS.items() if _HINTS.get(kind, "") in text]
+    def _spans(self, text: str, shapes: dict[str, str], values: Iterable[str]) -> Iterator[_Span]:
+        if not self._settings.enabled:
+            return
+        patterns = [(kind, shapes[kind]) for kind in shapes if any(hint in text for hint in _HINTS.get(kind, ("",)))]
         patterns += [("custom", pattern) for pattern in self._settings.patterns]
-        values = (value for value in self._values if value in text)
-        # A password that is a word is no secret inside a longer word.
-        patterns += [("value", rf"\b{value}\b" if value.isalpha() else re.escape(value)) for value in values]
+        patterns += [("value", _literal(value)) for value in values if value in text]
         filtered = [match.span() for match in re.finditer(PLACEHOLDER, text)]
         for kind, pattern in patterns:
             for match in re.finditer(pattern, text):
                 start, end = match.span("secret" if "secret" in match.re.groupindex else 0)
                 allowed = any(re.fullmatch(allow, text[start:end]) for allow in self._settings.allow)
                 if start < end and not allowed and not any(a <= start and end <= b for a, b in filtered):
-                    yield start, end, kind
+                    yield _Span(start, end, kind)
+
+
+def _literal(value: str) -> str:
+    """Return a pattern for the value. A password that is a word is no secret inside a longer word."""
+    return rf"\b{value}\b" if value.isalpha() else re.escape(value)
+
+
+def _merged(spans: Iterable[_Span]) -> list[_Span]:
+    merged: list[_Span] = []
+    for span in sorted(spans):
+        if merged and span.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
+        else:
+            merged.append(span)
+    return merged

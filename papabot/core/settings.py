@@ -3,11 +3,12 @@
 import re
 import shlex
 import tomllib
+from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ByteSize, ConfigDict, Field, TypeAdapter, ValidationError
 
 from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
@@ -48,6 +49,14 @@ def _stages(roles: tuple[str, ...]) -> tuple[str, ...]:
     return roles
 
 
+def _size(value: object) -> int:
+    with suppress(ValidationError):
+        # A small bare number was surely meant as megabytes.
+        if (size := int(TypeAdapter(ByteSize).validate_python(value))) >= 1000:
+            return size
+    raise ValueError('should be a size of at least 1 kB with its unit, such as "50 MB"')
+
+
 def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
@@ -55,6 +64,7 @@ def _words(value: object) -> object:
 Patterns = Annotated[tuple[Annotated[Argument, AfterValidator(_inside)], ...], OneOrMany]
 RoleName = Annotated[Name, Keyword]
 Pipeline = Annotated[tuple[RoleName, ...], OneOrMany, AfterValidator(_stages)]
+Size = Annotated[int, BeforeValidator(_size)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Expressions = Annotated[tuple[Annotated[Argument, AfterValidator(_expression)], ...], OneOrMany]
@@ -76,6 +86,7 @@ class Limits(SettingsModel):
     cost_limit: Dollars = 10.0
     parallel_checks: Count = 4
     pause_after: Count = 3
+    max_file_size: Size = 50_000_000
 
 
 class ProjectSettings(Limits):

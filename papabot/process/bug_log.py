@@ -13,7 +13,8 @@ from pathlib import Path
 
 from papabot import __version__
 from papabot.core.errors import PapabotError
-from papabot.core.secrets import Filter, secret_variables
+from papabot.core.known_secrets import secret_variables
+from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
 from papabot.core.text import one_line
 from papabot.core.workspace import state_home

@@ -7,7 +7,8 @@ import pytest
 from harness import commit, git
 from model_server import Call, Write, in_turn, results, use_model
 
-from papabot.core.secrets import PLACEHOLDER, Filter, values_in
+from papabot.core.known_secrets import private_values_in, secrets_in
+from papabot.core.secrets import PLACEHOLDER, Filter
 from papabot.core.settings import FilterSettings
 
 BODY = "Zm9vYmFy" * 8
@@ -125,4 +126,5 @@ def test_which_values_of_a_copied_file_are_secrets():
     text = 'MODE=development\nPORT=8000\nPASSWORD=letmein # old\n  "dsn": "a1b2-c3d4",\n'
     text += "POSTGRES_PASSWORD=postgres\nAPP=shop_api\nTZ=Europe/London\nCACHE=redis://localhost:6379\n"
     text += "# TODO: remove this line soon\nSECRET_KEY = os.environ['X']\nDB_PASS=swordfish\nURL=db://u:s3same@h\n"
-    assert list(values_in(text)) == ["letmein", "a1b2-c3d4", "swordfish", "db://u:s3same@h", "s3same"]
+    assert secrets_in(text) == ["letmein", "swordfish", "s3same"]
+    assert private_values_in(text) == ["a1b2-c3d4", "db://u:s3same@h"]

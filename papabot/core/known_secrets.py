@@ -1,0 +1,89 @@
+"""Decides which values of an environment or a settings file are secrets, going by their names."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
+
+URL_PASSWORD = (
+    r"://[^\s:/@?]{0,200}:(?!\d+[/?#]|[{<]|\$[{A-Z]|%[s(])(?P<secret>[^\s'\"]{1,200}?)@(?=[^\s@/]*(?:[\s/]|$))"
+)
+_SECRET_NAME = re.compile(
+    r"(?i)(?:api|access|private|secret|master|signing|encryption)_?key$|token$|secret|(?<!by)(?<!com)(?<!ask)pass$"
+    r"|pass(?:word|wd|phrase)$|_pwd$|credentials?$"
+)
+# A name such as SORT_KEY says less, so its value must look random as well.
+_KEY_NAME = re.compile(r"(?i)_(?:key|pat|salt|auth)$")
+# These name a fact about a secret, or a key that is meant to be published.
+_HARMLESS_NAME = re.compile(
+    r"(?i)public|publishable|_(?:name|path|file|dir|id|arn|ur[il]|host|region|ttl|type|length|backend|provider"
+    r"|manager|store|version|prefix|header|algorithm|enabled|expir\w*|days|seconds)$"
+)
+# The stock passwords of development set-ups, and the words of templates. They protect nothing.
+_STOCK = re.compile(
+    r"(?i)(?:password|passwd|postgres|secret|change[-_]?me|example|admin|testing|development|default)\d*"
+    r"|enabled|disabled|include|required|same-origin|x+|<.*>|(?:.*[-_ ])?your[-_ ].*|\d{1,6}"
+)
+_ASSIGNMENT = re.compile(r"""(?m)(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""")
+_COMMENT = re.compile(r"(?m)^\s*#.*")
+
+
+def secret_variables(environment: Mapping[str, str]) -> list[str]:
+    """Return the values that have a secret-like name, and the passwords in URLs."""
+    named = [value for name, value in environment.items() if _is_secret(name, value)]
+    named += [password for value in environment.values() for password in _url_passwords(value)]
+    return [value for value in named if len(value) >= 8 and not os.path.isfile(value)]  # noqa: PTH113
+
+
+def secrets_in(text: str) -> list[str]:
+    """Return the secrets of a file such as .env or .netrc, or of one that holds nothing but a key."""
+    text = _COMMENT.sub("", text)
+    found = [value for name, value in _assignments(text) if _is_secret(name, value)]
+    found += _url_passwords(text)
+    found += [word for word in re.findall(r"\bpassword +([^\s=:]\S*)", text) if not _STOCK.fullmatch(word)]
+    if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and _looks_random(words[0]):
+        found += words
+    return [value for value in found if len(value) >= 6]
+
+
+def private_values_in(text: str) -> list[str]:
+    """Return the values of such a file that a model need not see, such as hosts and account numbers.
+
+    Ordinary values are left out, since their loss would garble every prompt.
+    """
+    return [value for _, value in _assignments(_COMMENT.sub("", text)) if _looks_private(value)]
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    for name, *spellings in _ASSIGNMENT.findall(text):
+        value = "".join(spellings).split(" #")[0].strip()
+        is_code = re.match(r"[\w.]+[(\[]|\$", value)
+        if not is_code and not _STOCK.fullmatch(value):
+            yield name, value
+
+
+def _url_passwords(text: str) -> Iterator[str]:
+    """Yield each password as it is written and as it is meant. One that repeats the user's name protects nothing."""
+    for match in re.finditer(URL_PASSWORD, text):
+        password = match["secret"]
+        if not _STOCK.fullmatch(password) and not match[0].startswith(f"://{password}:"):
+            yield from dict.fromkeys((password, unquote(password)))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if _HARMLESS_NAME.search(name) or _STOCK.fullmatch(value):
+        return False
+    return bool(_SECRET_NAME.search(name) or (_KEY_NAME.search(name) and _looks_random(value)))
+
+
+def _looks_random(value: str) -> bool:
+    """Return whether the value has a long run that is no plain word or number, or is grouped like a licence key."""
+    runs = re.findall(r"[A-Za-z0-9]{8,}", value)
+    words = [run for run in runs if len(run) < 20 and re.fullmatch(r"\d+|[A-Z]+|[A-Z]?[a-z]+(?:[A-Z][a-z]{2,})*", run)]
+    return words != runs or bool(re.fullmatch(r"(?=.*\d)[A-Z0-9]{4,}(?:-[A-Z0-9]{4,}){3,}", value))
+
+
+def _looks_private(value: str) -> bool:
+    if re.fullmatch(r"(?:\w+://)?(?:localhost|127\.0\.0\.1)[:\d]*(?:/[\w/]*)?|[A-Za-z_]*(?:[./][A-Za-z_]+)+/?", value):
+        return False
+    return len(value) >= 16 or (len(value) >= 8 and bool(re.search(r"\d", value) and re.search("[A-Za-z]", value)))

@@ -1,0 +1,86 @@
+"""Merges a task's work onto its parent, and sends back work that may never land, whatever the checks say."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from papabot.core.message import Cause, Failure
+from papabot.core.patterns import path_matcher
+from papabot.core.secrets import PLACEHOLDER, Filter, Secret
+from papabot.core.settings import ProjectSettings
+from papabot.core.text import listed
+from papabot.vcs.conflicts import CONFLICT_MARKER
+from papabot.vcs.diff import read_diff
+from papabot.vcs.leaks import new_secrets
+from papabot.vcs.repository import Repository
+from papabot.vcs.trees import Change
+
+# Each of these files is written by an installer at the top of the environment that it manages.
+_ENVIRONMENT = re.compile(
+    r"(?P<folder>(?:.*?/)??)(?:pyvenv\.cfg|conda-meta/history|\.package-lock\.json|\.modules\.yaml|\.yarn-integrity"
+    r"|\.yarn-state\.yml|lib(?:64)?/(?:python|pypy)[\d.t]+/site-packages/.*)"
+    r"|(?P<modules>(?:.*?/)??node_modules/).*"
+)
+
+
+class MergeConflict(Failure):
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.paths = tuple(paths)
+        super().__init__(f"merge conflict in {listed(self.paths)}", cause=Cause.CONFLICT)
+
+
+def merge_work(repository: Repository, work: str, parent: str, rules: ProjectSettings, secrets: Filter) -> str | None:
+    """Return the tree of the work on the parent, or None if the parent has it all already.
+
+    Raises MergeConflict, or Failure with the path and the cure if the work breaks a rule.
+    """
+    merged = repository.merge(work, parent)
+    diff = read_diff(repository.git, parent, merged.tree, rules.max_file_size)
+    # The merged tree is judged, since a merge follows renames into paths that the work never named.
+    _reject_protected(diff.changes, rules.protect)
+    if merged.conflicts:
+        raise MergeConflict(merged.conflicts)
+    _reject_environments(repository, parent, diff.changes)
+    _reject_large_files(diff.too_large, rules.max_file_size)
+    if marked := diff.paths_adding(CONFLICT_MARKER):
+        raise Failure(f"conflict markers are left in {listed(marked)}")
+    if marked := diff.paths_adding(PLACEHOLDER):
+        fix = "Read that value from the environment. If it is no secret, [filter] allow can let it through."
+        raise Failure(f"the placeholder of a secret is written into {listed(marked)}", fix)
+    _reject_secrets(new_secrets(repository.git, parent, diff, secrets))
+    return merged.tree if diff.changes else None
+
+
+def _reject_protected(changes: Sequence[Change], patterns: tuple[str, ...]) -> None:
+    # No pattern is an exception here, or a task's own `protect` could lift its project's.
+    is_protected = path_matcher(tuple(re.sub("^!", r"\\!", pattern.rstrip("/")) for pattern in patterns))
+    if protected := [change.path for change in changes if is_protected(change.path)]:
+        raise Failure(f"it changes protected paths: {listed(protected)}")
+
+
+def _reject_secrets(leaks: Mapping[str, Sequence[Secret]]) -> None:
+    if leaks:
+        names = {"value": "a known secret", "custom": "a match of [filter] patterns", "private-key": "a private key"}
+        places = (f"{path} ({names.get(found[0].kind, 'a key or token')})" for path, found in leaks.items())
+        fix = (
+            "Read the value from the environment, and write an obvious dummy in examples and tests. "
+            "If it is no secret, the user can let it through with [filter] allow."
+        )
+        raise Failure(f"it adds a secret to {listed(places)}", fix)
+
+
+def _reject_environments(repository: Repository, parent: str, changes: Sequence[Change]) -> None:
+    """Refuse a new virtual environment or folder of installed packages. One that the project tracks may change."""
+    matches = (_ENVIRONMENT.fullmatch(change.path) for change in changes if change.old is None)
+    folders = {match["modules"] or match["folder"] or match[0] for match in matches if match}
+    outermost = [name for name in sorted(folders) if not any(name.startswith(other) for other in folders - {name})]
+    if new := [name for name in outermost if not repository.resolve(f"{parent}:{posixpath.normpath(name)}")]:
+        fix = "Delete it, and name the dependencies in the project's manifest. To keep it there, add it to .gitignore."
+        raise Failure(f"it adds an environment of installed packages: {listed(new)}", fix)
+
+
+def _reject_large_files(sizes: Mapping[str, int], limit: int) -> None:
+    if sizes:
+        files = listed(f"{path} ({size / 1e6:,.1f} MB)" for path, size in sizes.items())
+        fix = "Delete it or generate it when it is needed. If it must be committed, track it with Git LFS."
+        raise Failure(f"it adds a file over max_file_size ({limit / 1e6:g} MB): {files}", fix)
