@@ -251,7 +251,7 @@ def crowd(executors=500, seconds=60):
             [sys.executable, script, url, board.prepare(), "0", str(executors), str(seconds)]
         ) as others:
             try:
-                until(lambda: len(board.executors.executors()) == executors or time.sleep(0.5), 300)
+                until(lambda: len(board.executors.alive()) == executors or time.sleep(0.5), 300)
                 before, started = sum(psutil.Process(coordinator.pid).cpu_times()[:4]), time.perf_counter()
                 for _ in range(executors):
                     ws.task("true")

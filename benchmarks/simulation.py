@@ -15,6 +15,7 @@ from papabot.core.names import FileName
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.scheduler import offers
+from papabot.scheduling.start_rules import startable
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry, TaskFile
 from papabot.tasks.snapshot import SnapshotBuilder
@@ -40,7 +41,8 @@ def learning(board_state):
 
 def first_come(board_state):
     idle = sorted(board_state.idle, key=lambda info: info.finished_at or 0)
-    return (idle[0], board_state.startable[0]) if idle and board_state.startable else None
+    entry = next(startable(board_state), None)
+    return (idle[0], entry) if idle and entry else None
 
 
 def simulate(choose, seed):
@@ -71,7 +73,7 @@ def simulate(choose, seed):
         while choice := choose(BoardState(now, builder.snapshot(), SETTINGS, executors=list(executors.values()))):
             info, entry = choice
             claim = Claim(executor=info.name, session=info.session, agent=info.agent)
-            put(entry.key.number, claimed := lifecycle.claim(entry.state, claim, now, clean=False))
+            put(entry.key.number, claimed := lifecycle.start(entry.state, claim, now, clean=False))
             heapq.heappush(events, (now + chance.uniform(0.2, 1.8) * WORK_SECONDS, entry.key.number, claimed))
     assert len(latencies) == TASKS
     return Result(failures, fmean(latencies))

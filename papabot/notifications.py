@@ -13,10 +13,9 @@ from papabot.board.outbox import Pending
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.settings import Channel, Event
 from papabot.core.text import one_line
-from papabot.core.usage import REACHED
 from papabot.process.locks import Lock
 from papabot.reports.status import View
-from papabot.tasks.state import Status
+from papabot.tasks.state import Status, TransitionCause
 from papabot.tasks.transition_feed import TransitionFeed
 
 if TYPE_CHECKING:
@@ -132,7 +131,7 @@ class EventDetector:
             title = snapshot.entries[key].summary.title if key in snapshot.entries else ""
             if step.status is Status.APPROVED:
                 yield "approved", key.project, f"{key} is approved: {title} ({step.note})"
-            if step.status is Status.ESCALATED and (step.note or "").startswith(REACHED):
+            if step.status is Status.ESCALATED and step.cause is TransitionCause.BUDGET:
                 yield "budget", key.project, f"{key} {step.note}"
         for key in dict.fromkeys(item.key for item in items):
             now, before = (state.filtered if (state := s.state(key)) else 0 for s in (snapshot, last.snapshot))
@@ -160,6 +159,6 @@ class EventDetector:
 
 def _needs(view: View) -> Iterator[tuple[str, str]]:
     for key, entry in view.snapshot.under_way.items():
-        if (entry.status is Status.ESCALATED or entry.state.waiting) and (wait := view.waits.get(key)) and wait.action:
+        if (entry.status is Status.ESCALATED or entry.state.hold) and (wait := view.waits.get(key)) and wait.action:
             yield key.project, f"{key} needs you: {wait.reason} -> {wait.action}"
     yield from (("", f"a problem needs you: {problem}") for problem in view.board_state.problems)

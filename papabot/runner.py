@@ -22,6 +22,7 @@ from papabot.notifications import EventDetector, Notifier
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.scheduling.board_state import BoardState, executor_info
 from papabot.scheduling.budget import Budget
+from papabot.scheduling.start_rules import startable
 
 if TYPE_CHECKING:
     from papabot.remote.desk_server import DeskServer
@@ -117,8 +118,8 @@ class Runner:
 
     def _is_at_rest(self, board_state: BoardState) -> bool:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
-        offered = (entry for info in board_state.executors for entry in board_state.servable(info))
-        may_come = self._server and self._server.in_startup_grace and board_state.startable
+        offered = (entry for info in board_state.executors for entry in startable(board_state, info))
+        may_come = self._server and self._server.in_startup_grace and any(startable(board_state))
         resting = not board_state.running and (self.budget.is_exhausted or not (may_come or any(offered)))
         self._at_rest = board_state if resting else None
         return resting

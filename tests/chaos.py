@@ -154,8 +154,8 @@ class Chaos:
             if entry.summary.folder in ("escalated", "cancelled") and not entry.summary.needs_reconcile:
                 with suppress(FileNotFoundError):
                     path.rename(self.ws.tasks / "pending" / path.name)
-            elif entry.status == "success" and entry.state.waiting and not self.stopped:
-                self.clear_the_way(entry.state.waiting)
+            elif entry.status == "success" and entry.state.hold and not self.stopped:
+                self.clear_the_way(entry.state.hold.detail)
 
     def clear_the_way(self, reason):
         """A git that was itself killed while it updated the user's checkout leaves its lock, or a torn file."""

@@ -1,4 +1,4 @@
-"""New tasks: their ids, layers and file names, and writing all of a graph or none of it."""
+"""Adds tasks: it gives them ids, layers and file names, and writes either all of them or none."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,20 +25,20 @@ class NewFile(FrozenModel):
     key: Key
     layer: int
     predecessors: tuple[Key, ...]
-    # Relative to the board.
+    # The path is relative to the board.
     path: str
     document: dict[str, Any]
 
 
 class _Batch(FrozenModel):
-    """Written before the first file, so that the rest follow even after a crash."""
+    """The tasks that are being added. It is stored before the first file, so that a crash cannot leave only some."""
 
     files: tuple[NewFile, ...]
     messages: tuple[Message, ...]
 
 
 def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFile]:
-    """The files that these tasks, predecessors first, would be. Raises BadInput."""
+    """Return the files for these tasks without writing them. Predecessors must come first. Raises BadInput."""
     snapshot, now = board.scan(fresh=True), format_instant(board.clock())
     used = [*snapshot.entries, *snapshot.orphans, *snapshot.unreadable]
     used += [key for entry in snapshot.unfinished.values() for key in entry.summary.predecessors]
@@ -69,7 +69,7 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
 
 
 def add_tasks(board: Board, project: str, tasks: Sequence[NewTask], messages: Sequence[Message] = ()) -> list[NewFile]:
-    """`messages` open the thread of each."""
+    """Write the tasks to the board. Each task's thread starts with `messages`."""
     board.projects.open(project)
     with board.projects.lock(project):
         _finish(board, project)
@@ -81,6 +81,7 @@ def add_tasks(board: Board, project: str, tasks: Sequence[NewTask], messages: Se
 
 
 def finish_adding(board: Board, project: str) -> None:
+    """Write the rest of a batch that a crash interrupted."""
     if _batch_path(board, project).exists():
         with board.projects.lock(project):
             _finish(board, project)
@@ -113,7 +114,7 @@ def _validate(document: dict[str, Any]) -> None:
 
 
 def _on_board(snapshot: TaskSnapshot, project: str, text: str) -> Key:
-    """As in a task file, a bare id means the task's own project."""
+    """Find a predecessor on the board. As in a task file, a bare id is in the task's own project."""
     try:
         other, number = parse_reference(text)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Gathering all that an attempt needs to know."""
+"""Gathers everything that an attempt needs to know."""
 
 from papabot.board.board import Board
 from papabot.core.names import Key
@@ -12,9 +12,9 @@ SUMMARY_CHARACTERS = 600
 
 
 def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor: str, agent: str | None) -> Assignment:
-    """For the attempt that a claim would start now."""
+    """Return the assignment of the attempt that a claim would start now. Raises MissingWork."""
     state, rules = entry.state, entry.rules(board.settings)
-    project, role = board.projects.open(entry.key.project), entry.summary.requirements.role(board.settings)
+    project, role = board.projects.open(entry.key.project), entry.summary.requirements.role(board.settings) or DEV
     command = entry.task.run if role == DEV else None
     plan = entry.file.document.get("plan")
     return Assignment(

@@ -1,10 +1,12 @@
-"""The board: look at all of it without a lock, or open one task under its lock."""
+"""The board. It can be read as a whole without a lock, and changed one task at a time under that task's lock."""
 
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from papabot.board import recovery
+from papabot.board.bugs import Bugs
 from papabot.board.executors import ExecutorRegistry
 from papabot.board.file_cache import FileCache
 from papabot.board.index.scanner import Index
@@ -12,6 +14,7 @@ from papabot.board.layout import make_board, read_board_id
 from papabot.board.locked import LockedTask
 from papabot.board.outbox import Outbox
 from papabot.board.projects import Projects
+from papabot.board.rate_limits import RateLimits
 from papabot.board.roles import Roles
 from papabot.board.threads import Threads
 from papabot.core.errors import BadInput, Invalid, Problem
@@ -26,14 +29,9 @@ from papabot.process.locks import Lock
 from papabot.process.secrets import load_filter
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.desk import AttemptId
-from papabot.tasks import lifecycle
 from papabot.tasks.entry import ARCHIVE
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND, Status
-from papabot.vcs.remote import RemoteError
-
-# Some editors save by renaming the file away and writing a new one.
-_SAVE_SECONDS = 0.5
 
 
 class Board:
@@ -45,6 +43,8 @@ class Board:
         self.roles = Roles(workspace)
         self.outbox = Outbox(workspace)
         self.executors = ExecutorRegistry(workspace)
+        self.rate_limits = RateLimits(workspace)
+        self.bugs = Bugs(workspace)
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
         self._settings_file = FileCache(_parse_settings)
@@ -54,12 +54,12 @@ class Board:
         read_board_id(workspace)
 
     def prepare(self) -> str:
-        """Make whatever is missing. Gives the board's id."""
+        """Create any missing part of the board, and return the board's id."""
         return make_board(self.workspace)
 
     @property
     def settings(self) -> Settings:
-        """An edit applies at once. While the file is invalid, nothing starts or lands."""
+        """Return the current settings. While the file is invalid, these are the last valid ones."""
         self._reload_settings()
         return self._settings
 
@@ -70,27 +70,31 @@ class Board:
             return None
         if isinstance(found, Problem):
             return found
-        # An editor that saves in place empties the file first, and no settings means no checks.
-        if found.model_fields_set or time.time() - self.workspace.settings.stat().st_mtime > _SAVE_SECONDS:
+        # An editor that saves in place empties the file first, and empty settings would turn the checks off.
+        if (
+            found.model_fields_set
+            or time.time() - self.workspace.settings.stat().st_mtime > recovery.EDITOR_SAVE_SECONDS
+        ):
             self._settings = found
         return None
 
     def filter(self, project: str) -> Filter:
+        """Return the filter for the secrets that this machine has for the project."""
         settings = self.settings
         return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_, settings.bus)
 
     def scan(self, *, fresh: bool = False) -> TaskSnapshot:
-        """`fresh` does not rely on file events, which may lag."""
+        """Return all tasks. With `fresh`, every file is looked at, since file events may lag."""
         return self.index.scan(fresh=fresh)
 
     def state(self, also: Iterable[str] = ()) -> BoardState:
-        """Everything that scheduling and `status` go by. `also` names projects without open tasks."""
+        """Gather everything that the scheduler and `status` need. `also` adds projects that have no open task."""
         snapshot, settings = self.scan(), self.settings
         projects = sorted(
             {*also, *settings.projects, *(requirements.project for requirements in snapshot.graph.all_requirements)}
         )
-        # Read after the tasks: a claim is then never seen without the card of its executor.
-        executors = self.executors.executors()
+        # Executors are read after the tasks, so that a claim is never seen without its executor.
+        executors = self.executors.alive()
         problems = self.projects.problems(projects)
         states = {name: self.projects.state(name) for name in projects if name not in problems}
         pipelines = {requirements.pipeline or () for requirements in snapshot.graph.all_requirements}
@@ -109,67 +113,37 @@ class Board:
             paused={name: state.paused for name, state in states.items() if state.paused},
             project_problems=problems,
             role_problems={r: found for r in sorted(roles) if isinstance(found := self.roles.find(r), Problem)},
-            limited=self.executors.rate_limits(),
+            limited=self.rate_limits.ends(),
+            task_problems=self.bugs.problems(snapshot),
         )
 
     @contextmanager
-    def open(self, key: Key, wait: float = 30, *, strict: bool = False) -> Iterator[LockedTask]:
-        """The task under its lock, with crashes recovered and hand edits taken into account. Raises Busy.
-
-        Only a `strict` opener hears of a file that cannot be brought in line; for the others the record is enough.
-        """
+    def lock(self, key: Key, wait: float = 30) -> Iterator[LockedTask]:
+        """Lock the task and read it from the disk, and do nothing else. Raises Busy."""
         with Lock(self.workspace.lock("tasks", key.project, key.id), wait) as lock:
-            task = LockedTask(
-                self.workspace, self.index, key, lock, lambda text: text and self.filter(key.project)(text)
-            )
-            self._settle(task, strict)
-            yield task
+            yield LockedTask(self.workspace, self.index, key, lock, lambda: self.filter(key.project))
 
-    def recover_landing(self, task: LockedTask) -> None:
-        """Git alone knows whether the recorded candidate made it onto the branch."""
-        state = task.state
-        if state.candidate:
-            project = self.projects.open(task.key.project)
-            # The landing's git held this task's lock too, so it has ended.
-            project.repository.release_dead_landing(project.branch, state.candidate)
-            try:
-                landed = project.has_landed(state.candidate)
-            except RemoteError as error:
-                task.write(state.replace(waiting=f"whether it has landed is not known yet: {error}"))
-                raise
-            if landed:
-                task.write(lifecycle.land(state, state.candidate, self.clock()))
-            else:
-                task.write(state.replace(candidate=None))
+    @contextmanager
+    def lock_and_recover(self, key: Key, wait: float = 30) -> Iterator[LockedTask]:
+        """Lock the task, finish what a crash interrupted, and apply any hand edit. Raises Busy.
+
+        Every change to a task starts here. After an interrupted landing this may fetch from the project's remote.
+        """
+        with self.lock(key, wait) as task:
+            recovery.recover_landing(task, self.projects, self.clock)
+            recovery.apply_hand_edit(task, self.clock)
+            # The caller needs only the state. The coordinator reports a file that cannot follow it.
+            with suppress(OSError):
+                recovery.finish_write(task)
+            yield task
 
     def is_running(self, attempt_id: AttemptId) -> bool:
         state = self.index.scan_task(attempt_id.key).state(attempt_id.key)
-        return state is not None and state.holds(attempt_id.attempt)
-
-    def _settle(self, task: LockedTask, strict: bool) -> None:
-        # A landing holds the lock for as long as it has a candidate, so one found here was interrupted.
-        self.recover_landing(task)
-        if task.deleted and task.state.status is Status.RUNNING:
-            time.sleep(_SAVE_SECONDS)
-            task.reload()
-            if task.deleted:
-                task.write(lifecycle.request(task.state, Status.CANCELLED, HAND, "its file was deleted", self.clock()))
-        if (entry := task.entry) is None:
-            return
-        if entry.is_replacement:
-            anew = lifecycle.set_aside(entry.state).replace(user_notes="")
-            task.write(lifecycle.request(anew, Status.PENDING, HAND, "", self.clock()))
-        elif entry.requested_status:
-            task.write(lifecycle.request(entry.state, entry.requested_status, HAND, "", self.clock()))
-        elif entry.summary.needs_reconcile or (entry.status is not Status.PENDING and not entry.summary.recorded):
-            try:
-                task.write(entry.state)
-            except OSError:
-                if strict:
-                    raise
+        return state is not None and state.is_running(attempt_id.attempt)
 
     def archive(self, key: Key) -> bool:
-        with self.open(key, wait=0) as task:
+        """Move an approved task's file to completed/, and return whether it moved."""
+        with self.lock_and_recover(key, wait=0) as task:
             entry = task.entry
             if not entry or entry.status is not Status.APPROVED or entry.file.archived:
                 return False
@@ -186,7 +160,7 @@ class Board:
             files.write_atomically(self._paused, b"")
 
     def resume(self, project: str | None) -> None:
-        """Without a project, resumes the board and every project."""
+        """End the project's pause. Without a project, end the board's pause and those of all projects."""
         if project is None:
             self._paused.unlink(missing_ok=True)
         for name in [project] if project else self.projects.names():

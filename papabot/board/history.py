@@ -1,4 +1,4 @@
-"""The board's own git history and its heartbeat file. Only the coordinator writes them."""
+"""Commits the board to its own git repository, and writes its heartbeat file. Only the coordinator does this."""
 
 import logging
 import os
@@ -35,7 +35,7 @@ class BoardCommitter:
         self._repository = SnapshotRepository(workspace.board)
         self._feed = TransitionFeed(since=self._repository.last_commit_at())
         self._changed, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._keep)
+        self._thread = threading.Thread(target=self._run)
         self._thread.start()
 
     def commit_soon(self) -> None:
@@ -46,8 +46,8 @@ class BoardCommitter:
         self._changed.set()
         self._thread.join()
 
-    def _keep(self) -> None:
-        # A commit looks at every file, so the larger the board, the rarer they get.
+    def _run(self) -> None:
+        # A commit reads every file, so a larger board is committed less often.
         failures, last, took = 0, False, 0.0
         while not last and self._changed.wait():
             last = self._closing.wait(max(BATCH_SECONDS, 20 * took))
@@ -58,7 +58,7 @@ class BoardCommitter:
                 self._commit()
                 failures = 0
             except (PapabotError, OSError) as error:
-                # git gives up when a file moves while it reads the folder, so one failure means nothing.
+                # git gives up when a file moves while it reads the folder, so a single failure is not reported.
                 failures += 1
                 self._changed.set()
                 if failures == 10 or last:
@@ -92,12 +92,12 @@ class BoardCommitter:
         write_atomically(self._workspace.board / "heartbeat.json", render(state), durable=False)
 
 
-def _other_changes(changes: list[tuple[str, str]], told: set[str]) -> list[str]:
-    """Changes to task files that no transition accounts for."""
+def _other_changes(changes: list[tuple[str, str]], explained: set[str]) -> list[str]:
+    """Describe the changes to task files that no transition explains."""
     verbs: dict[str, str] = {}
     for letter, location in changes:
         path = PurePosixPath(location)
-        if path.suffix.lower() == ".json" and path.name not in told:
+        if path.suffix.lower() == ".json" and path.name not in explained:
             moved = "archived" if path.parts[0] == ARCHIVE else "moved"
             verbs[path.name] = moved if path.name in verbs else _VERBS.get(letter, "edited")
     return [f"{verb} {name}" for name, verb in verbs.items()]

@@ -1,4 +1,4 @@
-"""Messages between outside agents. Each stays until it is acknowledged."""
+"""Mailboxes for messages between external agents. A message stays until it is acknowledged."""
 
 import hashlib
 from contextlib import suppress
@@ -12,7 +12,7 @@ from papabot.tasks.state import COORDINATOR
 
 
 def post(board: Board, message: Message) -> None:
-    """Safe to repeat, even after the acknowledgement. A message about a task also joins its thread."""
+    """Deliver a message, and append it to its task's thread. This is safe to repeat, even after an acknowledgement."""
     if message.from_agent == COORDINATOR:
         raise BadInput("only the coordinator speaks as the coordinator")
     key = board.scan(fresh=True).find(message.context.ref) if message.context.ref else None
@@ -36,7 +36,7 @@ def acknowledge(board: Board, receiver: str, message_id: str) -> None:
     path = _path(board, receiver, message_id)
     if not path.exists():
         raise BadInput(f"{receiver} has no message {message_id}")
-    # The message itself stays, which is what makes posting it again harmless.
+    # The message is kept, so that posting it again has no effect.
     files.write_atomically(_receipt(path), b"")
 
 

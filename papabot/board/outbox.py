@@ -1,4 +1,4 @@
-"""Notifications that have not been delivered yet, and why. A later process sends what this one could not."""
+"""Stores notifications until they are delivered, so that a later process can send what this one could not."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from papabot.core.errors import BadInput, PapabotError, Problem
+from papabot.core.errors import BadInput, PapabotError, Problem, Refused
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings, Settings
@@ -17,6 +17,7 @@ from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.tasks.state import TaskState
 from papabot.vcs.git import GitError
+from papabot.vcs.landing_target import LandingTarget, LocalTarget, PushTarget
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
 
@@ -24,10 +25,12 @@ _Identity = tuple[str, Path, str | None, str | None]
 
 
 class ProjectState(FrozenModel):
+    """What the board stores about a project."""
+
     # The branch that was checked out when the project was first seen.
     branch: str | None = None
     paused: str | None = None
-    # Tasks in a row that used up their attempts.
+    # How many tasks in a row have used up their attempts.
     streak: int = 0
     last_id: int = 0
 
@@ -38,62 +41,45 @@ class ProjectProblem(BadInput):
         super().__init__(str(self.problem))
 
 
+class MissingWork(Refused):
+    """A task's state names a commit that the repository does not have, as after a fresh clone."""
+
+
 @dataclass(frozen=True)
 class Project:
     name: str
     repository: Repository
-    branch: str
     board_id: str
+    # The target for the project's own branch.
+    target: LandingTarget
     remote: Remote | None = None
 
-    def head(self) -> str:
-        """What tasks start from and land on. With a remote, that is the remote's branch as last fetched."""
-        return (self.remote and self.repository.resolve(self.remote_head)) or self.repository.head(self.branch)
-
-    def fetch(self) -> None:
-        if self.remote:
-            before = self.repository.resolve(self.remote_head)
-            self.remote.fetch(f"+refs/heads/{self.branch}:{self.remote_head}")
-            if before and not self.repository.is_ancestor(before, self.remote_head):
-                self.repository.git("update-ref", self._dropped_head, before)
-
-    def has_dropped_commits(self) -> bool:
-        """Whether the local branch has commits that someone has since force-pushed off the remote."""
-        repository = self.repository
-        shared = repository.resolve(self._dropped_head) and repository.git.ask(
-            "merge-base", self._dropped_head, f"refs/heads/{self.branch}"
-        )
-        return bool(shared and not repository.is_ancestor(shared, self.remote_head))
-
     @property
-    def _dropped_head(self) -> str:
-        return self.remote_head.replace("/remotes/", "/dropped/", 1)
-
-    def has_landed(self, commit: str) -> bool:
-        """A push may have gone through even though it seemed to fail, so the remote is asked."""
-        ref = self.remote_head if self.remote else f"refs/heads/{self.branch}"
-        if self.remote and not self.repository.is_ancestor(commit, ref):
-            self.fetch()
-        return self.repository.is_ancestor(commit, ref)
-
-    @property
-    def remote_head(self) -> str:
-        return f"refs/papabot/remotes/{self.remote and self.remote.name}/{self.branch}"
+    def branch(self) -> str:
+        return self.target.branch
 
     @property
     def all_refs(self) -> str:
-        """Task ids recur across boards, and several boards may work on one repository."""
+        """Return the prefix of this project's refs. It has the board's id, since boards may share a repository."""
         project = re.sub(r"[.~]", lambda match: f"%{ord(match[0]):02X}", quote(self.name, safe=""))
         return f"refs/papabot/{self.board_id}/{project}"
 
     def refs(self, key: Key) -> str:
+        """Return the prefix of the refs that keep a task's work."""
         return f"{self.all_refs}/{key.id}"
 
     def work(self, key: Key, state: TaskState) -> str | None:
-        """The task's unlanded work: what was handed in, or else what its latest attempt left."""
-        if state.work or state.attempt <= state.resume_after_attempt:
-            return state.work
-        return self.repository.latest_work(self.refs(key), after=state.resume_after_attempt)
+        """Return the commit of the task's unlanded work, or None if it changes nothing. Raises MissingWork.
+
+        An attempt that ended without handing anything in may have left newer work under its ref.
+        """
+        known_through = max(state.resume_after_attempt, state.work.attempt if state.work else 0)
+        if state.attempt > known_through and (newer := self.repository.latest_work(self.refs(key), known_through)):
+            return newer
+        commit = state.work.commit if state.work else None
+        if commit and not self.repository.resolve(f"{commit}^{{commit}}"):
+            raise MissingWork(f"its work, commit {commit[:10]}, is not in {self.repository.path}")
+        return commit
 
 
 class Projects:
@@ -103,7 +89,7 @@ class Projects:
         self._board_id = board_id
         self._opened: dict[_Identity, Project] = {}
         self._fetched: set[_Identity] = set()
-        self._sound: set[_Identity] = set()
+        self._valid: set[_Identity] = set()
 
     def names(self) -> list[str]:
         folders = (f for f in self._workspace.projects.glob("*") if f.is_dir() and not f.name.startswith("."))
@@ -111,7 +97,7 @@ class Projects:
         return sorted({*self._settings().projects, *(composed(f.name) for f in folders if f.resolve() not in taken)})
 
     def choose(self, name: str | None) -> str:
-        """The named project, or the one that is meant where none is named."""
+        """Return the named project. Without a name, return the only one, or the one that holds the current folder."""
         names = self.names()
         if name is None:
             here = [n for n in names if Path.cwd().is_relative_to(self.path(n))]
@@ -131,17 +117,17 @@ class Projects:
         return (self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()).resolve()
 
     def problems(self, names: Iterable[str]) -> dict[str, Problem]:
-        """What keeps each project from being used. Changes nothing."""
+        """Return what keeps each project from being used. This changes nothing on disk."""
         found = {}
         for name in names:
             try:
                 self.state(name)
-                if (identity := self._identity(name)) not in self._sound:
+                if (identity := self._identity(name)) not in self._valid:
                     self._examine(name)
-                    self._sound.add(identity)
+                    self._valid.add(identity)
             except ProjectProblem as error:
                 found[name] = error.problem
-                # A misspelt table leaves the project that it was meant for without its checks.
+                # A misspelt table would leave the intended project without its checks, so that one waits too.
                 tables = self._settings().projects
                 meant = nearest(name, set(self.names()) - tables.keys(), 0.7)
                 if meant and name in tables and not self.path(name).exists():
@@ -149,11 +135,12 @@ class Projects:
         return found
 
     def open(self, name: str) -> Project:
-        """Raises ProjectProblem. An empty folder becomes a repository."""
+        """Return the project, first making a repository in an empty folder. Raises ProjectProblem."""
         identity = self._identity(name)
         if identity not in self._opened:
             workspace, repository = self._workspace, Repository(self.path(name))
-            remote = self._rules(name).remote
+            remote_name = self._rules(name).remote
+            remote = Remote(repository, remote_name) if remote_name else None
             with self.lock(name):
                 branch, is_new = self._examine(name)
                 if is_new:
@@ -162,18 +149,17 @@ class Projects:
                     self.save(name, state.replace(branch=branch))
                 if workspace.root.is_relative_to(repository.path):
                     repository.exclude([workspace.board, workspace.scratch, workspace.archives])
-            self._opened[identity] = Project(
-                name, repository, branch, self._board_id(), Remote(repository, remote) if remote else None
-            )
+            target = PushTarget(repository, branch, remote) if remote else LocalTarget(repository, branch)
+            self._opened[identity] = Project(name, repository, self._board_id(), target, remote)
         return self._opened[identity]
 
     def head(self, project: Project) -> str:
-        """Also notices a repository or a branch that has gone since the project was opened."""
+        """Return the project's head. Raises ProjectProblem if its repository or branch has gone since it was opened."""
         try:
-            return project.head()
+            return project.target.head()
         except GitError:
             self._opened.clear()
-            self._sound.clear()
+            self._valid.clear()
             self._examine(project.name)
             raise
 
@@ -181,8 +167,8 @@ class Projects:
         """Whether it has a remote whose head is known, so that another machine can work on it."""
         if self._rules(name).remote and (identity := self._identity(name)) not in self._fetched:
             with suppress(PapabotError):
-                project = self.open(name)
-                if project.repository.resolve(project.remote_head):
+                target = self.open(name).target
+                if isinstance(target, PushTarget) and target.fetched_head():
                     self._fetched.add(identity)
         return bool(self._rules(name).remote) and self._identity(name) in self._fetched
 
@@ -197,7 +183,7 @@ class Projects:
             raise ProjectProblem(self._state_path(name), "papabot's record of the project is damaged", fix) from None
 
     def save(self, name: str, state: ProjectState) -> None:
-        """The caller holds the project's lock."""
+        """Store the project's state. The caller must hold the project's lock."""
         write_model(self._state_path(name), state)
 
     def update(self, name: str, change: Callable[[ProjectState], ProjectState]) -> ProjectState:
@@ -217,7 +203,7 @@ class Projects:
         return name, self.path(name), self._rules(name).branch, self._rules(name).remote
 
     def _examine(self, name: str) -> tuple[str, bool]:
-        """The branch, and whether the repository has yet to be made."""
+        """Return the project's branch, and whether its repository has yet to be made. Raises ProjectProblem."""
         path, table = self.path(name), f"[projects.{name}] in papabot.toml"
         if not path.is_dir():
             meant = nearest(name, set(self.names()) - {name}, 0.6)
@@ -228,7 +214,7 @@ class Projects:
         repository, wanted = Repository(path), self._rules(name).branch or self.state(name).branch
         try:
             has_git = (path / ".git").exists()
-            # It has one lock for all refs, so the pin that a landing puts on the branch would block its own merge.
+            # A reftable has one lock for all refs, so a landing's lock on the branch would block its own merge.
             if has_git and repository.uses_reftable:
                 cause = f'project "{name}" keeps its refs as a reftable, where papabot cannot land safely'
                 fix = "In that folder, remove any linked worktrees and run: git refs migrate --ref-format=files"

@@ -1,10 +1,8 @@
-"""The cards of remote executors. The coordinator keeps them, and writes them down for other processes to see."""
+"""The list of remote executors. The coordinator keeps it in memory, and writes it to a file for other processes."""
 
 import threading
 import time
 from pathlib import Path
-
-from pydantic import Field
 
 from papabot.core.model import FrozenModel
 from papabot.process.small_files import read_model, write_model
@@ -14,8 +12,8 @@ _MOST_DEPARTED = 200
 
 
 class RemoteExecutors(FrozenModel):
-    executors: tuple[ExecutorInfo, ...] = Field(default=(), alias="cards")
-    # So that a cooldown holds across an executor's restart.
+    executors: tuple[ExecutorInfo, ...] = ()
+    # Executors that have left are kept, so that a cooldown holds across a restart.
     departed: tuple[ExecutorInfo, ...] = ()
     failure: str | None = None
 
@@ -43,7 +41,7 @@ class RemoteRegistry:
             self.executors[info.session] = info
 
     def publish(self, info: ExecutorInfo) -> None:
-        """A request that ends after its sender's lease must not bring the card back."""
+        """Update an executor's info. A request that ends after its lease must not add the executor again."""
         with self._writing:
             if info.session in self.executors:
                 self.executors[info.session] = info

@@ -1,4 +1,4 @@
-"""The roles of a workspace: the built-in files, and its own, which win."""
+"""Finds a role's file. A file in the workspace wins over the built-in one."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def _parse(location: str, raw: bytes) -> Role | Problem:
     path = Path(location)
     built_in = _BUILT_IN / path.name
     try:
-        # New words for a review must not quietly turn it into a stage that passes without a verdict.
+        # A new prompt for the review role must not turn it into a stage that passes without a verdict.
         edits = not built_in.is_file() or parse_role(path.stem, built_in.read_bytes()).edits
         return parse_role(path.stem, raw, edits=edits)
     except Invalid as error:

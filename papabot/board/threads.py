@@ -1,4 +1,4 @@
-"""A task's thread: every message about it, one JSON object a line."""
+"""Reads and appends to a task's thread: every message about it, with one JSON object on each line."""
 
 import json
 import os
@@ -25,6 +25,7 @@ class Threads:
         self._clock = clock
 
     def append(self, key: Key, message: Message) -> None:
+        """Append a message without its secrets. A message that is already there is skipped."""
         message = message.filtered(self._filter_of(key.project))
         line = message.replace(created_at=message.created_at or self._clock()).model_dump_json().encode() + b"\n"
         path = self._path(key)
@@ -32,11 +33,11 @@ class Threads:
         with Lock(self._workspace.lock("threads", key.project, key.id)), path.open("a+b") as file:
             file.seek(0)
             if b'"message_id":%s' % json.dumps(message.message_id).encode() in file.read():
-                return  # posting is safe to repeat
-            # A line torn by a crash must not swallow the next one.
+                return
+            # A crash may have left half a line, and the new message must not be joined to it.
             size = file.seek(0, os.SEEK_END)
             torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * torn + line)
+            file.write(b"\n" + line if torn else line)
 
     def tell(self, key: Key, kind: MessageType, sender: str, receiver: str, content: str, **metadata: Any) -> Message:
         """Append a message in answer to the last one."""
@@ -52,7 +53,7 @@ class Threads:
             metadata=Metadata(**metadata),
         )
         if kind != "task" and not thread:
-            # Even work that was never asked for by a message has a request to hang from.
+            # Every reply needs a parent, so an empty request is added for work that was claimed by hand.
             message = message.replace(parent_id=self.tell(key, "task", COORDINATOR, HAND, "").message_id)
         self.append(key, message)
         return message

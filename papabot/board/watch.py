@@ -1,4 +1,4 @@
-"""File events, which tell the index where to look and ring a bell. Every heartbeat, it looks everywhere."""
+"""Watches the board for file events. They tell the index which files to read, and wake the loops."""
 
 import errno
 import logging
@@ -24,18 +24,18 @@ class _Changes:
         self._workspace, self._wakeup = workspace, wakeup
         folders = [*(workspace.board / name for name in (*Status, ARCHIVE)), workspace.records]
         self._trees, self._prefixes = [*folders, workspace.settings], tuple(map(str, folders))
-        # Any of these may be a symlink, whose events are not a folder's.
+        # Any of these may be a symlink, so an event on one counts even if it is not marked as a folder's.
         self._tops = {str(workspace.board), *map(str, self._trees)}
         self._events: Events | None = None
-        self._blind = False
-        # None among them means that anything may have changed.
+        self._polling = False
+        # These paths have changed. None in the set means that anything may have.
         self._named: set[str | None] = set()
         self._lock, self._taken = threading.Lock(), threading.Event()
         self.over = threading.Event()
         self._watch()
 
     def take(self) -> set[str | None]:
-        """The paths that have changed since the last time."""
+        """Return the paths that have changed since the last call."""
         with self._lock:
             self._gather()
             named, self._named = self._named, set()
@@ -43,24 +43,26 @@ class _Changes:
             return named
 
     def listen(self, board: Board) -> None:
+        """Gather events until `over` is set. On every heartbeat, have the index look at every file."""
         swept_at, heartbeat = time.monotonic(), POLL_SECONDS
         while not self.over.is_set():
-            if self._events and not self._blind:
+            if self._events and not self._polling:
                 self._events.wait(POLL_SECONDS)
             else:
                 self.over.wait(POLL_SECONDS)
                 self._wakeup.notify()
-            with suppress(OSError):  # the loops report unreadable settings
+            # The loops report settings that cannot be read.
+            with suppress(OSError):
                 heartbeat = board.settings.heartbeat
             with self._lock:
                 if time.monotonic() - swept_at >= heartbeat:
                     swept_at = time.monotonic()
                     self._watch()
                 self._gather()
-            # Until someone has looked, another ring would tell nothing new. Events are far cheaper in a batch.
+            # Another wakeup is useless until a loop has taken the changes, and events are far cheaper in a batch.
             self._taken.wait(POLL_SECONDS)
         with self._lock:
-            events, self._events, self._blind = self._events, None, True
+            events, self._events, self._polling = self._events, None, True
         if events:
             events.close()
 
@@ -73,25 +75,25 @@ class _Changes:
                 named.add(path)
         if stale:
             self._watch()
-        elif self._blind:
+        elif self._polling:
             self._named = {None}
         elif named:
             self._named |= named
             self._announce()
 
     def _watch(self) -> None:
-        """Watch the folders as they are now. What happened in them before is not known."""
+        """Watch the folders as they are now, and make the index read everything, since events may have been missed."""
         try:
             self._events = self._events or open_events()
             self._events.watch([self._workspace.root, self._workspace.board], self._trees)
         except OSError as error:
-            if not self._blind:
+            if not self._polling:
                 at_limit = error.errno in (errno.ENOSPC, errno.EMFILE)
                 cause = "a limit under the sysctl fs.inotify is reached" if at_limit else describe(error)
                 log.warning("no file events (%s), so the board is read every %g s", cause, POLL_SECONDS)
-            self._blind = True
+            self._polling = True
         else:
-            self._blind = False
+            self._polling = False
         self._named = {None}
         self._announce()
 

@@ -24,10 +24,11 @@ def left_out(keep: Sequence[str], copy: Sequence[str] = ()) -> list[str]:
 
 @dataclass(frozen=True)
 class SavedWork:
-    # The commit is None if nothing changed.
+    # The commit is None if nothing changed and there was no earlier work.
     commit: str | None
     # These git repositories are inside the worktree, so their files are not in the commit.
     left_out: list[str]
+    is_empty: bool = True
 
 
 class UnsavedWork(FrozenModel):
@@ -66,12 +67,14 @@ class UnsavedWork(FrozenModel):
             unwanted.update(repository.changed(self.base, tree, left_out(self.keep), only="A"))
         if changed and self.prepared != self.base:
             unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
-        if unwanted.issuperset(changed):
+        is_empty = unwanted.issuperset(changed)
+        # An attempt that took all earlier work back gets an empty commit, or that earlier work would count again.
+        if is_empty and self.starts_from is None:
             return SavedWork(None, nested)
         message = f"{self.title}\n\nWork of {self.attempt_id.key}, attempt {self.attempt_id.attempt}."
         commit = repository.commit(repository.restore_paths(tree, unwanted, self.base), self.base, message)
         repository.keep_work(self.refs, self.attempt_id.attempt, commit)
-        return SavedWork(commit, nested)
+        return SavedWork(commit, nested, is_empty)
 
 
 @dataclass(frozen=True)

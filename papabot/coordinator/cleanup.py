@@ -1,4 +1,4 @@
-"""Clearing away what finished tasks leave behind. Work that has not landed is never touched."""
+"""Removes what finished tasks leave behind: refs, logs and worktrees. Work that has not landed is never removed."""
 
 import shutil
 from collections.abc import Callable
@@ -13,38 +13,52 @@ from papabot.core.names import Key
 from papabot.process.locks import Busy
 from papabot.scheduling.board_state import BoardState
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import FINISHED, Status
+from papabot.tasks.state import FINISHED, Status, TransitionCause
 
 
 def plan_cleanup(board: Board, pool: CheckoutPool, board_state: BoardState) -> list[Callable[[], object]]:
-    """Gives the chores that are left, one for each task. There may be thousands, and none is urgent."""
-    age = board_state.settings.archive_after
+    """Clean up after each project, and return one job for each task that needs it, to be run when there is time."""
+    snapshot, age = board_state.snapshot, board_state.settings.archive_after
     pool.recover_work(lambda attempt_id: not board.is_running(attempt_id))
+    _release_external_claims(pool, board_state)
     for name in board.projects.names():
         with suppress(ProjectProblem):
             project = board.projects.open(name)
             finish_adding(board, name)
             pool.repair(project.repository)
             pool.retire(name, project.repository, unused_since=board_state.now - max(age, 3600))
-            drop_landed_work(project, board_state.snapshot)
-    finished = [entry for entry in board_state.snapshot.entries.values() if entry.status in FINISHED]
+            drop_landed_work(project, snapshot)
+    finished = [entry for entry in snapshot.entries.values() if entry.status in FINISHED]
+    old = [
+        entry for entry in finished if entry.summary.folder == Status.APPROVED and board_state.now - entry.since >= age
+    ]
     return [
-        *(partial(_record, board, entry.key) for entry in finished if not entry.summary.recorded),
-        *(
-            partial(archive, board, pool, entry.key)
-            for entry in finished
-            if entry.summary.folder == Status.APPROVED and board_state.now - entry.since >= age
-        ),
+        *(partial(_store_state, board, entry.key) for entry in finished if not entry.summary.has_state),
+        *(partial(archive, board, pool, entry.key) for entry in old),
     ]
 
 
-def _record(board: Board, key: Key) -> None:
-    """Opening a task gives it a record, without which a later move by hand could not be told from its past."""
-    with suppress(Busy), board.open(key, wait=0):
+def _release_external_claims(pool: CheckoutPool, board_state: BoardState) -> None:
+    """Take back the worktrees of external claims whose tasks were finished or deleted `archive_after` ago.
+
+    Until then the worktree is left alone, since whoever claimed the task may not know that it is over.
+    """
+    for slot in pool.slot_states():
+        state = board_state.snapshot.state(slot.unsaved.attempt_id.key) if slot.external and slot.unsaved else None
+        if slot.unsaved and state and board_state.now - state.since >= board_state.settings.archive_after:
+            key = slot.unsaved.attempt_id.key
+            if key not in board_state.snapshot.unfinished and key not in board_state.snapshot.unreadable:
+                pool.release(key)
+
+
+def _store_state(board: Board, key: Key) -> None:
+    """Store the state of a task that came onto the board finished, so that a later hand move can be recognised."""
+    with suppress(Busy), board.lock_and_recover(key, wait=0):
         pass
 
 
 def archive(board: Board, pool: CheckoutPool, key: Key) -> bool:
+    """Move an approved task to completed/, and delete its logs. Return whether it moved."""
     with suppress(Busy):
         if board.archive(key):
             pool.release(key)
@@ -54,15 +68,15 @@ def archive(board: Board, pool: CheckoutPool, key: Key) -> bool:
 
 
 def drop_landed_work(project: Project, snapshot: TaskSnapshot) -> None:
+    """Delete the refs of the attempts that led to a landed commit."""
+
     def has_landed(ref: str) -> bool:
         number, attempt = ref.split("/")[-2:]
-        state = snapshot.state(Key(project.name, int(number))) if number.isdecimal() else None
-        landed = state and state.status is Status.APPROVED and state.landed and state.note.startswith("landed")
-        return bool(
-            state
-            and landed
-            and attempt.isdecimal()
-            and state.keep_refs_through < int(attempt) <= state.resume_after_attempt
-        )
+        if not (number.isdecimal() and attempt.isdecimal()):
+            return False
+        state = snapshot.state(Key(project.name, int(number)))
+        if state is None or state.cause is not TransitionCause.LANDED or state.landed is None:
+            return False
+        return state.keep_refs_through < int(attempt) <= state.resume_after_attempt
 
     project.repository.delete(filter(has_landed, project.repository.refs(project.all_refs)))

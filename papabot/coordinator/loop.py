@@ -19,10 +19,8 @@ from papabot.landing.train import PROBE_SECONDS, MergeTrain
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import BoardState
-from papabot.scheduling.desk import AttemptId
-from papabot.scheduling.wait_reasons import AWAITS_APPROVAL
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Status
+from papabot.tasks.state import HoldCause, Status
 
 log = logging.getLogger(__name__)
 # An executor's death raises no file event.
@@ -52,6 +50,7 @@ class Coordinator:
     def __enter__(self) -> Self:
         self._board.prepare()
         self._lock = self._board.executors.become_coordinator()
+        self._board.bugs.forget()
         self._committer = BoardCommitter(self._board.workspace, self._board.scan)
         return self
 
@@ -100,7 +99,7 @@ class Coordinator:
         board_state = self._board.state()
         self._pause, self._moving = board_state.settings.heartbeat, False
         for key in dict.fromkeys(self._reconciler.due(board_state)):
-            with self._carrying_on():
+            with self._carrying_on(), self._board.bugs.isolating(key, board_state.snapshot):
                 if self._reconciler.reconcile(key, board_state) or key not in board_state.snapshot.needs_reconcile:
                     self._again(_SOON_SECONDS)
         self._accept(board_state)
@@ -117,14 +116,14 @@ class Coordinator:
 
     def _accept(self, board_state: BoardState) -> None:
         queues: dict[str, list[Entry]] = defaultdict(list)
-        for entry in sorted(board_state.snapshot.having(Status.SUCCESS), key=lambda e: (-e.task.priority, e.since)):
+        for entry in sorted(board_state.having(Status.SUCCESS), key=lambda e: (-e.task.priority, e.since)):
             state = entry.state
             # Moved here by hand while it ran, a task may have work that is not saved yet.
-            if not state.work and not self._reconciler.is_saved(AttemptId(key=entry.key, attempt=state.attempt)):
+            if not (state.work and state.work.attempt == state.attempt) and not self._reconciler.save_work(entry):
                 self._again(_SOON_SECONDS)
             elif not board_state.settings_problem and entry.key.project not in board_state.project_problems:
                 queues[entry.key.project].append(entry)
-            if state.waiting != AWAITS_APPROVAL:
+            if not state.is_held_for(HoldCause.APPROVAL):
                 self._pause = min(self._pause, PROBE_SECONDS)
         followed = {name for name, rules in board_state.settings.projects.items() if rules.remote}
         for name in (queues.keys() | followed - board_state.project_problems.keys()) - self._lanes.keys():

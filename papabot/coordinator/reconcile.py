@@ -1,10 +1,11 @@
-"""Keeping tasks moving: hand edits, dead executors, timeouts and retries."""
+"""Keeps tasks moving: it applies hand edits, ends dead and overdue attempts, and retries failed tasks."""
 
 from collections.abc import Iterator
 
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
 from papabot.board.projects import ProjectState
+from papabot.board.recovery import finish_write
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.message import Cause
 from papabot.core.names import Key
@@ -13,102 +14,123 @@ from papabot.core.times import Clock, format_duration
 from papabot.core.usage import overrun
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.desk import AttemptId
-from papabot.scheduling.scheduler import WIND_DOWN_SECONDS
+from papabot.scheduling.start_rules import STOP_SECONDS, BlockCause, serves, why_not_start
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import COORDINATOR, HAND, Status
+from papabot.tasks.state import COORDINATOR, HAND, HoldCause, Status
 
 
 class Reconciler:
     def __init__(self, board: Board, pool: CheckoutPool, uptime: Clock) -> None:
-        """`uptime` stands still while the machine sleeps and never jumps, so neither ends an attempt."""
+        """`uptime` stands still while the machine sleeps and never jumps, so neither of those ends an attempt."""
         self._board = board
         self._pool = pool
         self._uptime = uptime
+        # The uptime at which each running attempt started.
         self._started: dict[AttemptId, float] = {}
-        self._winding_down: dict[AttemptId, float] = {}
+        # The uptime after which an ended attempt's work is saved even if its processes still run.
+        self._save_deadlines: dict[AttemptId, float] = {}
 
     def due(self, board_state: BoardState) -> Iterator[Key]:
-        """The tasks that need `tend`."""
+        """Yield the tasks that need `reconcile`."""
         snapshot = board_state.snapshot
-        running = {AttemptId(key=entry.key, attempt=entry.state.attempt): entry for entry in board_state.running}
-        # An attempt that a person has ended may have nobody left to save its work.
+        running = {_attempt_id(entry): entry for entry in board_state.running}
+        # If a person ended an attempt whose executor is dead, nobody else would save its work.
         if ended := self._started.keys() - running.keys():
             self._pool.recover_work(ended.__contains__)
         self._started = {
             attempt_id: self._started.get(attempt_id, self._uptime() - max(board_state.now - entry.since, 0))
             for attempt_id, entry in running.items()
         }
-        # A landing, interrupted or not, is its train's business: settling it may need the network.
-        landing = {e.key for e in snapshot.having(Status.SUCCESS) if e.state.candidate}
-        yield from snapshot.needs_reconcile - landing
-        yield from (entry.key for entry in snapshot.having(Status.FAILED))
-        yield from (entry.key for entry in snapshot.having(Status.ESCALATED) if _can_refer(entry, board_state))
-        yield from (entry.key for entry in running.values() if self._end_of(entry, board_state))
+        # A task that is landing is left to its train, since recovering it may need the network.
+        landing = {entry.key for entry in snapshot.having(Status.SUCCESS) if entry.state.candidate}
+        yield from snapshot.needs_reconcile - landing - board_state.task_problems.keys()
+        yield from (entry.key for entry in board_state.having(Status.FAILED))
+        yield from (entry.key for entry in board_state.having(Status.ESCALATED) if _can_refer(entry, board_state))
+        yield from (entry.key for entry in running.values() if self._why_end(entry, board_state))
+        between_stages = (entry for entry in snapshot.ready if entry.summary.requirements.stages_done)
+        yield from (entry.key for entry in between_stages if _has_no_stage_left(entry, board_state))
 
     def reconcile(self, key: Key, board_state: BoardState) -> bool:
-        """True if the task has changed. Raises Busy."""
-        # Opening a task is what takes hand edits into account.
-        with self._board.open(key, wait=0, strict=True) as task:
-            if task.entry and (reason := self._end_of(task.entry, board_state)):
+        """Do what is due for one task, and return whether it has changed. Raises Busy."""
+        board = self._board
+        with board.lock_and_recover(key, wait=0) as task:
+            # Recovery ignores a file that cannot be written. Trying again here gets the error reported.
+            finish_write(task)
+            if task.entry and (reason := self._why_end(task.entry, board_state)):
                 self._end(task, task.entry, reason)
             if task.entry and task.entry.status is Status.FAILED:
                 self._retry(task, task.entry)
             if task.entry and _can_refer(task.entry, board_state):
-                task.write(lifecycle.refer(task.state, self._board.clock()))
+                task.write(lifecycle.refer(task.state, board.clock()))
+            if task.entry and _has_no_stage_left(task.entry, board_state):
+                note = f"{task.state.stage} is no longer in its pipeline"
+                task.write(lifecycle.finish_pipeline(task.state, COORDINATOR, note, board.clock()))
             return task.state != board_state.snapshot.state(key)
 
-    def is_saved(self, attempt_id: AttemptId) -> bool:
-        """Keep the work of an attempt that is over. False while its processes are still ending."""
-        overdue = self._uptime() > self._winding_down.setdefault(attempt_id, self._uptime() + WIND_DOWN_SECONDS / 2)
+    def save_work(self, entry: Entry) -> bool:
+        """Save the work of the task's ended attempt. Return False while its processes are still stopping."""
+        attempt_id, now = _attempt_id(entry), self._uptime()
+        overdue = now > self._save_deadlines.setdefault(attempt_id, now + STOP_SECONDS / 2)
         if saved := self._pool.recover_work(lambda other: other == attempt_id, force=overdue):
-            del self._winding_down[attempt_id]
+            del self._save_deadlines[attempt_id]
         return saved
 
-    def _end_of(self, entry: Entry, board_state: BoardState) -> str | None:
+    def _why_end(self, entry: Entry, board_state: BoardState) -> str | None:
+        """Return the reason to end the task's running attempt, if there is one."""
         claim = entry.state.claim
-        # An attempt that began after the situation was taken has no start yet, and is left alone.
-        started = self._started.get(AttemptId(key=entry.key, attempt=entry.state.attempt))
+        # An attempt that began after `board_state` was read has no start time yet, and is left alone.
+        started = self._started.get(_attempt_id(entry))
         if entry.status is not Status.RUNNING or started is None:
             return None
         session = claim and claim.session
-        if claim and session and all(info.session != session for info in board_state.executors):
+        if claim and session and all(executor.session != session for executor in board_state.executors):
             return f"executor {claim.executor} died, or is out of touch"
-        if session and entry.state.waiting:
-            return None  # its work is done, and only an outage keeps it from being delivered
-        # An executor enforces the timeout itself, and has the output to show for it. This is the backstop.
+        if entry.state.is_held_for(HoldCause.DELIVERY):
+            return None
+        # An executor enforces the timeout itself and can report the output, so it gets a little longer to do so.
         timeout = entry.rules(board_state.settings).timeout
-        if self._uptime() - started > timeout + (WIND_DOWN_SECONDS if session else 0):
+        if self._uptime() - started > timeout + (STOP_SECONDS if session else 0):
             return f"timed out after {format_duration(timeout)}"
         return None
 
     def _end(self, task: LockedTask, entry: Entry, reason: str) -> None:
         # The work is saved first, so that the next attempt finds it.
-        if self.is_saved(AttemptId(key=entry.key, attempt=entry.state.attempt)):
+        if self.save_work(entry):
             now, rules = self._board.clock(), entry.rules(self._board.settings)
-            claim, attempt = entry.state.worker or HAND, entry.state.attempt
+            worker, attempt = entry.state.worker or HAND, entry.state.attempt
             self._board.threads.tell(
-                entry.key, "error", COORDINATOR, claim, reason, attempt=attempt, cause=Cause.FAILED
+                entry.key, "error", COORDINATOR, worker, reason, attempt=attempt, cause=Cause.FAILED
             )
             task.write(lifecycle.fail(entry.state, Cause.FAILED, reason, COORDINATOR, now, rules))
 
     def _retry(self, task: LockedTask, entry: Entry) -> None:
         rules = entry.rules(self._board.settings)
 
-        def count(state: ProjectState) -> ProjectState:
-            streak = state.streak + 1
+        def count(project: ProjectState) -> ProjectState:
+            streak = project.streak + 1
             why = f"{plural(streak, 'task')} in a row used up their attempts; is the branch itself red?"
-            return state.replace(streak=streak, paused=why if streak >= rules.pause_after else state.paused)
+            return project.replace(streak=streak, paused=why if streak >= rules.pause_after else project.paused)
 
         task.write(lifecycle.retry(entry.state, self._board.clock(), rules))
         if entry.state.failures >= rules.max_attempts:
             self._board.projects.update(entry.key.project, count)
 
 
+def _attempt_id(entry: Entry) -> AttemptId:
+    return AttemptId(key=entry.key, attempt=entry.state.attempt)
+
+
+def _has_no_stage_left(entry: Entry, board_state: BoardState) -> bool:
+    block = why_not_start(board_state, entry)
+    return block is not None and block.cause is BlockCause.NO_STAGE_LEFT
+
+
 def _can_refer(entry: Entry, board_state: BoardState) -> bool:
-    """Whether its question may go to an agent instead of a person."""
+    """Whether the task's question may go to an agent instead of a person."""
     state, rules = entry.state, entry.rules(board_state.settings)
     if entry.status is not Status.ESCALATED or not state.question or state.referrals >= lifecycle.MAX_REFERRALS:
         return False
-    spent = overrun(state.budget_usage, rules.token_limit, rules.cost_limit)
-    return not rules.once and not spent and any(board_state.serves(info, entry) for info in board_state.executors)
+    if rules.once or overrun(state.budget_usage, rules.token_limit, rules.cost_limit):
+        return False
+    return any(serves(board_state, entry, executor) for executor in board_state.executors)

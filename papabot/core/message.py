@@ -1,4 +1,4 @@
-"""The one envelope for everything that is said about a task."""
+"""The message format for prompts, results, questions and errors."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ _DATA_URL = re.compile(r"data:(image|audio)/(\w{1,20})[\w.+-]*;base64,(.*)", re.
 
 
 class Cause(StrEnum):
-    """Why an attempt came to nothing. Only FAILED and RED use one up."""
+    """Why an attempt produced no result. Only FAILED and RED count against `max_attempts`."""
 
     FAILED = "failed"
     # The work failed its checks before a later stage could begin, and goes back to dev.
@@ -32,6 +32,8 @@ class Cause(StrEnum):
     RATE_LIMIT = "rate_limit"
     UNAVAILABLE = "unavailable"
     BUDGET = "budget"
+    # papabot itself raised an unexpected exception.
+    BUG = "bug"
 
 
 class Metadata(FrozenModel):
@@ -45,12 +47,12 @@ class Metadata(FrozenModel):
     cause: Cause | None = None
     # With a rate limit: the seconds for which the provider asked to be left alone.
     retry_after: float | None = None
-    # The head that a request starts from.
+    # The commit that the attempt starts from.
     base: str | None = None
-    # The work: in a request as it stands, in a reply as it was left.
+    # The commit of the work: the earlier work in a request, and the new work in a reply.
     commit: str | None = None
     report: Report | None = None
-    # The alert: how many secrets of each kind the outbound filter replaced.
+    # How many secrets of each kind the outbound filter replaced.
     filtered: dict[str, int] = Field(default_factory=dict)
 
 
@@ -79,7 +81,7 @@ class Message(FrozenModel):
     enforced_rules: tuple[str, ...] = ()
     metadata: Metadata = Metadata()
     timeout: float | None = None
-    # Stamped by the board when the message joins a thread.
+    # The board sets this when it appends the message to a thread.
     created_at: Instant | None = None
 
     @model_validator(mode="after")
@@ -92,7 +94,7 @@ class Message(FrozenModel):
 
     @property
     def media(self) -> tuple[str, bytes] | None:
-        """The format and the bytes of a picture or sound that is in the message itself."""
+        """Return the format and the bytes of an embedded picture or sound."""
         match = _DATA_URL.fullmatch(self.content)
         return (match[2], base64.b64decode(match[3], validate=True)) if match and match[1] == self.type else None
 
@@ -101,7 +103,9 @@ class Message(FrozenModel):
         texts = secrets.within(self.model_dump(include=include))
         content = self.content if self.media else secrets(self.content)
         metadata = Metadata.model_validate(dict(self.metadata) | texts.pop("metadata"))
-        return Message.model_validate(dict(self) | texts | {"metadata": metadata}).replace(content=content)
+        message = Message.model_validate(dict(self) | texts | {"metadata": metadata})
+        # A placeholder may make a URL or a JSON document invalid, and the message must survive that.
+        return message.model_copy(update={"content": content})
 
     def answer(self, content: str, **metadata: Any) -> "Message":
         asked = self.metadata
@@ -120,9 +124,9 @@ class Message(FrozenModel):
         return self.answer("").turned_into(failure)
 
     def turned_into(self, failure: "Failure") -> "Message":
-        """This reply as an error, with what it cost."""
+        """Return this reply as an error, keeping its usage."""
         facts = self.metadata.replace(cause=failure.cause, retry_after=failure.retry_after, report=None)
-        return self.replace(msg_type="error", type="text", content=str(failure), metadata=facts)
+        return self.replace(type="text", msg_type="error", content=str(failure), metadata=facts)
 
 
 class Failure(PapabotError):

@@ -1,12 +1,15 @@
-"""What every validated value shares, and plain words for what validation finds."""
+"""The base class of validated values, shared field types, and plain messages for validation errors."""
 
 import json
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import ErrorDetails
 
 from papabot.core.text import one_line
+
+# The validation context of values that come from papabot's own code, and not from a file.
+FROM_CODE = object()
 
 
 class FrozenModel(BaseModel):
@@ -15,8 +18,12 @@ class FrozenModel(BaseModel):
     # A command uses few of the models, so each is built on first use.
     model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
-    def replace(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+    def replace(self, **changes: object) -> Self:
+        """Return a copy with these fields changed. An unknown name or a wrong value raises ValidationError."""
+        copy = self.model_copy()
+        for name, value in changes.items():
+            self.__pydantic_validator__.validate_assignment(copy, name, value, context=FROM_CODE)
+        return copy
 
 
 def _keyword(value: object) -> object:
@@ -54,7 +61,7 @@ _PLAIN = {
 
 
 def explain(error: ErrorDetails) -> str:
-    """One finding of pydantic's as a sentence that names the key and the value."""
+    """Turn one of pydantic's errors into a sentence that names the key and the value."""
     key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
     if error["type"] == "missing":
         return f'"{key}" is missing'

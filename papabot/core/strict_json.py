@@ -10,17 +10,20 @@ from papabot.core.errors import Invalid
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+_TOO_LARGE = ("it is larger than 1 MiB", "Put the long text in the repository and refer to it")
 _TOO_DEEP = (f"it nests deeper than {MAX_DEPTH} levels", "Flatten it")
 
 
 def parse_object(raw: bytes) -> dict[str, Any]:
     """The file's object. Anything that could not be written back unharmed is refused."""
     if len(raw) > MAX_BYTES:
-        raise Invalid("it is larger than 1 MiB", "Put the long text in the repository and refer to it")
+        raise Invalid(*_TOO_LARGE)
     try:
         value = json.loads(raw, object_pairs_hook=_unique)
         _check_depth(value)
-        render(value, indent=None)  # several times faster, and it refuses the same values
+        # A file in UTF-16 can grow when papabot writes it back in UTF-8.
+        if len(render(value, indent=None).rstrip()) >= MAX_BYTES:
+            raise Invalid(*_TOO_LARGE)
     except json.JSONDecodeError as error:
         raise _in_plain_words(error) from None
     except UnicodeError:
@@ -47,7 +50,10 @@ def split_final_object(text: str) -> tuple[str, dict[str, Any] | None]:
 
 
 def render(value: object, indent: int | None = 2) -> bytes:
-    return (json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    return (
+        json.dumps(value, indent=indent, separators=None if indent else (",", ":"), ensure_ascii=False, allow_nan=False)
+        + "\n"
+    ).encode()
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,17 +1,24 @@
 """Instants and durations. In code both are seconds; in files they are text."""
 
+import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo
+
+from papabot.core.model import FROM_CODE
 
 Clock = Callable[[], float]
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
 _TEN_YEARS = 3650 * 86400
+# These are the times that `datetime` can format.
+_EARLIEST, _LATEST = (datetime(*day, tzinfo=UTC).timestamp() for day in ((1, 1, 1), (9999, 12, 31)))
+# As seconds, a larger number would be after the year 5000.
+_MILLISECONDS_FROM = 1e11
 
 
 def parse_duration(value: object) -> float:
@@ -39,10 +46,24 @@ def parse_instant(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _parse_instant(value: object) -> object:
-    return parse_instant(value) if isinstance(value, str) else value
+def _read_duration(value: object, info: ValidationInfo) -> object:
+    """Parse a duration. Code passes seconds, but a file must name the unit."""
+    return value if info.context is FROM_CODE else parse_duration(value)
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(lambda s: f"{s:f}s")]
+def _read_instant(value: object) -> object:
+    """Parse an ISO 8601 time, or a Unix time in seconds or milliseconds."""
+    try:
+        seconds = parse_instant(value) if isinstance(value, str) else float(value)  # type: ignore[arg-type]
+    except (ValueError, TypeError, OverflowError):
+        seconds = math.nan
+    if not isinstance(value, str) and seconds > _MILLISECONDS_FROM:
+        seconds /= 1000
+    if not _EARLIEST <= seconds <= _LATEST:
+        raise ValueError('should be a time such as "2026-02-17T21:10:00Z"')
+    return seconds
+
+
+Duration = Annotated[float, BeforeValidator(_read_duration), PlainSerializer(lambda s: f"{s:f}s")]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
-Instant = Annotated[float, BeforeValidator(_parse_instant), PlainSerializer(format_instant)]
+Instant = Annotated[float, BeforeValidator(_read_instant), PlainSerializer(format_instant)]

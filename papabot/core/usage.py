@@ -6,15 +6,13 @@ from pydantic import Field
 
 from papabot.core.model import FrozenModel
 
-REACHED = "reached its"
-
 
 class Usage(FrozenModel):
-    # Without cache reads, which are cheap and would otherwise dwarf the rest.
+    # Cache reads are counted apart, because they are cheap and would dwarf the rest.
     input_tokens: int = Field(default=0, ge=0)
     output_tokens: int = Field(default=0, ge=0)
     cache_read_tokens: int = Field(default=0, ge=0)
-    # In USD. None is unknown, which is not zero.
+    # The cost is in USD. None means unknown, which is not the same as zero.
     cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     # Whether `cost` leaves out a part whose price is unknown.
     partial: bool = False
@@ -25,10 +23,13 @@ class Usage(FrozenModel):
 
     @property
     def price(self) -> str:
-        return "unknown" if self.cost is None else "at least " * self.partial + dollars(self.cost)
+        if self.cost is None:
+            return "unknown"
+        return f"at least {dollars(self.cost)}" if self.partial else dollars(self.cost)
 
     def __str__(self) -> str:
-        return f"{self.tokens:,} tokens, " * bool(self.tokens) + "cost " * (self.cost is None) + self.price
+        price = "cost unknown" if self.cost is None else self.price
+        return f"{self.tokens:,} tokens, {price}" if self.tokens else price
 
 
 def dollars(amount: float) -> str:
@@ -36,7 +37,7 @@ def dollars(amount: float) -> str:
 
 
 def total(usages: Iterable[Usage | None]) -> Usage | None:
-    """None where no agent was used at all."""
+    """Add up usages. Return None if no agent was used at all."""
     parts = [usage for usage in usages if usage]
     costs = [usage.cost for usage in parts if usage.cost is not None]
     if not parts:
@@ -51,9 +52,9 @@ def total(usages: Iterable[Usage | None]) -> Usage | None:
 
 
 def overrun(usage: Usage | None, token_limit: int, cost_limit: float) -> str | None:
-    """The limit that has been reached, in words."""
+    """Describe the limit that has been reached, if any."""
     if usage and usage.tokens >= token_limit:
-        return f"{REACHED} token_limit of {token_limit:,}, having spent {usage}"
+        return f"reached its token_limit of {token_limit:,}, having spent {usage}"
     if usage and usage.cost is not None and usage.cost >= cost_limit:
-        return f"{REACHED} cost_limit of {dollars(cost_limit)}, having spent {usage}"
+        return f"reached its cost_limit of {dollars(cost_limit)}, having spent {usage}"
     return None

@@ -98,7 +98,7 @@ def concluded(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: boo
         return reply.replace(msg_type="query", content=printable(report.question))
     if saved.left_out:
         flaw = f"{listed(saved.left_out)} is a submodule or a nested repository, so changes in it cannot be committed"
-    elif role.name == DEV and not saved.commit and not may_be_empty:
+    elif role.name == DEV and saved.is_empty and not may_be_empty:
         flaw = "the agent changed nothing"
     elif role.name == REQUIREMENT and not reply.content:
         flaw = "the agent gave no answer"

@@ -42,8 +42,8 @@ class Executor:
                 log.warning("%s", describe(error))
                 outcome = Idle(_AFTER_TROUBLE_SECONDS)
             if isinstance(outcome, Idle):
-                self._wakeup.sleep(outcome.rest)
-                self._wakeup.wait(seen, outcome.seconds - outcome.rest)
+                self._wakeup.sleep(outcome.min_seconds)
+                self._wakeup.wait(seen, outcome.seconds - outcome.min_seconds)
 
     def once(self) -> Message:
         """At most one attempt. Raises NothingToClaim."""

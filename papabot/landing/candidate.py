@@ -11,7 +11,7 @@ from papabot.core.settings import ProjectSettings, Settings, TaskSettings
 from papabot.core.text import listed
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HAND, Status
+from papabot.tasks.state import HAND, Status, Work
 from papabot.vcs.repository import CONFLICT_MARKER
 
 
@@ -20,7 +20,7 @@ class LandingInputs:
     """All that a candidate and its verdict depend on, besides the parent."""
 
     attempt_id: AttemptId
-    work: str | None
+    work: Work | None
     title: str
     rules: TaskSettings
 
@@ -79,7 +79,7 @@ def merged(project: Project, work: str, parent: str, rules: ProjectSettings) -> 
 
 
 def commit_message(entry: Entry) -> str:
-    state, written = entry.state, entry.state.authorship
+    state, written = entry.state, entry.state.last_dev_claim
     trailers = [
         ("Task", entry.key),
         ("Executor", state.author or HAND),

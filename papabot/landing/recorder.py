@@ -1,19 +1,16 @@
 """What becomes of a task in success/. Each verdict is confirmed under the task's lock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
-from papabot.board.projects import Project
+from papabot.board.recovery import recover_landing
 from papabot.core.message import Failure, MessageType
 from papabot.landing.candidate import Candidate, LandingInputs, landing_inputs
-from papabot.scheduling.wait_reasons import AWAITS_APPROVAL
 from papabot.tasks import lifecycle
-from papabot.tasks.state import COORDINATOR, HAND, TaskState
-from papabot.vcs.fast_forward import LandingBlocked, ensure_can_fast_forward, fast_forward
-from papabot.vcs.remote import RemoteError
+from papabot.tasks.state import AWAITING_APPROVAL, COORDINATOR, HAND, Hold, TaskState
 
 # An executor holds the lock for a moment after it has handed a task in.
 _LOCK_SECONDS = 0.5
@@ -37,18 +34,19 @@ class LandingRecorder:
         commit = None if candidate.commit == candidate.parent else candidate.commit
         with self._confirmed(candidate.inputs) as task:
             if needs_approval(task.state, candidate.inputs):
-                return task.write(task.state.replace(waiting=AWAITS_APPROVAL))
+                return task.write(task.state.replace(hold=AWAITING_APPROVAL))
             if commit:
                 # Should papabot die from here on, recovery asks git whether the branch has the candidate.
                 task.write(task.state.replace(candidate=commit, checked=checked))
                 try:
-                    _publish(project, candidate.parent, commit, task)
-                finally:
-                    board.recover_landing(task)
-                if task.state.landed != commit:
+                    landed = project.target.land(candidate.parent, commit, [task.lock.descriptor])
+                except BaseException:
+                    recover_landing(task, board.projects, board.clock)
+                    raise
+                if not landed:
+                    task.write(task.state.replace(candidate=None))
                     raise Outdated
-            else:
-                task.write(lifecycle.land(task.state.replace(checked=checked), None, board.clock()))
+            task.write(lifecycle.land(task.state.replace(checked=checked), commit, board.clock()))
             self._tell(task, candidate.inputs, task.state.note, commit=commit)
         board.projects.update(project.name, lambda state: state.replace(streak=0))
         return None
@@ -59,13 +57,17 @@ class LandingRecorder:
             self._tell(task, inputs, str(failure), cause=failure.cause)
             task.write(lifecycle.fail(task.state, failure.cause, str(failure), COORDINATOR, now, inputs.rules))
 
-    def hold(self, inputs: LandingInputs, reason: str | None) -> None:
+    def lose_work(self, inputs: LandingInputs, error: Exception) -> None:
         with self._confirmed(inputs) as task:
-            task.write(task.state.replace(waiting=reason))
+            task.write(lifecycle.lose_work(task.state, str(error), self._board.clock()))
+
+    def hold(self, inputs: LandingInputs, hold: Hold | None) -> None:
+        with self._confirmed(inputs) as task:
+            task.write(task.state.replace(hold=hold))
 
     @contextmanager
     def _confirmed(self, inputs: LandingInputs) -> Iterator[LockedTask]:
-        with self._board.open(inputs.attempt_id.key, _LOCK_SECONDS) as task:
+        with self._board.lock_and_recover(inputs.attempt_id.key, _LOCK_SECONDS) as task:
             if landing_inputs(task.entry, self._board.settings) != inputs:
                 raise Outdated
             yield task
@@ -74,23 +76,3 @@ class LandingRecorder:
         kind: MessageType = "error" if metadata.get("cause") else "result"
         author, attempt = task.state.author or HAND, inputs.attempt_id.attempt
         self._board.threads.tell(task.key, kind, COORDINATOR, author, content, attempt=attempt, **metadata)
-
-
-def _publish(project: Project, old: str, new: str, task: LockedTask) -> None:
-    repository, branch, locks = project.repository, project.branch, [task.lock.descriptor]
-    if project.remote is None:
-        fast_forward(repository, branch, old, new, locks)
-        return
-    ensure_can_fast_forward(repository, branch, old, new)
-    try:
-        project.remote.push(new, f"refs/heads/{branch}")
-    except RemoteError:
-        # Losing a race with a teammate's push is no trouble: the candidate is just built again.
-        project.fetch()
-        if project.head() == old:
-            raise
-        return
-    repository.git("update-ref", project.remote_head, new)
-    # It has landed now. The user's checkout follows as soon as it can.
-    with suppress(LandingBlocked):
-        fast_forward(repository, branch, old, new, locks)

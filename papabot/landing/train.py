@@ -6,21 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from papabot.board.board import Board
-from papabot.board.projects import Project
+from papabot.board.projects import MissingWork, Project
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
 from papabot.core.text import one_line
+from papabot.landing.back_off import BackOff
 from papabot.landing.candidate import Candidate, LandingInputs, Queue, commit_message, merged
 from papabot.landing.check_run import CheckRun, Reformatted
 from papabot.landing.recorder import LandingRecorder, Outdated, needs_approval
-from papabot.landing.targets import BackOff, Upstream
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
-from papabot.scheduling.wait_reasons import AWAITS_APPROVAL
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HAND
+from papabot.tasks.state import HAND, Hold, HoldCause
 from papabot.vcs.fast_forward import LandingBlocked, ensure_can_fast_forward
 from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
@@ -66,7 +65,7 @@ class MergeTrain:
         self._probe_at: dict[Key, float] = {}
         # The work as the pre-commit hook left it. What a hook writes may depend on the parent too.
         self._reformatted: dict[tuple[LandingInputs, str], str] = {}
-        self._upstream = Upstream()
+        self._fetching = BackOff(RemoteError, 2)
         # Neither a locked key nor a protected branch is worth asking again for every waiting task.
         self._signing, self._pushing = BackOff(Unsigned, 30), BackOff(RemoteError, 2)
 
@@ -87,20 +86,21 @@ class MergeTrain:
             self._drop_from(0)
             if settings.project(self._name).remote:
                 with suppress(LandingBlocked):
-                    self._upstream.follow(self._board.projects.open(self._name), settings.heartbeat)
+                    self._refresh(self._board.projects.open(self._name), settings.heartbeat)
         project = self._board.projects.open(self._name) if entries else None
         if project is None:
             return False
         try:
-            self._upstream.follow(project, _CHECKING_AGE_SECONDS)
+            self._refresh(project, _CHECKING_AGE_SECONDS)
             for key in (entry.key for entry in entries if entry.state.candidate):
-                with self._pushing.trying(), self._board.open(key, wait=0):
+                with self._pushing.trying(), self._board.lock_and_recover(key, wait=0):
                     return True  # opening it has finished its interrupted landing
         except (RemoteError, LandingBlocked) as obstacle:
             self._drop_from(0)
             for entry, inputs in queue.values():
                 if (
-                    entry.state.waiting not in (AWAITS_APPROVAL, one_line(str(obstacle), 500))
+                    not entry.state.is_held_for(HoldCause.APPROVAL)
+                    and entry.state.hold != _hold_for(obstacle)
                     and not entry.state.candidate
                 ):
                     self._hold(inputs, obstacle)
@@ -119,9 +119,16 @@ class MergeTrain:
                 self._enqueue(self._build(entry, inputs, project, head))
             except (Busy, Outdated):
                 return True
+            except MissingWork as error:
+                with suppress(Busy, Outdated):
+                    self._recorder.lose_work(inputs, error)
             except (PapabotError, OSError) as obstacle:
                 self._hold(inputs, obstacle)
         return self._settle_front()
+
+    def _refresh(self, project: Project, max_age: float) -> None:
+        with self._fetching.trying():
+            project.target.refresh(max_age)
 
     def stop(self) -> None:
         self._drop_from(0)
@@ -164,7 +171,7 @@ class MergeTrain:
             project = car.candidate.project
             if error is None:
                 self._passed[car.key] = car
-            self._upstream.follow(project, _VERDICT_AGE_SECONDS)
+            self._refresh(project, _VERDICT_AGE_SECONDS)
             if project.remote and not self._is_on_head(car.candidate):
                 raise Outdated
             if error is None:
@@ -187,9 +194,9 @@ class MergeTrain:
         return self._board.projects.head(candidate.project) == candidate.parent
 
     def _is_due(self, entry: Entry, inputs: LandingInputs) -> bool:
-        if entry.state.waiting == AWAITS_APPROVAL:
+        if entry.state.is_held_for(HoldCause.APPROVAL):
             return not needs_approval(entry.state, inputs)
-        return not entry.state.waiting or time.monotonic() >= self._probe_at.get(entry.key, 0)
+        return not entry.state.hold or time.monotonic() >= self._probe_at.get(entry.key, 0)
 
     def _has_room(self, key: Key, inputs: LandingInputs) -> bool:
         if key in self._recheck_alone:
@@ -205,7 +212,7 @@ class MergeTrain:
             tree = merged(project, work, parent, inputs.rules) if work else None
         except Failure as failure:
             return TrainEntry(candidate, parent, failure=failure)
-        if state.waiting and tree:
+        if state.hold and tree:
             ensure_can_fast_forward(project.repository, project.branch, parent, tree)
         passed = self._passed.get(entry.key)
         if passed and (passed.candidate.inputs, passed.candidate.parent) != (inputs, parent):
@@ -216,7 +223,7 @@ class MergeTrain:
             candidate = replace(candidate, commit=commit)
         if passed:
             return TrainEntry(passed.candidate, passed.candidate.commit, passed.checked)
-        if state.waiting:
+        if state.hold:
             self._recorder.hold(inputs, None)
         car = TrainEntry(candidate, parent if needs_approval(state, inputs) else candidate.commit)
         # A person's approval of a task with no work is taken at its word.
@@ -236,4 +243,10 @@ class MergeTrain:
     def _hold(self, inputs: LandingInputs, obstacle: Exception) -> None:
         self._probe_at[inputs.attempt_id.key] = time.monotonic() + PROBE_SECONDS
         with suppress(Busy, Outdated, RemoteError):
-            self._recorder.hold(inputs, one_line(str(obstacle), 500))
+            self._recorder.hold(inputs, _hold_for(obstacle))
+
+
+def _hold_for(error: Exception) -> Hold:
+    causes = {LandingBlocked: HoldCause.CHECKOUT, RemoteError: HoldCause.REMOTE, Unsigned: HoldCause.SIGNING}
+    cause = next((cause for kind, cause in causes.items() if isinstance(error, kind)), HoldCause.ERROR)
+    return Hold(cause=cause, detail=one_line(str(error), 500))

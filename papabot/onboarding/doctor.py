@@ -21,6 +21,7 @@ from papabot.core.text import listed, plural
 from papabot.notifications import Notifier
 from papabot.scheduling.desk import AttemptId
 from papabot.vcs.git import Git
+from papabot.vcs.landing_target import PushTarget
 from papabot.vcs.repository import hook_command
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
@@ -116,7 +117,8 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
     repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
     if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
         yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
-    project.fetch()
+    if isinstance(project.target, PushTarget):
+        project.target.fetch()
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
     hook = repository.pre_commit_hook()

@@ -48,7 +48,7 @@ class RemoteDesk:
             self._fetch(assignment, answer.url)
         except (PapabotError, OSError) as error:
             self._give_back(attempt_id, error)
-            return Idle(_AFTER_OUTAGE_SECONDS, rest=_AFTER_OUTAGE_SECONDS)
+            return Idle(_AFTER_OUTAGE_SECONDS, min_seconds=_AFTER_OUTAGE_SECONDS)
         self._filter = load_filter(assignment.rules.filter, assignment.repository, assignment.rules.copy_)
         return assignment
 

@@ -180,7 +180,7 @@ class DeskServer:
             raise BadInput(f"an executor's name {error}") from None
         if len(self._remote) >= MAX_EXECUTORS or len(info.model_dump_json()) > 4096:
             raise BadInput(f"a board takes {MAX_EXECUTORS} remote executors, each with a card of at most 4 KiB")
-        if any(other.name == name for other in self._board.executors.executors()):
+        if any(other.name == name for other in self._board.executors.alive()):
             raise BadInput(
                 f"an executor named {name} is already running. Choose another name, or wait for its lease to end"
             )

@@ -19,7 +19,7 @@ from papabot.remote.wire import Answer, Output, Request, attempt_ref
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Status
+from papabot.tasks.state import Hold, HoldCause, Status
 from papabot.vcs.remote import Remote, RemoteError
 
 # An idle executor is woken when there is work. This is in case that call is lost.
@@ -44,9 +44,11 @@ class RemoteExecutor:
         attempt_id = request.attempt_id
         wanted = bool(attempt_id and self._had(attempt_id) and self.desk.renew(attempt_id))
         if attempt_id and wanted and request.stalled:
-            with suppress(Busy), self.board.open(attempt_id.key, wait=0) as task:
-                if task.state.holds(attempt_id.attempt):
-                    task.write(task.state.replace(waiting=one_line(request.stalled)))
+            with suppress(Busy), self.board.lock_and_recover(attempt_id.key, wait=0) as task:
+                if task.state.is_running(attempt_id.attempt):
+                    task.write(
+                        task.state.replace(hold=Hold(cause=HoldCause.DELIVERY, detail=one_line(request.stalled)))
+                    )
         return Answer(wanted=wanted)
 
     def act(self, request: Request) -> Answer:

@@ -10,6 +10,7 @@ from papabot.core.names import Key
 from papabot.reports import stats
 from papabot.reports.stats import Sample
 from papabot.reports.status import View
+from papabot.scheduling.start_rules import startable
 from papabot.tasks.entry import Entry
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND
@@ -50,10 +51,10 @@ class Health:
         board_state = view.board_state
         return {
             "executors": Counter(
-                {info.name: sum(1 for _ in board_state.servable(info)) for info in board_state.executors}
+                {info.name: sum(1 for _ in startable(board_state, info)) for info in board_state.executors}
             ),
-            "roles": Counter(map(board_state.role, board_state.startable)),
-            "projects": Counter(entry.key.project for entry in board_state.startable),
+            "roles": Counter(map(board_state.role, startable(board_state))),
+            "projects": Counter(entry.key.project for entry in startable(board_state)),
         }
 
     def timeline(self, view: View, samples: Sequence[Sample]) -> Timeline:

@@ -37,7 +37,7 @@ def samples(board: Board, snapshot: TaskSnapshot, project: str | None = None) ->
 
 
 def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[Sample]:
-    if not entry.summary.recorded:
+    if not entry.summary.has_state:
         return
     thread = board.threads.read(entry.key) if entry.state.usage else []
     for claim, end, succeeded, before in entry.state.attempts:

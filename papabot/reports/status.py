@@ -1,4 +1,4 @@
-"""The board as plain data: what `--json` prints, and what every other face is drawn from."""
+"""The board's status as plain data. `--json` prints it, and the terminal and the page are drawn from it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,7 +11,9 @@ from papabot.core.names import Key
 from papabot.core.text import plural
 from papabot.core.times import format_duration, format_instant
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
-from papabot.scheduling.wait_reasons import AWAITS_APPROVAL, Wait, waits
+from papabot.scheduling.start_rules import startable
+from papabot.scheduling.wait_reasons import Wait, waits
+from papabot.tasks.decisions import Decision, awaited, offered
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.state import FINISHED, Status
 
@@ -19,7 +21,7 @@ Data = dict[str, Any]
 
 
 class View:
-    """One look at the board."""
+    """Answers questions about the board as it was at one moment."""
 
     def __init__(self, board: Board, also: Iterable[str] = (), board_state: BoardState | None = None) -> None:
         self._board = board
@@ -43,21 +45,23 @@ class View:
     def entries(self, *, ready: bool = False, project: str | None = None, status: str | None = None) -> list[Entry]:
         if project and all(key.project != project for key in self.snapshot.entries):
             self._board.projects.choose(project)
-        entries = self.board_state.startable if ready else [entry for _, entry in sorted(self.snapshot.entries.items())]
+        entries = (
+            startable(self.board_state) if ready else [entry for _, entry in sorted(self.snapshot.entries.items())]
+        )
         places = (status, ARCHIVE) if status == Status.APPROVED else (status,)
         return [e for e in entries if project in (None, e.key.project) and (not status or e.summary.folder in places)]
 
     def remark(self, entry: Entry) -> str:
-        """A few words on where it stands. It parses no more than the tasks under way."""
+        """Say in a few words where the task stands. It parses only running tasks, so long lists stay quick."""
         summary = entry.summary
-        if entry.status is Status.APPROVED and not summary.requested:
+        if entry.status is Status.APPROVED and not summary.has_hand_edit:
             return (summary.landed or "no commit")[:10] + ("" if summary.checked else ", unchecked")
         if entry.status is Status.RUNNING:
             return f"{entry.state.worker}, {format_duration(round(self.board_state.now - entry.since))}"
         return wait.reason if (wait := self.waits.get(entry.key)) else ""
 
     def task(self, entry: Entry) -> Data:
-        """The file's own keys, and what papabot knows beside them."""
+        """Return the keys of the task's file together with its state."""
         state, wait = entry.state, self.waits.get(entry.key)
         landed = entry.status is Status.APPROVED
         return entry.file.document | {
@@ -72,11 +76,16 @@ class View:
             "predecessors": [str(key) for key in entry.summary.predecessors],
             "ready": self.snapshot.is_ready(entry),
             "attempt": state.attempt,
+            "failures": state.failures,
+            "max_attempts": entry.task.max_attempts
+            or self.board_state.settings.project(entry.key.project).max_attempts,
+            "rounds": state.rounds,
             "role": None if entry.status in FINISHED else self.board_state.role(entry),
             "worker": state.worker,
             "since": format_instant(entry.since),
             "waiting": wait and wait.reason,
             "action": wait and wait.action,
+            "hold": state.hold and state.hold.cause.value,
             "commit": state.landed if landed else None,
             "checked": state.checked if landed else None,
             "usage": state.usage and state.usage.model_dump(),
@@ -89,7 +98,7 @@ class View:
         }
 
     def status(self, most: int | None = None) -> Data:
-        """`most` cuts the list of waiting tasks."""
+        """Return the data of `papabot status`, with at most `most` waiting tasks."""
         waiting = [key for key, wait in self.waits.items() if not wait.action]
         board_state = self.board_state
         return {
@@ -110,18 +119,10 @@ class View:
             ],
         }
 
-    def decisions(self, key: Key, *, any_state: bool = False) -> list[str]:
-        """What a person may decide, likeliest first. Unless `any_state`, only where the task waits for that."""
-        entry = self.snapshot.entries[key]
-        if entry.state.question and entry.status is Status.ESCALATED:
-            return ["reply", "cancel"]
-        if entry.status is Status.ESCALATED:
-            return ["retry", "approve", "cancel"]
-        if entry.state.waiting == AWAITS_APPROVAL:
-            return ["approve", "reject", "cancel"]
-        if not any_state or entry.status is Status.APPROVED:
-            return []
-        return ["retry"] if entry.status is Status.CANCELLED else ["cancel"]
+    def decisions(self, key: Key, *, any_state: bool = False) -> list[Decision]:
+        """Return the decisions that the task waits for. With `any_state`, also those that a person may just want."""
+        state = self.snapshot.entries[key].state
+        return offered(state) if any_state else awaited(state)
 
     def warnings(self) -> list[str]:
         board_state, found = self.board_state, []
@@ -130,8 +131,8 @@ class View:
         ):
             found.append("No coordinator is running, so nothing lands or is retried. Start one: papabot run")
         found += [board_state.bus_failure] if board_state.bus_failure else []
-        served = {entry.key for info in board_state.executors for entry in board_state.servable(info)}
-        if unserved := len(board_state.startable) - len(served):
+        served = {entry.key for info in board_state.executors for entry in startable(board_state, info)}
+        if unserved := sum(entry.key not in served for entry in startable(board_state)):
             found.append(f"No running executor can take {plural(unserved, 'ready task')}.")
         return found + [f"Notifications to {name} fail: {why}" for name, why in self.notification_failures().items()]
 
@@ -141,7 +142,7 @@ class View:
         }
 
     def needs(self, beside: Iterable[Entry] = ()) -> list[Data]:
-        """What only a person can do, with the tasks that wait for each."""
+        """List what only a person can do, with the tasks that wait for each. The tasks in `beside` are left out."""
         shown = {entry.key for entry in beside}
         groups: dict[tuple[str, str], list[str]] = {}
         for key in sorted(key for key, wait in self.waits.items() if wait.action and key not in shown):
@@ -154,13 +155,13 @@ class View:
         return {"file": str(file), "cause": problem.cause, "fix": problem.fix}
 
     def patch(self, entry: Entry, *, stat: bool = False) -> tuple[str | None, str]:
-        """The task's unlanded work, or else the commit that it landed as."""
+        """Return the commit and the diff of the task's unlanded work, or else of what it landed."""
         project = self._board.projects.open(entry.key.project)
         commit = project.work(entry.key, entry.state) or entry.state.landed
         return commit, project.repository.patch(f"{commit}^", commit, stat=stat) if commit else ""
 
     def prompt(self, entry: Entry) -> str:
-        """What the agent of its next attempt would get."""
+        """Return the prompt of the task's next attempt."""
         from papabot.agents.prompt import request_for
         from papabot.checkouts.work import resume
 

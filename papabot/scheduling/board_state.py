@@ -1,7 +1,7 @@
-"""The board, its settings and its executors at one moment: all that scheduling and `status` go by."""
+"""The tasks, the settings and the executors at one moment. The scheduler and `status` use nothing else."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,31 +9,32 @@ from pydantic import Field
 
 from papabot.core.errors import Problem
 from papabot.core.model import FrozenModel
+from papabot.core.names import Key
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.settings import Settings
 from papabot.core.times import Instant
-from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.entry import Entry
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Status
 
 
 class ExecutorInfo(FrozenModel):
-    """What an executor says about itself."""
+    """An executor's name, roles and agents, and what it is doing."""
 
     name: str
     session: str | None = None
-    # None is every stage. Questions go only to an executor that names the requirement role.
+    # None means every stage. Questions go only to an executor that names the requirement role.
     roles: tuple[str, ...] | None = None
     agent: str | None = None
     model: str | None = None
-    # Of an executor on another machine.
+    # Only an executor on another machine has a host.
     host: str | None = None
-    # For the roles that have another agent.
+    # The agents of the roles that do not use `agent`.
     role_agents: dict[str, str] = Field(default_factory=dict)
-    # The task whose processes it has not ended yet.
+    # The task that it works on. This stays set until all of the attempt's processes have ended.
     task: str | None = None
     finished_at: Instant | None = None
-    # On the task that it finished then.
+    # How long its last attempt took.
     worked_seconds: float = 0
 
     def takes(self, role: str) -> bool:
@@ -44,7 +45,7 @@ class ExecutorInfo(FrozenModel):
 
 
 def executor_info(settings: Settings, name: str, agent: str | None = None, roles: Sequence[str] = ()) -> ExecutorInfo:
-    """A role's agent wins over the executor's, and the one that is given here wins over both."""
+    """Describe an executor from the settings. A role's agent wins over the executor's, and `agent` wins over both."""
     own = agent or settings.executor(name).agent or settings.agent
     model = settings.agents[own].model if own in settings.agents else own if own in settings.models else None
     info = ExecutorInfo(name=name, roles=tuple(roles) or settings.executor(name).roles or None, agent=own)
@@ -59,95 +60,71 @@ class BoardState:
     now: float
     snapshot: TaskSnapshot
     settings: Settings
-    settings_problem: Problem | None = None
-    # Of the executors that are alive.
+    # The executors that are alive.
     executors: Sequence[ExecutorInfo] = ()
+    # Whether a coordinator is alive.
     coordinator: bool = False
     board_paused: bool = False
-    # By project: why it is paused, and what is wrong with its repository.
+    # Why each paused project is paused.
     paused: Mapping[str, str] = field(default_factory=dict)
-    project_problems: Mapping[str, Problem] = field(default_factory=dict)
     # The projects whose remote has been fetched.
     fetched: Container[str] = ()
     bus_failure: str | None = None
-    # By role: what is wrong with its file.
-    role_problems: Mapping[str, Problem] = field(default_factory=dict)
-    # By agent: when its rate limit ends.
+    # When each agent's rate limit ends.
     limited: Mapping[str, float] = field(default_factory=dict)
+    settings_problem: Problem | None = None
+    project_problems: Mapping[str, Problem] = field(default_factory=dict)
+    role_problems: Mapping[str, Problem] = field(default_factory=dict)
+    # The tasks on which papabot has hit a bug of its own.
+    task_problems: Mapping[Key, Problem] = field(default_factory=dict)
 
     @property
     def problems(self) -> list[Problem]:
         settings = [self.settings_problem] if self.settings_problem else []
-        named = [*self.project_problems.values(), *self.role_problems.values()]
+        named = [*self.project_problems.values(), *self.role_problems.values(), *self.task_problems.values()]
         return [*settings, *dict.fromkeys(named), *self.snapshot.problems]
+
+    def having(self, status: Status) -> list[Entry]:
+        """Return the tasks with this status, except those that a bug has stopped."""
+        return [entry for entry in self.snapshot.having(status) if entry.key not in self.task_problems]
 
     @cached_property
     def running(self) -> list[Entry]:
-        return self.snapshot.having(Status.RUNNING)
-
-    @cached_property
-    def startable(self) -> list[Entry]:
-        """The ready tasks that no pause or problem holds back."""
-        if self.board_paused:
-            return []
-        if not (self.paused or self.settings_problem or self.project_problems or self.role_problems):
-            return self.snapshot.ready
-        return [e for e in self.snapshot.ready if e.key.project not in self.paused and not self.problem_of(e)]
+        return self.having(Status.RUNNING)
 
     def problem_of(self, entry: Entry) -> Problem | None:
+        """Return a problem with the settings, or with the task's project or roles."""
         roles = [*entry.summary.requirements.stages(self.settings), self.role(entry)] if self.role_problems else ()
         of_role = next((self.role_problems[role] for role in roles if role in self.role_problems), None)
         return self.settings_problem or self.project_problems.get(entry.key.project) or of_role
 
     def role(self, entry: Entry) -> str:
-        return entry.summary.requirements.role(self.settings)
+        """Return the role of the task's running or next attempt."""
+        requirements = entry.summary.requirements
+        return requirements.role(self.settings) or requirements.stage
 
     def needs_agent(self, entry: Entry) -> bool:
         return not entry.summary.requirements.is_command or self.role(entry) != DEV
 
-    def agent_for(self, info: ExecutorInfo, entry: Entry) -> str | None:
-        return info.agent_as(self.role(entry)) if self.needs_agent(entry) else None
-
-    def serves(self, info: ExecutorInfo, entry: Entry) -> bool:
-        role = self.role(entry)
-        # Whoever claims from outside is an agent in their own right.
-        able = not self.needs_agent(entry) or info.agent_as(role) or info.session is None
-        # Code reaches another machine only through the project's remote.
-        able = able and (info.host is None or entry.key.project in self.fetched)
-        return (
-            bool(able)
-            and info.takes(role)
-            and (entry.summary.requirements.executor in (None, info.name) or role == REQUIREMENT)
-        )
-
-    def servable(self, info: ExecutorInfo) -> Iterator[Entry]:
-        """The startable tasks that this executor serves."""
-        served: dict[Requirements, bool] = {}
-        for entry in self.startable:
-            if (requirements := entry.summary.requirements) not in served:
-                served[requirements] = self.serves(info, entry)
-            if served[requirements]:
-                yield entry
+    def agent_for(self, executor: ExecutorInfo, entry: Entry) -> str | None:
+        return executor.agent_as(self.role(entry)) if self.needs_agent(entry) else None
 
     @cached_property
     def idle(self) -> list[ExecutorInfo]:
         busy = {entry.state.claim.session for entry in self.running if entry.state.claim}
-        return [info for info in self.executors if info.task is None and info.session not in busy]
+        return [executor for executor in self.executors if executor.task is None and executor.session not in busy]
 
     @cached_property
-    def _agents_at_work(self) -> Counter[str | None]:
+    def attempts_by_agent(self) -> Counter[str | None]:
+        """Count the running attempts of each agent."""
         return Counter(entry.state.claim.agent for entry in self.running if entry.state.claim)
 
-    def is_full(self, agent: str | None) -> bool:
-        table = self.settings.agents.get(agent or "")
-        return bool(table and table.max_concurrent and self._agents_at_work[agent] >= table.max_concurrent)
-
     def past(self, instant: float | None) -> float:
-        """A time that lies ahead is from before the clock was set back, and counts as long ago."""
+        """Return the time, or 0 if it lies in the future, which happens after the clock has been set back."""
         return instant if instant and instant <= self.now + 1 else 0.0
 
-    def cools_until(self, info: ExecutorInfo, project: str) -> float:
-        cooldown = self.settings.executor(info.name).cooldown
+    def cools_until(self, executor: ExecutorInfo, project: str) -> float:
+        cooldown = self.settings.executor(executor.name).cooldown
         if cooldown is None:
             cooldown = self.settings.project(project).cooldown
-        return self.past(info.finished_at) + cooldown
+        return self.past(executor.finished_at) + cooldown

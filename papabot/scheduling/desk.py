@@ -1,4 +1,4 @@
-"""The one door between an executor and the board."""
+"""The interface through which an executor uses the board, and the values that pass through it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,18 +18,18 @@ Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
 
 class AttemptId(FrozenModel):
-    """Names one attempt. The board refuses it once the attempt is over."""
+    """Identifies one attempt. The board refuses a result from an attempt that is over."""
 
     key: Annotated[Key, AfterValidator(lambda key: Key(parse_name(key.project), key.number))]
     attempt: int
 
 
 class Assignment(FrozenModel):
-    """All that an attempt needs to know."""
+    """Everything that an executor needs in order to make one attempt."""
 
     attempt_id: AttemptId = Field(alias="ticket")
     executor: str
-    # None for a `run` command, and for a claim from outside.
+    # A `run` command and an external claim have no agent.
     agent: str | None
     role: Role
     title: str
@@ -39,7 +39,7 @@ class Assignment(FrozenModel):
     repository: Path
     branch: str
     base: Commit
-    # Where in the repository this task's work is kept.
+    # The prefix of the refs under which this task's work is kept.
     refs: Annotated[str, Field(pattern=r"^refs/papabot/[\w%/-]+$")]
     earlier_work: Commit | None = None
     predecessors: tuple[str, ...] = ()
@@ -49,40 +49,40 @@ class Assignment(FrozenModel):
     user_notes: str = Field(default="", alias="advice")
     question: str = ""
     budget_usage: Usage | None = Field(default=None, alias="charged")
-    # The message of the plan that made the task.
+    # The id of the message that planned the task.
     plan: str | None = None
 
 
 @dataclass(frozen=True)
 class Idle:
-    """Nothing to claim now. Ask again when the board changes, or after this long."""
+    """There is nothing to claim now. Ask again when the board changes, or after `seconds`."""
 
     seconds: float
-    # A task is there, but someone else has a hand on it for a moment.
+    # A ready task is locked or reserved; try again shortly.
     soon: bool = False
-    # For this long, do not ask, whatever happens on the board.
-    rest: float = 0.0
+    # Do not ask again within this time, even if the board changes.
+    min_seconds: float = 0.0
 
 
 class Desk(Protocol):
     def claim(self, key: Key | None = None) -> Assignment | Idle:
-        """Start an attempt on the best task, or on the named one (or raise Refused)."""
+        """Start an attempt on the best task, or on the named one. Raises Refused if the named one cannot start."""
 
     def renew(self, attempt_id: AttemptId) -> bool:
-        """Whether the attempt is still wanted."""
+        """Return whether the attempt is still wanted."""
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
-        """Hand in a result or a query, with a commit if anything changed. Raises Refused past the fence."""
+        """Hand in a result or a question, with a commit if anything changed. Raises Refused if the attempt is over."""
 
     def fail(self, attempt_id: AttemptId, error: Message) -> None:
-        """End the attempt for the cause in the message. Raises Refused past the fence."""
+        """End the attempt for the cause in the message. Raises Refused if the attempt is over."""
 
     def post(self, key: Key, message: Message) -> None:
-        """Append to the task's thread."""
+        """Append a message to the task's thread."""
 
 
 def failure_message(attempt_id: AttemptId, executor: str, failure: Failure, reply: Message | None = None) -> Message:
-    """The error that ends an attempt for which no request is at hand."""
+    """Make the error message that ends an attempt, for callers that do not have its request."""
     reply = reply or Message(
         msg_type="error",
         from_agent=executor,

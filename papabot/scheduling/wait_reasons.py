@@ -1,4 +1,4 @@
-"""Why each unfinished task is not moving, down to the root cause."""
+"""Says why each unfinished task is waiting, down to the root cause, and what a person can do about it."""
 
 import shlex
 from typing import NamedTuple
@@ -6,96 +6,126 @@ from typing import NamedTuple
 from papabot.core.names import Key
 from papabot.core.text import listed
 from papabot.core.times import format_duration
-from papabot.scheduling.board_state import BoardState, executor_info
+from papabot.scheduling.board_state import BoardState, ExecutorInfo, executor_info
+from papabot.scheduling.start_rules import Block, BlockCause, serves, why_not_start
+from papabot.tasks.decisions import Decision, awaited
 from papabot.tasks.entry import Entry, Requirements
-from papabot.tasks.state import Status
-
-AWAITS_APPROVAL = "awaits your approval"
+from papabot.tasks.state import HoldCause, Status, TransitionCause
 
 
 class Wait(NamedTuple):
     reason: str
-    # What a person must do. None where the wait ends by itself, or where the cause is another task's.
+    # What a person must do. It is None if the wait ends by itself, or if another task is the cause.
     action: str | None = None
-    # The task at the root of a wait that cannot end by itself, and what ails it.
+    # What to tell the task's dependants. It is set only if the wait cannot end by itself.
     root: str | None = None
 
 
-def waits(board_state: BoardState) -> dict[Key, Wait]:
-    snapshot = board_state.snapshot
+def waits(board: BoardState) -> dict[Key, Wait]:
+    """Explain every unfinished task that nobody is working on."""
+    snapshot = board.snapshot
     found: dict[Key, Wait] = {}
-    for_executor: dict[Requirements, Wait] = {}
-    plain = not (board_state.problems or board_state.board_paused or board_state.paused)
-    # Predecessors come first, so that their root cause is known; cycles come last.
+    by_requirements: dict[Requirements, Wait] = {}
+    has_problems = bool(board.problems)
+    # Predecessors come first, so that their root cause is known by then. Tasks in cycles come last.
     for key in dict.fromkeys([*snapshot.graph.order, *snapshot.graph_problems, *snapshot.unfinished]):
         if (entry := snapshot.unfinished.get(key)) is None:
             continue
-        # A large board is mostly tasks that nobody has touched yet, and those need not be parsed.
-        untouched = not entry.summary.recorded and not entry.summary.needs_reconcile
-        wait = (
-            None
-            if untouched and plain
-            else _problem(board_state, entry)
-            if untouched
-            else _own_wait(board_state, entry)
-        )
+        wait = _problem(board, entry) if has_problems else None
+        # Most tasks of a large board have never been touched, and parsing those would be slow.
+        if entry.summary.has_state or entry.summary.needs_reconcile:
+            wait = _for_person(board, entry) or wait or _held(board, entry)
         if wait is None and entry.status is Status.PENDING:
-            wait = _pending_wait(board_state, entry, found)
-            if wait is None and (wait := for_executor.get(entry.summary.requirements)) is None:
-                wait = for_executor[entry.summary.requirements] = _for_executor(board_state, entry)
+            if block := why_not_start(board, entry):
+                wait = _blocked(board, entry, block, found)
+            elif (wait := by_requirements.get(entry.summary.requirements)) is None:
+                wait = by_requirements[entry.summary.requirements] = _for_executor(board, entry)
         if wait:
             found[key] = wait
     return found
 
 
-def _problem(board_state: BoardState, entry: Entry) -> Wait | None:
-    problem = board_state.snapshot.graph_problems.get(entry.key) or board_state.problem_of(entry)
-    return Wait(problem.cause, root=f"{entry.key} has a problem: {problem.cause}") if problem else None
+def refusal(board: BoardState, entry: Entry, executor: ExecutorInfo) -> str:
+    """Say why this executor cannot claim the task."""
+    block = why_not_start(board, entry, executor)
+    match block and block.cause:
+        case BlockCause.NOT_PENDING:
+            return f"it is {entry.effective_status}"
+        case BlockCause.EXCLUSIVE:
+            return f"it is exclusive to {entry.task.executor}"
+        case BlockCause.ROLE:
+            return f"it waits for the {board.role(entry)} role"
+        case None | BlockCause.STILL_STOPPING:
+            return "its last attempt is still stopping; try again"
+    return waits(board)[entry.key].reason
 
 
-def _own_wait(board_state: BoardState, entry: Entry) -> Wait | None:
-    key, state = entry.key, entry.state
-    name = shlex.quote(str(key))
-    if state.question and not _is_being_answered(board_state, entry):
+def _problem(board: BoardState, entry: Entry) -> Wait | None:
+    key = entry.key
+    problem = board.task_problems.get(key) or board.snapshot.graph_problems.get(key) or board.problem_of(entry)
+    return Wait(problem.cause, root=f"{key} has a problem: {problem.cause}") if problem else None
+
+
+def _for_person(board: BoardState, entry: Entry) -> Wait | None:
+    """Explain a task that has an open question or is escalated."""
+    key, state, name = entry.key, entry.state, shlex.quote(str(entry.key))
+    if state.question and not _is_being_answered(board, entry):
         return Wait(f"asks: {state.question}", f'papabot reply {name} "..."', f"{key} waits for an answer")
-    if entry.status is Status.ESCALATED:
+    if entry.status is not Status.ESCALATED:
+        return None
+    if state.cause is TransitionCause.MISSING_WORK:
+        action = (
+            f"fetch refs/papabot/* from the old repository and papabot retry {name}, or papabot retry {name} --discard"
+        )
+    elif awaited(state)[0] is Decision.APPROVE:
+        action = f"papabot diff {name}, then papabot approve {name} or papabot retry {name} --note TEXT"
+    else:
         action = f"papabot show {name}, then papabot retry {name} or papabot cancel {name}"
-        if state.rounds and state.history[-1].passed:
-            action = f"papabot diff {name}, then papabot approve {name} or papabot retry {name} --note TEXT"
-        return Wait(state.note or "it came onto the board as escalated", action, f"{key} is escalated")
-    if wait := _problem(board_state, entry):
-        return wait
-    if state.waiting == AWAITS_APPROVAL:
+    return Wait(state.note or "it came onto the board as escalated", action, f"{key} is escalated")
+
+
+def _is_being_answered(board: BoardState, entry: Entry) -> bool:
+    served = any(serves(board, entry, executor) for executor in board.executors)
+    return entry.status is Status.RUNNING or (entry.status is Status.PENDING and served)
+
+
+def _held(board: BoardState, entry: Entry) -> Wait | None:
+    """Explain a task that has a hold, or that only a coordinator can move on."""
+    key, hold, name = entry.key, entry.state.hold, shlex.quote(str(entry.key))
+    if hold and hold.cause is HoldCause.APPROVAL:
         action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
-        return Wait(state.waiting, action, f"{key} {AWAITS_APPROVAL}")
-    if state.waiting:
-        served = board_state.coordinator and (entry.status is not Status.PENDING or board_state.executors)
-        how = "it then goes on by itself" if served else "then papabot run"
-        return Wait(state.waiting, f"put that right; {how}", f"{key} is held up: {state.waiting}")
-    if not board_state.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.requested_status):
+        return Wait(hold.detail, action, f"{key} {hold.detail}")
+    if hold:
+        served = board.coordinator and (entry.status is not Status.PENDING or board.executors)
+        then = "it then goes on by itself" if served else "then papabot run"
+        return Wait(hold.detail, f"put that right; {then}", f"{key} is held up: {hold.detail}")
+    if not board.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.requested_status):
         return Wait("no coordinator is running", "papabot run")
     return None
 
 
-def _is_being_answered(board_state: BoardState, entry: Entry) -> bool:
-    served = any(board_state.serves(info, entry) for info in board_state.executors)
-    return entry.status is Status.RUNNING or (entry.status is Status.PENDING and served)
-
-
-def _pending_wait(board_state: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
-    if entry.key not in board_state.snapshot.ready_keys and (blockers := board_state.snapshot.blockers(entry)):
-        return _behind(board_state, entry, blockers, found)
+def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wait]) -> Wait:
+    """Explain a pending task that no executor can start."""
     project = entry.key.project
-    if board_state.board_paused:
-        return Wait("the board is paused", "papabot resume", "the board is paused")
-    if project in board_state.paused:
-        reason = f"{project} is paused: {board_state.paused[project]}"
-        return Wait(reason, f"papabot resume {shlex.quote(project)}", f"{project} is paused")
-    return None
+    match block.cause:
+        case BlockCause.PREDECESSORS:
+            return _after_predecessors(board, entry, found)
+        case BlockCause.BOARD_PAUSED:
+            return Wait("the board is paused", "papabot resume", "the board is paused")
+        case BlockCause.PROJECT_PAUSED:
+            reason = f"{project} is paused: {board.paused[project]}"
+            return Wait(reason, f"papabot resume {shlex.quote(project)}", f"{project} is paused")
+    # A hand edit, or a pipeline that has lost the task's last stages, is left.
+    return (
+        Wait("the coordinator is moving it on")
+        if board.coordinator
+        else Wait("no coordinator is running", "papabot run")
+    )
 
 
-def _behind(board_state: BoardState, entry: Entry, blockers: list[Key], found: dict[Key, Wait]) -> Wait:
-    snapshot = board_state.snapshot
+def _after_predecessors(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait:
+    snapshot = board.snapshot
+    blockers = snapshot.blockers(entry)
     after = f"after {listed(key.id if key.project == entry.key.project else key for key in blockers)}"
     for key in blockers:
         if key in snapshot.unreadable:
@@ -110,49 +140,44 @@ def _behind(board_state: BoardState, entry: Entry, blockers: list[Key], found: d
     return Wait(after)
 
 
-def _for_executor(board_state: BoardState, entry: Entry) -> Wait:
-    able, owner = (
-        [info for info in board_state.executors if board_state.serves(info, entry)],
-        entry.summary.requirements.executor,
-    )
+def _for_executor(board: BoardState, entry: Entry) -> Wait:
+    """Explain a task that only needs an executor."""
+    able = [executor for executor in board.executors if serves(board, entry, executor)]
     if not able:
-        return _for_nobody(board_state, entry)
-    idle = [info for info in able if info in board_state.idle]
+        return _for_missing_executor(board, entry)
+    idle = [executor for executor in able if executor in board.idle]
     if not idle:
         return Wait("ready; every executor that could take it is busy")
-    agent, now = board_state.agent_for(idle[0], entry), board_state.now
-    if (until := board_state.limited.get(agent or "", 0.0)) > now:
-        return Wait(f"agent {agent} is rate limited for {format_duration(until - now)}")
-    if board_state.is_full(agent):
-        return Wait(f"agent {agent} is at its max_concurrent")
-    until = min(board_state.cools_until(info, entry.key.project) for info in idle)
-    if not owner and until > now and board_state.settings.project(entry.key.project).cooldown_mode == "fixed":
-        return Wait(f"ready; executors cool down for {format_duration(until - now)}")
-    return Wait("ready")
+    blocks = [(block, executor) for executor in idle if (block := why_not_start(board, entry, executor))]
+    if len(blocks) < len(idle):
+        return Wait("ready")
+    block, executor = min(blocks, key=lambda pair: pair[0].until or 0)
+    agent, left = board.agent_for(executor, entry), format_duration((block.until or 0) - board.now)
+    reasons = {
+        BlockCause.RATE_LIMIT: f"agent {agent} is rate limited for {left}",
+        BlockCause.MAX_CONCURRENT: f"agent {agent} is at its max_concurrent",
+        BlockCause.COOLDOWN: f"ready; executors cool down for {left}",
+    }
+    return Wait(reasons.get(block.cause, "ready"))
 
 
-def _for_nobody(board_state: BoardState, entry: Entry) -> Wait:
-    settings, owner, role = board_state.settings, entry.summary.requirements.executor, board_state.role(entry)
-    if (
-        owner
-        and all(info.name != owner for info in board_state.executors)
-        and executor_info(settings, owner).takes(role)
-    ):
+def _for_missing_executor(board: BoardState, entry: Entry) -> Wait:
+    """Explain a task that none of the running executors serves."""
+    settings, owner, role = board.settings, entry.summary.requirements.executor, board.role(entry)
+    if owner and all(other.name != owner for other in board.executors) and executor_info(settings, owner).takes(role):
         reason = f"exclusive to {owner}, which is not running"
         return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"an earlier task is {reason}")
-    # With no executor running, the ones that `papabot run` would start.
-    planned = [executor_info(settings, name) for name in settings.executors or ["executor-a"]]
-    executors = [info for info in board_state.executors or planned if info.takes(role) and owner in (None, info.name)]
-    if not executors:
+    # If no executor is running, look at the ones that `papabot run` would start.
+    planned = [executor_info(settings, name).replace(session=name) for name in settings.executors or ["executor-a"]]
+    causes = {block and block.cause for block in (why_not_start(board, entry, e) for e in board.executors or planned)}
+    if causes <= {BlockCause.EXCLUSIVE, BlockCause.ROLE}:
         reason = f"waits for the {role} role, which " + (f"{owner} does not serve" if owner else "no executor serves")
         action = f"papabot execute --as {shlex.quote(owner or role)} --role {shlex.quote(role)}"
         return Wait(reason, action, f"an earlier task {reason}")
-    if all(info.host for info in executors) and entry.key.project not in board_state.fetched:
+    if BlockCause.NO_REMOTE in causes:
         reason = f"only remote executors are running, and {entry.key.project} has no remote, or it cannot be fetched"
         return Wait(reason, f'set "remote" under [projects.{entry.key.project}], or start an executor here', reason)
-    if not board_state.needs_agent(entry) or any(info.agent_as(role) for info in executors):
+    if causes - {BlockCause.EXCLUSIVE, BlockCause.ROLE, BlockCause.NO_AGENT}:
         return Wait("no executor is running", "papabot run")
-    action = 'set "agent" in papabot.toml, or papabot run --agent NAME'
-    return Wait(
-        f"needs an agent for the {role} role, and no executor has one", action, "an earlier task needs an agent"
-    )
+    reason = f"needs an agent for the {role} role, and no executor has one"
+    return Wait(reason, 'set "agent" in papabot.toml, or papabot run --agent NAME', "an earlier task needs an agent")

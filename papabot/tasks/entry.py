@@ -1,4 +1,4 @@
-"""A task file beside its record, and what a difference between the two means."""
+"""A task file together with its state. A difference between the two is a hand edit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from papabot.core.names import FileName, Key
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.settings import SETTINGS_FILE, Settings, TaskSettings
-from papabot.tasks import lifecycle
-from papabot.tasks.state import FINAL, FINISHED, HAND, Outcome, Status, TaskState
+from papabot.tasks.decisions import request_status
+from papabot.tasks.pipeline import next_stage
+from papabot.tasks.state import FINAL, FINISHED, HAND, AttemptOutcome, Status, TaskState
 from papabot.tasks.task import Task
 
 ARCHIVE = "completed"
@@ -19,8 +20,10 @@ _OVERRIDES = ("timeout", "max_attempts", "max_rounds", "token_limit", "cost_limi
 
 @dataclass(frozen=True)
 class TaskFile:
+    """A valid task file, as it was read."""
+
     path: Path
-    # The state that its folder stands for; completed/<executor>/ stands for approved.
+    # The status that its folder stands for. completed/<executor>/ stands for approved.
     folder: Status
     archived: bool
     name: FileName
@@ -36,18 +39,17 @@ class TaskFile:
 
     @cached_property
     def initial_state(self) -> TaskState:
-        """The record of a file that has none yet."""
+        """Return the state of a task that has no stored state yet."""
         history = self.task.history
-        # In pending/, a history came along with a copy of some other task.
+        # A history in pending/ was copied from another task, so it is ignored.
         if history and self.folder is not Status.PENDING:
-            attempt = max(step.attempt for step in history)
-            spent = max((step.attempt for step in history if step.status is Status.APPROVED), default=0)
+            landed = max((step.attempt for step in history if step.status is Status.APPROVED), default=0)
             return TaskState(
                 status=history[-1].status,
                 history=history,
-                attempt=attempt,
-                resume_after_attempt=spent,
-                keep_refs_through=spent,
+                attempt=max(step.attempt for step in history),
+                resume_after_attempt=landed,
+                keep_refs_through=landed,
             )
         if self.folder in FINAL and self.task.status is self.folder:
             return TaskState(status=self.folder)
@@ -55,29 +57,31 @@ class TaskFile:
 
 
 class Requirements(NamedTuple):
-    """All that decides which executors can take a task. Most tasks of a board share one."""
+    """The facts that decide which executors can take a task. Most tasks on a board have the same ones."""
 
     project: str
     executor: str | None
     is_command: bool
     pipeline: tuple[str, ...] | None
     stage: str
+    stages_done: tuple[str, ...]
 
     def stages(self, settings: Settings) -> tuple[str, ...]:
-        """A command's output is reviewed only where its own task asks for that."""
+        """Return the task's pipeline. A `run` task skips the project's pipeline, but may have its own."""
         return self.pipeline or ((DEV,) if self.is_command else settings.project(self.project).pipeline)
 
-    def role(self, settings: Settings) -> str:
-        """Of its next attempt, or of the one under way."""
-        stages = self.stages(settings)
-        if not self.stage or self.stage in stages or self.stage == REQUIREMENT:
-            return self.stage or stages[0]
-        # Its stage has been taken out of the pipeline, so it goes on after dev.
-        return next(iter(stages[stages.index(DEV) + 1 :]), DEV)
+    def role(self, settings: Settings) -> str | None:
+        """Return the role of the running or next attempt, or None if its remaining stages have been removed."""
+        if self.stage == REQUIREMENT:
+            return REQUIREMENT
+        return next_stage(self.stages(settings), self.stage, self.stages_done)
 
 
 class TaskSummary(NamedTuple):
-    """What anyone who goes over the whole board needs of a task. It is cached, so it holds only plain values."""
+    """The facts about a task that a pass over the whole board needs.
+
+    Summaries are cached on disk, so they hold only plain values. Raise the cache's VERSION when they change.
+    """
 
     requirements: Requirements
     predecessors: tuple[Key, ...]
@@ -86,23 +90,25 @@ class TaskSummary(NamedTuple):
     path: str
     title: str
     status: str
-    # Its folder, once any hand edit has been taken into account.
+    # The folder that it belongs in, once any hand edit has been applied.
     folder: str
     since: float
-    requested: bool
-    recorded: bool
+    has_hand_edit: bool
+    has_state: bool
     needs_reconcile: bool
     landed: str | None
     checked: bool
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[AttemptOutcome, ...]
 
     @property
-    def shape(self) -> tuple[object, ...]:
-        """The part that the graph depends on."""
+    def graph_inputs(self) -> tuple[object, ...]:
+        """Return the fields that the dependency graph is built from."""
         return self.requirements.pipeline, self.predecessors, self.priority, self.layer
 
 
 class Entry:
+    """A task file and its state."""
+
     def __init__(self, file: TaskFile, state: TaskState | None) -> None:
         self._parts = file, state or file.initial_state, state is not None
         self.key = file.task.key
@@ -122,27 +128,28 @@ class Entry:
 
     @cached_property
     def summary(self) -> TaskSummary:
-        file, state, recorded = self._parts
+        file, state, has_state = self._parts
         task, attempts = file.task, (a for a in state.attempts if a.succeeded is not None)
         stage = REQUIREMENT if state.question else state.stage
         renamed = state.file not in ("", file.path.name)
-        # A finished task that needs nothing but a record is not urgent, and a board may come with thousands.
-        unrecorded = not recorded and self.status not in (Status.PENDING, *FINISHED)
+        # Storing the state of a finished task can wait, and an imported board may have thousands.
+        lacks_state = not has_state and self.status not in (Status.PENDING, *FINISHED)
+        archived = self.effective_status is Status.APPROVED and file.archived
         return TaskSummary(
-            requirements=Requirements(task.project, task.executor, bool(task.run), task.pipeline, stage),
+            requirements=Requirements(
+                task.project, task.executor, bool(task.run), task.pipeline, stage, state.stages_done
+            ),
             predecessors=file.predecessors,
             priority=task.priority,
             layer=file.name.layer,
             path=str(file.path),
             title=task.title,
             status=self.status.value,
-            folder=ARCHIVE
-            if self.effective_status is Status.APPROVED and file.archived
-            else self.effective_status.value,
+            folder=ARCHIVE if archived else self.effective_status.value,
             since=state.since or file.changed_at,
-            requested=self.requested_status is not None,
-            recorded=recorded,
-            needs_reconcile=bool(state.pending_move or state.candidate or unrecorded or renamed or not self.in_sync),
+            has_hand_edit=self.requested_status is not None,
+            has_state=has_state,
+            needs_reconcile=bool(state.pending_move or state.candidate or lacks_state or renamed or not self.in_sync),
             landed=state.landed,
             checked=state.checked,
             outcomes=tuple((a.claim.by, a.claim.role or DEV, a.claim.agent, bool(a.succeeded)) for a in attempts),
@@ -150,12 +157,10 @@ class Entry:
 
     @cached_property
     def effective_status(self) -> Status:
-        """The status once any hand edit has been taken into account."""
-        return (
-            lifecycle.request(self.state, self.requested_status, HAND, "", 0).status
-            if self.requested_status
-            else self.status
-        )
+        """Return the status that the task has once any hand edit has been applied."""
+        if self.requested_status is None:
+            return self.status
+        return request_status(self.state, self.requested_status, HAND, "", 0).status
 
     @property
     def since(self) -> float:
@@ -163,29 +168,21 @@ class Entry:
 
     @property
     def in_sync(self) -> bool:
+        """Whether the file's folder and its `status` key agree with the state."""
         return self.file.folder is self.status and self.task.status in (None, self.status)
 
     @cached_property
     def requested_status(self) -> Status | None:
-        """The state that a hand edit asks for. The folder wins over the `status` key."""
-        origin = self.state.pending_move
-        # An old copy of the file, lying where it lay then, is not a person's wish to have the task done again.
-        lay = self.task.history[-1].status if self.task.history else Status.PENDING
-        final = self.task.once or self.status is Status.APPROVED
-        if (
-            final
-            and self._is_behind
-            and self._has_known_name
-            and self.file.folder is lay
-            and self.task.status in (None, lay)
-        ):
+        """Return the status that a hand edit asks for. The folder wins over the `status` key."""
+        if self._is_restored_copy:
             return None
-        if self.file.folder not in (self.status, origin and origin.folder):
+        move, history = self.state.pending_move, self.task.history
+        if self.file.folder not in (self.status, move and move.folder):
             return self.file.folder
-        # A status that agrees with the file's own history is a stale save, not an edit.
-        unwritten = Status.PENDING if self.state.history else self.status
-        saved = self.task.history[-1].status if self.task.history else unwritten
-        if self.task.status not in (self.status, saved, origin and origin.status):
+        # A `status` key that agrees with the file's own history comes from a stale save, and is not an edit.
+        first_status = Status.PENDING if self.state.history else self.status
+        saved_status = history[-1].status if history else first_status
+        if self.task.status not in (self.status, saved_status, move and move.status):
             return self.task.status
         return None
 
@@ -196,14 +193,24 @@ class Entry:
         return fresh and (not self._has_known_name or self.requested_status is Status.PENDING)
 
     @property
+    def _is_restored_copy(self) -> bool:
+        """Whether this is a stale copy, restored to its old folder, of a task that must not run again by accident."""
+        old_status = self.task.history[-1].status if self.task.history else Status.PENDING
+        unedited = self.file.folder is old_status and self.task.status in (None, old_status)
+        must_not_repeat = self.task.once or self.status is Status.APPROVED
+        return must_not_repeat and self._is_behind and self._has_known_name and unedited
+
+    @property
     def _is_behind(self) -> bool:
-        return len(self.task.history) < len(self.state.history)
+        """Whether the file lacks the latest transitions."""
+        return len(self.task.history) < len(self.state.history) and self.task.history[-1:] != self.state.history[-1:]
 
     @property
     def _has_known_name(self) -> bool:
         return self.state.file == self.file.path.name
 
     def rules(self, settings: Settings) -> TaskSettings:
+        """Return the project's settings with the task's own keys applied."""
         project, task = settings.project(self.task.project), self.task
         own = {key: value for key in _OVERRIDES if (value := getattr(task, key))}
         own |= {
@@ -212,21 +219,22 @@ class Entry:
             "protect": (*project.protect, *task.protect, SETTINGS_FILE),
             "enforced_rules": project.enforced_rules + task.enforced_rules,
         }
-        return TaskSettings(filter=settings.filter).replace(**dict(project) | own)
+        # Both the settings and the task have been validated already.
+        return TaskSettings(filter=settings.filter).model_copy(update=dict(project) | own)
 
 
 _STATUSES = {status.value: status for status in Status}
 
 
 class LazyEntry(Entry):
-    """Its gist is at hand; its file and record are parsed again if anyone asks for them."""
+    """An entry with a cached summary. Its file and state are parsed only when they are needed."""
 
-    def __init__(self, key: Key, summary: TaskSummary, recall: Callable[[Key], Entry]) -> None:
+    def __init__(self, key: Key, summary: TaskSummary, parse: Callable[[Key], Entry]) -> None:
         self.key = key
         self.status = _STATUSES[summary.status]
         self.summary = summary
-        self._recall = recall
+        self._parse = parse
 
     @cached_property
     def _parts(self) -> tuple[TaskFile, TaskState, bool]:  # type: ignore[override]
-        return self._recall(self.key)._parts
+        return self._parse(self.key)._parts

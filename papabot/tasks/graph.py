@@ -1,7 +1,8 @@
-"""How the unfinished tasks hang together. It outlives many snapshots, since finishing a task changes none of it."""
+"""The dependency graph of the unfinished tasks. Finishing a task does not change it, so snapshots share it."""
 
-from collections import defaultdict
+import graphlib
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from papabot.core.names import Key
@@ -20,30 +21,27 @@ class Graph:
 
     @cached_property
     def _edges(self) -> dict[Key, list[Key]]:
-        """Only of the tasks that have unfinished predecessors."""
+        """Map each task to its unfinished predecessors. A task with none is left out."""
         tasks = self._tasks
         pairs = ((key, entry.summary.predecessors) for key, entry in tasks.items())
         return {key: edges for key, before in pairs if before and (edges := [k for k in before if k in tasks])}
 
     @cached_property
     def order(self) -> list[Key]:
-        """Predecessors first. Tasks in or behind a cycle are left out."""
-        missing = {key: len(before) for key, before in self._edges.items()}
-        dependants = defaultdict(list)
-        for key, before in self._edges.items():
-            for predecessor in before:
-                dependants[predecessor].append(key)
-        order = [key for key in self._tasks if key not in missing]
-        for key in order:
-            for dependant in dependants.get(key, ()):
-                missing[dependant] -= 1
-                if missing[dependant] == 0:
-                    order.append(dependant)
-        return order
+        """Return the tasks with predecessors first. Tasks in or behind a cycle are left out."""
+        sorter = graphlib.TopologicalSorter(self._edges)
+        # After a CycleError, the sorter still yields every task that no cycle blocks.
+        with suppress(graphlib.CycleError):
+            sorter.prepare()
+        order = dict.fromkeys(key for key in self._tasks if key not in self._edges)
+        while layer := sorter.get_ready():
+            order.update(dict.fromkeys(layer))
+            sorter.done(*layer)
+        return list(order)
 
     @cached_property
     def ranks(self) -> dict[Key, tuple[int, int, int, int, str]]:
-        """Lower is claimed first: by priority, the longest chain of waiting dependants, layer, and id."""
+        """Return sort keys for claiming: priority, the longest chain of waiting dependants, layer, and id."""
         chain = dict.fromkeys(self._tasks, 0)
         for key in reversed(self.order) if self._edges else ():
             for before in self._edges.get(key, ()):
@@ -54,7 +52,7 @@ class Graph:
 
     @cached_property
     def flaws(self) -> dict[Key, tuple[str, str]]:
-        """A cause and a fix for each task that can never become ready."""
+        """Return a cause and a fix for each task that can never become ready."""
         found = {}
         for key, entry in self._tasks.items():
             for before in entry.summary.predecessors:
@@ -74,15 +72,15 @@ class Graph:
 
     def _cycles(self) -> list[list[Key]]:
         # Each task left out of the order has a predecessor that was left out too, so every walk loops.
-        tangled = self._edges.keys() - set(self.order)
+        unordered = self._edges.keys() - set(self.order)
         walked: set[Key] = set()
         cycles = []
-        for key in sorted(tangled):
+        for key in sorted(unordered):
             path = []
             while key not in walked:
                 walked.add(key)
                 path.append(key)
-                key = next(before for before in self._edges[key] if before in tangled)
+                key = next(before for before in self._edges[key] if before in unordered)
             if key in path:
                 cycles.append(path[path.index(key) :])
         return cycles

@@ -1,4 +1,4 @@
-"""A graph of tasks that are not on the board yet, and reading one from a planner."""
+"""New tasks that are not on the board yet: ordering them, and reading them from a planner's reply."""
 
 import graphlib
 from collections.abc import Mapping, Sequence
@@ -17,37 +17,37 @@ _HARMLESS = ("project", "status", "layer", "created_at", "description", "priorit
 
 @dataclass(frozen=True)
 class NewTask:
-    # What the others of its graph call it, until it gets an id.
+    # The other new tasks refer to it by this label, since it has no id yet.
     label: str
     title: str
-    # Labels within the graph; or, with a slash, tasks on the board.
+    # Its predecessors are labels of new tasks, or `project/id` for tasks on the board.
     after: Sequence[str] = ()
     # Further keys of its file.
     keys: Mapping[str, Any] = field(default_factory=dict)
 
 
 def in_order(tasks: Sequence[NewTask]) -> list[NewTask]:
-    """Layer by layer, and within a layer as given. Raises Refused unless the tasks form a graph."""
-    places = {task.label: place for place, task in enumerate(tasks)}
-    if len(places) < len(tasks):
+    """Sort the tasks with predecessors first. Raises Refused for a cycle, an unknown label or a repeated one."""
+    positions = {task.label: position for position, task in enumerate(tasks)}
+    if len(positions) < len(tasks):
         raise Refused("two tasks have the same id")
     sorter = graphlib.TopologicalSorter({task.label: [a for a in task.after if "/" not in a] for task in tasks})
     for task in tasks:
-        if unknown := [label for label in task.after if "/" not in label and label not in places]:
+        if unknown := [label for label in task.after if "/" not in label and label not in positions]:
             raise Refused(f'"{task.title}" depends on {unknown[0]}, which is not one of the tasks')
     try:
         sorter.prepare()
     except graphlib.CycleError as error:
         raise Refused(f"dependency cycle: {' needs '.join(reversed(error.args[1]))}") from None
     ordered = []
-    while layer := sorted(sorter.get_ready(), key=places.__getitem__):
-        ordered += [tasks[places[label]] for label in layer]
+    while layer := sorted(sorter.get_ready(), key=positions.__getitem__):
+        ordered += [tasks[positions[label]] for label in layer]
         sorter.done(*layer)
     return ordered
 
 
 def read_plan(items: Sequence[Any] | None) -> tuple[list[NewTask], list[str]]:
-    """Also gives the keys that were dropped: a planner sets no command, limit, executor or pipeline."""
+    """Return a planner's tasks and the keys that were dropped. It may set no command, limit, executor or pipeline."""
     if not items:
         raise Refused("it has no tasks")
     if len(items) > MAX_TASKS:
@@ -72,7 +72,7 @@ def _read_task(item: Any, number: int) -> NewTask:
 
 
 def many(value: Any) -> list[Any]:
-    """Where a list is due, models and other tools also write one value, or nothing."""
+    """Return the value as a list. Models and other tools also write a single value, or nothing."""
     return value if isinstance(value, list) else [value] if value else []
 
 

@@ -1,4 +1,4 @@
-"""The whole board at one moment, and the ledger that makes one at the cost of what has changed."""
+"""A snapshot of all tasks, and a builder that updates one by looking only at the tasks that changed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -11,45 +11,47 @@ from papabot.core.names import Key, parse_reference
 from papabot.core.text import listed
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.graph import Graph
-from papabot.tasks.state import FINISHED, Outcome, Status, TaskState
+from papabot.tasks.state import FINISHED, AttemptOutcome, Status, TaskState
 
-_FEW = frozenset({Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED})
+_UNDER_WAY = frozenset({Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED})
 
 
 @dataclass(frozen=True)
 class TaskSnapshot:
+    """All tasks of the board at one moment."""
+
     entries: Mapping[Key, Entry]
-    # Records outlive their files. These are the ones without an entry.
+    # The stored states of tasks whose files are deleted or unreadable.
     orphans: Mapping[Key, TaskState]
-    # The tasks whose only file is a problem.
+    # The tasks whose only file cannot be read.
     unreadable: Mapping[Key, Problem]
     file_problems: Sequence[Problem]
     unfinished: Mapping[Key, Entry]
-    # Those that are neither pending nor finished.
+    # The tasks that are neither pending nor finished.
     under_way: Mapping[Key, Entry]
     ready_keys: Set[Key]
-    # Tasks whose file and record need work under the lock before they agree.
+    # The tasks whose file and state disagree, which only the holder of their lock can fix.
     needs_reconcile: Set[Key]
     graph: Graph
-    # Of all attempts that have ended.
-    outcomes: Mapping[Outcome, int]
+    # How many ended attempts had each outcome.
+    outcomes: Mapping[AttemptOutcome, int]
 
     def state(self, key: Key) -> TaskState | None:
-        """As it is on the disk."""
+        """Return the task's stored state, if it has one."""
         entry = self.entries.get(key)
-        return (entry.state if entry.summary.recorded else None) if entry else self.orphans.get(key)
+        return (entry.state if entry.summary.has_state else None) if entry else self.orphans.get(key)
 
     def having(self, status: Status) -> list[Entry]:
-        return [e for e in (self.under_way if status in _FEW else self.entries).values() if e.status is status]
+        return [e for e in (self.under_way if status in _UNDER_WAY else self.entries).values() if e.status is status]
 
     @property
     def counts(self) -> dict[str, int]:
-        """Tasks by folder."""
+        """Count the tasks in each folder."""
         found = Counter(entry.summary.folder for entry in self.entries.values())
-        return {str(place): found[place] for place in (*Status, ARCHIVE)}
+        return {str(folder): found[folder] for folder in (*Status, ARCHIVE)}
 
     def find(self, text: str) -> Key:
-        """The task that a person means by `project/004` or `004`."""
+        """Return the task that a person means by `project/004` or `004`."""
         try:
             project, number = parse_reference(text)
         except ValueError as error:
@@ -65,6 +67,7 @@ class TaskSnapshot:
         return found[0]
 
     def blockers(self, entry: Entry) -> list[Key]:
+        """Return the predecessors that are not approved."""
         return [key for key in entry.summary.predecessors if not _is_approved(key, self.entries, self.orphans)]
 
     def is_ready(self, entry: Entry) -> bool:
@@ -72,7 +75,7 @@ class TaskSnapshot:
 
     @cached_property
     def ready(self) -> list[Entry]:
-        """In the order in which executors take them."""
+        """Return the pending tasks whose predecessors are all approved, in the order of claiming."""
         keys = (
             sorted(self.ready_keys, key=self.graph.ranks.__getitem__) if len(self.ready_keys) > 1 else self.ready_keys
         )
@@ -88,13 +91,15 @@ class TaskSnapshot:
 
 
 def _is_approved(key: Key, entries: Mapping[Key, Entry], orphans: Mapping[Key, TaskState]) -> bool:
-    """Whether the approval is on record, and no hand edit is about to take it back."""
+    """Whether the task is approved, and no hand edit is about to take it back."""
     if entry := entries.get(key):
-        return entry.status is Status.APPROVED and not entry.summary.requested
+        return entry.status is Status.APPROVED and not entry.summary.has_hand_edit
     return key in orphans and orphans[key].status is Status.APPROVED
 
 
 class SnapshotBuilder:
+    """Takes changes one task at a time, and makes snapshots from them."""
+
     def __init__(self) -> None:
         self._entries: dict[Key, Entry] = {}
         self._orphans: dict[Key, TaskState] = {}
@@ -102,12 +107,12 @@ class SnapshotBuilder:
         self._problems: dict[object, Sequence[Problem]] = {}
         self._unfinished: dict[Key, Entry] = {}
         self._under_way: dict[Key, Entry] = {}
-        # A dict keeps its order, and what is nearly in order sorts quickly.
+        # This is a dict and not a set, because keys that are nearly in order sort quickly.
         self._ready: dict[Key, None] = {}
         self._needs_reconcile: set[Key] = set()
-        # It may name tasks that no longer wait for that one, which only costs a look.
+        # Old dependants are never removed. A stale one only costs an extra readiness check.
         self._dependants: dict[Key, set[Key]] = defaultdict(set)
-        self._outcomes: Counter[Outcome] = Counter()
+        self._outcomes: Counter[AttemptOutcome] = Counter()
         self._touched: list[Key] = []
         self._graph: Graph | None = None
         self._snapshot: TaskSnapshot | None = None
@@ -115,7 +120,7 @@ class SnapshotBuilder:
     def put(
         self, key: Key, entry: Entry | None, orphan: TaskState | None = None, unreadable: Problem | None = None
     ) -> None:
-        """All that is known about one task."""
+        """Replace all that is known about one task."""
         old = self._entries.get(key)
         if self._graph and not self._keeps_graph(old, entry):
             self._graph = None
@@ -133,7 +138,8 @@ class SnapshotBuilder:
         if unreadable:
             self._unreadable[key] = unreadable
         elif orphan and (orphan.claim or orphan.candidate):
-            self._needs_reconcile.add(key)  # its file was deleted halfway through an attempt or a landing
+            # Its file was deleted during an attempt or a landing.
+            self._needs_reconcile.add(key)
 
     def entry(self, key: Key) -> Entry | None:
         return self._entries.get(key)
@@ -179,15 +185,16 @@ class SnapshotBuilder:
             self._unfinished[key] = entry
             for before in summary.predecessors:
                 self._dependants[before].add(key)
-            if entry.status in _FEW:
+            if entry.status in _UNDER_WAY:
                 self._under_way[key] = entry
 
     def _keeps_graph(self, old: Entry | None, new: Entry | None) -> bool:
+        """Whether the graph that was built with `old` is still right for `new`."""
         if old is None or new is None:
             return False
         if new.status in FINISHED:
             return old.status in FINISHED or not any(map(self._blocks, old.summary.predecessors))
-        return old.status not in FINISHED and old.summary.shape == new.summary.shape
+        return old.status not in FINISHED and old.summary.graph_inputs == new.summary.graph_inputs
 
     def _blocks(self, key: Key) -> bool:
         return not _is_approved(key, self._entries, self._orphans)
@@ -198,7 +205,7 @@ class SnapshotBuilder:
             touched.update(dict.fromkeys(self._dependants[key]))
         for key in touched:
             entry = self._unfinished.get(key)
-            pending = entry and entry.status is Status.PENDING and not entry.summary.requested
+            pending = entry and entry.status is Status.PENDING and not entry.summary.has_hand_edit
             if entry and pending and not any(map(self._blocks, entry.summary.predecessors)):
                 self._ready[key] = None
             else:

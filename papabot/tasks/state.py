@@ -1,11 +1,11 @@
-"""What papabot knows about a task, beyond what a person wrote."""
+"""What papabot knows about a task, beyond what a person wrote in its file."""
 
 import itertools
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from papabot.core.model import FrozenModel, Keyword
 from papabot.core.names import Name
@@ -14,7 +14,7 @@ from papabot.core.text import one_line
 from papabot.core.times import Instant
 from papabot.core.usage import Usage
 
-# Who made a transition, where it was not an executor.
+# These names stand in a transition that no executor made: a hand edit, a command, or the coordinator.
 HAND, USER, COORDINATOR = "hand", "user", "coordinator"
 
 
@@ -32,150 +32,276 @@ FINISHED = frozenset({Status.APPROVED, Status.CANCELLED})
 FINAL = FINISHED | {Status.ESCALATED}
 
 
+class TransitionCause(StrEnum):
+    """Why a task changed its status. It includes every `Cause` for which an attempt can end."""
+
+    CLAIMED = "claimed"
+    STAGE_DONE = "stage_done"
+    REVISE = "revise"
+    QUESTION = "question"
+    REFERRED = "referred"
+    ANSWERED = "answered"
+    RETRY = "retry"
+    LANDED = "landed"
+    # A person asked for the status, by a command or a hand edit.
+    REQUESTED = "requested"
+
+    FAILED = "failed"
+    RED = "red"
+    CONFLICT = "conflict"
+    STOPPED = "stopped"
+    RATE_LIMIT = "rate_limit"
+    UNAVAILABLE = "unavailable"
+    BUDGET = "budget"
+    BUG = "bug"
+
+    MAX_ATTEMPTS = "max_attempts"
+    MAX_ROUNDS = "max_rounds"
+    MAX_CONFLICTS = "max_conflicts"
+    ONCE = "once"
+    MISSING_WORK = "missing_work"
+
+
+def _known_cause(value: object) -> object:
+    """Ignore a cause that papabot does not know, since other programs may write a history too."""
+    return value if value in tuple(TransitionCause) else None
+
+
 class Transition(FrozenModel):
+    """One line of a task's history."""
+
     at: Instant
     status: Annotated[Status, Keyword]
     by: Name | None = None
     attempt: int = 0
+    cause: Annotated[TransitionCause | None, BeforeValidator(_known_cause)] = None
+    # The note is for people. No behaviour depends on its words.
     note: str | None = None
-    # Of a claim. The role is left out where it is dev.
+    # A claim has a role and an agent. The role is left out if it is dev.
     role: str | None = None
     agent: str | None = None
-    # Of the end of an attempt that did its stage, but did not hand the task in.
+    # True if an attempt finished its stage, although the task did not go to success/.
     passed: bool | None = None
 
 
 class Attempt(NamedTuple):
+    """An attempt that has ended, as the history shows it."""
+
     claim: Transition
     end: Transition
-    # None where it was stopped, or ended for some reason that says nothing about the executor.
+    # None if it ended for a reason that says nothing about the executor, such as a stop.
     succeeded: bool | None
     before: Transition | None
 
 
-# An executor, a role, an agent, and whether an attempt of theirs succeeded.
-Outcome = tuple[str | None, str, str | None, bool]
+# An executor, a role, an agent, and whether their attempt succeeded.
+AttemptOutcome = tuple[str | None, str, str | None, bool]
 
 
 class Claim(FrozenModel):
     """Who has the running attempt."""
 
     executor: str
-    # The `execute` process. A claim from outside has none, so only its timeout can end it.
+    # This identifies the `execute` process. An external claim has no session, so only its timeout can end it.
     session: str | None = None
     agent: str | None = None
     role: str = DEV
     edits: bool = True
-    # As it was at the claim, in case the task's file is unreadable when the attempt ends.
+    # The pipeline is kept here in case the task's file is unreadable when the attempt ends.
     pipeline: tuple[str, ...] = (DEV,)
 
 
 class PendingMove(FrozenModel):
-    """How the task file stood when papabot set out to change it."""
+    """The folder and `status` key that a task file had when papabot began to change it."""
 
     folder: Status
     status: Status | None
 
 
+class HoldCause(StrEnum):
+    """Why a task cannot go on for now, although it has not failed."""
+
+    APPROVAL = "approval"
+    # Something in the user's checkout or branch is in the way of the landing.
+    CHECKOUT = "checkout"
+    REMOTE = "remote"
+    SIGNING = "signing"
+    # The last executor could not start the agent, or could not make the worktree.
+    UNAVAILABLE = "unavailable"
+    # A remote executor has finished, but cannot push its work.
+    DELIVERY = "delivery"
+    # Any other error of git or the machine.
+    ERROR = "error"
+
+
+class Hold(FrozenModel):
+    cause: HoldCause
+    # The detail is for people. No behaviour depends on its words.
+    detail: str
+
+
+AWAITING_APPROVAL = Hold(cause=HoldCause.APPROVAL, detail="awaits your approval")
+
+
+class Work(FrozenModel):
+    """The work that was handed in, as it stood at the end of an attempt."""
+
+    attempt: int
+    # None means that the task changes nothing. A commit that git cannot find is an error instead.
+    commit: str | None
+
+
 class TaskState(FrozenModel):
-    """Kept apart from the task file, so that an editor saving a stale copy cannot roll it back."""
+    """A task's status, history and counters.
+
+    It is stored apart from the task file, so that an editor that saves a stale copy cannot roll it back.
+    """
 
     status: Status = Status.PENDING
     history: tuple[Transition, ...] = ()
-    # The task file's name: the only link to a file that has become unreadable.
+    # The task file's name is the only link to a file that has become unreadable.
     file: str = ""
-    # Set while a change to the task file is intended but not finished.
+    # This is set while the task file has yet to follow a change of state.
     pending_move: PendingMove | None = Field(default=None, alias="origin")
     attempt: int = 0
     claim: Claim | None = Field(default=None, alias="holder")
+    hold: Hold | None = Field(default=None, alias="waiting")
+    # Handing in the reply with this id again changes nothing.
+    last_reply: str | None = None
+
+    # A person's retry resets these counters.
     failures: int = 0
     conflicts: int = 0
-    # The role of its next attempt; empty for the start of its pipeline.
-    stage: str = ""
     rounds: int = 0
-    findings: str = ""
-    # Who has approved the work since anyone could last change it.
-    reviewers: tuple[str, ...] = ()
-    question: str = ""
-    # How many of its questions have gone to the requirement role.
+    # How many of the task's questions have gone to the requirement role.
     referrals: int = 0
-    usage: Usage | None = None
-    # The part of it that counts against the limits: all since a person last gave it a fresh budget.
+    # The usage that counts against `token_limit` and `cost_limit`.
     budget_usage: Usage | None = Field(default=None, alias="charged")
+
+    usage: Usage | None = None
+    # The attempts whose usage has been added, so that none is added twice.
+    paid_attempts: tuple[int, ...] = ()
     # How many secrets the outbound filter has replaced.
     filtered: int = 0
-    # The id of the reply that last ended an attempt, so that handing it in again changes nothing.
-    last_reply: str | None = None
-    # The work of attempts up to this one has landed or was set aside; it is never resumed.
-    resume_after_attempt: int = Field(default=0, alias="spent")
-    # That of attempts up to this one may never have landed, so it is never cleared away.
-    keep_refs_through: int = Field(default=0, alias="kept")
-    work: str | None = None
-    summary: str = ""
-    # Why the last attempt came to nothing, and what a person said since: both go into the next prompt.
-    feedback: str = ""
-    user_notes: str = Field(default="", alias="advice")
-    # A person has approved the work that waits.
+
+    # The role of the running or next attempt. It is empty at the start of the pipeline.
+    stage: str = ""
+    # The stages that have finished since the task last went back to dev.
+    stages_done: tuple[str, ...] = ()
+    # Who has approved the work since it could last be changed.
+    reviewers: tuple[str, ...] = ()
+    # Whether a person has approved the work that waits to land.
     approval: bool = False
-    waiting: str | None = None
-    # Set just before the branch moves, so that recovery can ask git whether it did.
+
+    # These texts go into later prompts.
+    summary: str = ""
+    findings: str = ""
+    feedback: str = ""
+    question: str = ""
+    user_notes: str = Field(default="", alias="advice")
+
+    # The work that was last handed in. A later attempt that ended early may have left newer work under its ref.
+    work: Work | None = None
+    # The work of attempts up to this number has landed or was set aside, so it is never resumed.
+    resume_after_attempt: int = Field(default=0, alias="spent")
+    # Keep the refs of attempts up to this number; their work may not have landed.
+    keep_refs_through: int = Field(default=0, alias="kept")
+
+    # This is stored just before the branch moves, so that recovery can ask git whether it did.
     candidate: str | None = None
     landed: str | None = None
     checked: bool = False
 
+    @field_validator("hold", mode="before")
+    @classmethod
+    def _migrate_hold(cls, value: object, info: ValidationInfo) -> object:
+        """Read a hold that was stored as a sentence, as the first release did."""
+        if not isinstance(value, str):
+            return value
+        if value == "awaits your approval":
+            return AWAITING_APPROVAL
+        causes = {Status.PENDING: HoldCause.UNAVAILABLE, Status.RUNNING: HoldCause.DELIVERY}
+        return Hold(cause=causes.get(info.data.get("status", Status.PENDING), HoldCause.ERROR), detail=value)
+
+    @field_validator("work", mode="before")
+    @classmethod
+    def _migrate_work(cls, value: object, info: ValidationInfo) -> object:
+        """Read work that was stored as a bare commit id, as the first release did."""
+        return Work(attempt=info.data.get("attempt", 0), commit=value) if isinstance(value, str) else value
+
+    def is_held_for(self, cause: HoldCause) -> bool:
+        return self.hold is not None and self.hold.cause is cause
+
     @property
     def since(self) -> float:
+        """Return the time of the last transition."""
         return self.history[-1].at if self.history else 0.0
 
     @property
     def note(self) -> str:
+        """Return the note of the last transition."""
         return (self.history[-1].note or "") if self.history else ""
 
     @property
+    def cause(self) -> TransitionCause | None:
+        """Return the cause of the last transition."""
+        return self.history[-1].cause if self.history else None
+
+    @property
+    def may_have_work(self) -> bool:
+        """Whether any attempt has run since the task's work last landed or was set aside."""
+        return self.attempt > self.resume_after_attempt
+
+    @property
     def last_claim(self) -> Transition | None:
-        """Of the latest attempt."""
-        return next((t for t in reversed(self.history) if t.status is Status.RUNNING), None)
+        return next((step for step in reversed(self.history) if step.status is Status.RUNNING), None)
 
     @property
     def worker(self) -> str | None:
+        """Return the executor of the latest attempt."""
         return self.last_claim.by if self.last_claim else None
 
     @property
-    def attempts(self) -> list[Attempt]:
-        """Those that have ended."""
-        steps, found = self.history, []
-        for place, (claim, end) in enumerate(itertools.pairwise(steps)):
-            if claim.status is Status.RUNNING:
-                # Work that was handed in is judged by what the coordinator made of it.
-                verdict = next((step for step in steps[place + 1 :] if step.status is not Status.SUCCESS), end)
-                good = verdict.status is Status.APPROVED or verdict.passed
-                found.append(
-                    Attempt(
-                        claim,
-                        end,
-                        bool(good) if good or verdict.status is Status.FAILED else None,
-                        steps[place - 1] if place else None,
-                    )
-                )
-        return found
-
-    @property
-    def authorship(self) -> Transition | None:
-        """The claim of the latest dev attempt."""
-        return next((t for t in reversed(self.history) if t.status is Status.RUNNING and not t.role), None)
+    def last_dev_claim(self) -> Transition | None:
+        return next((step for step in reversed(self.history) if step.status is Status.RUNNING and not step.role), None)
 
     @property
     def author(self) -> str | None:
-        return self.authorship.by if self.authorship else None
+        """Return the executor of the latest dev attempt."""
+        return self.last_dev_claim.by if self.last_dev_claim else None
 
-    def holds(self, attempt: int) -> bool:
-        """The fence: only the latest attempt of a running task counts."""
+    @property
+    def attempts(self) -> list[Attempt]:
+        """Return the attempts that have ended."""
+        steps, found = self.history, []
+        for index, (claim, end) in enumerate(itertools.pairwise(steps)):
+            if claim.status is Status.RUNNING:
+                # Work that was handed in counts by what happened to it after success/.
+                result = next((step for step in steps[index + 1 :] if step.status is not Status.SUCCESS), end)
+                if result.status is Status.APPROVED or result.passed:
+                    succeeded: bool | None = True
+                else:
+                    succeeded = False if result.status is Status.FAILED else None
+                found.append(Attempt(claim, end, succeeded, steps[index - 1] if index else None))
+        return found
+
+    def is_running(self, attempt: int) -> bool:
+        """Whether this is the task's running attempt. A result from any other attempt is refused."""
         return self.status is Status.RUNNING and self.attempt == attempt
 
-    def fit_to_keep(self, old: "TaskState", redact: Callable[[str], str]) -> "TaskState":
-        """What is new since `old`, without secrets. Notes are cut only now: half a secret is not seen."""
+    def redacted(
+        self, old: "TaskState", for_history: Callable[[str], str], for_prompts: Callable[[str], str]
+    ) -> "TaskState":
+        """Remove secrets from the texts that are new since `old`.
+
+        Notes are shortened only afterwards, because the filter would not recognise half of a secret.
+        """
         known = len(old.history)
-        steps = [step.replace(note=one_line(redact(step.note or ""), 300)) for step in self.history[known:]]
-        texts = ("summary", "feedback", "findings", "question", "user_notes", "waiting")
-        new = {name: redact(text) for name in texts if (text := getattr(self, name)) and text != getattr(old, name)}
-        return self.replace(history=(*self.history[:known], *steps), **new)
+        steps = [step.replace(note=one_line(for_history(step.note or ""), 300)) for step in self.history[known:]]
+        changes: dict[str, object] = {"history": (*self.history[:known], *steps)}
+        for name in ("summary", "feedback", "findings", "question", "user_notes"):
+            if (text := getattr(self, name)) != getattr(old, name):
+                changes[name] = for_prompts(text)
+        if self.hold and self.hold != old.hold:
+            changes["hold"] = self.hold.replace(detail=for_history(self.hold.detail))
+        return self.replace(**changes)

@@ -1,4 +1,4 @@
-"""A task as a person writes it."""
+"""The keys of a task file, and their validation."""
 
 import json
 import re
@@ -15,9 +15,9 @@ from papabot.core.text import nearest, one_line
 from papabot.core.times import PositiveDuration
 from papabot.tasks.state import Status, Transition
 
-# Too far from the right key for a spelling match, yet what people write for it.
+# People write these for a real key, but they are too different from it for a spelling match.
 _MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}
-# Ignoring a misspelling of these skips no safeguard, and words such as "story" are close to them.
+# Near misses of these keys are allowed: words such as "story" resemble them, and no safeguard depends on them.
 _HARMLESS = {"history", "status", "task", "task_id", "project"}
 
 
@@ -62,7 +62,7 @@ class Task(FrozenModel):
 
     @property
     def text(self) -> str:
-        """The description as Markdown, whichever shape it was written in."""
+        """Return the description as Markdown, whichever shape it was written in."""
         if not isinstance(self.description, dict):
             return _paragraph(self.description)
         parts = ((key.replace("_", " ").capitalize(), _paragraph(v)) for key, v in self.description.items())
@@ -85,7 +85,7 @@ def parse_task(document: Mapping[str, Any]) -> Task:
         if meant := _meant_by(key):
             raise Invalid(f'"{key}" looks like a misspelling of "{meant}"', f'Rename it to "{meant}"')
     try:
-        # A null says no more than leaving the key out.
+        # A null means the same as a missing key.
         return Task.model_validate({key: value for key, value in document.items() if value is not None})
     except ValidationError as error:
         finding = error.errors()[0]

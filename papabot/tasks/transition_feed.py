@@ -1,4 +1,4 @@
-"""The transitions that a reader has not heard of yet, whoever made them."""
+"""Finds the transitions that are new since a reader last looked, whichever process made them."""
 
 from typing import NamedTuple
 
@@ -15,31 +15,32 @@ class TransitionEvent(NamedTuple):
 
     def __str__(self) -> str:
         step = self.step
-        who = f"{step.by}, attempt {step.attempt}" if step.status is Status.RUNNING else step.by
+        who = f"{step.by}, {step.role}" if step.role else step.by
         note = "" if step.status is Status.RUNNING else step.note or ""
-        who = f"{who}, {step.role}" if step.role else who
         return one_line(f"{self.key} {self.before} -> {step.status} ({who}) {note}")
 
 
 class TransitionFeed:
     def __init__(self, since: float) -> None:
         self._since = since
-        self._heard: dict[Key, int] = {}
-        self._seen: TaskSnapshot | None = None
+        # How many of each task's transitions have been reported.
+        self._reported: dict[Key, int] = {}
+        self._last: TaskSnapshot | None = None
 
     def read(self, snapshot: TaskSnapshot) -> list[TransitionEvent]:
-        seen, self._seen = self._seen, snapshot
-        if seen is None:
+        """Return the transitions that no earlier call has returned, oldest first."""
+        last, self._last = self._last, snapshot
+        if last is None:
             changed = [key for key, entry in snapshot.entries.items() if entry.summary.since >= self._since]
         else:
-            before = seen.entries.get
+            before = last.entries.get
             changed = [key for key, entry in snapshot.entries.items() if before(key) is not entry]
-        items = []
+        events = []
         for key in [*changed, *snapshot.orphans]:
             history = state.history if (state := snapshot.state(key)) else ()
-            if key not in self._heard:
-                self._heard[key] = sum(step.at < self._since for step in history)
-            for n in range(self._heard[key], len(history)):
-                items.append(TransitionEvent(key, history[n - 1].status if n else Status.PENDING, history[n]))
-            self._heard[key] = max(self._heard[key], len(history))
-        return sorted(items, key=lambda item: item.step.at)
+            if key not in self._reported:
+                self._reported[key] = sum(step.at < self._since for step in history)
+            for n in range(self._reported[key], len(history)):
+                events.append(TransitionEvent(key, history[n - 1].status if n else Status.PENDING, history[n]))
+            self._reported[key] = max(self._reported[key], len(history))
+        return sorted(events, key=lambda event: event.step.at)

@@ -9,7 +9,7 @@ from harness import finish, git, until
 from papabot.board.claims import LocalDesk
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Idle
-from papabot.scheduling.scheduler import COURTESY_SECONDS
+from papabot.scheduling.scheduler import PREFERENCE_SECONDS
 
 
 class Clock:
@@ -81,7 +81,7 @@ def test_an_adaptive_cooldown_defers_briefly_to_a_rested_executor(ws):
         assert [finish(desk), finish(desk)] == [1, 2]
         with board.executors.become_executor(ExecutorInfo(name="stalled")):
             assert isinstance(desk.claim(), Idle)
-            clock.now += COURTESY_SECONDS + 0.01
+            clock.now += PREFERENCE_SECONDS + 0.01
             assert finish(desk) == 3
 
 

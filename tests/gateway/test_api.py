@@ -185,3 +185,14 @@ def test_bad_requests_change_nothing(ws, api):
     api("/api/claim", {"name": "a"})
     for patch in ("garbage", "\ud800"):
         api("/api/tasks/app/1/submit", {"attempt": 1, "patch": patch}, 400)
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_repeated_submit_is_charged_once(ws, api, cancelled):
+    ws.task()
+    Path(api("/api/claim", {"name": "w"})["worktree"], "x").touch()
+    if cancelled:
+        ws("cancel", 1)
+    for code in (409 if cancelled else 200, 409, 409):
+        api("/api/tasks/app/1/submit", {"attempt": 1, "usage": {"cost": 4}}, code=code)
+    assert ws("show", 1, "--json").json["usage"]["cost"] == ws("stats", "--json").json["projects"]["app"]["cost"] == 4

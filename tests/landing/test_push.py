@@ -89,7 +89,7 @@ def test_a_refused_login_never_prompts(ws, monkeypatch):
         git(ws.repo, "remote", "set-url", "origin", f"http://127.0.0.1:{server.server_port}/app.git")
         ws.task("touch a")
         with pytest.raises(RemoteError) as refusal:
-            ws.board().projects.open("app").fetch()
+            ws.board().projects.open("app").target.fetch()
         # Older git says the first, newer git the second.
         assert "could not read Username" in str(refusal.value) or "unable to get password" in str(refusal.value)
         waits(ws, str(refusal.value))

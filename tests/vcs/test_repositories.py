@@ -253,10 +253,10 @@ def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(ws):
 def test_the_locks_of_a_killed_landing_are_released_but_no_others(ws):
     ws.task("touch a")
     ws.work()
-    with ws.board().open(ws.entry(1).key) as task:
-        task.write(task.state.replace(candidate=task.state.work))
-    git(ws.repo, "merge", "--squash", task.state.work)
-    (ws.repo / ".git/refs/heads/main.lock").write_text(task.state.work + "\n")
+    with ws.board().lock_and_recover(ws.entry(1).key) as task:
+        task.write(task.state.replace(candidate=task.state.work.commit))
+    git(ws.repo, "merge", "--squash", task.state.work.commit)
+    (ws.repo / ".git/refs/heads/main.lock").write_text(task.state.work.commit + "\n")
     for name in ("HEAD.lock", "index.lock"):
         (ws.repo / ".git" / name).touch()
     assert "index.lock" in ws("run", code=1).out

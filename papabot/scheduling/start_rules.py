@@ -1,0 +1,116 @@
+"""Whether a task may start, and if not, why not. The scheduler, `claim`, `run` and `status` all ask here."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from papabot.core.roles import REQUIREMENT
+from papabot.scheduling.board_state import BoardState, ExecutorInfo
+from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.state import Status
+
+# A stopped attempt gets this long to end its processes and save its work.
+STOP_SECONDS = 5.0
+
+
+class BlockCause(Enum):
+    # No executor can start the task.
+    NOT_PENDING = auto()
+    PROBLEM = auto()
+    PREDECESSORS = auto()
+    BOARD_PAUSED = auto()
+    PROJECT_PAUSED = auto()
+    NO_STAGE_LEFT = auto()
+
+    # This executor cannot start it.
+    EXCLUSIVE = auto()
+    ROLE = auto()
+    NO_AGENT = auto()
+    NO_REMOTE = auto()
+
+    # This executor can start it later.
+    MAX_CONCURRENT = auto()
+    RATE_LIMIT = auto()
+    COOLDOWN = auto()
+    STILL_STOPPING = auto()
+
+
+class Block(NamedTuple):
+    """One reason why a task cannot start."""
+
+    cause: BlockCause
+    # The time at which the block ends, if that is known.
+    until: float | None = None
+
+
+def why_not_start(board: BoardState, entry: Entry, executor: ExecutorInfo | None = None) -> Block | None:
+    """Return what keeps the task from starting now. Without an executor, only what applies to all of them counts."""
+    cause = _task_block(board, entry)
+    if cause is None and executor:
+        cause = _mismatch(board, entry, executor)
+        if cause is None:
+            return _delay(board, entry, executor)
+    return Block(cause) if cause else None
+
+
+def startable(board: BoardState, executor: ExecutorInfo | None = None) -> Iterator[Entry]:
+    """Yield, in claim order, the tasks that this executor (or any) can start now or after a passing delay."""
+    # A large board has few distinct requirements, so each is matched with the executor only once.
+    mismatches: dict[Requirements, BlockCause | None] = {}
+    for entry in board.snapshot.ready:
+        requirements = entry.summary.requirements
+        if requirements not in mismatches:
+            mismatches[requirements] = _mismatch(board, entry, executor) if executor else None
+        if mismatches[requirements] is None and _task_block(board, entry) is None:
+            yield entry
+
+
+def serves(board: BoardState, entry: Entry, executor: ExecutorInfo) -> bool:
+    """Whether the executor has the name, role, agent and code that the task's next attempt needs."""
+    return _mismatch(board, entry, executor) is None
+
+
+def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
+    key, requirements = entry.key, entry.summary.requirements
+    if entry.status is not Status.PENDING or entry.summary.has_hand_edit:
+        return BlockCause.NOT_PENDING
+    if key in board.task_problems or board.problem_of(entry):
+        return BlockCause.PROBLEM
+    if key not in board.snapshot.ready_keys:
+        return BlockCause.PREDECESSORS
+    if requirements.stages_done and requirements.role(board.settings) is None:
+        return BlockCause.NO_STAGE_LEFT
+    if board.board_paused:
+        return BlockCause.BOARD_PAUSED
+    if key.project in board.paused:
+        return BlockCause.PROJECT_PAUSED
+    return None
+
+
+def _mismatch(board: BoardState, entry: Entry, executor: ExecutorInfo) -> BlockCause | None:
+    role = board.role(entry)
+    if entry.summary.requirements.executor not in (None, executor.name) and role != REQUIREMENT:
+        return BlockCause.EXCLUSIVE
+    if not executor.takes(role):
+        return BlockCause.ROLE
+    # An external claim has no session, and whoever makes it is the agent.
+    if board.needs_agent(entry) and not executor.agent_as(role) and executor.session is not None:
+        return BlockCause.NO_AGENT
+    # Code reaches another machine only through the project's remote.
+    if executor.host and entry.key.project not in board.fetched:
+        return BlockCause.NO_REMOTE
+    return None
+
+
+def _delay(board: BoardState, entry: Entry, executor: ExecutorInfo) -> Block | None:
+    agent, project = board.agent_for(executor, entry), entry.key.project
+    table = board.settings.agents.get(agent or "")
+    if table and table.max_concurrent and board.attempts_by_agent[agent] >= table.max_concurrent:
+        return Block(BlockCause.MAX_CONCURRENT)
+    ends = {BlockCause.RATE_LIMIT: board.limited.get(agent or "", 0.0)}
+    if entry.summary.requirements.executor is None and board.settings.project(project).cooldown_mode == "fixed":
+        ends[BlockCause.COOLDOWN] = board.cools_until(executor, project)
+    if any(other.task == str(entry.key) and other.name != executor.name for other in board.executors):
+        ends[BlockCause.STILL_STOPPING] = board.past(entry.since) + STOP_SECONDS
+    last = max(ends, key=ends.__getitem__)
+    return Block(last, ends[last]) if ends[last] > board.now else None

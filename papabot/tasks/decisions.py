@@ -1,0 +1,99 @@
+"""What a person may decide about a task, and what each decision or hand move does to its state."""
+
+from enum import StrEnum
+
+from papabot.core.message import Cause
+from papabot.core.roles import DEV
+from papabot.core.settings import TaskSettings
+from papabot.tasks import lifecycle
+from papabot.tasks.state import Claim, HoldCause, Status, TaskState, TransitionCause
+
+
+class Decision(StrEnum):
+    """Each value is the name of a command."""
+
+    REPLY = "reply"
+    APPROVE = "approve"
+    REJECT = "reject"
+    RETRY = "retry"
+    CANCEL = "cancel"
+
+
+def is_allowed(state: TaskState, decision: Decision) -> bool:
+    match decision:
+        case Decision.REPLY:
+            return bool(state.question)
+        case Decision.APPROVE:
+            return state.status not in (Status.RUNNING, Status.APPROVED)
+        case Decision.REJECT:
+            return state.status is Status.SUCCESS
+        case Decision.CANCEL:
+            return state.status is not Status.APPROVED
+    return True
+
+
+def awaited(state: TaskState) -> list[Decision]:
+    """Return the decisions that the task is waiting for, likeliest first."""
+    if state.is_held_for(HoldCause.APPROVAL):
+        return [Decision.APPROVE, Decision.REJECT, Decision.CANCEL]
+    if state.status is not Status.ESCALATED:
+        return []
+    if state.question:
+        return [Decision.REPLY, Decision.CANCEL]
+    if state.rounds and state.history[-1].passed:
+        # The work passed its checks and only a reviewer objects, so the person may well overrule them.
+        return [Decision.APPROVE, Decision.RETRY, Decision.CANCEL]
+    return [Decision.RETRY, Decision.APPROVE, Decision.CANCEL]
+
+
+def offered(state: TaskState) -> list[Decision]:
+    """Return the decisions worth offering for a task, even if it waits for none."""
+    if state.status is Status.APPROVED:
+        return []
+    return awaited(state) or [Decision.RETRY if state.status is Status.CANCELLED else Decision.CANCEL]
+
+
+def request_status(state: TaskState, status: Status, by: str, note: str, now: float) -> TaskState:
+    """Move the task to the status that a person asks for, by a command or by a hand edit."""
+
+    def move(state: TaskState, status: Status, default_note: str = "") -> TaskState:
+        return lifecycle.move(state, status, TransitionCause.REQUESTED, by, note or default_note, now)
+
+    if status is Status.PENDING:
+        return move(_with_fresh_budget(state, note), status, "retry with a fresh budget")
+    if status is not Status.ESCALATED:
+        state = state.replace(question="")
+    # A task between stages has work to keep. Otherwise whoever claims it with `mv` brings their own.
+    between_stages = state.stage not in ("", DEV) or bool(state.history and state.history[-1].passed)
+    if status in (Status.SUCCESS, Status.APPROVED):
+        state = _leave_pipeline(state)
+    match status:
+        case Status.RUNNING:
+            return lifecycle.start(state, Claim(executor=by, role=state.stage or DEV), now, clean=not between_stages)
+        case Status.SUCCESS if state.status is Status.PENDING and not between_stages:
+            # An agent that uses `mv` has passed through running/ before papabot looked.
+            return move(request_status(state, Status.RUNNING, by, note, now), status)
+        case Status.SUCCESS if state.status is Status.APPROVED:
+            return move(state.replace(approval=True), status)
+        case Status.FAILED:
+            return lifecycle.fail(state, Cause.FAILED, note or "marked as failed by a person", by, now, TaskSettings())
+        case Status.APPROVED if state.may_have_work:
+            note_text = "approved; its work lands once it passes the checks"
+            return move(state.replace(approval=True), Status.SUCCESS, note_text)
+        case Status.APPROVED:
+            return move(state.replace(checked=False), status, "taken as done")
+    return move(state, status)
+
+
+def _with_fresh_budget(state: TaskState, note: str) -> TaskState:
+    """Prepare a retry. Its note answers the open question, or else sends the task back to dev as advice."""
+    if note and state.question:
+        state = lifecycle.with_answer(state, note)
+    elif note:
+        state = lifecycle.with_note(_leave_pipeline(state), note)
+    return state.replace(question="", approval=False, failures=0, conflicts=0, rounds=0, referrals=0, budget_usage=None)
+
+
+def _leave_pipeline(state: TaskState) -> TaskState:
+    """Skip the stages that are left. A further attempt starts at dev, or at the beginning if there is no work."""
+    return lifecycle.back_to_dev(state) if state.may_have_work else state.replace(stage="", stages_done=())
