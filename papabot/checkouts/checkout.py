@@ -11,14 +11,14 @@ from typing import Self
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checkouts.work import SavedWork, UnsavedWork, left_out
 from papabot.core.message import Failure
-from papabot.core.settings import ProjectSettings
+from papabot.core.settings import FilterSettings, ProjectSettings, TaskSettings
 from papabot.core.text import listed
 from papabot.core.workspace import POINTER
 from papabot.process.environment import child_environment
 from papabot.process.files import write_atomically
 from papabot.process.locks import Lock
 from papabot.process.log import Log
-from papabot.process.secrets import copied_files
+from papabot.process.secrets import copied_files, load_filter
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import submodules
@@ -109,6 +109,8 @@ class Checkout:
             self._keep_stray_work(worktree, rules)
         worktree.reset(commit, rules.keep)
         submodules.mirror(worktree.git, self._repository.path)
+        filter_settings = rules.filter if isinstance(rules, TaskSettings) else FilterSettings()
+        supervisor.log.filter = load_filter(filter_settings, self._repository.path, rules.copy_)
         copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
         if rules.setup:
             supervisor.shell("setup", rules.setup)

@@ -41,7 +41,7 @@ def secrets_in(text: str) -> list[str]:
     found = [value for name, value in _assignments(text) if _is_secret(name, value)]
     found += _url_passwords(text)
     found += [word for word in re.findall(r"\bpassword +([^\s=:]\S*)", text) if not _STOCK.fullmatch(word)]
-    if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and _looks_random(words[0]):
+    if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and looks_random(words[0]):
         found += words
     return [value for value in found if len(value) >= 6]
 
@@ -73,10 +73,10 @@ def _url_passwords(text: str) -> Iterator[str]:
 def _is_secret(name: str, value: str) -> bool:
     if _HARMLESS_NAME.search(name) or _STOCK.fullmatch(value):
         return False
-    return bool(_SECRET_NAME.search(name) or (_KEY_NAME.search(name) and _looks_random(value)))
+    return bool(_SECRET_NAME.search(name) or (_KEY_NAME.search(name) and looks_random(value)))
 
 
-def _looks_random(value: str) -> bool:
+def looks_random(value: str) -> bool:
     """Return whether the value has a long run that is no plain word or number, or is grouped like a licence key."""
     runs = re.findall(r"[A-Za-z0-9]{8,}", value)
     words = [run for run in runs if len(run) < 20 and re.fullmatch(r"\d+|[A-Z]+|[A-Z]?[a-z]+(?:[A-Z][a-z]{2,})*", run)]

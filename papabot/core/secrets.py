@@ -1,13 +1,14 @@
 """Finds secrets in text, and puts placeholders in their place."""
 
 import hashlib
+import json
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from papabot.core.known_secrets import URL_PASSWORD
+from papabot.core.known_secrets import URL_PASSWORD, looks_random
 from papabot.core.settings import FilterSettings
 
 # Both Python and git read this pattern.
@@ -74,7 +75,7 @@ class Filter:
 
     def __init__(self, settings: FilterSettings, secrets: Iterable[str] = (), private: Iterable[str] = ()) -> None:
         self._settings = settings
-        self._secrets = set(secrets)
+        self._secrets = {spelling for secret in secrets for spelling in _spellings(secret)}
         self._private = set(private)
         self._originals: dict[str, str] = {}
 
@@ -84,11 +85,17 @@ class Filter:
         return dict(Counter(placeholder.split(":")[1] for placeholder in self._originals))
 
     def learn(self, secret: str) -> None:
-        self._secrets.add(secret)
+        self._secrets.update(_spellings(secret))
 
     def __call__(self, text: str) -> str:
         """Return the text with a placeholder for each secret, and for whatever else looks private."""
         return self._with_placeholders(text, self._spans(text, _KEY_SHAPES | _SUSPECTS, self._secrets | self._private))
+
+    def for_log(self, text: str) -> str:
+        """Return the text without secrets and logins. Hosts and addresses stay, since the user debugs with them."""
+        shapes = _KEY_SHAPES | {kind: _SUSPECTS[kind] for kind in ("bearer", "password", "login")}
+        values = self._secrets.union(filter(looks_random, self._private))
+        return self._with_placeholders(text, self._spans(text, shapes, values))
 
     def find(self, text: str) -> list[Secret]:
         """Return the known secrets and the keys in the text."""
@@ -157,6 +164,12 @@ class Filter:
                 allowed = any(re.fullmatch(allow, text[start:end]) for allow in self._settings.allow)
                 if start < end and not allowed and not any(a <= start and end <= b for a, b in filtered):
                     yield _Span(start, end, kind)
+
+
+def _spellings(secret: str) -> set[str]:
+    """Return a secret as it is and as JSON has it, and each long line of it, since output is read by the line."""
+    lines = [line.strip() for line in secret.splitlines()]
+    return {secret, json.dumps(secret)[1:-1], *(line for line in lines if re.search(r"[A-Za-z0-9+/]{32}", line))}
 
 
 def _literal(value: str) -> str:

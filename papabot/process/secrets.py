@@ -1,17 +1,41 @@
-"""Collects a project's secrets on this machine, from the environment, its .env files and its `copy` files."""
+"""Collects a project's secrets on this machine, from the environment, the settings, and its .env and `copy` files."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from papabot.core.known_secrets import private_values_in, secret_variables, secrets_in
+from papabot.core.known_secrets import looks_random, private_values_in, secret_variables, secrets_in
 from papabot.core.secrets import Filter
-from papabot.core.settings import FilterSettings
+from papabot.core.settings import FilterSettings, Settings
 
 # A larger file is data, not settings.
 _MAX_BYTES = 64 * 1024
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
+
+# Like the environment, these belong to the whole process: one agent's key must stay out of another's work and logs,
+# and so must a key that has since been taken out of the settings.
+_secrets_of_settings: set[str] = set()
+_private_values_of_settings: set[str] = set()
+
+
+def remember_secrets(settings: Settings) -> None:
+    """Make the secrets that the settings hold or name known to every filter that is loaded from now on."""
+    urls = [settings.bus, *(agent.bus for agent in settings.agents.values())]
+    urls += [model.base_url for model in settings.models.values()]
+    _secrets_of_settings.update(secret_variables({"urls": " ".join(filter(None, urls))}))
+    for agent in settings.agents.values():
+        _secrets_of_settings.update(secret_variables(agent.env))
+        _private_values_of_settings.update(v for v in agent.env.values() if looks_random(v) and not v.startswith("/"))
+    names = [model.api_key_env for model in settings.models.values()]
+    names += [channel.url_env for channel in settings.notify.values()]
+    for value in [*(os.environ.get(name) for name in names if name), *(c.url for c in settings.notify.values())]:
+        _secrets_of_settings.update(secret_variables({"secret": value or ""}))
+
+
+def secrets_of_process() -> list[str]:
+    """Return the secrets of the environment and the settings, which are known whatever the project."""
+    return [*secret_variables(os.environ), *_secrets_of_settings]
 
 
 def copied_files(source: Path, patterns: Iterable[str]) -> list[Path]:
@@ -21,13 +45,14 @@ def copied_files(source: Path, patterns: Iterable[str]) -> list[Path]:
     return [file for file in files if ".git" not in file.parts]
 
 
-def load_filter(settings: FilterSettings, source: Path, copy: Iterable[str], bus: str | None = None) -> Filter:
-    secrets = secret_variables(os.environ) + secret_variables({"bus": bus or ""})
+def load_filter(settings: FilterSettings, source: Path, copy: Iterable[str]) -> Filter:
+    secrets = secrets_of_process()
     copied = [_read(source / file) for file in copied_files(source, copy)]
     # An agent can read the user's checkout, so its .env files count even if they are not copied.
     env_files = [_read(file) for file in source.glob(".env*") if file.suffix not in _TEMPLATE_SUFFIXES]
     secrets += [secret for text in (*copied, *env_files) for secret in secrets_in(text)]
-    return Filter(settings, secrets, (value for text in copied for value in private_values_in(text)))
+    private = [value for text in copied for value in private_values_in(text)]
+    return Filter(settings, secrets, [*private, *_private_values_of_settings])
 
 
 def _read(file: Path) -> str:

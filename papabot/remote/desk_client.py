@@ -15,6 +15,7 @@ from papabot.process.secrets import load_filter
 from papabot.remote.session import Session
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
+from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
 from papabot.vcs.repository import Repository
 
@@ -55,6 +56,7 @@ class RemoteDesk:
     def adopt(self, attempt_id: AttemptId, repository: Path, refs: str) -> None:
         """Say where an attempt's work is kept, so that it can be handed in."""
         self._places[attempt_id] = Repository(repository), refs
+        self._filter = load_filter(FilterSettings(), repository, ())
 
     def renew(self, attempt_id: AttemptId) -> bool:
         """Out of touch, it works on: only the coordinator can judge a lease, and the fence refuses what is late."""
@@ -75,6 +77,7 @@ class RemoteDesk:
     def _end(self, action: str, attempt_id: AttemptId, work: str | None, reply: Message) -> None:
         repository, refs = self._places.get(attempt_id, (None, ""))
         if work and repository:
+            work = without_secrets(repository, work, self._filter)
             try:
                 Remote(repository, _ORIGIN).push(work, attempt_ref(refs, attempt_id.attempt))
             except RemoteError as error:

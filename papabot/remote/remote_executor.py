@@ -14,12 +14,13 @@ from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
 from papabot.core.text import one_line
 from papabot.process.locks import Busy
-from papabot.process.log import HEAD_BYTES, TAIL_BYTES
+from papabot.process.log import HEAD_BYTES, TAIL_BYTES, open_log
 from papabot.remote.wire import Answer, Output, Request, attempt_ref
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import Hold, HoldCause, Status
+from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
 
 # An idle executor is woken when there is work. This is in case that call is lost.
@@ -88,6 +89,7 @@ class RemoteExecutor:
                 project.repository.merge(work, assignment.base)[0], assignment.base, assignment.title
             )
         if work:
+            work = without_secrets(project.repository, work, self.board.filter(project.name))
             ref = attempt_ref(assignment.refs, assignment.attempt_id.attempt, start=True)
             try:
                 remote.push(work := remote.refs(assignment.refs).get(ref) or work, ref)
@@ -127,9 +129,7 @@ class RemoteExecutor:
         attempt_id = output.attempt_id
         if self._had(attempt_id) and (self.logged[0] != attempt_id or self.logged[1] < output.offset):
             self.logged = attempt_id, output.offset
-            path = self.board.workspace.log(attempt_id.key, attempt_id.attempt)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as file:
+            with open_log(self.board.workspace.log(attempt_id.key, attempt_id.attempt)) as file:
                 if file.tell() < HEAD_BYTES + 2 * TAIL_BYTES:
                     file.write(output.text.encode(errors="replace"))
 

@@ -31,7 +31,7 @@ def without_secrets(repository: Repository, work: str, secrets: Filter) -> str:
     git, base = repository.git, f"{work}^"
     diff = read_diff(git, base, work, sys.maxsize)
     leaks = new_secrets(git, base, diff, secrets)
-    message = git("log", "-1", "--no-show-signature", "--format=%B", work, "--").strip()
+    date, _, message = git("log", "-1", "--no-show-signature", "--format=%cI%n%B", work, "--").partition("\n")
     if not leaks and secrets.without_secrets(message) == message:
         return work
     files = {path: file for path, _, file in diff.changes if file and path in leaks}
@@ -40,4 +40,6 @@ def without_secrets(repository: Repository, work: str, secrets: Filter) -> str:
         text = blobs[file.id].decode(errors="surrogateescape")
         text = secrets.replace(text, leaks[path])
         files[path] = File(file.mode, write_blob(git, text.encode(errors="surrogateescape")))
-    return repository.commit(edit_tree(git, work, files), base, secrets.without_secrets(message))
+    # With the original's date, a push that is tried again sends the same commit.
+    env = git.identity | {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+    return git("commit-tree", edit_tree(git, work, files), "-p", base, stdin=secrets.without_secrets(message), env=env)

@@ -298,3 +298,14 @@ def test_a_remote_agents_answer_waits_out_an_outage(ws, bus):
     until(lambda: not is_alive(pid))
     bus.start()
     assert run.wait(60) == 0 and len(gate.reached()) == 1
+
+
+def test_a_secret_in_the_work_is_never_pushed(ws, origin, bus):
+    on_the_bus(ws, bus.url)
+    key = "ghp_" + "k1L2" * 9
+    ready(start_host(ws, "far", bus.url, agent=f"test -e code && rm config || {{ echo {key} > config; touch code; }}"))
+    ws.task()
+    ws.reach(1, "approved")
+    assert ws.entry(1).state.attempt == 2 and git(origin.path, "ls-tree", "--name-only", "main").split()[-1] == "code"
+    objects = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=origin.path)
+    assert b"[redacted:token:" in objects and key.encode() not in objects
