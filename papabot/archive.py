@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from papabot.board.board import Board
+from papabot.board.store import restore_links
 from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator import cleanup
 from papabot.core.text import one_line
@@ -37,6 +38,7 @@ def archive(board: Board, name: str) -> Path:
         if entry.key.project == name:
             cleanup.archive(board, pool, entry.key)
     write_atomically(folder / "SUMMARY.md", redact(_summary(board, name, project.branch, head)).encode())
+    restore_links(board.workspace)
     return folder
 
 

@@ -16,6 +16,7 @@ from papabot.board.outbox import Outbox
 from papabot.board.projects import Projects
 from papabot.board.rate_limits import RateLimits
 from papabot.board.roles import Roles
+from papabot.board.store import SettingsSource
 from papabot.board.threads import Threads
 from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.names import Key
@@ -26,7 +27,7 @@ from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
-from papabot.process.secrets import load_filter
+from papabot.process.secrets import load_filter, remember_secrets
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import ARCHIVE
@@ -47,6 +48,7 @@ class Board:
         self.bugs = Bugs(workspace)
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
+        self._settings_source = SettingsSource(workspace)
         self._settings_file = FileCache(_parse_settings)
         self._settings = Settings()
         if problem := self._reload_settings():
@@ -64,24 +66,22 @@ class Board:
         return self._settings
 
     def _reload_settings(self) -> Problem | None:
+        path = self._settings_source.path()
         try:
-            found = self._settings_file.get(str(self.workspace.settings))
+            found = self._settings_file.get(str(path))
         except FileNotFoundError:
             return None
         if isinstance(found, Problem):
             return found
         # An editor that saves in place empties the file first, and empty settings would turn the checks off.
-        if (
-            found.model_fields_set
-            or time.time() - self.workspace.settings.stat().st_mtime > recovery.EDITOR_SAVE_SECONDS
-        ):
+        if found.model_fields_set or time.time() - path.stat().st_mtime > recovery.EDITOR_SAVE_SECONDS:
             self._settings = found
         return None
 
     def filter(self, project: str) -> Filter:
         """Return the filter for the secrets that this machine has for the project."""
         settings = self.settings
-        return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_, settings.bus)
+        return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_)
 
     def scan(self, *, fresh: bool = False) -> TaskSnapshot:
         """Return all tasks. With `fresh`, every file is looked at, since file events may lag."""
@@ -173,6 +173,8 @@ class Board:
 
 def _parse_settings(path: str, raw: bytes) -> Settings | Problem:
     try:
-        return parse_settings(raw)
+        settings = parse_settings(raw)
     except Invalid as error:
         return Problem(Path(path), error.cause, error.fix)
+    remember_secrets(settings)
+    return settings

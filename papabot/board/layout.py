@@ -1,4 +1,4 @@
-"""Finding a workspace, and making the parts of it that are missing."""
+"""Finds a workspace, and makes the parts of it that are missing."""
 
 import os
 import secrets
@@ -6,30 +6,29 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
+from papabot.board.store import SettingsSource, open_store, restore_links, store_of
 from papabot.core.errors import BadInput, Invalid
 from papabot.core.settings import SETTINGS_FILE, Settings, parse_settings
-from papabot.core.workspace import BOARD, POINTER, Workspace
+from papabot.core.workspace import BOARD, BOARD_FILE, POINTER, Workspace, state_home
 from papabot.process import files
 from papabot.process.locks import Lock
+from papabot.process.secrets import remember_secrets
 from papabot.tasks.entry import ARCHIVE
 from papabot.tasks.state import Status
 from papabot.vcs.snapshot_repository import SnapshotRepository
 
 FORMAT = 1
-_FORMAT_FILE = "board.toml"
 # Records stay out of it, or a checkout or stash in the board would roll attempts back, and land tasks again.
 _NOT_HISTORY = "heartbeat.json\n*.intent\nrecords/*/[0-9]*.state\n.*\n!.gitignore\n*~\n\\#*#\n"
 
 
 def workspace_at(root: Path) -> Workspace:
-    state_home = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return Workspace(
-        root.resolve(), (state_home if state_home.is_absolute() else Path.home() / ".local/state").resolve()
-    )
+    root = root.resolve()
+    return Workspace(root, state_home().resolve(), open_store(root))
 
 
 def find_workspace(named: Path | None, *, required: bool = True) -> Workspace:
-    """Unless one is `required`, any folder will do."""
+    """Return the workspace at or above a folder. Unless one is `required`, any folder will do."""
     start = (named or Path(os.environ.get("PAPABOT_WORKSPACE") or ".")).resolve()
     if not start.is_dir():
         raise BadInput(f"{start} is not a folder. Check -C and PAPABOT_WORKSPACE")
@@ -37,21 +36,31 @@ def find_workspace(named: Path | None, *, required: bool = True) -> Workspace:
     # A worktree may hold a committed papabot.toml, so the pointer above it comes first.
     for folder in folders:
         with suppress(OSError):
-            return workspace_at(Path(os.fsdecode((folder / POINTER).read_bytes())))
+            return workspace_at(folder / os.fsdecode((folder / POINTER).read_bytes()))
     for folder in folders:
-        if (folder / SETTINGS_FILE).exists() or (folder / BOARD).is_dir():
+        if _is_workspace(folder):
             return workspace_at(folder)
     if not required:
         return workspace_at(start)
     raise BadInput(f"no {SETTINGS_FILE} or {BOARD}/ in {start} or above. Run `papabot init`, or pass -C DIR")
 
 
+def _is_workspace(folder: Path) -> bool:
+    if (folder / SETTINGS_FILE).exists() or os.path.lexists(folder / BOARD):
+        return True
+    store = store_of(folder)
+    return bool(store and ((store / BOARD).is_dir() or (store / SETTINGS_FILE).exists()))
+
+
 def read_settings(workspace: Workspace) -> Settings:
-    """Once, for a process that has no board."""
+    """Read the settings once, for a process that has no board."""
+    path = SettingsSource(workspace).path()
     try:
-        return parse_settings(workspace.settings.read_bytes() if workspace.settings.exists() else b"")
+        settings = parse_settings(path.read_bytes() if path.exists() else b"")
     except Invalid as error:
-        raise BadInput(f"{workspace.settings}: {error}") from None
+        raise BadInput(f"{path}: {error}") from None
+    remember_secrets(settings)
+    return settings
 
 
 def bus_url(settings: Settings) -> str | None:
@@ -59,8 +68,8 @@ def bus_url(settings: Settings) -> str | None:
 
 
 def read_board_id(workspace: Workspace) -> str | None:
-    """None for a board that papabot has not written to yet. Refuses a board from a newer papabot."""
-    path = workspace.board / _FORMAT_FILE
+    """Return the board's id, or None if papabot has not written to it yet. A newer papabot's board is refused."""
+    path = workspace.board / BOARD_FILE
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
         if table["format"] > FORMAT:
@@ -73,7 +82,7 @@ def read_board_id(workspace: Workspace) -> str | None:
 
 
 def make_board(workspace: Workspace) -> str:
-    """Gives the board's id."""
+    """Make whatever the board lacks, and return its id."""
     board = workspace.board
     board_id = read_board_id(workspace)
     for folder in (*Status, ARCHIVE):
@@ -84,7 +93,8 @@ def make_board(workspace: Workspace) -> str:
     with Lock(workspace.lock("board")):
         SnapshotRepository(board).create()
         identity = f'format = {FORMAT}\nid = "{secrets.token_hex(4)}"\n'
-        for path, content in {**ignores, board / _FORMAT_FILE: identity}.items():
+        for path, content in {**ignores, board / BOARD_FILE: identity}.items():
             with suppress(FileExistsError):
                 files.create(path, content.encode())
+    restore_links(workspace)
     return read_board_id(workspace) or ""

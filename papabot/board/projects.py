@@ -12,7 +12,7 @@ from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings, Settings
 from papabot.core.text import composed, listed, nearest
-from papabot.core.workspace import PROJECTS, Workspace
+from papabot.core.workspace import OWN_FOLDERS, PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.tasks.state import TaskState
@@ -148,7 +148,7 @@ class Projects:
                 if (state := self.state(name)).branch is None:
                     self.save(name, state.replace(branch=branch))
                 if workspace.root.is_relative_to(repository.path):
-                    repository.exclude([workspace.board, workspace.scratch, workspace.archives])
+                    repository.exclude(workspace.root / folder for folder in OWN_FOLDERS)
             target = PushTarget(repository, branch, remote) if remote else LocalTarget(repository, branch)
             self._opened[identity] = Project(name, repository, self._board_id(), target, remote)
         return self._opened[identity]

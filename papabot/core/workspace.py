@@ -1,4 +1,4 @@
-"""Where everything in a workspace lives."""
+"""Says where everything in a workspace lives."""
 
 import hashlib
 import os
@@ -10,9 +10,13 @@ from papabot.core.names import Key
 from papabot.core.settings import SETTINGS_FILE
 
 BOARD = "papabot-tasks"
+BOARD_FILE = "board.toml"
 PROJECTS = "papabot-projects"
 SCRATCH = ".papabot"
-# Beside papabot's worktrees; it holds the path of the workspace that made them.
+ARCHIVES = "papabot-archives"
+# These are the folders that papabot fills, as opposed to the user.
+OWN_FOLDERS = (BOARD, SCRATCH, ARCHIVES)
+# A file of this name, in a folder that papabot keeps outside a workspace, holds the workspace's path.
 POINTER = ".papabot-workspace"
 
 
@@ -25,8 +29,11 @@ def state_home() -> Path:
 @dataclass(frozen=True)
 class Workspace:
     root: Path
-    # The user's folder for programs' state.
+    # This is the user's folder for programs' state.
     state_home: Path
+    # If the workspace is a git repository, its own folders are stored here and linked from the root.
+    # papabot goes by the stored ones, so that a running process does not mind the loss of a link.
+    store: Path | None = None
 
     @cached_property
     def settings(self) -> Path:
@@ -34,7 +41,7 @@ class Workspace:
 
     @cached_property
     def board(self) -> Path:
-        return self.root / BOARD
+        return (self.store or self.root) / BOARD
 
     @cached_property
     def records(self) -> Path:
@@ -50,7 +57,7 @@ class Workspace:
 
     @cached_property
     def archives(self) -> Path:
-        return self.root / "papabot-archives"
+        return self.root / ARCHIVES
 
     @cached_property
     def roles(self) -> Path:
@@ -58,7 +65,7 @@ class Workspace:
 
     @cached_property
     def scratch(self) -> Path:
-        return self.root / SCRATCH
+        return (self.store or self.root) / SCRATCH
 
     def lock(self, *parts: str) -> Path:
         return self.scratch.joinpath("locks", *parts[:-1], parts[-1] + ".lock")
@@ -74,11 +81,18 @@ class Workspace:
         return {attempt: path for attempt, path in found if only in (None, attempt)}
 
     def worktrees(self, repository: Path) -> Path:
-        """Inside the project's own tree, checks would pick up its node_modules or conftest.py."""
-        if not self.root.is_relative_to(repository):
+        """Return the folder of a project's worktrees.
+
+        Inside the project's own tree, checks would pick up its node_modules or conftest.py. Inside a git directory,
+        test runners and agents would ignore every file.
+        """
+        if not self.store and not self.root.is_relative_to(repository):
             return self.scratch / "worktrees"
         digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:8]
         return self.state_home / "papabot" / f"{self.root.name}-{digest}"
 
     def relative(self, path: Path) -> Path:
+        """Return a path as the user would write it at the workspace's root."""
+        if self.store and path.is_relative_to(self.store):
+            return path.relative_to(self.store)
         return path.relative_to(self.root) if path.is_relative_to(self.root) and path != self.root else path

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from papabot.board.board import Board
 from papabot.board.layout import workspace_at
+from papabot.board.store import set_aside_settings
 from papabot.core.errors import BadInput
 from papabot.core.text import slug
 from papabot.onboarding.toolchains import detect
@@ -41,7 +42,9 @@ def init(folder: Path, branch: str | None) -> Initialised:
     workspace = workspace_at(top or folder)
     fresh = not workspace.settings.exists()
     if fresh:
-        files.create(workspace.settings, (_HEADER + (_project_table(top, branch) if top else "")).encode())
+        text = _HEADER + (_project_table(top, branch) if top else "")
+        set_aside_settings(workspace)
+        files.create(workspace.settings, text.encode())
     board = Board(workspace)
     board.prepare()
     project = next((name for name in board.projects.names() if board.projects.path(name) == top), None)

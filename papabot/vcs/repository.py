@@ -215,11 +215,11 @@ class Repository:
         return kept[max(kept)] if max(kept, default=0) > after else None
 
     def exclude(self, folders: Iterable[Path]) -> None:
-        """Keep these folders out of `git status`, without changing a tracked file."""
+        """Keep these folders or links out of `git status`, without changing a tracked file."""
         file = self.common_dir / "info" / "exclude"
         present = file.read_bytes().splitlines() if file.exists() else []
         names = (re.sub(rb"([][*?\\])", rb"\\\1", bytes(f.relative_to(self.path))) for f in folders)
-        if missing := [line for line in (b"/%s/" % name for name in names) if line not in present]:
+        if missing := [line for line in (b"/%s" % name for name in names) if line not in present]:
             file.parent.mkdir(exist_ok=True)
             with file.open("ab") as stream:
                 stream.write(b"\n".join([b"", b"# papabot", *missing, b""]))

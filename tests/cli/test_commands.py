@@ -109,7 +109,7 @@ def test_unsaved_work_survives_the_deletion_of_the_scratch_folder(ws, repo):
     ws("add", "One", folder=repo)
     worktree = Path(ws("claim", "--as", "me", "--json", folder=repo).json["worktree"])
     (worktree / "precious").write_text("hours of work")
-    shutil.rmtree(repo / ".papabot")
+    shutil.rmtree((repo / ".papabot").resolve())
     ws("add", "Two", folder=repo)
     ws("claim", "--as", "me", folder=repo)
     ref = git(repo, "for-each-ref", "--format=%(refname)", "refs/papabot/found")
