@@ -33,15 +33,8 @@ def project_site(
         worktree, _ = checkout.prepare(base, rules, supervisor)
         if tree:
             worktree.lay_over(tree)
-        try:
-            yield (
-                Site(
-                    checkout.path, checkout.empty_scratch(), supervisor, rules, Meter(rules), board.filter(project.name)
-                ),
-                worktree,
-            )
-        finally:
-            worktree.leave_branch(project.branch)
+        secrets = board.filter(project.name)
+        yield Site(checkout.path, checkout.empty_scratch(), supervisor, rules, Meter(rules), secrets), worktree
 
 
 def agent_of(board: Board, role: str, chosen: str | None, others: Sequence[str] = ()) -> str:

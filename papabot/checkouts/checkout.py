@@ -96,7 +96,9 @@ class Checkout:
             self.path, env | dict(variables), log, timeout, self._slot_state.tag or "", wanted, [self._lock.descriptor]
         )
 
-    def prepare(self, commit: str, rules: ProjectSettings, supervisor: Supervisor) -> tuple[Worktree, list[str]]:
+    def prepare(
+        self, commit: str, rules: ProjectSettings, supervisor: Supervisor, *, may_push: bool = False
+    ) -> tuple[Worktree, list[str]]:
         """Check the commit out cleanly and run `setup`. Return the worktree and the files that were copied in."""
         worktree = Worktree.find(self._repository, self.path)
         if worktree is None:
@@ -107,7 +109,7 @@ class Checkout:
                 worktree = Worktree.create(self._repository, self.path, commit)
         elif self._slot_state.new:
             self._keep_stray_work(worktree, rules)
-        worktree.reset(commit, rules.keep)
+        worktree.reset(self._repository, commit, rules.keep, may_push=may_push)
         submodules.mirror(worktree.git, self._repository.path)
         filter_settings = rules.filter if isinstance(rules, TaskSettings) else FilterSettings()
         supervisor.log.filter = load_filter(filter_settings, self._repository.path, rules.copy_)
@@ -133,8 +135,9 @@ class Checkout:
     ) -> None:
         """Prepare the worktree for an attempt. `tree` is the earlier work, if there is any."""
         rules, repository = assignment.rules, self._repository
+        is_users_command = bool(assignment.run) and assignment.agent is None
         # Setup sees the head alone: earlier work that broke it could otherwise never be fixed.
-        worktree, copies = self.prepare(assignment.base, rules, supervisor)
+        worktree, copies = self.prepare(assignment.base, rules, supervisor, may_push=is_users_command)
         unsaved = UnsavedWork(
             attempt_id=assignment.attempt_id,
             title=assignment.title,
@@ -142,7 +145,6 @@ class Checkout:
             worktree=self.path,
             git_dir=worktree.git_dir,
             refs=assignment.refs,
-            branch=assignment.branch,
             base=assignment.base,
             prepared=worktree.write_tree(left_out(rules.keep))[0] if rules.setup else assignment.base,
             starts_from=tree,

@@ -40,7 +40,6 @@ class UnsavedWork(FrozenModel):
     worktree: Path
     git_dir: Path
     refs: str
-    branch: str
     base: str
     # This is the tree as `setup` left it. What it added is not the task's work.
     prepared: str
@@ -53,11 +52,10 @@ class UnsavedWork(FrozenModel):
 
     def save(self) -> SavedWork:
         """Commit the files as they are, on top of the base, and keep the commit under a ref."""
-        repository = Repository(self.repository)
-        worktree = Worktree(self.worktree, self.git_dir)
-        worktree.leave_branch(self.branch)
         if not self.edits:
             return SavedWork(None, [])
+        repository = Repository(self.repository)
+        worktree = Worktree(self.worktree, self.git_dir)
         tree, nested = worktree.write_tree(left_out(self.keep))
         nested += submodules.changed(worktree.git)
         changed = repository.changed(self.base, tree)

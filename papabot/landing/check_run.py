@@ -84,11 +84,10 @@ class CheckRun:
     def _run_hook(self, hook: Path, worktree: Worktree, supervisor: Supervisor) -> None:
         """It sees the whole work staged, as if the user were about to commit it."""
         candidate = self.candidate
-        worktree.git("reset", "--quiet", "--soft", candidate.parent)
         supervisor.log.say(f"[papabot] hook: {hook}")
-        outcome = supervisor.run("the pre-commit hook", hook_command(hook))
-        tree = worktree.write_tree(["*"])[0]
-        worktree.git("reset", "--quiet", "--soft", candidate.commit)
+        with worktree.staged_on(candidate.parent):
+            outcome = supervisor.run("the pre-commit hook", hook_command(hook))
+            tree = worktree.tracked_tree()
         if paths := candidate.project.repository.changed(candidate.commit, tree):
             raise Reformatted(tree, paths)
         if outcome.code:

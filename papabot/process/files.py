@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import secrets
+import shutil
 import sys
 from pathlib import Path
 
@@ -62,6 +63,24 @@ def replace_if_unchanged(path: Path, expected: bytes, data: bytes) -> bool:
     if unchanged:
         _sync(path.parent)
     return unchanged
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
+        make_writable(path)
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def make_writable(top: Path) -> None:
+    """Make every folder writable, so that it can be emptied. Go's module cache and many tests leave read-only ones."""
+    top.chmod(0o700 | top.stat().st_mode)
+    for parent, folders, _ in os.walk(top):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(0o700 | folder.stat().st_mode)
 
 
 def _put_back(staged: Path, path: Path, ours: bytes) -> None:

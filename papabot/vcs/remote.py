@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from papabot.core.text import one_line
 from papabot.vcs.git import GitError, finish
-from papabot.vcs.repository import Repository
+from papabot.vcs.repository import Repository, without_login
 
 NETWORK_SECONDS = 300
 _NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
@@ -32,7 +32,7 @@ class Remote:
         """Return the URL for another machine to use, without this machine's login."""
         url = self._repository.git("ls-remote", "--get-url", "--", self.name)
         if re.match(r"[^/]+:", url):
-            return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+            return without_login(url)
         return str((self._repository.path / url).resolve())
 
     def fetch(self, *refspecs: str) -> None:

@@ -38,7 +38,25 @@ def drop_squash_message(path: Path, commit: str) -> None:
 
 
 def hook_command(hook: Path) -> list[str]:
-    return ["git", "-c", f"core.hooksPath={hook.parent}", "hook", "run", hook.name]
+    """Return the command that runs a hook as git would, with git's own scripts on PATH.
+
+    `git -c core.hooksPath=... hook run` would pass that setting on to every repository that the hook's tests create.
+    """
+    return ["/bin/sh", "-c", 'PATH="$(git --exec-path):$PATH" && exec "$0"', str(hook)]
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
+@contextmanager
+def temporary_index(git_dir: Path) -> Iterator[dict[str, str]]:
+    """Yield the variables that select a new index file.
+
+    It is kept out of /tmp, which a careless command may empty; git would take the missing index for an empty one.
+    """
+    with tempfile.TemporaryDirectory(prefix="papabot-index-", dir=git_dir) as folder:
+        yield {"GIT_INDEX_FILE": f"{folder}/index"}
 
 
 def enclosing_repository(folder: Path) -> Path | None:
@@ -60,6 +78,9 @@ class Repository:
 
     @cached_property
     def common_dir(self) -> Path:
+        # The usual layout needs no git process.
+        if (self.path / ".git/objects").is_dir():
+            return (self.path / ".git").resolve()
         return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
     @property
@@ -103,8 +124,12 @@ class Repository:
         return code == 0
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
-        parents = ["-p", parent] if parent else []
-        return self.git("commit-tree", tree, *parents, stdin=message + "\n", env=self.git.identity)
+        command = ["commit-tree", tree, *(["-p", parent] if parent else [])]
+        try:
+            return self.git(*command, stdin=message + "\n")
+        except GitError:
+            # Asking for the identity takes two git processes, so it is done only if the user may have none.
+            return self.git(*command, stdin=message + "\n", env=self.git.identity)
 
     def commit_as_user(self, tree: str, parent: str, message: str) -> str:
         """Make a commit, and sign it if the repository's settings ask for that. Raises Unsigned."""
@@ -160,8 +185,8 @@ class Repository:
     @contextmanager
     def index_of(self, tree: str) -> Iterator[dict[str, str]]:
         """Yield the variables that select a temporary index holding the tree."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.git("read-tree", tree, env=(env := {"GIT_INDEX_FILE": f"{folder}/index"}))
+        with temporary_index(self.common_dir) as env:
+            self.git("read-tree", tree, env=env)
             yield env
 
     def export(self, commit: str, folder: Path) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from papabot.vcs.git import Git, GitError
+from papabot.vcs.private_git import NO_PUSH_URL
 
 
 def mirror(git: Git, source: Path) -> None:
@@ -15,7 +16,8 @@ def mirror(git: Git, source: Path) -> None:
         if mode == "160000" and (source / path / ".git").exists():
             inner = Git(git.folder / path)
             if not (inner.folder / ".git").exists():
-                Git(source)("clone", "--quiet", "--shared", "--no-checkout", str(source / path), str(inner.folder))
+                options = ("--quiet", "--shared", "--no-checkout", f"--config=remote.origin.pushurl={NO_PUSH_URL}")
+                Git(source)("clone", *options, str(source / path), str(inner.folder))
             if inner.ask("rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}") is None:
                 raise GitError(f"{source / path} lacks commit {commit[:10]}. Run `git submodule update` in {source}")
             inner("checkout", "--quiet", "--force", "--detach", commit)

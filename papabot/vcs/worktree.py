@@ -3,38 +3,42 @@
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from papabot.process.files import write_atomically
+from papabot.process.files import make_writable, remove_tree, write_atomically
 from papabot.vcs.git import Git, GitError
-from papabot.vcs.repository import Repository
+from papabot.vcs.private_git import PrivateGit
+from papabot.vcs.repository import Repository, temporary_index
 
-# An agent or a crash can leave this state, which survives `checkout -f`.
+# A crash, or an agent of an older version, can leave this state in an entry, and `checkout -f` keeps it.
 _LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "info/sparse-checkout")
 
 
 class Worktree:
-    """Runs git on one worktree. The git directory is named explicitly, so a changed `.git` cannot redirect it."""
+    """Runs git on one worktree, through its entry in the user's `.git/worktrees/`.
+
+    The entry is for papabot alone. Commands in the worktree find a private git directory there, so nothing that they
+    do reaches the user's repository. The entry's HEAD also keeps `git gc` from deleting the commit that they work on.
+    """
 
     def __init__(self, path: Path, git_dir: Path) -> None:
         self.path = path
         self.git_dir = git_dir
         self.git = Git(path, GIT_DIR=str(git_dir), GIT_WORK_TREE=str(path))
+        self._private = PrivateGit(path)
+        # This is the commit of the last `reset`.
+        self._commit = ""
 
     @classmethod
     def find(cls, repository: Repository, path: Path) -> "Worktree | None":
         """Return the worktree at this path, if it is fit to reuse."""
-        try:
-            git_dir = (path / (path / ".git").read_text("utf-8").removeprefix("gitdir: ").rstrip("\n")).resolve()
-            points_back = (git_dir / (git_dir / "gitdir").read_text("utf-8").rstrip("\n")).resolve()
-        except (OSError, ValueError):
+        git_dir = next((entry for entry, folder in _entries(repository) if folder == path.resolve()), None)
+        if not git_dir or not path.is_dir() or not _is_whole(git_dir):
             return None
-        ours = git_dir.parent == repository.common_dir / "worktrees" and points_back == path.resolve() / ".git"
-        if not ours or any(any(git_dir.glob(pattern)) for pattern in _LEFTOVERS):
+        if any(any(git_dir.glob(pattern)) for pattern in _LEFTOVERS):
             return None
         return cls(path, git_dir)
 
@@ -46,7 +50,7 @@ class Worktree:
         in that moment fails, the user's too. So this writes what gitrepository-layout(5) describes, with `gitdir`
         last: without that file git does not see the entry.
         """
-        _remove(path)
+        remove_tree(path)
         forget(repository, path.resolve())
         git_dir = repository.common_dir / "worktrees" / f"{path.name}-{secrets.token_hex(3)}"
         with suppress(FileExistsError):
@@ -59,19 +63,22 @@ class Worktree:
             write(git_dir / "locked", b"initializing\n")
             write(git_dir / "commondir", b"../..\n")
             write(git_dir / "HEAD", b"ref: refs/heads/.invalid\n")
-            write(path / ".git", b"gitdir: %s\n" % bytes(git_dir))
+            # `git worktree prune` drops an entry whose worktree has no `.git`.
+            (path / ".git").mkdir(parents=True)
             # Projects may not use it, but a remote executor's own clone may, since nothing lands there.
             if repository.uses_reftable:
                 (git_dir / "reftable").mkdir()
             worktree.git("update-ref", "--no-deref", "HEAD", commit)
             write(git_dir / "gitdir", b"%s\n" % bytes(path.resolve() / ".git"))
         except BaseException:
-            _remove(git_dir)
+            remove_tree(git_dir)
             raise
         (git_dir / "locked").unlink()
         return worktree
 
-    def reset(self, commit: str, keep: Sequence[str]) -> None:
+    def reset(self, repository: Repository, commit: str, keep: Sequence[str], *, may_push: bool = False) -> None:
+        """Check the commit out, delete all other files except those to `keep`, and renew the private git directory."""
+
         def attempt() -> None:
             self.git("checkout", "--quiet", "--force", "--detach", commit)
             self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
@@ -79,48 +86,29 @@ class Worktree:
         try:
             attempt()
         except GitError:
-            _make_writable(self.path)
+            make_writable(self.path)
             attempt()
+        self._commit = commit
+        self._private.create(repository, commit, may_push=may_push)
+        self._share_index()
 
     def restore_tracked(self) -> list[str]:
-        """Undo all changes to tracked files, and return their paths."""
+        """Undo all changes to tracked files, the index and HEAD since `reset`, and return the files' paths."""
         changed = self.git.paths("diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--")
         if changed:
             self.git("reset", "--quiet", "--hard")
+        self._share_head(self._commit)
+        self._share_index()
         return changed
-
-    def leave_branch(self, guarded: str) -> None:
-        """Detach HEAD, and remove the commits that an agent made here from the guarded branch."""
-        if self.git.ask("symbolic-ref", "--quiet", "HEAD") and (
-            tip := self.git.ask("rev-parse", "-q", "--verify", "HEAD")
-        ):
-            self.git("update-ref", "--no-deref", "HEAD", tip)
-        theirs, on_guarded = set(), False
-        moves = self.git.run("reflog", "show", "--max-count=500", "--format=%H %gs", "HEAD", "--", ok=(0, 128))[1]
-        for commit, _, move in (line.partition(" ") for line in reversed(moves.splitlines())):
-            if move.startswith("checkout: "):
-                on_guarded = move.endswith(f" to {guarded}")
-            elif on_guarded and move.startswith(("commit", "cherry-pick", "revert")):
-                theirs.add(commit)
-        ref = f"refs/heads/{guarded}"
-        line = self.git("rev-list", "--first-parent", f"--max-count={len(theirs) + 1}", ref).split() if theirs else []
-        if line and line[0] in theirs:
-            self.git(
-                "update-ref",
-                "-m",
-                "papabot: unchecked",
-                ref,
-                next((c for c in line if c not in theirs), line[0]),
-                line[0],
-            )
 
     @contextmanager
     def staged_on(self, parent: str) -> Iterator[None]:
-        """Move HEAD to `parent` for a while, so that a hook sees the commit's changes as staged."""
-        commit = self.git("rev-parse", "HEAD")
-        self.git("reset", "--quiet", "--soft", parent)
+        """Move the private HEAD to the commit `parent` for a while, so that a hook sees the changes as staged."""
+        if self._private.is_intact:
+            self._private.copy_hooks(self.git_dir.parent.parent / "hooks")
+        self._share_head(parent)
         yield
-        self.git("reset", "--quiet", "--soft", commit)
+        self._share_head(self._commit)
 
     def tracked_tree(self) -> str:
         """Return the tree of the tracked and staged files as they are now, such as after a hook has changed them."""
@@ -130,6 +118,7 @@ class Worktree:
         """Make the files those of a tree, leaving the difference from HEAD uncommitted."""
         self.git("read-tree", "--reset", "-u", tree)
         self.git("reset", "--quiet", "--intent-to-add")
+        self._share_index()
 
     def write_tree(self, skip: Sequence[str]) -> tuple[str, list[str]]:
         """Return the files as a tree, and the nested repositories, which a tree cannot hold.
@@ -138,19 +127,53 @@ class Worktree:
         """
         if not self.git_dir.is_dir():
             raise GitError(f"{self.path} is no longer a worktree")
-        with tempfile.TemporaryDirectory() as folder:
-            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        with temporary_index(self.git_dir) as env:
             try:
                 # The copy keeps the mtime, which git compares to find files changed in the same instant.
                 shutil.copy2(self.git_dir / "index", env["GIT_INDEX_FILE"])
             except FileNotFoundError:
                 self.git("read-tree", self.git.ask("rev-parse", "--quiet", "--verify", "HEAD") or "--empty", env=env)
             self.git("add", "--update", env=env)
-            excludes = (f"--exclude={pattern}" for pattern in skip)
-            new = self.git.paths("ls-files", "-z", "--others", "--exclude-standard", *excludes, env=env)
-            if files := "".join(f"{path}\0" for path in new if not path.endswith("/")):
-                self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=files, env=env)
-            return self.git("write-tree", env=env), [path for path in new if path.endswith("/")]
+            new, dropped = self._new_and_dropped(skip, env)
+            if dropped:
+                self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_lines(dropped), env=env)
+            if files := [path for path in new if self._is_file(path)]:
+                options = ("--add", "--remove", "--replace", "-z", "--stdin")
+                self.git("update-index", *options, stdin=_lines(files), env=env)
+            nested = [path for path in new if os.path.lexists(self.path / path / ".git")]
+            return self.git("write-tree", env=env), nested
+
+    def _new_and_dropped(self, skip: Sequence[str], env: dict[str, str]) -> tuple[list[str], list[str]]:
+        """Return the paths to start tracking, and those to stop tracking.
+
+        Only names are taken from the private index, since its objects are not in the user's repository. They carry
+        what `git add --force` and `git rm --cached` did there.
+        """
+        untracked = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={pattern}" for pattern in skip))
+        # A private index that is missing or damaged is ignored.
+        with suppress(OSError, GitError):
+            if self._private.is_intact and self._private.index.read_bytes() != (self.git_dir / "index").read_bytes():
+                wanted = set(self.git.paths(*untracked, "--cached", env={"GIT_INDEX_FILE": str(self._private.index)}))
+                tracked = set(self.git.paths("ls-files", "-z", env=env))
+                return sorted(wanted - tracked), sorted(tracked - wanted)
+        return self.git.paths(*untracked, env=env), []
+
+    def _is_file(self, path: str) -> bool:
+        """Return whether git can add the path, which it cannot if that is a folder or lies behind a symlink."""
+        file = self.path.resolve() / path
+        return (file.is_symlink() or file.is_file()) and file.parent.resolve() == file.parent
+
+    def _share_head(self, commit: str) -> None:
+        if self._private.is_intact:
+            self._private.set_head(commit)
+
+    def _share_index(self) -> None:
+        if self._private.is_intact:
+            self._private.set_index(self.git_dir / "index")
+
+
+def _lines(paths: Sequence[str]) -> str:
+    return "".join(f"{path}\0" for path in paths)
 
 
 def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> None:
@@ -158,28 +181,23 @@ def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> 
 
     `git worktree prune` would also drop the user's unmounted worktrees.
     """
-    for git_dir in repository.common_dir.glob("worktrees/*"):
+    for git_dir, path in _entries(repository):
         with suppress(FileNotFoundError):
-            path = (git_dir / os.fsdecode((git_dir / "gitdir").read_bytes()).rstrip("\n")).resolve().parent
-            whole = all((git_dir / name).exists() and (git_dir / name).stat().st_size for name in ("commondir", "HEAD"))
-            if path.is_relative_to(home) and not (broken_only and whole and path.exists()):
-                _remove(git_dir)
-                _remove(path)
+            if path.is_relative_to(home) and not (broken_only and _is_whole(git_dir) and path.exists()):
+                remove_tree(git_dir)
+                remove_tree(path)
 
 
-def _remove(folder: Path) -> None:
-    if folder.exists():
-        _make_writable(folder)
-        shutil.rmtree(folder)
+def _entries(repository: Repository) -> Iterator[tuple[Path, Path]]:
+    """Yield the entry and the folder of each linked worktree."""
+    for git_dir in repository.common_dir.glob("worktrees/*"):
+        with suppress(OSError):
+            dot_git = git_dir / os.fsdecode((git_dir / "gitdir").read_bytes()).rstrip("\n")
+            yield git_dir, dot_git.parent.resolve()
 
 
-def _make_writable(top: Path) -> None:
-    """Make every folder writable, so that it can be emptied. Go's module cache and many tests leave read-only ones."""
-    top.chmod(0o700 | top.stat().st_mode)
-    for parent, folders, _ in os.walk(top):
-        for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
-                folder.chmod(0o700 | folder.stat().st_mode)
+def _is_whole(git_dir: Path) -> bool:
+    return all((git_dir / name).exists() and (git_dir / name).stat().st_size for name in ("commondir", "HEAD"))
 
 
 def visible_files(worktree: Path, below: Path) -> list[str]:

@@ -204,7 +204,7 @@ def test_an_agent_that_plays_with_git(ws, mischief):
 def test_the_users_git_works_while_worktrees_are_being_made(ws):
     repository, head = Repository(ws.repo), git(ws.repo, "rev-parse", "HEAD")
     with ThreadPoolExecutor() as pool:
-        making = pool.submit(lambda: [Worktree.create(repository, ws.root / f"{n}/bench", head) for n in range(100)])
+        making = pool.submit(lambda: [Worktree.create(repository, ws.root / f"{n}/slot", head) for n in range(100)])
         while not making.done():
             git(ws.repo, "fetch", ".", "main")
             assert git(ws.repo, "rev-list", "--all") == head
@@ -213,15 +213,16 @@ def test_the_users_git_works_while_worktrees_are_being_made(ws):
 
 def test_a_worktree_made_anew_replaces_its_old_entry(ws):
     repository, head = Repository(ws.repo), git(ws.repo, "rev-parse", "HEAD")
-    (Worktree.create(repository, ws.root / "bench", head).git_dir / "locked").touch()
-    worktree = Worktree.create(repository, ws.root / "bench", head)
+    (Worktree.create(repository, ws.root / "slot", head).git_dir / "locked").touch()
+    worktree = Worktree.create(repository, ws.root / "slot", head)
     assert list(ws.repo.glob(".git/worktrees/*")) == [Worktree.find(repository, worktree.path).git_dir]
-    git(ws.repo, "worktree", "remove", "--force", str(worktree.path))
+    git(ws.repo, "worktree", "prune")
+    assert worktree.git_dir.exists()
 
 
 def test_a_worktree_that_cannot_be_made_leaves_no_entry(ws):
     with pytest.raises(GitError):
-        Worktree.create(Repository(ws.repo), ws.root / "bench", "1" * 40)
+        Worktree.create(Repository(ws.repo), ws.root / "slot", "1" * 40)
     assert not list(ws.repo.glob(".git/worktrees/*"))
 
 

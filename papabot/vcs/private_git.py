@@ -1,0 +1,154 @@
+"""Writes the disposable `.git` folder that commands in a worktree use in place of the user's.
+
+It borrows the user's objects and starts with a copy of their branches, tags and settings. Whatever a command does to
+its stash, config, hooks or refs stays in the folder, which is written anew for each use of the worktree. The files are
+those of gitrepository-layout(5), written directly: `git clone --shared` is slower, and can push to its source.
+"""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from papabot.process.files import make_writable, remove_tree
+from papabot.vcs.git import Git
+from papabot.vcs.repository import Repository, without_login
+
+# git shows this URL to whoever tries to push.
+NO_PUSH_URL = "/dev/null/papabot-lands-the-work-itself-so-do-not-push"
+
+_Setting = tuple[str, str]
+# These settings describe the user's own git directory, so they would be wrong in another one.
+_LAYOUT = re.compile(
+    r"core\.(bare|worktree|hookspath|sparsecheckout.*)|index\..*|include(if)?\..*|lfs\.storage"
+    r"|extensions\.(?!objectformat|partialclone).*"
+)
+# These settings can hold a login or lead to a push.
+_REMOTE_ACCESS = re.compile(r"(url|http|credential|sendemail)\..*|.*\.(lfs)?pushurl")
+# These often come from an `includeIf` on the user's folder, which the worktree does not match.
+_PER_FOLDER = re.compile(r"user\..*|core\.sshcommand")
+_OWN_SETTINGS = (
+    ("core.fsmonitor", "false"),
+    ("core.splitindex", "false"),
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+)
+# The signing key is out of a confined command's reach, and its commits are thrown away anyhow.
+_UNSIGNED = (("commit.gpgsign", "false"), ("tag.gpgsign", "false"))
+
+
+class PrivateGit:
+    def __init__(self, worktree: Path) -> None:
+        self.path = worktree / ".git"
+        # Some hooks forbid commits on main, and others demand a name of the form kind/topic.
+        self._branch = f"refs/heads/papabot/{worktree.name}"
+
+    @property
+    def is_intact(self) -> bool:
+        """Return False if a command has deleted or replaced the folder, or it is an older version's link file."""
+        return not self.path.is_symlink() and (self.path / "objects/info/alternates").is_file()
+
+    @property
+    def index(self) -> Path:
+        return self.path / "index"
+
+    def create(self, repository: Repository, commit: str, *, may_push: bool) -> None:
+        """Replace the folder with a new one whose HEAD is at the commit. It has no index yet."""
+        # The folder itself stays, since `git worktree prune` drops the entry of a worktree that has none.
+        is_folder = self.path.is_dir() and not self.path.is_symlink()
+        if is_folder:
+            make_writable(self.path)
+        for old in list(self.path.iterdir()) if is_folder else [self.path]:
+            remove_tree(old)
+        source = repository.common_dir
+        self._write("config", _config_file(_settings(repository, may_push=may_push)))
+        self._write("objects/info/alternates", f"{source / 'objects'}\n")
+        self._copy_refs(repository)
+        for folder in ("hooks", "info"):
+            (self.path / folder).mkdir()
+        for name in ("shallow", "info/exclude", "info/attributes"):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(source / name, self.path / name)
+        reflog = f"{'0' * len(commit)} {commit} papabot <papabot@localhost> {int(time.time())} +0000\tcheckout\n"
+        self._write("logs/HEAD", reflog)
+        self.set_head(commit)
+
+    def set_head(self, commit: str) -> None:
+        self._write(self._branch, f"{commit}\n")
+        self._write("HEAD", f"ref: {self._branch}\n")
+
+    def set_index(self, index: Path) -> None:
+        # The copy keeps the mtime, which git compares to find files changed in the same instant.
+        shutil.copy2(index, self.index)
+
+    def copy_hooks(self, folder: Path) -> None:
+        """Copy the user's hooks in, since a hook may look for its helpers in the git directory."""
+        with suppress(FileNotFoundError):
+            samples = shutil.ignore_patterns("*.sample")
+            shutil.copytree(
+                folder, self.path / "hooks", ignore=samples, ignore_dangling_symlinks=True, dirs_exist_ok=True
+            )
+
+    def _copy_refs(self, repository: Repository) -> None:
+        form = "--format=%(objectname) %(refname) %(symref)"
+        packed = []
+        for line in repository.git("for-each-ref", form, "refs/heads", "refs/remotes", "refs/tags").split("\n"):
+            if not line:
+                continue
+            commit, ref, target = line.split(" ")
+            # A ref cannot also be a folder of refs, so those that clash with our branch are left out.
+            if f"{self._branch}/".startswith(f"{ref}/") or ref.startswith(f"{self._branch}/"):
+                continue
+            if target:
+                self._write(ref, f"ref: {target}\n")
+            else:
+                packed.append(f"{commit} {ref}\n")
+        self._write("packed-refs", "".join(packed))
+
+    def _write(self, name: str, text: str) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_bytes(os.fsencode(text))
+
+
+def _settings(repository: Repository, *, may_push: bool) -> list[_Setting]:
+    """Return the private directory's settings. Unless it `may_push`, its remotes can only be fetched from."""
+    inherited = _users_settings(repository.path, (repository.common_dir / "config").read_bytes())
+    if may_push:
+        return [*inherited, *_OWN_SETTINGS]
+    settings = []
+    for key, value in inherited:
+        if not _REMOTE_ACCESS.fullmatch(key):
+            settings.append((key, without_login(value)))
+        if re.fullmatch(r"remote\..+\.url", key):
+            settings.append((key.removesuffix("url") + "pushurl", NO_PUSH_URL))
+    return [*settings, *_OWN_SETTINGS, *_UNSIGNED]
+
+
+@lru_cache(maxsize=32)
+def _users_settings(repository: Path, config_file: bytes) -> tuple[_Setting, ...]:
+    """Return the repository's own settings. The file's content is the key that makes the cache follow edits."""
+    items = Git(repository, ()).paths("config", "--list", "--show-scope", "-z")
+    settings = []
+    for scope, item in zip(items[::2], items[1::2], strict=True):
+        key, has_value, value = item.partition("\n")
+        if (scope in ("local", "worktree") or _PER_FOLDER.fullmatch(key)) and not _LAYOUT.fullmatch(key):
+            settings.append((key, value if has_value else "true"))
+    return tuple(settings)
+
+
+def _config_file(settings: Iterable[_Setting]) -> str:
+    lines = []
+    for key, value in settings:
+        heading, _, name = key.rpartition(".")
+        section, has_subsection, subsection = heading.partition(".")
+        lines.append(f"[{section} {_quoted(subsection)}]" if has_subsection else f"[{section}]")
+        lines.append(f"\t{name} = {_quoted(value)}")
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
