@@ -1,4 +1,4 @@
-"""Boards to measure on, made with the tests' harness."""
+"""Builds the boards that the benchmarks measure, using the tests' harness."""
 
 import itertools
 import json
@@ -27,9 +27,9 @@ __all__ = [
     "git",
     "hop_of",
     "ready",
-    "stamp",
     "start_host",
     "timed",
+    "timestamp_command",
     "until",
     "workspace",
 ]
@@ -46,7 +46,7 @@ def workspace():
 
 
 def fill(ws, count, *, finished):
-    """Tasks of a project `old`, of which the first `finished` have landed. The others wait in chains of ten."""
+    """Add tasks to a project `old`. The first `finished` have landed, and the others wait in chains of ten."""
     ws.project("old")
     for folder in ("approved", "records/old"):
         (ws.tasks / folder).mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,8 @@ def fill(ws, count, *, finished):
     steps = [("running", "a"), ("success", "a"), ("approved", "coordinator")]
     history = [Transition(at=time.time(), status=status, by=by, attempt=1, note="A few words") for status, by in steps]
     for number in range(1, count + 1):
-        status, after = "approved" if number <= finished else "pending", (number - 1) * (number % 10 != 1)
+        status = "approved" if number <= finished else "pending"
+        after = 0 if number % 10 == 1 else number - 1
         name = f"20260217-old-{number:03d}-1-{after}-task.json"
         document = {"task_id": number, "task": f"Task {number}", "project": "old", "description": description}
         if status == "approved":
@@ -66,20 +67,20 @@ def fill(ws, count, *, finished):
         (ws.tasks / status / name).write_text(json.dumps(document | {"status": status}, indent=2))
 
 
-def stamp(path):
-    """A command that notes when it ran."""
+def timestamp_command(path):
+    """Return a shell command that appends the current time to a file."""
     return f"perl -MTime::HiRes=time -le 'print time' >> {path}"
 
 
 def hop_of(path, count):
-    """The median time from one command's start to the next one's."""
+    """Wait for `count` timestamps in the file, and return the median time between two of them."""
     until(lambda: path.exists() and len(path.read_text().split()) == count, 300)
     times = [float(line) for line in path.read_text().split()]
     return statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
 
 
 def timed(argv, cwd, runs=5):
-    """The median seconds of a command, and its peak memory in MB, after one run to warm up."""
+    """Return a command's median time in seconds and its peak memory in MB, after one run to warm up."""
     seconds = []
     for _ in range(runs + 1):
         started = time.perf_counter()

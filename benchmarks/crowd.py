@@ -1,6 +1,6 @@
-"""Simulated remote executors: the real client's requests and heartbeats, with a sleep in place of git and an agent.
+"""Simulates remote executors. They make the real requests and heartbeats, but sleep in place of git and an agent.
 
-python crowd.py URL BOARD_ID FIRST COUNT SECONDS
+Usage: python crowd.py URL BOARD_ID FIRST COUNT SECONDS
 """
 
 import random

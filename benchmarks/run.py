@@ -15,7 +15,20 @@ from pathlib import Path
 
 import psutil
 import simulation
-from boards import PAPABOT, Origin, Redis, fill, git, hop_of, ready, stamp, start_host, timed, until, workspace
+from boards import (
+    PAPABOT,
+    Origin,
+    Redis,
+    fill,
+    git,
+    hop_of,
+    ready,
+    start_host,
+    timed,
+    timestamp_command,
+    until,
+    workspace,
+)
 
 from papabot.tasks.state import Status
 
@@ -33,14 +46,14 @@ def report(measure, value, base, target, unit="s"):
 
 
 def chain_hop(ws, start=lambda ws: (ws.coordinator(), ws.executor("a"))):
-    """From one task's start to the next's, with its commit and its landing in between."""
+    """Measure the time from one task's start to the next one's, which includes a commit and a landing."""
     start(ws)
     ws.task("touch warm")
     until(lambda: ws.landed(), 300)
-    # The first commit of a large board's history is a one-off.
+    # The first commit of a large board's history is slow, but happens only once, so it is not measured.
     until(lambda: subprocess.run(["git", "log", "-1"], cwd=ws.tasks, capture_output=True).returncode == 0, 300)
     for number in range(2, CHAIN + 2):
-        ws.task(f"{stamp(ws.root / 'times')}; touch {number}", after=number - 1)
+        ws.task(f"{timestamp_command(ws.root / 'times')}; touch {number}", after=number - 1)
     return hop_of(ws.root / "times", CHAIN)
 
 
@@ -59,8 +72,10 @@ def hop():
             try:
                 until(lambda: subprocess.run(["pueue", "pause"], **options).returncode == 0)
                 for number in range(CHAIN):
-                    after = ["--after", str(number - 1)] * bool(number)
-                    subprocess.run(["pueue", "add", *after, "--", stamp(ws.root / "times")], check=True, **options)
+                    after = ["--after", str(number - 1)] if number else []
+                    subprocess.run(
+                        ["pueue", "add", *after, "--", timestamp_command(ws.root / "times")], check=True, **options
+                    )
                 subprocess.run(["pueue", "start"], check=True, **options)
                 theirs = hop_of(ws.root / "times", CHAIN)
             finally:
@@ -92,7 +107,7 @@ def large_board():
             report(f"Hop beside 10,000 {label} tasks, against none", chain_hop(ws), base, "<= 1.5")
 
 
-def look(count, *command, finished=0.5, runs=5):
+def time_on_board(count, *command, finished=0.5, runs=5):
     with workspace() as ws:
         fill(ws, count, finished=int(count * finished))
         # Until a file is two seconds old, its timestamps are not trusted.
@@ -101,11 +116,16 @@ def look(count, *command, finished=0.5, runs=5):
 
 
 def status():
-    report("`status` at 10,000 tasks, against 20", look(10_000, "status")[0], look(20, "status")[0], "<= 2.5")
+    report(
+        "`status` at 10,000 tasks, against 20",
+        time_on_board(10_000, "status")[0],
+        time_on_board(20, "status")[0],
+        "<= 2.5",
+    )
 
 
 def list_ready():
-    ours = look(10_000, "list", "--ready")[0]
+    ours = time_on_board(10_000, "list", "--ready")[0]
     if not shutil.which("backlog"):
         return print(f"| `list --ready` at 10,000 tasks (Backlog.md is not installed) | {ours:.3g} s | | | | |")
     with workspace() as ws:
@@ -116,7 +136,7 @@ def list_ready():
             capture_output=True,
         )
         for number in range(1, 10_001):
-            state, after = "Done" if number <= 5000 else "To Do", f"task-{number - 1}" * (number % 10 != 1)
+            state, after = "Done" if number <= 5000 else "To Do", "" if number % 10 == 1 else f"task-{number - 1}"
             head = f"id: task-{number}\ntitle: Task {number}\nstatus: {state}\ndependencies: [{after}]"
             text = f"---\n{head}\n---\n\n## Description\n\n{'An ordinary task ' * 8}\n"
             (ws.repo / f"backlog/tasks/task-{number} - Task.md").write_text(text)
@@ -179,7 +199,7 @@ def idle():
 
 
 def growth():
-    small, large = look(10_000, "status", runs=3), look(100_000, "status", runs=1)
+    small, large = time_on_board(10_000, "status", runs=3), time_on_board(100_000, "status", runs=1)
     report("`status` at 100,000 tasks, against 10,000", large[0], small[0], "<= 10")
     report("Its memory", large[1], small[1], "<= 10", "MB")
 
@@ -201,7 +221,7 @@ def many_executors():
 
     def together(ws, executors):
         gate = ws.gate()
-        # Without a task, it would end at once.
+        # This task keeps `run` from ending at once.
         ws.task(gate.command)
         ws.start("run", "-j", str(executors + 1))
         gate.reached()
@@ -237,8 +257,10 @@ def remote_hop():
     if not shutil.which("redis-server"):
         return print("| Remote hop (Redis is not installed) | | | | | |")
     with on_a_bus() as (ws, url, _):
-        far = chain_hop(ws, lambda ws: ready(start_host(ws, "a", url)))
-    return report("Hop through Redis and a git remote on this machine, against a local one", far, plain_hop(), "<= 3")
+        remote = chain_hop(ws, lambda ws: ready(start_host(ws, "a", url)))
+    return report(
+        "Hop through Redis and a git remote on this machine, against a local one", remote, plain_hop(), "<= 3"
+    )
 
 
 def crowd(executors=500, seconds=60):
@@ -262,9 +284,9 @@ def crowd(executors=500, seconds=60):
                 used = sum(psutil.Process(coordinator.pid).cpu_times()[:4]) - before
             finally:
                 others.kill()
-        flawless = sum(entry.state.attempt == 1 for entry in board.scan().having(Status.APPROVED))
+        at_first_attempt = sum(entry.state.attempt == 1 for entry in board.scan().having(Status.APPROVED))
     report(f"Simulated executors at work at once, of {executors}", most, executors, ">= 1", "")
-    report("Their tasks that landed at the first attempt", flawless, executors, ">= 1", "")
+    report("Their tasks that landed at the first attempt", at_first_attempt, executors, ">= 1", "")
     print(f"| The coordinator's CPU for each of those tasks | {used / executors:.3g} s | | | | |")
 
 

@@ -1,4 +1,4 @@
-"""Putting a project on the shelf: its code, its threads and a summary."""
+"""Archives a project's code, threads and logs, with a summary."""
 
 import shutil
 import tarfile
@@ -17,18 +17,22 @@ from papabot.tasks.state import Status
 
 
 def archive(board: Board, name: str) -> Path:
-    """Gives the folder. The project itself stays, and so do its unfinished tasks."""
+    """Archive a project and return the archive's folder.
+
+    The repository and the unfinished tasks stay where they are.
+    """
     project, folder = board.projects.open(name), board.workspace.archives / name
     head, pool = board.projects.head(project), CheckoutPool(board.workspace)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-        project.repository.export(head, code := Path(staging, name))
-        with tarfile.open(packed := Path(staging, "code.tar.gz"), "w:gz") as tar:
+        code, packed = Path(staging, name), Path(staging, "code.tar.gz")
+        project.repository.export(head, code)
+        with tarfile.open(packed, "w:gz") as tar:
             tar.add(code, arcname=name)
         packed.replace(folder / f"{name}-{head[:10]}.tar.gz")
     if (threads := board.workspace.board / "messages" / name).is_dir():
         shutil.copytree(threads, folder / "messages", dirs_exist_ok=True)
-    # Archiving a task clears its logs away.
+    # Archiving a task deletes its logs, so they are copied first.
     redact, logs = board.filter(name), board.workspace.scratch / "logs" / name
     for log in logs.glob("*/*.log"):
         write_atomically(
@@ -65,6 +69,7 @@ def _summary(board: Board, name: str, branch: str, head: str) -> str:
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> list[str]:
+    """Format a Markdown table, escaping its cells."""
     escapes = str.maketrans({character: f"\\{character}" for character in "\\|<>[]`*"})
     cells = [headings, ["---"] * len(headings), *([one_line(cell).translate(escapes) for cell in row] for row in rows)]
     return [*(f"| {' | '.join(row)} |" for row in cells), ""]

@@ -1,4 +1,4 @@
-"""The public Python API for conversations between agents. docs/conversations.md describes it."""
+"""This is the public Python API for conversations between agents. docs/conversations.md describes it."""
 
 import os
 from functools import partial
@@ -23,7 +23,7 @@ def member(
     window: int = 20,
     workspace: str | os.PathLike[str] | None = None,
 ) -> Member:
-    """`agent` is an agent, or any name that `--agent` takes. The settings are the workspace's, if there is one."""
+    """Make a member from an agent, or from any name that `--agent` takes. It uses the workspace's settings, if any."""
     found = find_workspace(Path(workspace) if workspace else None, required=False)
     settings = read_settings(found)
     site = partial(empty_site, settings, settings.project(""), found, name)

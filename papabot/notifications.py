@@ -1,4 +1,4 @@
-"""Telling a person what happened, through apprise. Sending is on threads that nothing else waits for."""
+"""Sends notifications through apprise. Each is sent from its own thread, so a slow server delays no other work."""
 
 import hashlib
 import os
@@ -21,35 +21,39 @@ from papabot.tasks.transition_feed import TransitionFeed
 if TYPE_CHECKING:
     from apprise import Apprise
 
-# How long a process that is ending waits for its last notifications.
-LAST_CALL_SECONDS = 10
-_MOST_LINES = 200
-# No channel can have this name.
-_TOLD = ".told"
+# A process that is ending waits this long for its last notifications to be sent.
+SHUTDOWN_SECONDS = 10
+_MAX_LINES = 200
+# The outbox of this name lists the needs that were already reported. No channel can have such a name.
+_SENT_NEEDS = ".sent"
 _RETRY_SECONDS = 60
 
 
 class Notifier:
+    """Queues events on disk for each channel, and sends them in batches."""
+
     def __init__(self, board: Board) -> None:
         self._board = board
         self._senders: dict[str, threading.Thread] = {}
         self._tried_at: dict[str, float] = {}
 
     def verified(self) -> Self:
-        """Raises BadInput for a channel that cannot work."""
+        """Check every channel's URL and return the notifier. Raises BadInput for a channel that cannot work."""
         for name, channel in self._board.settings.notify.items():
             _service(name, channel)
         return self
 
     def post(self, event: Event, project: str, text: str) -> None:
+        """Queue an event, filtered for secrets, for each channel that wants it."""
         channels = [name for name, channel in self._board.settings.notify.items() if event in channel.events]
         line = one_line(self._board.filter(project)(text), 500) if channels else ""
         for name in channels:
-            self._board.outbox.update(name, lambda old: old.replace(lines=(*old.lines, line)[-_MOST_LINES:]))
-            # The first of a batch starts its clock.
+            self._board.outbox.update(name, lambda old: old.replace(lines=(*old.lines, line)[-_MAX_LINES:]))
+            # A batch's waiting time starts with its first event.
             self._tried_at.setdefault(name, time.monotonic())
 
     def send_due(self) -> None:
+        """Start sending each batch that has waited long enough."""
         for name, channel in self._board.settings.notify.items():
             pending = self._board.outbox.read(name)
             pause = max(channel.batch, _RETRY_SECONDS) if pending.failure else channel.batch
@@ -57,8 +61,9 @@ class Notifier:
                 self._start(name, channel)
 
     def close(self) -> None:
-        deadline = time.monotonic() + LAST_CALL_SECONDS
-        # Twice, since a send that is under way does not have the last lines.
+        """Send whatever is still queued, waiting at most SHUTDOWN_SECONDS."""
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
+        # This runs twice, because a send that is already under way lacks the latest lines.
         for _ in range(2):
             for name, channel in self._board.settings.notify.items():
                 pending = self._board.outbox.read(name)
@@ -82,10 +87,10 @@ class Notifier:
                 return
             failure = _deliver(name, channel, lines)
 
-            def settle(old: Pending) -> Pending:
+            def after_sending(old: Pending) -> Pending:
                 return old.replace(failure=failure) if failure else Pending(lines=old.lines[len(lines) :])
 
-            board.outbox.update(name, settle)
+            board.outbox.update(name, after_sending)
             if not failure and not board.outbox.read(name).lines:
                 self._tried_at.pop(name, None)
 
@@ -104,7 +109,7 @@ def _service(name: str, channel: Channel) -> "Apprise":
 
 
 def _deliver(name: str, channel: Channel, lines: tuple[str, ...]) -> str | None:
-    """Gives the failure, if any."""
+    """Send the lines as one notification. Return the reason if that fails, or else None."""
     title = f"papabot: {one_line(lines[0], 70)}" + (f", and {len(lines) - 1} more" if len(lines) > 1 else "")
     try:
         if _service(name, channel).notify("\n".join(lines), title, body_format="text"):
@@ -115,7 +120,7 @@ def _deliver(name: str, channel: Channel, lines: tuple[str, ...]) -> str | None:
 
 
 class EventDetector:
-    """Finds the events between one look at the board and the next."""
+    """Finds the events to notify about, by comparing the board with its previous state."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -123,7 +128,7 @@ class EventDetector:
         self._last = View(board)
 
     def events(self) -> Iterator[tuple[Event, str, str]]:
-        """Each with its project and its text."""
+        """Yield each event since the last call, with its project and its text."""
         view = View(self._board)
         last, self._last, snapshot = self._last, view, view.snapshot
         items = self._feed.read(snapshot)
@@ -137,27 +142,29 @@ class EventDetector:
             now, before = (state.filtered if (state := s.state(key)) else 0 for s in (snapshot, last.snapshot))
             if now > before:
                 yield "filtered", key.project, f"{key}: secrets were kept from its agent ({now - before})"
-        # What has been told is on the disk, so a need that arose while nobody looked is told too, and only once.
+        # What has been sent is on the disk, so a need that arose while nobody looked is sent too, and only once.
         needs = {
             hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]: (project, text)
             for project, text in _needs(view)
         }
-        told = self._board.outbox.read(_TOLD).lines
-        yield from (("needs_you", *need) for digest, need in needs.items() if digest not in told)
-        if told != tuple(needs):
-            self._board.outbox.update(_TOLD, lambda _: Pending(lines=tuple(needs)))
+        sent = self._board.outbox.read(_SENT_NEEDS).lines
+        yield from (("needs_you", *need) for digest, need in needs.items() if digest not in sent)
+        if sent != tuple(needs):
+            self._board.outbox.update(_SENT_NEEDS, lambda _: Pending(lines=tuple(needs)))
         for project in view.board_state.paused.keys() - last.board_state.paused.keys():
             yield "paused", project, f"{project} is paused: {view.board_state.paused[project]}"
         if view.board_state.board_paused and not last.board_state.board_paused:
             yield "paused", "", "the board is paused"
-        landed_in = {item.key.project for item in items if item.step.status in (Status.APPROVED, Status.CANCELLED)}
-        for project in sorted(
-            landed_in and landed_in - {key.project for key in (*snapshot.unfinished, *snapshot.unreadable)}
-        ):
+        ended_in = {item.key.project for item in items if item.step.status in (Status.APPROVED, Status.CANCELLED)}
+        if not ended_in:
+            return
+        with_tasks_left = {key.project for key in (*snapshot.unfinished, *snapshot.unreadable)}
+        for project in sorted(ended_in - with_tasks_left):
             yield "finished", project, f"{project} is finished: no task is left"
 
 
 def _needs(view: View) -> Iterator[tuple[str, str]]:
+    """Yield the project and the text of everything that waits for a person."""
     for key, entry in view.snapshot.under_way.items():
         if (entry.status is Status.ESCALATED or entry.state.hold) and (wait := view.waits.get(key)) and wait.action:
             yield key.project, f"{key} needs you: {wait.reason} -> {wait.action}"

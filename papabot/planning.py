@@ -1,4 +1,4 @@
-"""From a request in a person's words to a graph of tasks."""
+"""Has an agent turn a person's request into a graph of tasks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -38,9 +38,11 @@ _PANELLIST = "You are on a panel that advises on how to split this request into 
 
 @dataclass(frozen=True)
 class Plan:
+    """Holds the tasks that a planner proposed, until the user accepts them."""
+
     project: str
     tasks: Sequence[NewTask]
-    # Keys that the planner set and may not.
+    # The planner set these keys, which it is not allowed to, so they were dropped.
     dropped: Sequence[str]
     messages: Sequence[Message]
 
@@ -52,6 +54,7 @@ class Plan:
         return replace(self, tasks=[replace(task, keys={**task.keys, "checks": []}) for task in self.tasks])
 
     def preview(self, board: Board) -> list[NewFile]:
+        """Return the task files that `write` would create."""
         return lay_out(board, self.project, self.tasks)
 
     def write(self, board: Board) -> list[NewFile]:
@@ -59,29 +62,28 @@ class Plan:
 
 
 def make_plan(
-    board: Board, project: str, text: str, agent: str | None, panel: Sequence[str], hear: Callable[[Message], None]
+    board: Board, project: str, text: str, agent: str | None, panel: Sequence[str], on_remark: Callable[[Message], None]
 ) -> Plan:
-    """Writes nothing. `hear` is given what the panel says. Raises Refused if the plan is unusable."""
+    """Ask the planner for a plan, without writing to the board.
+
+    `on_remark` is called with each message of the panel. Raises Refused if the plan cannot be used.
+    """
     name, settings, root = agent_of(board, REQUIREMENT, agent, panel), board.settings, board.workspace.root
-    planner, role, opened = (
-        load_agent(name, settings, root),
-        board.roles.get(REQUIREMENT),
-        board.projects.open(project),
-    )
+    planner = load_agent(name, settings, root)
+    role = board.roles.get(REQUIREMENT)
+    opened = board.projects.open(project)
     rules, head = settings.project(project), board.projects.head(opened)
 
     @contextmanager
-    def site() -> Iterator[Site]:
+    def open_site() -> Iterator[Site]:
         # Reading the code needs neither dependencies nor secrets.
         bare = rules.replace(setup=None, copy_=(), checks=())
-        with project_site(board, opened, AttemptId(key=Key(project, 0), attempt=0), REQUIREMENT, bare, head) as (
-            made,
-            _,
-        ):
-            yield made
+        no_attempt = AttemptId(key=Key(project, 0), attempt=0)
+        with project_site(board, opened, no_attempt, REQUIREMENT, bare, head) as (site, _):
+            yield site
 
     user_request = said(text)
-    remarks = _discuss(board, user_request, panel, site, hear) if panel else []
+    remarks = _discuss(board, user_request, panel, open_site, on_remark) if panel else []
     open_tasks = (f"{key} ({e.status}): {e.task.title}" for key, e in board.scan().unfinished.items())
     sections = {
         "Enforced rules": bullets(rules.enforced_rules),
@@ -103,8 +105,9 @@ def make_plan(
         enforced_rules=rules.enforced_rules,
         metadata=Metadata(role=role.name, role_version=role.version, agent=name, base=head),
     )
-    with site() as made:
-        reply = call(planner, request := request.filtered(made.filter), made)
+    with open_site() as site:
+        request = request.filtered(site.filter)
+        reply = call(planner, request, site)
     ensure_started(reply)
     try:
         tasks, dropped = read_plan(_tasks_in(reply))
@@ -132,8 +135,9 @@ def _discuss(
     user_request: Message,
     panel: Sequence[str],
     site: Callable[[], AbstractContextManager[Site]],
-    hear: Callable[[Message], None],
+    on_remark: Callable[[Message], None],
 ) -> list[Message]:
+    """Let the panel's agents discuss the request, and return what they said."""
     hub = Hub()
     for place, name in enumerate(panel):
         member_name = f"{name}-{place + 1}" if panel.count(name) > 1 else name
@@ -141,5 +145,5 @@ def _discuss(
         hub.join(Member(member_name, agent, site, _PANELLIST, agent_name=name))
     remarks = hub.say(user_request, rounds=PANEL_ROUNDS)
     for remark in remarks:
-        hear(remark)
+        on_remark(remark)
     return remarks

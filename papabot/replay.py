@@ -16,47 +16,47 @@ from papabot.sites import agent_of, ensure_started, project_site
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AgentResult:
+    """Holds an agent's reply, and the diff of what it changed."""
+
     reply: Message | None
     diff: str
 
 
-def replay(board: Board, message_id: str, agent: str | None) -> tuple[Outcome, Outcome]:
-    """What came of the request then, and what comes of it now. Nothing lands, and no thread changes."""
-    key, thread, request = _request(board, message_id)
-    facts, project = request.metadata, board.projects.open(key.project)
+def replay(board: Board, message_id: str, agent: str | None) -> tuple[AgentResult, AgentResult]:
+    """Run a recorded request again, and return the recorded result and the new one. Nothing on the board changes."""
+    key, thread, request = _find_request(board, message_id)
+    metadata, project = request.metadata, board.projects.open(key.project)
     repository, entry = project.repository, board.scan().entries.get(key)
-    if not facts.base or not all(repository.resolve(f"{c}^{{commit}}") for c in (facts.base, facts.commit) if c):
+    if not metadata.base or not all(
+        repository.resolve(f"{c}^{{commit}}") for c in (metadata.base, metadata.commit) if c
+    ):
         raise Refused(f"the commits that {request.message_id} started from are not in {repository.path}")
     rules = entry.rules(board.settings) if entry else board.settings.project(key.project)
-    role = facts.role or DEV
-    if agent or facts.agent or not request.task.input:
-        name = agent_of(board, role, agent or facts.agent)
-        request = request.replace(metadata=facts.replace(agent=name))
-        performer = load_agent(name, board.settings, board.workspace.root)
+    role = metadata.role or DEV
+    if agent or metadata.agent or not request.task.input:
+        name = agent_of(board, role, agent or metadata.agent)
+        request = request.replace(metadata=metadata.replace(agent=name))
+        runner = load_agent(name, board.settings, board.workspace.root)
     elif entry is None or not entry.task.run or entry.task.once:
         raise Refused(f"{key} runs only once, or is gone, so its command is not run again")
     else:
-        performer = RunAgent(entry.task.run)
-    tree = repository.merge(facts.commit, facts.base)[0] if facts.commit else None
-    with project_site(
-        board, project, AttemptId(key=key, attempt=facts.attempt or 0), role, rules, facts.base, tree
-    ) as (
-        site,
-        worktree,
-    ):
+        runner = RunAgent(entry.task.run)
+    tree = repository.merge(metadata.commit, metadata.base)[0] if metadata.commit else None
+    attempt_id = AttemptId(key=key, attempt=metadata.attempt or 0)
+    with project_site(board, project, attempt_id, role, rules, metadata.base, tree) as (site, worktree):
         skip = left_out(rules.keep, rules.copy_)
         before = worktree.write_tree(skip)[0]
-        reply = call(performer, request, site).replace(from_agent="replay", created_at=board.clock())
-        now = Outcome(reply, repository.patch(before, worktree.write_tree(skip)[0]))
+        reply = call(runner, request, site).replace(from_agent="replay", created_at=board.clock())
+        now = AgentResult(reply, repository.patch(before, worktree.write_tree(skip)[0]))
     ensure_started(reply)
-    old = next((m for m in thread if m.parent_id == request.message_id and m.metadata.role == facts.role), None)
+    old = next((m for m in thread if m.parent_id == request.message_id and m.metadata.role == metadata.role), None)
     work = old and old.metadata.commit and repository.resolve(f"{old.metadata.commit}^{{tree}}")
-    return Outcome(old, repository.patch(tree or facts.base, work) if work else ""), now
+    return AgentResult(old, repository.patch(tree or metadata.base, work) if work else ""), now
 
 
-def _request(board: Board, message_id: str) -> tuple[Key, list[Message], Message]:
-    """The request with this id, or the one that the message with this id answers."""
+def _find_request(board: Board, message_id: str) -> tuple[Key, list[Message], Message]:
+    """Find the request that has this id, or that the message with this id answers. Also return its task and thread."""
     found: dict[str, tuple[Key, list[Message], Message]] = {}
     for key in board.threads.tasks():
         thread = board.threads.read(key)

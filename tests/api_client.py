@@ -1,4 +1,4 @@
-"""A client for a real `papabot serve`."""
+"""Starts a real `papabot serve`, and makes requests to it."""
 
 import http.client
 import json

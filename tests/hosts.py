@@ -1,4 +1,4 @@
-"""A real Redis server, a git remote, and machines that share nothing else with the board."""
+"""Provides a real Redis server, a git remote, and machines that share nothing else with the board."""
 
 import json
 import os
@@ -22,7 +22,7 @@ def is_listening(port, address="127.0.0.1"):
 
 
 class Redis:
-    """It keeps nothing, so a restart leaves it empty."""
+    """Runs a Redis server that saves nothing, so a restart leaves it empty."""
 
     def __init__(self, *options, address="127.0.0.1"):
         self.port, self._address, self._options = free_port(), address, options
@@ -51,7 +51,7 @@ class Redis:
 
 
 class Origin:
-    """A bare repository for the shop's project, and a teammate's clone of it."""
+    """Makes a bare repository as the project's remote, and a teammate's clone of it."""
 
     def __init__(self, ws):
         self.path, self.clone = ws.root.with_name("origin.git"), ws.root.with_name("teammate")
@@ -60,7 +60,7 @@ class Origin:
         git(ws.root, "clone", "--quiet", str(self.path), str(self.clone))
 
     def push(self, files):
-        """As the teammate. Gives the commit, or None if a landing came first."""
+        """Push as the teammate. Return the commit, or None if a landing came first."""
         git(self.clone, "fetch", "--quiet")
         git(self.clone, "reset", "--quiet", "--hard", "origin/main")
         made = commit(self.clone, files, "A commit by a teammate")
@@ -74,7 +74,7 @@ class Origin:
 
 
 def start_host(ws, name, url, *arguments, agent=None, prefix=()):
-    """A command on another machine: in a folder of its own, with settings of its own."""
+    """Start a command as if on another machine, with its own folder and settings."""
     (folder := ws.root.with_name(f"host-{name}")).mkdir(exist_ok=True)
     if agent:
         command = json.dumps(["sh", "-c", agent])

@@ -1,4 +1,4 @@
-"""plan: all of a valid graph is written, or none of it."""
+"""`plan` writes all of a valid graph, or none of it."""
 
 import io
 import json

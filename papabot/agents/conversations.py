@@ -1,4 +1,4 @@
-"""Several agents in conversation, over the same interface and envelope as a task's attempts."""
+"""Lets several agents talk to each other, through the same interface and messages that tasks use."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -18,12 +18,12 @@ _PASS = "PASS"
 
 
 def said(content: str, *, type: ContentType = "text", by: str = USER) -> Message:
-    """A message to put into a conversation. Raises ValueError if the content is not of that type."""
+    """Make a message to put into a conversation. Raises ValueError if the content is not of that type."""
     return Message(msg_type="task", from_agent=by, to_agent="all", content=content, type=type)
 
 
 class Member:
-    """An agent with a name, instructions, and a memory of the last `window` messages."""
+    """Gives an agent a name, instructions and a memory of the last `window` messages."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Member:
     ) -> None:
         self.name = name
         self.memory: deque[Message] = deque(maxlen=window)
-        # Over the whole conversation. The token and cost limits apply to it.
+        # This is the total for the whole conversation, to which the token and cost limits apply.
         self.usage: Usage | None = None
         self._agent = agent
         self._agent_name = agent_name or name
@@ -44,11 +44,15 @@ class Member:
         self._instructions = instructions
 
     def hear(self, message: Message) -> None:
+        """Add a message to the member's memory, unless it is there already."""
         if all(known.message_id != message.message_id for known in self.memory):
             self.memory.append(message)
 
     def speak(self, *, may_pass: bool = False) -> Message | None:
-        """Answer the last message heard; None is a pass. Raises Failure, or BadInput if the agent cannot start."""
+        """Answer the last message heard, or return None to pass.
+
+        Raises Failure, or BadInput if the agent cannot start.
+        """
         last = self.memory[-1]
         passing = f" If you have nothing to add, reply with the one word {_PASS}." if may_pass else ""
         with self._site() as site:
@@ -56,7 +60,7 @@ class Member:
             site.meter.check()
             sections = {
                 "Role": f"You are {self.name}, in a conversation. {self._instructions}",
-                "The conversation so far": "\n\n".join(_shown(message, site) for message in self.memory),
+                "The conversation so far": "\n\n".join(_transcript_entry(message, site) for message in self.memory),
                 "Output": f"Reply with what you say next, and nothing else.{passing}",
             }
             request = Message(
@@ -74,22 +78,25 @@ class Member:
             raise BadInput(problem) if cause is Cause.UNAVAILABLE else Failure(problem, cause=cause)
         if may_pass and reply.content.strip(" .\n").upper() in (_PASS, ""):
             return None
-        self.hear(reply := reply.replace(parent_id=last.message_id))
+        reply = reply.replace(parent_id=last.message_id)
+        self.hear(reply)
         return reply
 
 
-def _shown(message: Message, site: Site) -> str:
-    """Pictures and sound become files, which an agent that can read them opens by itself."""
+def _transcript_entry(message: Message, site: Site) -> str:
+    """Format a message for the prompt. An image or a sound is saved as a file for the agent to open."""
     content = message.content
     if media := message.media:
         suffix, data = media
-        (file := site.worktree / f"{message.message_id}.{suffix}").write_bytes(data)
+        file = site.worktree / f"{message.message_id}.{suffix}"
+        file.write_bytes(data)
         content = f"the file {file.name}"
-    return f"{message.from_agent}{'' if message.type == 'text' else f' ({message.type})'}: {content}"
+    kind = "" if message.type == "text" else f" ({message.type})"
+    return f"{message.from_agent}{kind}: {content}"
 
 
 def sequential(members: Iterable[Member], message: Message) -> list[Message]:
-    """Each member answers the one before. Gives their replies."""
+    """Have each member answer the one before it, and return their replies."""
     replies = []
     for member in members:
         member.hear(message)
@@ -101,7 +108,7 @@ def sequential(members: Iterable[Member], message: Message) -> list[Message]:
 def loop(
     members: Sequence[Member], message: Message, *, until: Callable[[Message], bool], rounds: int = 5
 ) -> list[Message]:
-    """Go round the members until a reply meets the condition, or for at most `rounds`."""
+    """Have the members answer in turn until a reply satisfies `until`, for at most `rounds` rounds."""
     replies: list[Message] = []
     for member in [*members] * rounds:
         member.hear(message)
@@ -112,7 +119,7 @@ def loop(
 
 
 class Hub:
-    """Everyone hears every message, and may answer or pass."""
+    """Runs a group conversation, in which every member hears every message and may answer or pass."""
 
     def __init__(self, members: Iterable[Member] = (), *, max_concurrent: int = 4) -> None:
         self.members: list[Member] = []
@@ -122,7 +129,7 @@ class Hub:
             self.join(member)
 
     def join(self, member: Member) -> None:
-        """A newcomer hears what was said before, as far as its window goes."""
+        """Add a member. It hears the earlier messages, as many as its window holds."""
         if any(other.name == member.name for other in self.members):
             raise ValueError(f"the hub already has a member named {member.name}")
         self.members.append(member)
@@ -130,14 +137,14 @@ class Hub:
             member.hear(message)
 
     def say(self, message: Message, *, rounds: int = 3) -> list[Message]:
-        """Gives the replies, and the replies to those, until all pass or `rounds` are over."""
-        start, news = len(self.transcript) + 1, [message]
-        self._broadcast(news)
+        """Send a message to all members, and return the replies that follow until all pass or `rounds` are over."""
+        start, latest = len(self.transcript) + 1, [message]
+        self._broadcast(latest)
         with ThreadPoolExecutor(self._max_concurrent) as pool:
             for _ in range(rounds):
-                listeners = [m for m in self.members if any(item.from_agent != m.name for item in news)]
-                news = [reply for reply in pool.map(lambda m: m.speak(may_pass=True), listeners) if reply]
-                self._broadcast(news)
+                listeners = [m for m in self.members if any(item.from_agent != m.name for item in latest)]
+                latest = [reply for reply in pool.map(lambda m: m.speak(may_pass=True), listeners) if reply]
+                self._broadcast(latest)
         return self.transcript[start:]
 
     def _broadcast(self, messages: Sequence[Message]) -> None:

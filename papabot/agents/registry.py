@@ -1,4 +1,4 @@
-"""From an agent's name to the agent. Built-in agents are entry points like any plug-in's."""
+"""Finds an agent by its name. Built-in agents are registered as entry points, just as plug-ins are."""
 
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -11,21 +11,18 @@ from papabot.core.workspace import Workspace
 from papabot.scheduling.board_state import ExecutorInfo
 
 GROUP = "papabot.agents"
+_GENERIC_KINDS = {"bus", "command", "model"}
 
 
 def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
-    """Raises BadInput if the agent is unknown or cannot start."""
+    """Create the agent with this name. Raises BadInput if it is unknown or cannot start."""
     kinds = {entry.name: entry for entry in entry_points(group=GROUP)}
     table = settings.agents.get(name) or AgentSettings()
     if not (table.preset or table.command or table.model) and (":" in name or name in settings.models):
         table = table.replace(model=name)
-    named_preset = name if name in kinds.keys() - {"bus", "command", "model"} else None
-    # A table with only a command is that command, even under a preset's name.
-    kind = table.preset or (
-        "bus" if table.bus else "command" if table.command else named_preset or ("model" if table.model else name)
-    )
+    kind = _kind_of(name, table, presets=kinds.keys() - _GENERIC_KINDS)
     if kind not in kinds:
-        known = sorted({*kinds, *settings.agents, *settings.models} - {"bus", "command", "model", kind})
+        known = sorted({*kinds, *settings.agents, *settings.models} - {*_GENERIC_KINDS, kind})
         meant = nearest(kind, known, 0.6)
         fix = f'Did you mean "{meant}"?' if meant else f"Use one of {', '.join(known)}, or PROVIDER:MODEL"
         if name in settings.agents and not table.preset:
@@ -40,6 +37,19 @@ def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
     return factory(Spec(name, table, settings, workspace))
 
 
+def _kind_of(name: str, table: AgentSettings, presets: set[str]) -> str:
+    """Return the name of the entry point that implements an agent."""
+    if table.preset:
+        return table.preset
+    if table.bus:
+        return "bus"
+    # A table with a command runs that command, even under a preset's name.
+    if table.command:
+        return "command"
+    return "model" if table.model and name not in presets else name
+
+
 def load_agents(info: ExecutorInfo, settings: Settings, workspace: Workspace) -> dict[str, Agent]:
+    """Create every agent that an executor's roles need, and return them by name."""
     needed = map(info.agent_as, info.roles) if info.roles else [info.agent, *info.role_agents.values()]
     return {name: load_agent(name, settings, workspace.root) for name in needed if name}

@@ -1,4 +1,4 @@
-"""Parsed files, remembered for as long as the file provably has not changed."""
+"""Caches parsed files for as long as their inode, size and timestamps prove that they have not changed."""
 
 import os
 import time
@@ -10,7 +10,7 @@ from papabot.core.strict_json import MAX_BYTES
 
 T = TypeVar("T")
 StatKey = tuple[int, ...]
-# Timestamps are coarse. A file this fresh could change again and keep its size and its times.
+# Timestamps are coarse, so a file newer than this could change again and keep the same size and times.
 _FRESH_NANOSECONDS = 2_000_000_000
 
 
@@ -18,24 +18,24 @@ def stat_key(status: os.stat_result) -> StatKey:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _is_settled(status: os.stat_result) -> bool:
+def _is_old_enough(status: os.stat_result) -> bool:
     return time.time_ns() - status.st_ctime_ns > _FRESH_NANOSECONDS
 
 
 def folder_stat_key(path: str) -> StatKey | None:
-    """It changes when a name comes or goes. None if it cannot be trusted."""
+    """Return a key that changes when the folder gains or loses an entry, or None if it is too new to trust."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
         return ()
-    return stat_key(status) if _is_settled(status) else None
+    return stat_key(status) if _is_old_enough(status) else None
 
 
 def read_with_stat_key(path: str, status: os.stat_result, limit: int) -> tuple[StatKey | None, bytes]:
-    """The stamp, if it can be trusted; and the content, cut one byte past the limit."""
-    old_enough = _is_settled(status)
+    """Read up to `limit` + 1 bytes of a file. Also return its stat key, or None if it is too new to trust."""
+    old_enough = _is_old_enough(status)
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib doubles the cost of a scan)
-        # Its size is asked again, since another file may have taken the name meanwhile.
+        # The size is read again, because another file may have replaced this one since `status` was taken.
         raw = file.read(min(os.fstat(file.fileno()).st_size + 4096, limit + 1))
     return stat_key(status) if old_enough else None, raw
 

@@ -1,1 +1,1 @@
-"""Value types and text helpers that every layer uses."""
+"""This package holds the value types and text helpers that every layer uses."""

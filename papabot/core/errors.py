@@ -1,4 +1,4 @@
-"""Expected failures. Each carries the exit code that the command line gives it."""
+"""Defines the failures that papabot expects. Each has the exit code that the command line gives it."""
 
 import errno
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 
 class PapabotError(Exception):
+    """This is the base of all expected failures. Any other exception, apart from OSError, is a bug."""
+
     exit_code = 1
 
 
@@ -18,12 +20,14 @@ class Refused(PapabotError):
 
 
 class BadInput(PapabotError):
-    """Bad usage or bad settings: trying again unchanged cannot help."""
+    """The usage or the settings are wrong, so trying again unchanged cannot help."""
 
     exit_code = 2
 
 
 class NotFound(BadInput):
+    """The task or project that was named does not exist."""
+
     pass
 
 
@@ -32,11 +36,13 @@ class Forbidden(BadInput):
 
 
 class NothingToClaim(PapabotError):
+    """No task is ready for this executor."""
+
     exit_code = 3
 
 
 class Invalid(BadInput):
-    """Something that a person wrote is wrong. Whoever read it adds the file's name."""
+    """A file that a person wrote is wrong. The code that read the file adds its name to the message."""
 
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(f"{cause}. {fix}")
@@ -46,7 +52,7 @@ class Invalid(BadInput):
 
 @dataclass(frozen=True)
 class Problem:
-    """A file or folder that papabot leaves alone until a person mends it."""
+    """Describes a file or folder that papabot leaves alone until a person fixes it."""
 
     path: Path
     cause: str
@@ -58,7 +64,7 @@ class Problem:
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Around the imports of an optional part."""
+    """Turn an ImportError in the block into a message that names the extra to install."""
     try:
         yield
     except ImportError:
@@ -66,6 +72,7 @@ def needing_extra(extra: str) -> Iterator[None]:
 
 
 def describe(error: BaseException) -> str:
+    """Return an error's message for a user. An OSError is shown as its file and its reason."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename2 or error.filename}: {error.strerror}"
     return str(error)

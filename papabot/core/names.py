@@ -1,4 +1,4 @@
-"""How tasks, their files, projects and executors are named."""
+"""Parses and formats the names of tasks, task files, projects and executors."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ MOST_IN_NAME = 6
 
 
 class Key(NamedTuple):
-    """A task's identity."""
+    """Identifies a task by its project and its number."""
 
     project: str
     number: int
@@ -33,7 +33,7 @@ class Key(NamedTuple):
 
 
 def parse_name(text: str) -> str:
-    """A project's or an executor's name, which also names folders."""
+    """Validate the name of a project or an executor. It must be safe to use as a folder's name."""
     name = composed(text.strip())
     unsafe = re.search(r"^[.-]|[/\\\t\n]", name) or printable(name) != name
     if unsafe or not 0 < len(name.encode()) <= 80:
@@ -55,7 +55,7 @@ def parse_number(value: object) -> int:
 
 
 def parse_reference(value: object) -> tuple[str | None, int]:
-    """`api/002` or `002`; the project is None where it was left out."""
+    """Split `api/002` or `002` into a project and a number. The project is None if it was left out."""
     project, _, number = str(value).rpartition("/")
     try:
         return (parse_name(project) if project else None), parse_number(number)
@@ -71,7 +71,7 @@ Reference = Annotated[tuple[str | None, int], BeforeValidator(parse_reference)]
 
 @dataclass(frozen=True)
 class FileName:
-    """What a task file's name says."""
+    """Holds the layer and the predecessors that a task file's name gives."""
 
     layer: int
     after: tuple[int, ...]
@@ -83,7 +83,7 @@ def format_file_name(date: str, key: Key, name: FileName, title: str) -> str:
 
 
 def parse_file_name(text: str, key: Key) -> FileName:
-    """Hyphens and digits make a name ambiguous, so it is read with the help of the JSON's key."""
+    """Parse a task file's name. Hyphens and digits make names ambiguous, so this needs the key from the JSON."""
     match = re.fullmatch(rf"{_DATE}-{re.escape(key.project)}-{_TAIL}", composed(text), re.IGNORECASE)
     if match and int(match["id"]) == key.number:
         return FileName(int(match["layer"]), tuple(int(n) for n in match["after"].split("+") if int(n)))
@@ -96,7 +96,10 @@ def parse_file_name(text: str, key: Key) -> FileName:
 
 
 def guess_key(text: str, projects: Iterable[str] = ()) -> Key | None:
-    """The likeliest key of a file whose JSON cannot help. Ids are usually padded; layers never are."""
+    """Guess a task's key from its file name alone.
+
+    A number of three digits is taken for the id, as layers are not padded.
+    """
     for project in sorted(projects, key=len, reverse=True):
         if match := re.fullmatch(rf"{_DATE}-{re.escape(project)}-{_TAIL}", composed(text), re.IGNORECASE):
             return Key(project, int(match["id"]))
@@ -107,5 +110,5 @@ def guess_key(text: str, projects: Iterable[str] = ()) -> Key | None:
 
 
 def is_task_file(text: str) -> bool:
-    """Whether a person meant this as a task, so that passing over it would hide a mistake."""
+    """Tell whether a file name looks meant as a task, in which case ignoring the file would hide a mistake."""
     return not _BACKUP.search(text) and (text.lower().endswith(".json") or bool(re.match(_DATE, text)))

@@ -1,4 +1,4 @@
-"""What an agent says about its work, in a form that papabot can act on."""
+"""Defines the report in which an agent gives its summary, question, verdict or plan."""
 
 from typing import Annotated, Any, Literal
 
@@ -10,6 +10,8 @@ from papabot.core.usage import Usage
 
 
 class Finding(FrozenModel):
+    """Holds one change that a review asks for."""
+
     file: str | None = None
     line: int | str | None = None
     change: str
@@ -20,7 +22,7 @@ class Finding(FrozenModel):
 
 
 def _finding(value: object) -> object:
-    """An objection must not be lost because of what its words were called."""
+    """Accept a finding as plain text or with other keys, so that no objection is lost because of its form."""
     if isinstance(value, dict) and "change" not in value:
         return value | {"change": " ".join(str(text) for key, text in value.items() if key not in ("file", "line"))}
     return {"change": value} if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Finds secrets in text, and puts placeholders in their place."""
+"""Implements the outbound filter, which finds secrets in text and replaces them with placeholders."""
 
 import hashlib
 import json
@@ -34,12 +34,12 @@ _SUSPECTS = {
     "bearer": r"(?<=Bearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*",
     "password": URL_PASSWORD,
     "login": r"(?:(?<=https://)\w{20,}(?=@)|(?<=Basic )(?=[A-Za-z]*[0-9=+/])[A-Za-z0-9+/]{14,}=*)",
-    # A long value with letters and digits, given to a name that says what it is.
+    # This matches a long value of letters and digits that is assigned to a name such as `token`.
     "assigned": r"(?i:(?:secret|token|password|api_?key)\w{0,20})[\"']? ?[=:] ?[\"']?"
     r"(?P<secret>(?=[\w+/-]*\d)(?=[\w+/-]*[A-Z])(?=[\w+/-]*[a-z])[A-Za-z0-9+/]{24,}=*)(?![\w(.])",
     "address": rf"(?<![\w.])(?<![=<>~]=)(?:10\.{_BYTE}|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.{_BYTE}\.{_BYTE}(?!\.?\w)",
 }
-# Most text has none of these, and looking for them is far quicker than running the patterns.
+# A pattern runs only if the text holds its hint, which is far quicker to search for.
 _HINTS = {
     "private-key": ("PRIVATE KEY",),
     "key": ("sk-", "AIza", "AKIA", "ASIA", "LTAI", "k_live_", "k_test_", "gsk_", "xai-"),
@@ -54,7 +54,7 @@ _HINTS = {
 }
 # A key has a long run of letters and digits. A name such as `xoxb-your-bot-token` has none.
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16}|(?=[a-zA-Z]{0,9}\d)[A-Za-z0-9]{10}")
-# So that a short secret cannot be found by trying values against its placeholder.
+# The salt stops anyone from finding a short secret by hashing guesses and comparing them with its placeholder.
 _SALT = os.urandom(16)
 
 
@@ -71,7 +71,7 @@ class _Span(NamedTuple):
 
 
 class Filter:
-    """Hides secrets, and whatever looks private. Only the secrets among these keep work from landing."""
+    """Replaces secrets with placeholders when it is called, and remembers what each placeholder stands for."""
 
     def __init__(self, settings: FilterSettings, secrets: Iterable[str] = (), private: Iterable[str] = ()) -> None:
         self._settings = settings
@@ -81,10 +81,11 @@ class Filter:
 
     @property
     def found(self) -> dict[str, int]:
-        """How many different secrets of each kind have been replaced."""
+        """Count the different secrets of each kind that have been replaced."""
         return dict(Counter(placeholder.split(":")[1] for placeholder in self._originals))
 
     def learn(self, secret: str) -> None:
+        """Treat one more value as a secret."""
         self._secrets.update(_spellings(secret))
 
     def __call__(self, text: str) -> str:
@@ -114,7 +115,7 @@ class Filter:
         return self.replace(text, self.find(text))
 
     def _with_placeholders(self, text: str, spans: Iterable[_Span]) -> str:
-        # All spans are found in the text as it is, so that replacing one cannot hide half of another.
+        # All secrets are found before any is replaced, so that replacing one cannot hide part of another.
         pieces, done = [], 0
         for start, end, kind in _merged(spans):
             secret = text[start:end]
@@ -125,10 +126,11 @@ class Filter:
         return "".join(pieces) + text[done:]
 
     def mentions(self, text: str) -> bool:
+        """Tell whether the text holds a placeholder."""
         return bool(re.search(PLACEHOLDER, text))
 
     def within(self, data: Any) -> Any:
-        """Filters every string in JSON-like data."""
+        """Filter every string in JSON-like data."""
         if isinstance(data, dict):
             return {key: self.within(value) for key, value in data.items()}
         if isinstance(data, list | tuple):
@@ -148,7 +150,7 @@ class Filter:
         return re.sub(PLACEHOLDER, original, self.with_addresses(text))
 
     def with_addresses(self, text: str) -> str:
-        """An address is kept from models, but belongs in the code wherever an agent has put it."""
+        """Put private IP addresses back. They are hidden from models, but the code that an agent writes needs them."""
         return re.sub(ADDRESS_PLACEHOLDER, lambda match: self._originals.get(match[0], match[0]), text)
 
     def _spans(self, text: str, shapes: dict[str, str], values: Iterable[str]) -> Iterator[_Span]:

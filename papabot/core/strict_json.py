@@ -1,4 +1,4 @@
-"""Reading and writing JSON that people edit."""
+"""Reads and writes the JSON that people edit, and explains syntax errors in plain words."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _TOO_DEEP = (f"it nests deeper than {MAX_DEPTH} levels", "Flatten it")
 
 
 def parse_object(raw: bytes) -> dict[str, Any]:
-    """The file's object. Anything that could not be written back unharmed is refused."""
+    """Parse a file that holds one JSON object. Raises Invalid for anything that could not be written back unchanged."""
     if len(raw) > MAX_BYTES:
         raise Invalid(*_TOO_LARGE)
     try:
@@ -38,12 +38,12 @@ def parse_object(raw: bytes) -> dict[str, Any]:
 
 
 def split_final_object(text: str) -> tuple[str, dict[str, Any] | None]:
-    """A model's words, and the JSON object that they end with, in a code fence or not."""
+    """Split a model's reply into its text and the JSON object at its end, which may be in a code fence."""
     bare = text.strip().removesuffix("```").rstrip()
     starts = [match.start() for match in re.finditer(r'\{\s*["}]', bare)] if bare.endswith("}") else []
     for start in starts[:1] + starts[1:][-2000:]:
         with suppress(ValueError, RecursionError, Invalid):
-            # Models write line breaks into strings as they are.
+            # Models often put unescaped line breaks in strings, so these are allowed.
             document = json.loads(bare[start:], strict=False, object_pairs_hook=_unique)
             return re.sub(r"```\w*\s*$", "", bare[:start]), document
     return text, None

@@ -1,4 +1,4 @@
-"""Small helpers for text that people and agents wrote."""
+"""These helpers clean and shorten the text that people and agents wrote."""
 
 import difflib
 import re
@@ -10,33 +10,36 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 
 
 def printable(text: str) -> str:
-    """The text without anything that a terminal would obey."""
+    """Remove escape codes and control characters, which a terminal would act on."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def one_line(text: str, limit: int = 1000) -> str:
+    """Make the text printable, join its lines, and cut it to the limit."""
     line = " ".join(printable(text).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def abridged(text: str, limit: int) -> str:
-    """With its middle left out: errors tend to be named at the start and explained at the end."""
+    """Leave out the middle of a long text, since errors are usually named at the start and explained at the end."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-(limit // 2) :]}"
 
 
 def composed(text: str) -> str:
-    """One spelling for accents, which macOS and editors may store decomposed."""
+    """Normalise accents to their composed form, since macOS and some editors store them decomposed."""
     return unicodedata.normalize("NFC", text)
 
 
 def slug(text: str, limit: int = 40) -> str:
+    """Turn text into lower-case words joined by hyphens, for use in a file name."""
     kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in composed(text).lower())
     return "-".join("".join(kept).split())[:limit].strip("-")
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str | None:
+    """Return the choice that is most like a misspelt word, if any is close."""
     matches = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)
     return matches[0] if matches else None
 
@@ -46,5 +49,6 @@ def plural(count: int, noun: str) -> str:
 
 
 def listed(items: Iterable[object], limit: int = 5) -> str:
+    """Join items with commas, and replace those past the limit with their count."""
     words = [str(item) for item in items]
     return ", ".join(words[:limit]) + (f" and {len(words) - limit} more" if len(words) > limit else "")

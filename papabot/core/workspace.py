@@ -77,6 +77,7 @@ class Workspace:
         return self.logs(key) / f"{attempt}.log"
 
     def attempt_logs(self, key: Key, only: int | None = None) -> dict[int, Path]:
+        """Return a task's log files by attempt number, in order."""
         found = sorted((int(path.stem), path) for path in self.logs(key).glob("*.log") if path.stem.isdecimal())
         return {attempt: path for attempt, path in found if only in (None, attempt)}
 

@@ -1,1 +1,1 @@
-"""HTTP, the page and MCP. They parse and present; no rule lives here."""
+"""This package serves the HTTP API, the page and MCP. It parses and presents; the rules live in the layers below."""

@@ -1,4 +1,4 @@
-"""The HTTP gateway, for agents that are not on this machine or not in Python."""
+"""Defines the HTTP API, for agents that are not on this machine or not written in Python."""
 
 from typing import Annotated, Literal
 
@@ -40,18 +40,18 @@ Attempt = Annotated[int, Body(embed=True)]
 
 def routes(board: Board) -> APIRouter:
     router = APIRouter()
-    router.include_router(_looking(board), tags=["look"])
-    router.include_router(_working(board), tags=["work"])
-    router.include_router(_messaging(board), tags=["messages"])
+    router.include_router(_read_routes(board), tags=["look"])
+    router.include_router(_work_routes(board), tags=["work"])
+    router.include_router(_message_routes(board), tags=["messages"])
     return router
 
 
-def _looking(board: Board) -> APIRouter:
+def _read_routes(board: Board) -> APIRouter:
     router = APIRouter()
 
     @router.get("/tasks")
     def list_tasks(ready: bool = False, project: str | None = None, status: Status | None = None) -> list[Data]:
-        """As `papabot list --json`."""
+        """List the tasks, as `papabot list --json` does."""
         view = View(board)
         return [view.task(entry) for entry in view.entries(ready=ready, project=project, status=status)]
 
@@ -71,7 +71,7 @@ def _looking(board: Board) -> APIRouter:
     return router
 
 
-def _working(board: Board) -> APIRouter:
+def _work_routes(board: Board) -> APIRouter:
     router = APIRouter()
 
     def state(attempt_id: AttemptId) -> Data:
@@ -84,7 +84,7 @@ def _working(board: Board) -> APIRouter:
 
     @router.post("/agents")
     def register(info: Registration) -> Registration:
-        """Its roles decide what it may claim. Without a card, an agent claims as dev."""
+        """Register an agent. Its roles decide what it may claim; an agent that has not registered claims as dev."""
         for role in info.roles:
             board.roles.get(role)
         board.executors.register(ExecutorInfo(**dict(info)))
@@ -101,17 +101,17 @@ def _working(board: Board) -> APIRouter:
 
     @router.get("/tasks/{project}/{number}/source", response_class=Response)
     def source(project: str, number: str, attempt: int) -> Response:
-        """A git bundle to clone. Its HEAD is the base, with any earlier work as one commit on top."""
+        """Return a git bundle to clone. Its HEAD is the base, with any earlier work as one commit on top."""
         return Response(external.source(board, f"{project}/{number}", attempt), media_type="application/x-git-bundle")
 
     @router.post("/tasks/{project}/{number}/renew")
     def renew(project: str, number: str, attempt: Attempt) -> dict[Literal["wanted"], bool]:
-        """Whether to go on. It does not extend the timeout."""
+        """Tell whether the attempt is still wanted. This does not extend its timeout."""
         return {"wanted": external.is_wanted(board, f"{project}/{number}", attempt)}
 
     @router.post("/tasks/{project}/{number}/submit")
     def submit(project: str, number: str, work: Submission) -> Data:
-        """With neither a patch nor a bundle, the work is what the claim's `worktree` holds."""
+        """Hand in an attempt's work. Without a patch or a bundle, the work is taken from the claim's `worktree`."""
         reference = f"{project}/{number}"
         external.deliver(board, reference, work.attempt, work.patch, work.bundle)
         report = Report(**{name: getattr(work, name) for name in Report.model_fields})
@@ -124,18 +124,18 @@ def _working(board: Board) -> APIRouter:
     return router
 
 
-def _messaging(board: Board) -> APIRouter:
+def _message_routes(board: Board) -> APIRouter:
     router = APIRouter()
 
     @router.post("/messages", status_code=202)
     def post_message(message: Message) -> dict[Literal["message_id"], str]:
-        """Safe to repeat with the same `message_id`."""
+        """Post a message. Repeating the request with the same `message_id` is safe."""
         mail.post(board, message)
         return {"message_id": message.message_id}
 
     @router.get("/messages")
     def fetch_messages(to: str) -> list[Message]:
-        """Those that have not been acknowledged, oldest first."""
+        """Return the messages that have not been acknowledged, oldest first."""
         return mail.fetch(board, to)
 
     @router.post("/messages/{message_id:path}/ack", status_code=204)

@@ -1,4 +1,4 @@
-"""A task is code, so every request must bring the token, and come from where it claims to."""
+"""Checks the token, Host, Origin and size of every HTTP request, because whoever can add a task can run code."""
 
 import hashlib
 import hmac
@@ -21,13 +21,15 @@ _HEADERS = {
 
 
 class Guard:
+    """Wraps an ASGI app, refusing requests that fail the checks and adding security headers to every response."""
+
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str]) -> None:
         self._app = app
         self._token = token
         self._hosts = {host.lower() for host in (*LOOPBACK, *hosts)}
-        # Browsers share cookies between ports, so each server has its own.
+        # Browsers share cookies between ports, so each server uses a cookie name of its own.
         self._cookie = f"papabot-{hashlib.sha256(b'name' + token.encode()).hexdigest()[:8]}"
-        self._pass = hashlib.sha256(b"value" + token.encode()).hexdigest()
+        self._cookie_value = hashlib.sha256(b"value" + token.encode()).hexdigest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -46,11 +48,12 @@ class Guard:
                 message["headers"] = [*message.get("headers", ()), *_HEADERS.items()]
             await send(message)
 
-        await (self._turn_away(Request(scope)) or self._app)(scope, capped, with_headers)
+        await (self._intercept(Request(scope)) or self._app)(scope, capped, with_headers)
 
-    def _turn_away(self, request: Request) -> Response | None:
+    def _intercept(self, request: Request) -> Response | None:
+        """Return a refusal or the login redirect, or None if the request may go on to the app."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        # Another site's name can be made to point at this machine.
+        # This stops DNS rebinding, in which another site's name is pointed at this machine.
         if _name_in(host) not in self._hosts:
             return PlainTextResponse("Unknown Host. Start the server with --allow-host NAME.", 400)
         if origin is not None and origin.partition("://")[2] != host:
@@ -61,11 +64,11 @@ class Guard:
             and _same(request.query_params.get("token"), self._token)
         ):
             response = RedirectResponse("/", 303)
-            response.set_cookie(self._cookie, self._pass, httponly=True, samesite="lax")
+            response.set_cookie(self._cookie, self._cookie_value, httponly=True, samesite="lax")
             return response
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if not (scheme.lower() == "bearer" and _same(token, self._token)):
-            if not _same(request.cookies.get(self._cookie), self._pass):
+            if not _same(request.cookies.get(self._cookie), self._cookie_value):
                 hint = "Open the link that `papabot serve` printed, or send Authorization: Bearer TOKEN."
                 return PlainTextResponse(hint, 401, {"WWW-Authenticate": "Bearer"})
             if request.method not in ("GET", "HEAD") and origin is None:

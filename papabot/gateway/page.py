@@ -1,4 +1,4 @@
-"""The page. Each view is rendered whole on the server; a small script asks for it again and patches what changed."""
+"""Renders the web page on the server. A small script fetches it again and again, and updates the parts that changed."""
 
 import heapq
 import re
@@ -27,19 +27,19 @@ from papabot.reports.status import View
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.state import Status
 
-# However large the board is, a view shows this much of it.
-_CARDS, _NODES, _TEXT = 40, 150, 200_000
+# These limits keep a page small, however large the board is.
+_MAX_CARDS = 40
+_MAX_NODES = 150
+_MAX_CHARACTERS = 200_000
 _DAY = 24 * 3600
-_HEADERS = re.compile(r"(?m)^index \w+\.\..*\n(?:--- .*\n\+\+\+ .*\n)?")
+_DIFF_HEADERS = re.compile(r"(?m)^index \w+\.\..*\n(?:--- .*\n\+\+\+ .*\n)?")
 
 
 def _age(instant: float) -> str:
     seconds = max(time.time() - instant, 0)
-    return (
-        f"{seconds / _DAY:.0f}d"
-        if seconds > 2 * _DAY
-        else format_duration(seconds // 60 * 60 if seconds > 120 else round(seconds))
-    )
+    if seconds > 2 * _DAY:
+        return f"{seconds / _DAY:.0f}d"
+    return format_duration(seconds // 60 * 60 if seconds > 120 else round(seconds))
 
 
 _templates = Environment(
@@ -67,15 +67,15 @@ def render(name: str, code: int = 200, /, **values: Any) -> HTMLResponse:
 def routes(board: Board) -> APIRouter:
     router, health = APIRouter(), Health(board)
 
-    # So that the first visit does not wait for a large board to be read.
+    # The board is read now, so that the first visit does not have to wait for it.
     health.samples(board.scan())
 
-    def view_of(name: str, view: View, **values: Any) -> HTMLResponse:
+    def render_tab(name: str, view: View, **values: Any) -> HTMLResponse:
         needy = [view.snapshot.entries[key] for key in sorted(view.snapshot.under_way) if view.decisions(key)]
-        shared = {"view": view, "tab": name, "needy": needy, "warnings": view.warnings(), "limit": _CARDS}
+        shared = {"view": view, "tab": name, "needy": needy, "warnings": view.warnings(), "limit": _MAX_CARDS}
         return render(f"{name}.html", workspace=board.workspace.root.name, **shared, **values)
 
-    def chosen(view: View, project: str, words: str) -> list[Entry]:
+    def matching(view: View, project: str, words: str) -> list[Entry]:
         entries = view.entries(project=project or None)
         return [e for e in entries if words.lower() in f"{e.key} {e.summary.title}".lower()] if words else entries
 
@@ -84,7 +84,7 @@ def routes(board: Board) -> APIRouter:
         view = View(board)
         approved = [e for e in view.snapshot.having(Status.APPROVED) if e.summary.landed or e.summary.outcomes]
         today = [s for s in health.samples(view.snapshot) if s.start > view.board_state.now - _DAY]
-        return view_of(
+        return render_tab(
             "overview",
             view,
             status=view.status(8),
@@ -96,7 +96,7 @@ def routes(board: Board) -> APIRouter:
     @router.get("/board")
     def by_state(project: str = "", q: str = "") -> HTMLResponse:
         view, columns = View(board), defaultdict(list)
-        for entry in chosen(view, project, q):
+        for entry in matching(view, project, q):
             columns[Status.APPROVED if entry.summary.folder == ARCHIVE else entry.summary.folder].append(entry)
         columns[Status.PENDING].sort(key=lambda entry: not view.snapshot.is_ready(entry))
         columns[Status.APPROVED].sort(key=lambda entry: -entry.since)
@@ -111,23 +111,23 @@ def routes(board: Board) -> APIRouter:
         )
         usual = (Status.PENDING, Status.RUNNING, Status.SUCCESS, Status.APPROVED)
         shown = {status: columns[status] for status in order if columns[status] or status in usual}
-        return view_of("board", view, columns=shown, project=project, q=q, projects=board.projects.names())
+        return render_tab("board", view, columns=shown, project=project, q=q, projects=board.projects.names())
 
     @router.get("/graph")
     def graph(project: str = "", q: str = "") -> HTMLResponse:
         view = View(board)
-        entries = chosen(view, project, q)
+        entries = matching(view, project, q)
         groups: dict[str, list[Entry]] = defaultdict(list)
-        for entry in sorted(_most_telling(view, entries), key=lambda entry: entry.key):
+        for entry in sorted(_most_relevant(view, entries), key=lambda entry: entry.key):
             groups[entry.key.project].append(entry)
         drawings = {name: (drawing := Drawing(group), drawing.grid()) for name, group in groups.items()}
-        left_out = max(len(entries) - _NODES, 0)
-        return view_of(
+        left_out = max(len(entries) - _MAX_NODES, 0)
+        return render_tab(
             "graph", view, drawings=drawings, left_out=left_out, project=project, q=q, projects=board.projects.names()
         )
 
     @router.get("/health")
-    def how_it_goes() -> HTMLResponse:
+    def health_page() -> HTMLResponse:
         view = View(board)
         samples = health.samples(view.snapshot)
         tables = {
@@ -135,7 +135,7 @@ def routes(board: Board) -> APIRouter:
             for kind, rows in stats.stats(samples).items()
         }
         timeline = health.timeline(view, samples)
-        return view_of(
+        return render_tab(
             "health",
             view,
             tables=tables,
@@ -152,12 +152,12 @@ def routes(board: Board) -> APIRouter:
         with suppress(PapabotError):
             patch = view.patch(entry)[1]
         logs = {n: _tail(path) for n, path in list(board.workspace.attempt_logs(entry.key).items())[-5:]}
-        return view_of(
+        return render_tab(
             "task",
             view,
             entry=entry,
             rules=entry.rules(board.settings),
-            patch=_HEADERS.sub("", printable(abridged(patch, _TEXT))).splitlines(),
+            patch=_DIFF_HEADERS.sub("", printable(abridged(patch, _MAX_CHARACTERS))).splitlines(),
             logs=logs,
             thread=board.threads.read(entry.key)[-100:],
         )
@@ -172,24 +172,24 @@ def routes(board: Board) -> APIRouter:
         back: Annotated[Literal["overview", "task"], Form()] = "task",
     ) -> RedirectResponse:
         key = board.scan().find(f"{project}/{number}")
-        (decisions.reply if verb == "reply" else getattr(decisions, verb))(board, key, note, attempt=attempt)
+        getattr(decisions, verb)(board, key, note, attempt=attempt)
         return RedirectResponse("/" if back == "overview" else f"/tasks/{quote(str(key))}", 303)
 
     return router
 
 
-def _most_telling(view: View, entries: Sequence[Entry]) -> list[Entry]:
-    """What is under way, then what is next, then what has just landed."""
+def _most_relevant(view: View, entries: Sequence[Entry]) -> list[Entry]:
+    """Choose the tasks for the graph: first those under way, then those still to do, then the latest to land."""
     snapshot = view.snapshot
 
     def rank(entry: Entry) -> tuple[bool, bool, float]:
         is_open = entry.key in snapshot.unfinished
         return entry.key not in snapshot.under_way, not is_open, entry.key.number if is_open else -entry.since
 
-    return heapq.nsmallest(_NODES, entries, key=rank)
+    return heapq.nsmallest(_MAX_NODES, entries, key=rank)
 
 
 def _tail(path: Path) -> str:
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _TEXT // 4, 0))
+        file.seek(max(path.stat().st_size - _MAX_CHARACTERS // 4, 0))
         return printable(file.read().decode(errors="replace"))

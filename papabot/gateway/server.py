@@ -29,6 +29,7 @@ _CODES = {NotFound: 404, Forbidden: 403, BadInput: 400, PapabotError: 409}
 
 
 def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Callable[[str], None]) -> None:
+    """Run the server until it is stopped. `announce` gets the link to open, once the port is listening."""
     token = os.environ.get("PAPABOT_TOKEN") or secrets.token_urlsafe(24)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -77,7 +78,7 @@ def _app(board: Board) -> FastAPI:
     def fail(request: Request, error: Exception) -> Response:
         return error_response(request, 500, bug_message(error) if is_bug(error) else describe(error))
 
-    # FastAPI's own answer repeats the input, which JSON cannot always hold: NaN, or half a character.
+    # FastAPI's own answer repeats the input, which fails for NaN or for half of a surrogate pair.
     @app.exception_handler(RequestValidationError)
     def reject(_: Request, error: RequestValidationError) -> Response:
         return JSONResponse({"detail": [printable(f"{found['loc']}: {found['msg']}") for found in error.errors()]}, 422)

@@ -1,4 +1,4 @@
-"""Backlog.md's folder of Markdown files."""
+"""Reads Backlog.md's folder of Markdown files."""
 
 import re
 from collections import defaultdict
@@ -13,12 +13,13 @@ from papabot.importers.rows import Row, Source, content_of, priority_of, status_
 from papabot.tasks.plan import many
 from papabot.tasks.state import Status
 
-# In the order in which they get an id that is repeated.
+# If an id is used in several folders, the task in the first of these keeps it.
 _FOLDERS = {"tasks": None, "completed": Status.APPROVED, "drafts": Status.ESCALATED}
 _PARTS = {"description": "objective", "acceptance criteria": "acceptance_criteria"}
 
 
 def locate(path: Path) -> Path | None:
+    """Return Backlog.md's folder at or below the path, if there is one."""
     config = path / "backlog.config.yml"
     named = (
         re.findall(r"(?m)^backlog_directory:\s*['\"]?([^'\"\r\n]+)", config.read_text("utf-8", "replace"))
@@ -66,7 +67,7 @@ def read(root: Path) -> Source:
 
 
 def _id(value: object) -> str:
-    """Without its prefix, since references keep `task-7` after the task has become `BACK-7`."""
+    """Normalise an id. Its prefix is dropped, because references still say `task-7` after it has become `BACK-7`."""
     text = str(value).strip().lower()
     number = re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^.*-(?=[\d.]+$)", "", text))
     return f"draft-{number}" if text.startswith("draft-") else number
@@ -101,6 +102,7 @@ def _read_task_file(path: Path) -> tuple[dict[str, Any], str]:
 
 
 def _sections(body: str) -> dict[str, str]:
+    """Split a task's body at its `##` headings, and return the text under each."""
     lines: dict[str, list[str]] = defaultdict(list)
     name, fenced = "objective", False
     for line in re.sub(r"<!-- [A-Z_:]+:(?:BEGIN|END) -->\n?", "", body).split("\n"):

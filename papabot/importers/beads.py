@@ -1,4 +1,4 @@
-"""beads' issues.jsonl."""
+"""Reads beads' issues.jsonl."""
 
 import json
 import time
@@ -14,6 +14,7 @@ _NOT_WORK = ("message", "event", "gate", "molecule")
 
 
 def locate(path: Path) -> Path | None:
+    """Return beads' export at or below the path, if there is one."""
     places = (path / ".beads/issues.jsonl", path / "issues.jsonl")
     return path if path.is_file() and path.suffix.lower() == ".jsonl" else next(filter(Path.is_file, places), None)
 
@@ -46,6 +47,7 @@ def read(path: Path) -> Source:
 
 
 def _not_a_task(item: dict[str, Any]) -> str | None:
+    """Return the reason to skip an item, or None if it is a task."""
     if item.get("_type", "issue") != "issue" or item.get("issue_type") in _NOT_WORK:
         return f"it is a {item.get('issue_type') or item['_type']}, not a task"
     if item.get("status") == "tombstone":
@@ -60,7 +62,7 @@ def _row(item: dict[str, Any], source: Source, parents: dict[str, str]) -> Row:
         item, objective="description", design="design", acceptance_criteria="acceptance_criteria", notes="notes"
     )
     comments = [comment.get("text") for comment in many(item.get("comments")) if isinstance(comment, dict)]
-    # Its scale runs from 0, the most urgent, to 4.
+    # beads' priorities run from 0, the most urgent, to 4.
     priority = 2 - item["priority"] if isinstance(item.get("priority"), int) else 0
     row = Row(str(item["id"]), text_of(item.get("title")), status_of(item.get("status")), priority, parts)
     row.parts |= parts_of({"comments": comments}, comments="comments")

@@ -1,4 +1,4 @@
-"""What every tracker's reader gives."""
+"""Defines the common form into which every tracker's tasks are read."""
 
 import re
 from collections.abc import Mapping
@@ -14,13 +14,15 @@ _PRIORITIES = {"critical": 2, "urgent": 2, "high": 1, "low": -1}
 _STATES = {
     Status.APPROVED: ("done", "completed", "complete", "closed"),
     Status.CANCELLED: ("cancelled", "canceled", "wontdo", "wontfix", "skipped", "rejected"),
-    # Somebody has set these aside or is judging them, so no agent should start on them unasked.
+    # A person has set these aside or is reviewing them, so no agent should start on them unasked.
     Status.ESCALATED: ("deferred", "draft", "pinned", "review", "inreview", "onhold"),
 }
 
 
 @dataclass
 class Row:
+    """Holds one task of another tracker."""
+
     id: str
     title: str
     status: Status
@@ -33,19 +35,25 @@ class Row:
     is_blocked: bool = False
 
     def hold(self, reason: str) -> None:
-        """Leave it to a person, rather than let an agent start on it unasked."""
+        """Import a pending task as escalated, so that no agent starts on it before a person has looked."""
         if self.status is Status.PENDING:
             self.status, self.parts["held_because"] = Status.ESCALATED, reason
 
 
 @dataclass
 class Source:
+    """Holds the rows that were read from a tracker, and the reasons why others were skipped."""
+
     tracker: str
     rows: list[Row] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
     def link_families(self, parents: Mapping[str, str]) -> None:
-        """A subtask waits for what its ancestors wait for, and shares their fate. A parent comes last."""
+        """Turn the subtask hierarchy into dependencies.
+
+        A subtask waits for whatever its ancestors wait for, and is cancelled or held if they are no longer open. A
+        parent waits for its subtasks.
+        """
         rows = {row.id: row for row in reversed(self.rows)}
         own = {row.id: (row.status, list(row.blockers)) for row in rows.values()}
 
@@ -70,11 +78,13 @@ class Source:
                 row.hold("it is marked as blocked, and no link says by what")
             for parent in ancestors(name)[:1]:
                 row.parts["part_of"] = rows[parent].title
-                rows[parent].blockers += [name] * (row.status is not Status.CANCELLED)
+                if row.status is not Status.CANCELLED:
+                    rows[parent].blockers.append(name)
                 rows[parent].is_parent = True
 
 
 def status_of(word: object) -> Status:
+    """Translate a tracker's status. One that is not known becomes pending."""
     bare = re.sub(r"[\W_]", "", str(word).lower())
     return next((status for status, words in _STATES.items() if bare in words), Status.PENDING)
 
@@ -84,14 +94,14 @@ def priority_of(word: object) -> int:
 
 
 def text_of(value: object) -> str:
-    return (
-        "\n".join(f"- {text_of(item)}" for item in value)
-        if isinstance(value, list)
-        else printable(str(value or "")).strip()
-    )
+    """Turn a field's value into printable text. A list becomes bullet points."""
+    if isinstance(value, list):
+        return "\n".join(f"- {text_of(item)}" for item in value)
+    return printable(str(value or "")).strip()
 
 
 def parts_of(item: Mapping[str, object], **keys: str) -> dict[str, str]:
+    """Build the parts of a description. Each keyword names a part, and its value names the item's field."""
     return {part: text for part, key in keys.items() if (text := text_of(item.get(key)))}
 
 

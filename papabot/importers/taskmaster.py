@@ -1,4 +1,4 @@
-"""Task Master's tasks.json."""
+"""Reads Task Master's tasks.json."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ from papabot.tasks.plan import many
 
 
 def locate(path: Path) -> Path | None:
+    """Return Task Master's file at or below the path, if there is one."""
     places = (path / name for name in (".taskmaster/tasks/tasks.json", "tasks/tasks.json", "tasks.json"))
     return path if path.is_file() and path.suffix.lower() == ".json" else next(filter(Path.is_file, places), None)
 
@@ -40,19 +41,20 @@ def read(path: Path) -> Source:
 
 
 def _add(source: Source, tag: str, item: Any, parent: Row | None) -> Row | None:
+    """Add a task or a subtask to the source, and return its row unless it was skipped."""
     if not isinstance(item, dict) or item.get("id") is None:
         source.skipped.append((parent.id if parent else tag, "it holds an item with no id"))
         return None
 
-    def address(value: object) -> str:
-        # Ids are unique only within a tag, and within a subtask a bare number is a sibling.
+    def full_id(value: object) -> str:
+        # Ids are unique only within a tag. In a subtask, a bare number refers to a sibling.
         text = str(value).strip()
         return f"{parent.id}.{text}" if parent and "." not in text else f"{tag}/{text}"
 
-    name = address(item["id"])
+    name = full_id(item["id"])
     # Real files have several different subtasks under one id.
-    if parent and (twins := sum(row.id.partition("#")[0] == name for row in source.rows[-100:])):
-        name += f"#{twins + 1}"
+    if parent and (duplicates := sum(row.id.partition("#")[0] == name for row in source.rows[-100:])):
+        name += f"#{duplicates + 1}"
     parts = parts_of(
         item,
         objective="description",
@@ -60,8 +62,10 @@ def _add(source: Source, tag: str, item: Any, parent: Row | None) -> Row | None:
         acceptance_criteria="acceptanceCriteria",
         test_strategy="testStrategy",
     )
-    priority = priority_of(item["priority"]) if item.get("priority") else parent.priority if parent else 0
-    blockers = [address(value) for value in many(item.get("dependencies"))]
-    source.rows.append(Row(name, text_of(item.get("title")), status_of(item.get("status")), priority, parts, blockers))
-    source.rows[-1].is_blocked = item.get("status") == "blocked"
-    return source.rows[-1]
+    inherited = parent.priority if parent else 0
+    priority = priority_of(item["priority"]) if item.get("priority") else inherited
+    blockers = [full_id(value) for value in many(item.get("dependencies"))]
+    row = Row(name, text_of(item.get("title")), status_of(item.get("status")), priority, parts, blockers)
+    row.is_blocked = item.get("status") == "blocked"
+    source.rows.append(row)
+    return row

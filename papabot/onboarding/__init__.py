@@ -1,1 +1,1 @@
-"""The first steps of a new user: init, doctor and demo."""
+"""This package implements a new user's first commands: init, doctor and demo."""

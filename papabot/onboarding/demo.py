@@ -1,4 +1,4 @@
-"""A new workspace with the example projects and their tasks."""
+"""Makes a new workspace with the example projects and their tasks."""
 
 import shutil
 from pathlib import Path

@@ -91,7 +91,9 @@ def _bus(url: str) -> Finding:
         connection = RedisConnection(url)
     except BadInput as error:
         return Finding("fault", "bus", str(error))
-    return Finding("fault", "bus", connection.trouble) if connection.trouble else Finding("ok", "bus", connection.place)
+    if connection.connect_error:
+        return Finding("fault", "bus", connection.connect_error)
+    return Finding("ok", "bus", connection.place)
 
 
 def _agents(board: Board) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Making a workspace: around an existing repository, or on its own."""
+"""Makes a workspace, either around an existing repository or in a plain folder."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from papabot.vcs.repository import Repository, enclosing_repository
 _HEADER = """\
 # papabot's settings. Every key has a default.
 
-# What does the tasks that have no `run` command: claude, codex, gemini, opencode, qwen, aider,
+# The agent for tasks that have no `run` command: claude, codex, gemini, opencode, qwen, aider,
 # a model such as "deepseek:deepseek-chat", or one of your own [agents.NAME] tables.
 # agent = "claude"
 """
@@ -31,6 +31,7 @@ class Initialised:
 
 
 def init(folder: Path, branch: str | None) -> Initialised:
+    """Set up the workspace for a folder. An existing papabot.toml is kept."""
     folder.mkdir(parents=True, exist_ok=True)
     folder = folder.resolve()
     top = enclosing_repository(folder)
@@ -58,6 +59,7 @@ def init(folder: Path, branch: str | None) -> Initialised:
 
 
 def _project_table(top: Path, wanted: str | None) -> str:
+    """Write the settings for the repository, with the setup and checks that fit its files."""
     repository = Repository(top)
     if repository.resolve("HEAD") is None:
         raise BadInput(f"{top} has no commit yet. Run: git add -A && git commit --allow-empty -m Start")
@@ -89,5 +91,5 @@ def _project_table(top: Path, wanted: str | None) -> str:
 
 
 def _toml(value: object) -> str:
-    """JSON's strings and lists of them are also TOML's."""
+    """Format a string or a list of strings as TOML, whose syntax for these is the same as JSON's."""
     return json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Guessing a repository's setup and checks from the files at its top."""
+"""Guesses a repository's setup and checks from the files in its top folder."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _LOCKED_NODE = {
     "bun.lock": ("bun", "bun install --frozen-lockfile"),
     "package-lock.json": ("npm", "npm ci --prefer-offline --no-audit --no-fund"),
 }
-# Files that decide what the checks do. A task that could edit them could pass by weakening them.
+# These files decide what the checks do. A task that could edit them could pass by weakening them.
 _GUARDS = ("conftest.py", "pytest.ini", "tox.ini", ".github/workflows", "tests/acceptance")
 
 
@@ -79,11 +79,11 @@ def _node(top: Path, found: Toolchain) -> None:
         return
     unlocked = ("npm", "npm install --no-package-lock --no-audit --no-fund")
     tool, install = next((pair for name, pair in _LOCKED_NODE.items() if (top / name).exists()), unlocked)
-    names = [
-        n for n in ("lint", "typecheck", "test") if "no test specified" not in str(scripts.get(n, "no test specified"))
-    ]
+    # `npm init` writes a test script that only prints "no test specified" and fails.
+    real_scripts = {name for name, script in scripts.items() if "no test specified" not in str(script)}
+    names = [name for name in ("lint", "typecheck", "test") if name in real_scripts]
     found.setup.append(install)
-    # Many test runners watch for changes for ever unless they think that they are in CI.
+    # Many test runners keep watching for changes unless CI is set.
     found.checks += [f"CI=1 {tool} run {name}" for name in names]
 
 

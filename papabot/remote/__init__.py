@@ -1,1 +1,1 @@
-"""Executors and agents on other machines. Redis only carries messages, and may lose them at any time."""
+"""This package connects executors and agents on other machines. Redis only carries messages, and may lose them."""

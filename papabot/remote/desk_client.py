@@ -1,4 +1,4 @@
-"""The Desk of an executor on another machine. Messages go over the bus, and code through the git remote."""
+"""Implements the Desk for an executor on another machine. Messages go over the bus, and code through the git remote."""
 
 import logging
 from contextlib import suppress
@@ -25,12 +25,15 @@ _ORIGIN = "origin"
 
 
 class RemoteDesk:
+    """Forwards an executor's Desk calls to the coordinator, and fetches and pushes the code that goes with them."""
+
     def __init__(self, session: Session, workspace: Workspace) -> None:
         self._session = session
         self._workspace = workspace
-        self._places: dict[AttemptId, tuple[Repository, str]] = {}
+        self._work_locations: dict[AttemptId, tuple[Repository, str]] = {}
         self._filter = Filter(FilterSettings())
-        self._shipped = self._shipping = 0
+        # These are offsets in the log: how far it has been delivered, and how far the piece under way reaches.
+        self._log_delivered = self._log_sent = 0
         session.output, session.delivered = self._output, self._delivered
 
     def claim(self, key: Key | None = None) -> Assignment | Idle:
@@ -44,23 +47,26 @@ class RemoteDesk:
         attempt_id = assignment.attempt_id
         self._workspace.log(attempt_id.key, attempt_id.attempt).unlink(missing_ok=True)
         self.adopt(attempt_id, assignment.repository, assignment.refs)
-        self._shipped, self._session.attempt_id = 0, attempt_id
+        self._log_delivered, self._session.attempt_id = 0, attempt_id
         try:
             self._fetch(assignment, answer.url)
         except (PapabotError, OSError) as error:
-            self._give_back(attempt_id, error)
+            self._release(attempt_id, error)
             return Idle(_AFTER_OUTAGE_SECONDS, min_seconds=_AFTER_OUTAGE_SECONDS)
         self._filter = load_filter(assignment.rules.filter, assignment.repository, assignment.rules.copy_)
         return assignment
 
     def adopt(self, attempt_id: AttemptId, repository: Path, refs: str) -> None:
-        """Say where an attempt's work is kept, so that it can be handed in."""
-        self._places[attempt_id] = Repository(repository), refs
+        """Note the repository and refs that hold an attempt's work, so that `submit` and `fail` can push it."""
+        self._work_locations[attempt_id] = Repository(repository), refs
         self._filter = load_filter(FilterSettings(), repository, ())
 
     def renew(self, attempt_id: AttemptId) -> bool:
-        """Out of touch, it works on: only the coordinator can judge a lease, and the fence refuses what is late."""
-        return attempt_id == self._session.attempt_id != self._session.unwanted
+        """Tell whether the attempt is still wanted.
+
+        Without contact the answer is yes: only the coordinator can end a lease, and it rejects a late result.
+        """
+        return attempt_id == self._session.attempt_id and attempt_id != self._session.unwanted
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
         self._end("submit", attempt_id, work, result)
@@ -75,14 +81,18 @@ class RemoteDesk:
             )
 
     def _end(self, action: str, attempt_id: AttemptId, work: str | None, reply: Message) -> None:
-        repository, refs = self._places.get(attempt_id, (None, ""))
+        """Push the attempt's work, send the rest of its log, and report its result.
+
+        Raises Busy if the push should be retried.
+        """
+        repository, refs = self._work_locations.get(attempt_id, (None, ""))
         if work and repository:
             work = without_secrets(repository, work, self._filter)
             try:
                 Remote(repository, _ORIGIN).push(work, attempt_ref(refs, attempt_id.attempt))
             except RemoteError as error:
                 if error.is_refusal:
-                    self._give_back(attempt_id, error, reply)
+                    self._release(attempt_id, error, reply)
                 self._session.stalled = self._filter(f"{self._session.info.name} cannot deliver its work: {error}")
                 raise Busy(str(error)) from None
         self._session.stalled = None
@@ -94,12 +104,15 @@ class RemoteDesk:
         finally:
             self._session.unwanted = attempt_id
         # The board has the work now.
-        if self._places.pop(attempt_id, None) and repository:
+        if self._work_locations.pop(attempt_id, None) and repository:
             with suppress(PapabotError):
                 repository.delete([attempt_ref(refs, attempt_id.attempt)] if work else [])
 
-    def _give_back(self, attempt_id: AttemptId, error: Exception, reply: Message | None = None) -> None:
-        """It uses no attempt. Raises BadInput unless it is an outage."""
+    def _release(self, attempt_id: AttemptId, error: Exception, reply: Message | None = None) -> None:
+        """Give the task back without using up an attempt.
+
+        Raises BadInput unless the error is an outage of the git remote.
+        """
         reply = failure_message(
             attempt_id, self._session.info.name, Failure(str(error), cause=Cause.UNAVAILABLE), reply
         )
@@ -110,8 +123,9 @@ class RemoteDesk:
         log.warning("%s", error)
 
     def _fetch(self, assignment: Assignment, url: str) -> None:
-        """A clone that the user has put there is used as it is, with their own URL and login."""
-        remote = Remote(repository := Repository(assignment.repository), _ORIGIN)
+        """Fetch the commits that the attempt starts from. A clone that the user made keeps its own URL and login."""
+        repository = Repository(assignment.repository)
+        remote = Remote(repository, _ORIGIN)
         with Lock(self._workspace.lock("projects", assignment.attempt_id.key.project), wait=600):
             if not (repository.path / ".git/HEAD").exists():
                 repository.path.mkdir(parents=True, exist_ok=True)
@@ -129,20 +143,23 @@ class RemoteDesk:
                 raise RemoteError(f"{remote.name} no longer has {assignment.base[:10]} on {assignment.branch}")
 
     def _output(self) -> Output | None:
-        """The next whole lines of the log, since half a secret would get past the filter."""
+        """Return the next piece of the log. It ends at a line break, because the filter would miss half of a secret."""
         if (attempt_id := self._session.attempt_id) is None:
             return None
         try:
             with self._workspace.log(attempt_id.key, attempt_id.attempt).open("rb") as file:
-                file.seek(offset := self._shipped)
+                file.seek(offset := self._log_delivered)
                 data = file.read(LOG_CHARACTERS // 4)
         except OSError:
             return None
-        data = data[: data.rfind(b"\n") + 1] or data * (len(data) == LOG_CHARACTERS // 4)
-        self._shipping = offset + len(data)
+        whole_lines = data[: data.rfind(b"\n") + 1]
+        # A single line that fills the whole read has to be sent unfinished.
+        if whole_lines or len(data) < LOG_CHARACTERS // 4:
+            data = whole_lines
+        self._log_sent = offset + len(data)
         text = self._filter(data.decode(errors="replace"))[:LOG_CHARACTERS]
         return Output(attempt_id=attempt_id, offset=offset, text=text) if data else None
 
     def _delivered(self, output: Output) -> None:
         if output.attempt_id == self._session.attempt_id:
-            self._shipped = self._shipping
+            self._log_delivered = self._log_sent

@@ -1,9 +1,10 @@
-"""An executor on a machine that shares no files with the board."""
+"""Runs an executor on a machine that shares no files with the board."""
 
 import os
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from papabot.agents.registry import load_agents
 from papabot.board.executors import ExecutorRegistry
@@ -18,6 +19,9 @@ from papabot.scheduling.board_state import executor_info
 from papabot.scheduling.desk import failure_message
 from papabot.vcs.repository import Repository
 
+if TYPE_CHECKING:
+    from papabot.remote.desk_client import RemoteDesk
+
 
 def execute_remotely(
     workspace: Workspace,
@@ -25,10 +29,10 @@ def execute_remotely(
     name: str,
     agent: str | None,
     roles: Sequence[str],
-    duty: Callable[[Executor], object],
-    patience: float,
+    serve: Callable[[Executor], object],
+    connect_seconds: float,
 ) -> None:
-    """Its agents and keys are this machine's. `patience` is the seconds that it waits for a coordinator."""
+    """Find the coordinator within `connect_seconds`, then run `serve` with this machine's agents and keys."""
     with needing_extra("redis"):
         from papabot.remote.connection import RedisConnection
         from papabot.remote.desk_client import RemoteDesk
@@ -37,24 +41,25 @@ def execute_remotely(
     settings, wakeup, executors = read_settings(workspace), Wakeup(), ExecutorRegistry(workspace)
     info = executor_info(settings, name, agent, roles).replace(host=socket.gethostname())
     agents, connection, last = load_agents(info, settings, workspace), RedisConnection(url), executors.last_info(name)
-    # The filter takes passwords from the environment, and no child is given this variable.
+    # This lets the secret filter learn the bus's password. Child processes never get this variable.
     os.environ["PAPABOT_BUS"] = url
     with stopping_on_signals(wakeup), executors.become_executor(info) as info:
-        board_id, pool = find_board(connection, wakeup, patience).board_id, CheckoutPool(workspace)
-        # The name's lock proves that its last session is over, so that one's work need not wait for its lease.
+        board_id, pool = find_board(connection, wakeup, connect_seconds).board_id, CheckoutPool(workspace)
+        # We hold this name's lock, so its last session has ended. Deliver its work now, before its lease runs out.
         if last and last.host:
             with Session(connection, board_id, last, wakeup) as session:
-                desk = RemoteDesk(session, workspace)
-                for unsaved in [
-                    slot_state.unsaved
-                    for slot_state in pool.slot_states()
-                    if slot_state.unsaved and slot_state.owner == name
-                ]:
-                    pool.recover_work(unsaved.attempt_id.__eq__, force=True)
-                    desk.adopt(unsaved.attempt_id, unsaved.repository, unsaved.refs)
-                    error = failure_message(unsaved.attempt_id, name, Failure(f"executor {name} died"))
-                    work = Repository(unsaved.repository).latest_work(unsaved.refs, unsaved.attempt_id.attempt - 1)
-                    with suppress(Refused):
-                        desk.fail(unsaved.attempt_id, error.replace(metadata=error.metadata.replace(commit=work)))
+                _deliver_unsaved_work(RemoteDesk(session, workspace), pool, name)
         with Session(connection, board_id, info, wakeup) as session:
-            duty(Executor(RemoteDesk(session, workspace), pool, wakeup, agents))
+            serve(Executor(RemoteDesk(session, workspace), pool, wakeup, agents))
+
+
+def _deliver_unsaved_work(desk: "RemoteDesk", pool: CheckoutPool, name: str) -> None:
+    """Hand in, as failed attempts, the work that this executor left behind when it died."""
+    left_behind = [slot.unsaved for slot in pool.slot_states() if slot.unsaved and slot.owner == name]
+    for unsaved in left_behind:
+        pool.recover_work(unsaved.attempt_id.__eq__, force=True)
+        desk.adopt(unsaved.attempt_id, unsaved.repository, unsaved.refs)
+        error = failure_message(unsaved.attempt_id, name, Failure(f"executor {name} died"))
+        work = Repository(unsaved.repository).latest_work(unsaved.refs, unsaved.attempt_id.attempt - 1)
+        with suppress(Refused):
+            desk.fail(unsaved.attempt_id, error.replace(metadata=error.metadata.replace(commit=work)))

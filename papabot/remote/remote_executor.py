@@ -1,4 +1,4 @@
-"""The board's side of one remote executor: a local Desk that acts for it, and the code that goes with each step."""
+"""Acts on the board for one remote executor, and moves its commits to and from the git remote."""
 
 import threading
 from contextlib import suppress
@@ -23,27 +23,33 @@ from papabot.tasks.state import Hold, HoldCause, Status
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
 
-# An idle executor is woken when there is work. This is in case that call is lost.
+# An idle executor is woken when there is work. It also asks this often, in case that message is lost.
 _IDLE_SECONDS = 30
 
 
 @dataclass
 class RemoteExecutor:
+    """Turns one remote executor's requests into calls on a local Desk."""
+
     board: Board
     info: ExecutorInfo
     desk: LocalDesk
     heard_at: float
     woken_at: float = float("-inf")
-    # One request at a time, and the last with its answer, in case it is repeated.
-    turn: threading.Lock = field(default_factory=threading.Lock)
-    last: tuple[int, Answer] = (-1, Answer())
-    logged: tuple[AttemptId | None, int] = (None, -1)
+    # Its requests are handled one at a time. The last answer is kept, in case that request is repeated.
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    last_number: int = -1
+    last_answer: Answer = field(default_factory=Answer)
+    # These identify the last piece of log that was stored.
+    logged_attempt: AttemptId | None = None
+    logged_offset: int = -1
 
     def beat(self, request: Request) -> Answer:
+        """Handle a heartbeat: store its piece of log, and answer whether its attempt is still wanted."""
         if request.output:
             self._log(request.output)
         attempt_id = request.attempt_id
-        wanted = bool(attempt_id and self._had(attempt_id) and self.desk.renew(attempt_id))
+        wanted = bool(attempt_id and self._has_claimed(attempt_id) and self.desk.renew(attempt_id))
         if attempt_id and wanted and request.stalled:
             with suppress(Busy), self.board.lock_and_recover(attempt_id.key, wait=0) as task:
                 if task.state.is_running(attempt_id.attempt):
@@ -53,13 +59,13 @@ class RemoteExecutor:
         return Answer(wanted=wanted)
 
     def act(self, request: Request) -> Answer:
-        """Raises Refused where that is final."""
+        """Handle any request other than a heartbeat. Raises Refused if repeating it cannot help."""
         if request.action == "claim":
             return self._claim(request)
         if request.action == "leave":
             return self._leave(request.attempt_id)
         attempt_id, message = request.attempt_id, request.message
-        if not attempt_id or not message or not self._had(attempt_id):
+        if not attempt_id or not message or not self._has_claimed(attempt_id):
             raise Refused(f"{self.info.name} has had no such attempt")
         if request.action == "post":
             self.desk.post(attempt_id.key, message)
@@ -74,8 +80,11 @@ class RemoteExecutor:
         return Answer()
 
     def _claim(self, request: Request) -> Answer:
-        # An executor asks only when it has nothing, so a task that it holds is one whose brief never reached it.
-        assignment = self._held() or self.desk.claim(request.attempt_id.key if request.attempt_id else None)
+        """Claim a task, and push any earlier work on it to the git remote for the executor to fetch."""
+        # An executor claims only when it is idle. If it holds a task already, that assignment never reached it.
+        assignment = self._current_assignment() or self.desk.claim(
+            request.attempt_id.key if request.attempt_id else None
+        )
         if isinstance(assignment, Idle):
             return Answer(
                 idle_seconds=min(assignment.seconds, _IDLE_SECONDS) if assignment.soon else _IDLE_SECONDS,
@@ -83,7 +92,7 @@ class RemoteExecutor:
             )
         project = self.board.projects.open(assignment.attempt_id.key.project)
         remote, work = _remote_of(project), assignment.earlier_work
-        # Work that was begun on the user's unpushed commits would publish them.
+        # Pushing work that is based on the user's unpushed commits would publish them, so it is rebased first.
         if work and not project.repository.is_ancestor(f"{work}^", assignment.base):
             work = project.repository.commit(
                 project.repository.merge(work, assignment.base)[0], assignment.base, assignment.title
@@ -92,7 +101,8 @@ class RemoteExecutor:
             work = without_secrets(project.repository, work, self.board.filter(project.name))
             ref = attempt_ref(assignment.refs, assignment.attempt_id.attempt, start=True)
             try:
-                remote.push(work := remote.refs(assignment.refs).get(ref) or work, ref)
+                work = remote.refs(assignment.refs).get(ref) or work
+                remote.push(work, ref)
             except RemoteError as error:
                 failure = Failure(
                     f"its earlier work cannot be sent to {self.info.name}: {error}", cause=Cause.UNAVAILABLE
@@ -102,15 +112,19 @@ class RemoteExecutor:
         return Answer(assignment=assignment.replace(earlier_work=work, repository=Path()), url=remote.url)
 
     def _leave(self, received: AttemptId | None) -> Answer:
-        """It may have stopped before a brief reached it, which is not the task's fault."""
-        if (assignment := self._held()) and assignment.attempt_id != received:
+        """Handle the executor's exit.
+
+        A task whose assignment never reached it goes back without using up an attempt.
+        """
+        if (assignment := self._current_assignment()) and assignment.attempt_id != received:
             self.desk.fail(
                 assignment.attempt_id,
                 failure_message(assignment.attempt_id, self.info.name, Failure("stopped", cause=Cause.STOPPED)),
             )
         return Answer()
 
-    def _held(self) -> Assignment | None:
+    def _current_assignment(self) -> Assignment | None:
+        """Rebuild the assignment of the task that this session has claimed, if there is one."""
         snapshot = self.board.scan()
         for entry in snapshot.having(Status.RUNNING):
             state = entry.state
@@ -119,16 +133,17 @@ class RemoteExecutor:
                 return next_assignment(self.board, snapshot, before, self.info.name, state.claim.agent)
         return None
 
-    def _had(self, attempt_id: AttemptId) -> bool:
-        """Whether that attempt is or was this executor's. It may speak of no other."""
+    def _has_claimed(self, attempt_id: AttemptId) -> bool:
+        """Tell whether this executor claimed the attempt. Its requests about any other attempt are refused."""
         state = self.board.scan().state(attempt_id.key)
         claims = (step for step in state.history if step.status is Status.RUNNING) if state else ()
         return any((step.attempt, step.by) == (attempt_id.attempt, self.info.name) for step in claims)
 
     def _log(self, output: Output) -> None:
+        """Append a piece of output to the attempt's log, unless it is a repeat."""
         attempt_id = output.attempt_id
-        if self._had(attempt_id) and (self.logged[0] != attempt_id or self.logged[1] < output.offset):
-            self.logged = attempt_id, output.offset
+        if self._has_claimed(attempt_id) and (self.logged_attempt != attempt_id or self.logged_offset < output.offset):
+            self.logged_attempt, self.logged_offset = attempt_id, output.offset
             with open_log(self.board.workspace.log(attempt_id.key, attempt_id.attempt)) as file:
                 if file.tell() < HEAD_BYTES + 2 * TAIL_BYTES:
                     file.write(output.text.encode(errors="replace"))

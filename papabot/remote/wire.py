@@ -1,4 +1,4 @@
-"""What travels between a remote executor and the coordinator. All of it is validated on arrival."""
+"""Defines the messages between a remote executor and the coordinator. Each is validated on arrival."""
 
 import json
 from contextlib import suppress
@@ -19,7 +19,7 @@ BOARDS = "papabot:boards:"
 
 
 class Keys:
-    """Every key of a board starts with its id, so boards that share a server do not mix."""
+    """Names a board's Redis keys. Each contains the board's id, so that boards can share a server."""
 
     def __init__(self, board_id: str) -> None:
         self._prefix = f"papabot:{board_id}"
@@ -34,7 +34,7 @@ class Keys:
 
 
 class BoardAnnouncement(FrozenModel):
-    """A coordinator's sign on the bus, which lasts a few seconds unless it is renewed."""
+    """Tells executors that a coordinator serves this board. It expires within seconds unless it is renewed."""
 
     version: int
     board_id: Name
@@ -42,8 +42,10 @@ class BoardAnnouncement(FrozenModel):
 
 
 class Output(FrozenModel):
+    """Holds a piece of an attempt's log."""
+
     attempt_id: AttemptId = Field(alias="ticket")
-    # Where in the executor's log this piece starts, so that a repeat is seen as one.
+    # This is where the piece starts in the executor's log. It lets the coordinator recognise a repeat.
     offset: int = Field(ge=0)
     text: str = Field(max_length=LOG_CHARACTERS)
 
@@ -52,22 +54,22 @@ class Request(FrozenModel):
     version: int = VERSION
     id: Id
     session: Id
-    # It rises within a session, so that a request which was overtaken is seen as stale.
+    # This rises within a session, so that the coordinator can recognise a stale request.
     number: int
     action: Literal["beat", "leave", "claim", "submit", "fail", "post"]
-    # Every request has it, so that a coordinator which has forgotten the session can take it up again.
+    # Every request carries this, so that a coordinator that does not know the session can register it.
     info: ExecutorInfo = Field(alias="card")
     attempt_id: AttemptId | None = Field(default=None, alias="ticket")
     work: Commit | None = None
     message: Message | None = None
     output: Output | None = None
-    # With a heartbeat: why finished work cannot be delivered.
+    # In a heartbeat, this says why finished work cannot be delivered.
     stalled: str | None = Field(default=None, max_length=1000)
 
 
 class Answer(FrozenModel):
     # "refused" is final for this request, "busy" is worth a repeat, and "rejected" stops the executor.
-    trouble: Literal["refused", "busy", "rejected"] | None = None
+    error: Literal["refused", "busy", "rejected"] | None = Field(default=None, alias="trouble")
     reason: str = ""
     wanted: bool = False
     beat_seconds: float = Field(default=1, gt=0, le=4)
@@ -79,7 +81,7 @@ class Answer(FrozenModel):
 
 
 def id_in(data: bytes) -> tuple[str | None, object]:
-    """A request's id and version, which every version of papabot can read."""
+    """Read only a request's id and version, which are written the same way in every version of the protocol."""
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         plain = json.loads(data)
         if len(plain["id"]) == 16 and int(plain["id"], 16) >= 0:
@@ -88,10 +90,11 @@ def id_in(data: bytes) -> tuple[str | None, object]:
 
 
 def mismatch(theirs: object) -> str:
+    """Return the error message for a peer that speaks another version of the protocol."""
     versions = f"one side speaks version {VERSION} of the bus protocol, the other {theirs!s:.20}"
     return f"{versions}. Install the same papabot on both"
 
 
 def attempt_ref(refs: str, attempt: int, *, start: bool = False) -> str:
-    """On the git remote: the work that an attempt starts from, or that it delivers."""
-    return f"{refs}/{attempt}" + "-start" * start
+    """Name the ref on the git remote that holds an attempt's result or, with `start`, the work that it resumes."""
+    return f"{refs}/{attempt}-start" if start else f"{refs}/{attempt}"

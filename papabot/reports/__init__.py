@@ -1,1 +1,1 @@
-"""Read-only reports about the board."""
+"""This package builds read-only reports about the board."""

@@ -1,4 +1,4 @@
-"""The dependency graph, for the eye: in layers, as a tree, and in other tools' languages."""
+"""Draws the dependency graph as a grid, as a tree, or in the Mermaid and DOT languages."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,24 +18,29 @@ _COLOURS = {
     "failed": "#f8c9c4",
     "escalated": "#fbe3a8",
 }
-# Deeper than this, a tree starts again at the left margin.
-_DEEPEST = 20
+# After this many levels, a tree starts again at the left margin.
+_MAX_INDENT_LEVELS = 20
 
 T = TypeVar("T")
 
 
 def branches(children: Mapping[T | None, Sequence[T]]) -> Iterator[tuple[T, str, str]]:
-    """Each node below None, depth first, with the lines that stand before it and those before what follows it."""
+    """Walk a tree depth first, starting from `children[None]`.
+
+    Yield each node with two prefixes of box-drawing characters: one for its own line, and one for any text below it.
+    """
     stack = [(node, "", "") for node in reversed(children.get(None, ()))]
     while stack:
-        node, branch, trunk = stack.pop()
+        node, prefix, indent = stack.pop()
         below = children.get(node, ())
-        yield node, branch, trunk + ("│  " if below else "   ")
+        yield node, prefix, indent + ("│  " if below else "   ")
         for place, child in enumerate(reversed(below)):
-            stack.append((child, trunk + ("├─ " if place else "└─ "), trunk + ("│  " if place else "   ")))
+            stack.append((child, indent + ("├─ " if place else "└─ "), indent + ("│  " if place else "   ")))
 
 
 class Drawing:
+    """Lays out a set of tasks and the dependencies among them."""
+
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = {entry.key: entry for entry in entries}
         self.edges = [(b, e.key) for e in entries for b in e.summary.predecessors if b in self.entries]
@@ -44,7 +49,7 @@ class Drawing:
             self._before[later].append(earlier)
 
     def depths(self) -> dict[Key, int]:
-        """The longest way to each task. Those in or behind a cycle get 0."""
+        """Return the length of the longest chain of predecessors of each task. Tasks in or behind a cycle get 0."""
         sorter = TopologicalSorter(self._before)
         # After this error, the sorter still yields every task that no cycle blocks.
         with suppress(CycleError):
@@ -58,32 +63,33 @@ class Drawing:
         return depths
 
     def grid(self) -> dict[Key, tuple[int, int]]:
-        """A column and a row for each task, near the rows of its predecessors."""
+        """Give each task a column and a row, keeping it near the rows of its predecessors."""
         columns: dict[int, list[Key]] = defaultdict(list)
         for key, depth in self.depths().items():
             columns[depth].append(key)
         places: dict[Key, tuple[int, int]] = {}
         for depth in sorted(columns):
-            wishes = {
+            preferred_rows = {
                 key: fmean([places[b][1] for b in self._before[key] if b in places] or [0]) for key in columns[depth]
             }
             row = -1
-            for key in sorted(wishes, key=lambda key: (wishes[key], key)):
-                places[key] = depth, (row := max(row + 1, int(wishes[key])))
+            for key in sorted(preferred_rows, key=lambda key: (preferred_rows[key], key)):
+                row = max(row + 1, int(preferred_rows[key]))
+                places[key] = depth, row
         return places
 
     def tree(self) -> Iterator[tuple[str, Entry, list[Key]]]:
-        """Each task once, below its deepest predecessor: its branch lines, itself, and its other predecessors."""
+        """Yield each task once, below its deepest predecessor, with its line's prefix and its other predecessors."""
         depths, children = self.depths(), defaultdict(list)
         parents = {
-            key: max(self._before[key], key=depths.__getitem__) if depth % _DEEPEST else None
+            key: max(self._before[key], key=depths.__getitem__) if depth % _MAX_INDENT_LEVELS else None
             for key, depth in depths.items()
         }
         for key, parent in parents.items():
             children[parent].append(key)
-        for key, branch, _ in branches(children):
+        for key, prefix, _ in branches(children):
             entry = self.entries[key]
-            yield branch, entry, [earlier for earlier in entry.summary.predecessors if earlier != parents[key]]
+            yield prefix, entry, [earlier for earlier in entry.summary.predecessors if earlier != parents[key]]
 
     def mermaid(self) -> str:
         names = {key: f"t{number}" for number, key in enumerate(self.entries)}

@@ -1,4 +1,4 @@
-"""How the team is doing, for a view that asks again and again."""
+"""Computes the figures on the health page, caching what it can because the page is refreshed often."""
 
 import threading
 from collections import Counter, defaultdict
@@ -19,8 +19,10 @@ _MOST_SPANS = 300
 
 
 class AttemptSpan(NamedTuple):
+    """Holds one attempt's bar on the timeline."""
+
     key: Key
-    # As shares of the whole span.
+    # The start and the length are fractions of the whole timeline.
     start: float
     length: float
     outcome: str
@@ -39,7 +41,7 @@ class Health:
         self._counting = threading.Lock()
 
     def samples(self, snapshot: TaskSnapshot) -> list[Sample]:
-        """Only the tasks that have changed are read again."""
+        """Return a sample for every finished attempt, reading again only the tasks that have changed."""
         with self._counting:
             for key, entry in snapshot.entries.items():
                 if key not in self._known or self._known[key][0] is not entry:
@@ -47,7 +49,7 @@ class Health:
             return [sample for key in snapshot.entries for sample in self._known[key][1]]
 
     def queues(self, view: View) -> dict[str, Counter[str]]:
-        """The ready tasks that each executor could take, and those of each role and project."""
+        """Count the ready tasks that each executor could take, and those of each role and project."""
         board_state = view.board_state
         return {
             "executors": Counter(
@@ -58,15 +60,13 @@ class Health:
         }
 
     def timeline(self, view: View, samples: Sequence[Sample]) -> Timeline:
-        """Who worked when, over the latest attempts."""
+        """Lay out the latest attempts by executor and time."""
         now, outcomes = view.board_state.now, {True: "approved", False: "failed", None: "pending"}
         spans = [(s.start, s.seconds, s.executor, s.key, outcomes[s.succeeded]) for s in samples]
         spans += [(e.since, now - e.since, e.state.worker or HAND, e.key, "running") for e in view.board_state.running]
         spans = sorted(spans)[-_MOST_SPANS:]
-        since, until = (
-            spans[0][0] if spans else now,
-            max((start + seconds for start, seconds, *_ in spans), default=now),
-        )
+        since = min((start for start, *_ in spans), default=now)
+        until = max((start + seconds for start, seconds, *_ in spans), default=now)
         width, found = max(until - since, 1), defaultdict(list)
         for start, seconds, executor, key, outcome in spans:
             found[executor].append(AttemptSpan(key, (start - since) / width, seconds / width, outcome))

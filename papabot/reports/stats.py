@@ -1,4 +1,4 @@
-"""How executors, roles and projects have fared, from the board's history."""
+"""Computes statistics for executors, roles and projects from the board's history."""
 
 import math
 from collections import defaultdict
@@ -18,7 +18,7 @@ from papabot.tasks.state import HAND, Status
 
 
 class Sample(NamedTuple):
-    """One attempt that has ended."""
+    """Holds the figures of one attempt that has ended."""
 
     key: Key
     executor: str
@@ -31,6 +31,7 @@ class Sample(NamedTuple):
 
 
 def samples(board: Board, snapshot: TaskSnapshot, project: str | None = None) -> Iterator[Sample]:
+    """Yield a sample for every finished attempt on the board, or in one project."""
     for entry in snapshot.entries.values():
         if project in (None, entry.key.project):
             yield from samples_of(board, snapshot, entry)
@@ -55,6 +56,7 @@ def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[S
 
 
 def _ready_at(snapshot: TaskSnapshot, entry: Entry) -> float | None:
+    """Return when the task first became ready: when it was created, or when its last predecessor landed."""
     before = (snapshot.entries.get(key) for key in entry.summary.predecessors)
     times = [other.since for other in before if other and other.status is Status.APPROVED]
     with suppress(KeyError, ValueError, TypeError):
@@ -63,6 +65,7 @@ def _ready_at(snapshot: TaskSnapshot, entry: Entry) -> float | None:
 
 
 def summary(group: Sequence[Sample]) -> dict[str, Any]:
+    """Sum up a group of attempts as counts, a success rate, times and costs."""
     seconds = sorted(sample.seconds for sample in group)
     judged = [sample.succeeded for sample in group if sample.succeeded is not None]
     waits = [sample.waited for sample in group if sample.waited is not None]
@@ -81,6 +84,7 @@ def summary(group: Sequence[Sample]) -> dict[str, Any]:
 
 
 def stats(found: Sequence[Sample]) -> dict[str, dict[str, dict[str, Any]]]:
+    """Sum up the attempts by executor, by role and by project."""
     groups: dict[str, dict[str, list[Sample]]] = {
         name: defaultdict(list) for name in ("executors", "roles", "projects")
     }
@@ -94,7 +98,7 @@ HEADINGS = ("tasks", "attempts", "success", "mean", "p95", "wait", "tokens", "co
 
 
 def in_words(row: dict[str, Any]) -> list[str]:
-    """A summary's cells under HEADINGS."""
+    """Format a summary as table cells, in the order of HEADINGS."""
     times = (row[name] for name in ("mean_seconds", "p95_seconds", "mean_wait_seconds"))
     cost = Usage(cost=row["cost"], partial=row["cost_is_partial"]).price
     rate = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"

@@ -11,17 +11,18 @@ from papabot.core.text import listed
 
 
 def trace(board: Board, reference: str) -> list[Message]:
-    """Of a task, a project, or the task that a commit landed."""
+    """Return the messages of a task, of a project, or of the task that a commit landed."""
     if reference in board.projects.names():
         keys = [key for key in board.threads.tasks() if key.project == reference]
     else:
         keys = [_task(board, reference)]
-    # A plan's messages open the thread of each of its tasks.
+    # A plan's messages are at the start of each of its tasks' threads, so duplicates are removed.
     unique = {message.message_id: message for key in keys for message in board.threads.read(key)}
     return list(unique.values()) if len(keys) == 1 else sorted(unique.values(), key=lambda m: m.created_at or 0)
 
 
 def _task(board: Board, reference: str) -> Key:
+    """Find the task that a reference names, either by its id or by the commit that it landed as."""
     try:
         return board.scan().find(reference)
     except BadInput as error:

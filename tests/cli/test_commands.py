@@ -1,4 +1,4 @@
-"""init, add, and finding the workspace."""
+"""`init` and `add` write the right files, and every command finds its workspace."""
 
 import json
 import shutil

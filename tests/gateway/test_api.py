@@ -1,4 +1,4 @@
-"""The HTTP gateway, its guard, and MCP."""
+"""The HTTP gateway and MCP take a task from claim to landing, and refuse bad requests."""
 
 import asyncio
 import base64

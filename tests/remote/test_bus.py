@@ -1,4 +1,4 @@
-"""Executors and agents on other machines, over a real Redis server."""
+"""Executors and agents on other machines work over a real Redis server, and survive its failures."""
 
 import json
 import signal
@@ -162,7 +162,7 @@ def test_a_claim_whose_sender_has_gone_uses_no_attempt(ws, origin, bus):
     connection.send(keys.requests, json.dumps(stale := request(action="claim")).encode())
     on_the_bus(ws, bus.url)
     assert json.loads(until(lambda: connection.receive(keys.answers(stale["id"]), 1)))["brief"] is None
-    # This one is granted, but its sender stops without having heard so.
+    # This claim is granted, but its sender stops before it gets the answer.
     assert until(lambda: ask(connection, keys, action="claim")["brief"])["ticket"]["attempt"] == 1
     ask(connection, keys, action="leave")
     ready(start_host(ws, "a", bus.url))

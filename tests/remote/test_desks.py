@@ -1,4 +1,4 @@
-"""One contract for every Desk."""
+"""The local Desk and the remote one keep the same contract."""
 
 from contextlib import ExitStack
 

@@ -1,1 +1,1 @@
-"""The LLM adapter, and the `model` agent that is built on it."""
+"""This package holds the `model` agent, and the adapter through which it calls LLM providers."""

@@ -1,4 +1,4 @@
-"""A Chat on pydantic-ai. Every request passes through `ask`, so nothing escapes the filter or the meter."""
+"""Implements Chat with pydantic-ai. Every request goes through `ask`, so each one is filtered and metered."""
 
 import asyncio
 import os
@@ -27,16 +27,19 @@ pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
 
 T = TypeVar("T")
-# After a dropped connection or a server's error.
+# These are the pauses before each retry after a dropped connection or a server error.
 _RETRY_SECONDS = (0.5, 2.0)
-# A longer rate limit is the board's to wait out.
-_PATIENCE_SECONDS = 60
-# Given no key at all, the SDKs would take one from the environment.
+# For a longer rate limit, the task goes back to the board and waits there.
+_MAX_RATE_LIMIT_WAIT_SECONDS = 60
+# This dummy key stops the SDKs from taking a real one from the environment.
 _NO_KEY = "none"
 
 
 def connect(endpoint: Endpoint) -> Model:
-    """Makes no request. Each provider's SDK takes a second to import, so only the one in use is."""
+    """Create the client for an endpoint, without making a request.
+
+    Only its provider's SDK is imported, as each takes a second.
+    """
     table, key = endpoint.table, endpoint.key or _NO_KEY
     if table.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
@@ -68,6 +71,7 @@ def connect(endpoint: Endpoint) -> Model:
 
 @contextmanager
 def open_chat(endpoints: Sequence[Endpoint], site: Site) -> Iterator["_Chat"]:
+    """Open a chat that tries the endpoints in order, and close its connections afterwards."""
     with asyncio.Runner() as runner:
         connections = AsyncExitStack()
         try:
@@ -110,7 +114,7 @@ class _Chat:
                 self._site.supervisor.log.say(self._site.filter(f"[papabot] {failures[-1]}"))
             else:
                 return self._turn(endpoint, response, history)
-        # If any of them only needs a rest, the executor should not stop.
+        # A rate limit is reported first, because it passes and so should not stop the executor.
         raise next((failure for failure in failures if failure.cause is Cause.RATE_LIMIT), failures[0])
 
     def _message(self, item: UserMessage | Turn) -> messages.ModelMessage:
@@ -131,6 +135,7 @@ class _Chat:
         history_messages: list[messages.ModelMessage],
         parameters: ModelRequestParameters,
     ) -> messages.ModelResponse:
+        """Send one request, retrying after connection errors, server errors and short rate limits."""
         table = endpoint.table
         settings = ModelSettings(
             max_tokens=min(table.max_tokens, self._site.meter.tokens_left),
@@ -139,7 +144,8 @@ class _Chat:
         )
         if table.temperature is not None:
             settings["temperature"] = table.temperature
-        if table.provider == "anthropic":  # the others cache by themselves
+        if table.provider == "anthropic":
+            # The other providers cache prompts without being asked.
             settings["cache"] = True
         for pause in _RETRY_SECONDS:
             try:
@@ -147,12 +153,12 @@ class _Chat:
                     model, history_messages, model_settings=settings, model_request_parameters=parameters
                 )
             except (exceptions.ModelRateLimitError, exceptions.ModelOverloadedError) as error:
-                # Handing the task back would throw away the talk so far, which has been paid for.
-                patient = (
+                # Handing the task back would throw away the chat so far, which has been paid for.
+                worth_waiting = (
                     any(isinstance(message, messages.ModelResponse) for message in history_messages)
                     and len(self._models) == 1
                 )
-                if not patient or (error.retry_after or 0) > _PATIENCE_SECONDS:
+                if not worth_waiting or (error.retry_after or 0) > _MAX_RATE_LIMIT_WAIT_SECONDS:
                     raise
                 await asyncio.sleep(error.retry_after or 10 * pause)
             except (exceptions.ModelConnectionError, exceptions.ModelServerError):
@@ -162,6 +168,7 @@ class _Chat:
         )
 
     async def _supervised(self, request: Coroutine[Any, Any, T]) -> T:
+        """Await a request, and cancel it if the attempt is stopped or runs out of time."""
         task = asyncio.create_task(request)
         try:
             while not task.done():
@@ -172,6 +179,7 @@ class _Chat:
             task.cancel()
 
     def _turn(self, endpoint: Endpoint, response: messages.ModelResponse, history: History) -> Turn:
+        """Convert a response to a Turn, and add its usage and cost to the meter."""
         counts = response.usage
         usage = Usage(
             input_tokens=max(counts.input_tokens - counts.cache_read_tokens, 0),
@@ -180,10 +188,10 @@ class _Chat:
         )
         calls = [Call(part.tool_name, part.args or {}, part.tool_call_id) for part in response.tool_calls]
         if not counts.total_tokens:
-            # A server that reports nothing must not slip past the token limit.
+            # The server reported no usage, so it is estimated. Otherwise the token limit would never apply.
             usage = Usage(input_tokens=len(str(history)) // 4, output_tokens=len(f"{response.text}{calls}") // 4 + 1)
         cost = endpoint.table.price(usage)
-        # The library would price a model on anyone's server as if it were the maker's.
+        # The library knows only the makers' prices, which do not apply to a model on another server.
         if cost is None and endpoint.table.provider not in ("ollama", "openai-compatible"):
             with suppress(LookupError, ValueError):
                 cost = float(response.cost().total_price)
@@ -194,12 +202,13 @@ class _Chat:
 
 
 def _failure(endpoint: Endpoint, error: Exception) -> Failure:
+    """Translate a provider's error into a Failure that names the cause and the fix."""
     body = getattr(error, "body", None) or error
     while isinstance(body, dict) and (body.get("message") or body.get("error")):
         body = body.get("message") or body["error"]
-    said = one_line(str(body), 300)
+    detail = one_line(str(body), 300)
     if isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelOverloadedError):
-        return Failure(f"model {endpoint} is rate limited", said, Cause.RATE_LIMIT, error.retry_after)
+        return Failure(f"model {endpoint} is rate limited", detail, Cause.RATE_LIMIT, error.retry_after)
     server, key = endpoint.table.base_url or endpoint.table.provider, endpoint.key_variable or "api_key_env"
     meanings: dict[type[Exception], str] = {
         exceptions.ModelQuotaExceededError: "its account is empty or out of quota. Top it up",
@@ -211,8 +220,8 @@ def _failure(endpoint: Endpoint, error: Exception) -> Failure:
         exceptions.ModelInvalidResponseError: f"{server} is no model server. Check base_url",
         exceptions.ModelFeatureUnsupportedError: 'it lacks a feature. Try tools = "json" or "text"',
     }
-    if re.search(r"(?i)support.{0,20}tool|tool.?(choice|call|use).{0,40}(require|support|enable)", said):
+    if re.search(r"(?i)support.{0,20}tool|tool.?(choice|call|use).{0,40}(require|support|enable)", detail):
         meanings[exceptions.ModelRequestRejectedError] = meanings[exceptions.ModelFeatureUnsupportedError]
     if meaning := next((text for kind, text in meanings.items() if isinstance(error, kind)), None):
-        return Failure(f"model {endpoint} cannot start: {meaning} ({said})", cause=Cause.UNAVAILABLE)
-    return Failure(f"model {endpoint} failed: {said}")
+        return Failure(f"model {endpoint} cannot start: {meaning} ({detail})", cause=Cause.UNAVAILABLE)
+    return Failure(f"model {endpoint} failed: {detail}")

@@ -1,4 +1,4 @@
-"""The `model` agent: a model, a few file tools, and a loop."""
+"""Implements the `model` agent, which lets an LLM call a few file tools in a loop."""
 
 import json
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from papabot.core.strict_json import split_final_object
 from papabot.core.text import one_line, printable
 
 MAX_MALFORMED = 3
-# Of the window: when the history is summarised.
-_FULL = 0.75
+# The history is summarised once it fills this share of the context window.
+_SUMMARISE_AT = 0.75
 _FINISH = Tool(
     "finish",
     "End your work. The summary is your whole answer, with any JSON that was asked for.",
@@ -48,6 +48,8 @@ class ModelAgent:
 
 
 class _Session:
+    """Holds the history of one exchange between the model and its tools."""
+
     def __init__(self, chat: Chat, toolbox: Toolbox, site: Site, mode: str, window: int) -> None:
         self._chat = chat
         self._toolbox = toolbox
@@ -55,15 +57,15 @@ class _Session:
         self._mode = mode
         self._window = window
         self._history: list[UserMessage | Turn] = []
-        self._opening = ""
+        self._prompt = ""
 
     def run(self, request: Message) -> str:
-        """It has no limit on turns: the task's tokens and time are the limit."""
+        """Let the model use tools until it answers. Only the task's token and time limits bound the number of turns."""
         native = self._mode == "native"
-        # A small model does best with what it read last.
+        # A small model follows best what it read last, so the task is repeated at the end.
         reminder = "" if native else f"\nNow, with one tool at a time: {request.task.name}"
-        self._opening = request.content + reminder
-        self._history = [UserMessage(self._opening)]
+        self._prompt = request.content + reminder
+        self._history = [UserMessage(self._prompt)]
         malformed = 0
         while malformed < MAX_MALFORMED:
             turn = self._ask()
@@ -72,7 +74,7 @@ class _Session:
                 self._log.say(turn.text)
                 if not turn.calls and not turn.cut_short:
                     return turn.text
-            calls = turn.calls or ([] if native else _action(turn.text))
+            calls = turn.calls or ([] if native else _parse_action(turn.text))
             if calls and calls[0].name == _FINISH.name and isinstance(calls[0].arguments, dict):
                 answer = calls[0].arguments.get("summary", "")
                 return answer if isinstance(answer, str) else json.dumps(answer)
@@ -82,24 +84,28 @@ class _Session:
                     UserMessage(_error_reply(turn, "use a tool or give your answer" if native else _ONE_ACTION))
                 )
             malformed = 0 if any(understood) else malformed + 1
-            # With a long task the window is always nearly full, so there must also be something to gain.
+            # A long task alone can nearly fill the window, so summarise only if that frees enough room.
             older = self._history[1 : self._history.index(turn)]
-            if turn.tokens > self._window * _FULL and len(str(older)) // 4 > self._window // 10:
+            if turn.tokens > self._window * _SUMMARISE_AT and len(str(older)) // 4 > self._window // 10:
                 self._summarise()
         raise Failure(f"the model gave {MAX_MALFORMED} malformed replies in a row", self._history[-1].text)
 
     def _ask(self) -> Turn:
+        """Get the model's next turn, summarising the history if it no longer fits."""
         tools = self._toolbox.tools
         schema = _action_schema([*tools, _FINISH]) if self._mode == "json" else None
-        manual = [] if self._mode == "native" else [UserMessage(_instructions([*tools, _FINISH]), system=True)]
+        system_messages = [] if self._mode == "native" else [UserMessage(_instructions([*tools, _FINISH]), system=True)]
         while True:
             try:
-                return self._chat.ask([*manual, *self._history], tools if self._mode == "native" else (), schema)
+                return self._chat.ask(
+                    [*system_messages, *self._history], tools if self._mode == "native" else (), schema
+                )
             except TooLong:
                 if not self._summarise():
                     raise Failure("the task does not fit the model's context window") from None
 
     def _perform(self, call: Call, turn: Turn) -> bool:
+        """Run a tool call and add its result to the history. Return whether the call was well formed."""
         understood = True
         try:
             arguments = split_final_object(call.arguments)[1] if isinstance(call.arguments, str) else call.arguments
@@ -115,21 +121,21 @@ class _Session:
         return understood
 
     def _summarise(self) -> bool:
-        """Replace all but the latest turn with a summary. The task itself is never cut."""
+        """Replace all but the prompt and the latest turn with a summary. Return whether that was possible."""
         turns = [place for place, item in enumerate(self._history) if isinstance(item, Turn)]
         if not turns:
             return False
         cut = turns[-1] if len(turns) > 1 else len(self._history)
-        earlier = self._history[0].text.removeprefix(self._opening)
+        earlier = self._history[0].text.removeprefix(self._prompt)
         steps = (f"{i.text} {i.calls or ''}" if isinstance(i, Turn) else i.text for i in self._history[1:cut])
-        # Twice the window in characters is about half of it in tokens.
+        # At about four characters a token, this fills half of the context window.
         log = earlier + "\n".join(step[:3000] for step in steps)[-2 * self._window :]
         try:
             summary = self._chat.ask([UserMessage(_SUMMARISE + log)]).text
         except TooLong:
             return False
         self._log.say("[papabot] older turns were summarised")
-        self._history = [UserMessage(f"{self._opening}\n\n## Your work so far\n\n{summary}"), *self._history[cut:]]
+        self._history = [UserMessage(f"{self._prompt}\n\n## Your work so far\n\n{summary}"), *self._history[cut:]]
         return True
 
 
@@ -141,7 +147,8 @@ def _error_reply(turn: Turn, problem: str) -> str:
     return "Error: your reply was too long; work in smaller steps." if turn.cut_short else f"Error: {problem}."
 
 
-def _action(text: str) -> list[Call]:
+def _parse_action(text: str) -> list[Call]:
+    """Read a tool call from the JSON object that ends a reply, for a model without native tool calls."""
     action = split_final_object(text)[1] or {}
     if "tool" not in action and action.keys() & {"verdict", "question", "tasks"}:
         return [Call(_FINISH.name, {"summary": action})]
@@ -150,6 +157,8 @@ def _action(text: str) -> list[Call]:
 
 
 def _instructions(tools: Sequence[Tool]) -> str:
+    """Explain the tools in the prompt, for a model without native tool calls."""
+
     def example(tool: Tool) -> str:
         return json.dumps({"tool": tool.name} | dict.fromkeys(tool.parameters["required"], "..."))
 

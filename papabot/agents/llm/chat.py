@@ -1,4 +1,4 @@
-"""Our own small picture of a talk with a model. Only the adapter knows the library behind it."""
+"""Defines the types of a chat with a model. Only the adapter knows which library implements them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,28 +14,30 @@ class Tool:
 
 @dataclass(frozen=True)
 class Call:
+    """Holds a model's call of a tool."""
+
     name: str
-    # A string where the model's JSON was broken.
+    # This is the raw string if the model's JSON was invalid.
     arguments: dict[str, Any] | str
     id: str = ""
 
 
 @dataclass(frozen=True)
 class Turn:
-    """What the model said."""
+    """Holds one reply of the model."""
 
     text: str
     calls: Sequence[Call] = ()
-    # The size of the whole talk up to and including this turn.
+    # This is the size of the whole chat, up to and including this turn.
     tokens: int = 0
     cut_short: bool = False
-    # The provider's own form, with signatures that it wants back.
+    # This is the provider's own response, which holds signatures that must be sent back to it.
     original: object = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class UserMessage:
-    """What the model is told: by the user, or with `call` as a tool's result."""
+    """Holds a message to the model. If `call` is set, the message is that tool call's result."""
 
     text: str
     call: Call | None = None
@@ -51,4 +53,4 @@ class TooLong(Exception):
 
 class Chat(Protocol):
     def ask(self, history: History, tools: Sequence[Tool] = (), schema: dict[str, Any] | None = None) -> Turn:
-        """Filters, meters and sends. Raises TooLong, or Failure with the cause."""
+        """Filter the history for secrets, send it, and count the usage. Raises TooLong or Failure."""

@@ -1,4 +1,4 @@
-"""Which model a name means, where it is served, and which key may go there."""
+"""Resolves a model's name to its server, and to the API key that may be sent there."""
 
 import os
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from papabot.core.errors import BadInput
 from papabot.core.settings import ModelSettings, Settings
 from papabot.core.text import nearest
 
-# By provider: the variables that hold its key.
+# These environment variables hold each provider's key.
 _KEYS = {
     "openai": ("OPENAI_API_KEY",),
     "anthropic": ("ANTHROPIC_API_KEY",),
@@ -31,7 +31,7 @@ class Endpoint:
 
 
 def endpoints(name: str, settings: Settings) -> list[Endpoint]:
-    """The model and its fallbacks, in the order to try them. Raises BadInput."""
+    """Return the model and its fallbacks, in the order to try them. Raises BadInput."""
     chain: dict[str, ModelSettings] = {}
     link: str | None = name
     while link and link not in chain:
@@ -60,8 +60,12 @@ def _table(name: str, settings: Settings) -> ModelSettings:
 def _endpoint(name: str, table: ModelSettings) -> Endpoint:
     if table.provider == "openai-compatible" and not table.base_url:
         raise BadInput(f'model {name} has no server. Set "base_url" in a [models.NAME] table')
-    # A provider's key goes to that provider alone. Any other server gets only the key that is named for it.
-    variables = (table.api_key_env,) if table.api_key_env else () if table.base_url else _KEYS[table.provider]
+    # A provider's key is sent only to that provider. Another server gets only the key that `api_key_env` names.
+    variables: tuple[str, ...] = ()
+    if table.api_key_env:
+        variables = (table.api_key_env,)
+    elif not table.base_url:
+        variables = _KEYS[table.provider]
     variable = next((variable for variable in variables if os.environ.get(variable, "").strip()), None)
     if variables and variable is None:
         shown = variables[0] if variables[0].replace("_", "").isupper() else "the variable that api_key_env names"

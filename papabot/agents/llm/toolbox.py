@@ -97,23 +97,23 @@ class Toolbox:
 
     def list_files(self, path: str = ".") -> str:
         """List the files in and below a folder."""
-        return "\n".join(filter(self._is_open, visible_files(self._root, self._inside(path)))) or "[none]"
+        return "\n".join(filter(self._is_accessible, visible_files(self._root, self._inside(path)))) or "[none]"
 
     def search(self, pattern: str, path: str = ".") -> str:
         """Find the lines that match a regular expression."""
         hits = grep(self._root, pattern, self._inside(path))
         more = f"\n[{len(hits) - MAX_HITS} more matches]" if len(hits) > MAX_HITS else ""
         del hits[MAX_HITS:]
-        # One line of a private key does not look like one, so the line must survive the filter in its file.
+        # The filter cannot recognise one line of a private key. So a line is shown only if it is still there after its
+        # whole file has been filtered.
         shown = {
             name: self._site.filter(self._read(name))
             for name in {hit[0] for hit in hits}
-            if self._is_open(name, read=True)
+            if self._is_accessible(name, read=True)
         }
         lines = ((name, number, self._site.filter(text)) for name, number, text in hits if name in shown)
-        return (
-            "\n".join(f"{name}:{n}: {text[:300]}" for name, n, text in lines if text in shown[name]) + more or "[none]"
-        )
+        matches = "\n".join(f"{name}:{number}: {text[:300]}" for name, number, text in lines if text in shown[name])
+        return f"{matches}{more}" or "[none]"
 
     def run_checks(self) -> str:
         """Run the checks that the work must pass."""
@@ -139,14 +139,17 @@ class Toolbox:
             raise ValueError(f"{path} is not a file of at most 2 MiB")
         return file.read_bytes().decode()
 
-    def _is_open(self, path: str, *, read: bool = False) -> bool:
+    def _is_accessible(self, path: str, *, read: bool = False) -> bool:
         try:
-            self._read(path) if read else self._inside(path)
+            self._inside(path)
+            if read:
+                self._read(path)
         except (ValueError, OSError, RuntimeError):
             return False
         return True
 
     def _inside(self, path: str) -> Path:
+        """Resolve a path that the model gave. Raises ValueError if it is private or outside the worktree."""
         file = (self._root / path).resolve()
         if not file.is_relative_to(self._root):
             raise ValueError(f"{path} is outside the worktree")

@@ -1,4 +1,7 @@
-"""The index as an earlier process left it. It is disposable, and every file is still compared with it."""
+"""Saves the index to disk, so that the next process starts quickly.
+
+The cache can be deleted at any time. Every file is still compared with it.
+"""
 
 import marshal
 import sys

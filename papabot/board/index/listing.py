@@ -1,4 +1,4 @@
-"""The files in the board's folders."""
+"""Lists the files in the board's folders."""
 
 import os
 from collections.abc import Sequence
@@ -6,27 +6,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from papabot.board.file_cache import StatKey, folder_stat_key
-from papabot.board.index.reading import is_record
+from papabot.board.index.reading import is_state_file
 from papabot.core.errors import Problem
 from papabot.core.workspace import Workspace
 
 
 class Listing(NamedTuple):
     files: list[str]
-    # Each folder's, from before it was listed.
+    # These are the folders' stat keys, each taken before the folder was listed.
     folder_keys: dict[str, StatKey | None]
     problems: list[Problem]
 
 
 def walk(tops: Sequence[str], workspace: Workspace) -> Listing:
-    """The files in and below them. Raises OSError."""
+    """List the files in and below these folders. Raises OSError."""
     found, folders = Listing([], {}, []), list(tops)
     for folder in folders:
         try:
             found.folder_keys[folder], items = folder_stat_key(folder), items_in(folder)
         except PermissionError as error:
-            # Without a state's files, its tasks would seem deleted; without their records, new.
-            if folder in tops or is_record(workspace, folder):
+            # Skipping a status folder would make its tasks look deleted. Skipping state files would make them look new.
+            if folder in tops or is_state_file(workspace, folder):
                 raise
             found.problems.append(Problem(Path(folder), f"it cannot be read: {error.strerror}", "Make it readable"))
             continue
@@ -39,6 +39,7 @@ def walk(tops: Sequence[str], workspace: Workspace) -> Listing:
 
 
 def items_in(folder: str) -> list[os.DirEntry[str]]:
+    """List a folder's entries. A missing folder has none."""
     try:
         with os.scandir(folder) as items:
             return list(items)

@@ -1,4 +1,4 @@
-"""From the files that speak of one task to what is true of it."""
+"""Works out a task's entry from its task file, any copies of that file, and its state file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,19 +15,22 @@ from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
 from papabot.tasks.state import Status, TaskState
 from papabot.tasks.task import parse_task
 
-# A record is written as the intent first, and renamed once the task file is in line with it.
+# A task's state is first written as an intent file, which is renamed once the task file has been updated.
 INTENT, STATE = ".intent", ".state"
 
 
-class Reading(NamedTuple):
+class TaskReading(NamedTuple):
+    """Holds what was found out about one task."""
+
     entry: Entry | None
     orphan: TaskState | None
-    # Why the task has no entry, if it has a file.
+    # If the task has a file but no entry, this says why.
     unreadable: Problem | None
     problems: list[Problem]
 
 
 def read_file(workspace: Workspace, location: str, raw: bytes | str, changed_at: float) -> TaskFile | Problem:
+    """Parse a task file, or return what is wrong with it. A string as `raw` is the reason why it could not be read."""
     path = Path(location)
     top, *below = location[len(str(workspace.board)) + 1 :].split("/")[:-1]
     try:
@@ -47,28 +50,30 @@ def read_file(workspace: Workspace, location: str, raw: bytes | str, changed_at:
     return TaskFile(path, folder, top == ARCHIVE, name, task, document, raw, changed_at)
 
 
-def is_record(workspace: Workspace, location: str) -> bool:
+def is_state_file(workspace: Workspace, location: str) -> bool:
     return location.startswith(workspace.records_prefix)
 
 
 def read_task(
     workspace: Workspace, key: Key, contents: Mapping[str, CachedFile], parsed: Mapping[str, TaskFile | Problem]
-) -> Reading:
-    """`parsed` holds whichever of the files have been parsed already."""
-    # The intent sorts before the state, and wins.
+) -> TaskReading:
+    """Build a task's entry from the contents of its files. `parsed` holds those that have been parsed already."""
+    # The intent file sorts before the state file, and takes precedence over it.
     locations = sorted(contents)
-    state = next((_read_state(path, contents[path].content) for path in locations if is_record(workspace, path)), None)
+    state = next(
+        (_read_state(path, contents[path].content) for path in locations if is_state_file(workspace, path)), None
+    )
     files = [
         parsed.get(path) or read_file(workspace, path, contents[path].content, contents[path].changed_at)
         for path in locations
-        if not is_record(workspace, path)
+        if not is_state_file(workspace, path)
     ]
     problems = [file for file in (state, *files) if isinstance(file, Problem)]
     if isinstance(state, Problem):
-        return Reading(None, None, state, problems)
+        return TaskReading(None, None, state, problems)
     copies = [file for file in files if isinstance(file, TaskFile)]
-    original = _original(copies, state)
-    # While the file that the record knows is broken, a stale copy must not stand in for it.
+    original = _choose_copy(copies, state)
+    # While the file that the state names is broken, a stale copy must not be used in its place.
     known_is_broken = state and any(problem.path.name == state.file for problem in problems)
     if original and state and known_is_broken and not _is_in_place(original, state):
         original = None
@@ -80,8 +85,8 @@ def read_task(
                 Problem(file.path, cause, "Delete this file, or give it a new id in its name and in task_id")
             )
     if original:
-        return Reading(Entry(original, state), None, None, problems)
-    return Reading(None, state, problems[0] if problems else None, problems)
+        return TaskReading(Entry(original, state), None, None, problems)
+    return TaskReading(None, state, problems[0] if problems else None, problems)
 
 
 def _read_state(path: str, raw: bytes | str) -> TaskState | Problem:
@@ -94,13 +99,14 @@ def _read_state(path: str, raw: bytes | str) -> TaskState | Problem:
 
 
 def _is_in_place(file: TaskFile, state: TaskState) -> bool:
+    """Tell whether the file has the name and the folder that the task's state expects."""
     return file.path.name == state.file and file.folder is (
         state.pending_move.folder if state.pending_move else state.status
     )
 
 
-def _original(copies: list[TaskFile], state: TaskState | None) -> TaskFile | None:
-    """Of several files with one id: the one with the longest history, then the one that the record knows."""
+def _choose_copy(copies: list[TaskFile], state: TaskState | None) -> TaskFile | None:
+    """Choose among files with the same id: the longest history wins, then being in place. A tie gives None."""
 
     def rank(file: TaskFile) -> tuple[int, bool]:
         return len(file.task.history), bool(state and _is_in_place(file, state))

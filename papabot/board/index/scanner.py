@@ -1,7 +1,7 @@
-"""Reads the board, at the cost of what has changed. It takes no lock on it, and changes none of it.
+"""Reads the board without locking or changing it, and parses only the files that have changed.
 
-A file is taken as unchanged only while its inode, size, mtime and ctime are, and no program can set a ctime back.
-A daemon looks only at the files that events name. A command starts from a cache, and looks at every file.
+A file counts as unchanged while its inode, size, mtime and ctime are the same; no program can set a ctime back. A
+daemon checks only the files that events name. A command starts from a cache, and checks every file.
 """
 
 import os
@@ -16,7 +16,7 @@ from papabot.board.file_cache import StatKey, folder_stat_key, read_with_stat_ke
 from papabot.board.index import cache as index_cache
 from papabot.board.index.cache import CachedFile
 from papabot.board.index.listing import items_in, walk
-from papabot.board.index.reading import INTENT, STATE, is_record, read_file, read_task
+from papabot.board.index.reading import INTENT, STATE, is_state_file, read_file, read_task
 from papabot.core.errors import Problem
 from papabot.core.names import Key, guess_key, is_task_file
 from papabot.core.strict_json import MAX_BYTES
@@ -34,12 +34,15 @@ _MAX_PARSED_FILES = 20_000
 
 
 class Index:
+    """Keeps the board's files in memory, and makes snapshots of the tasks from them."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._folders = [f"{workspace.board}/{name}/" for name in (*Status, ARCHIVE)]
         self._lock = threading.Lock()
         self._reads = 0
-        # While something watches: the paths that have changed since its last call. None among them means any.
+        # A watcher sets this to a function that returns the paths changed since its last call. A None among them means
+        # that any file may have changed.
         self.changes: Callable[[], set[str | None]] | None = None
         self._reset()
 
@@ -52,7 +55,10 @@ class Index:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        """A look that fails halfway has used up events and stamps without acting on them, so the next starts anew."""
+        """Hold the lock for a scan.
+
+        A failed scan may have consumed events without applying them, so it resets the index.
+        """
         with self._lock:
             try:
                 yield
@@ -64,6 +70,7 @@ class Index:
         return self._workspace.records / key.project / (key.id + suffix)
 
     def scan(self, *, fresh: bool = False) -> TaskSnapshot:
+        """Return a snapshot of the board. With `fresh`, check every file even if file events are available."""
         with self._reading():
             changes = self.changes
             named = changes() if changes else {None}
@@ -74,7 +81,10 @@ class Index:
             return self._builder.snapshot()
 
     def scan_task(self, key: Key, *, with_running: bool = False) -> TaskSnapshot:
-        """Events lag, so this task is read from the disk. The others are as last seen."""
+        """Return a snapshot in which this task is read from disk now, because events lag.
+
+        Other tasks are as last seen.
+        """
         with self._reading():
             if not self._started:
                 self._full_scan()
@@ -89,7 +99,7 @@ class Index:
             return self._builder.snapshot()
 
     def _reread_until_stable(self, changed: set[Key]) -> None:
-        """A task may be moving as it is read, so it is read again until it holds still."""
+        """Read these tasks again until their files stop changing, since a file may be moving between folders."""
         moving = changed
         for _ in range(_TRIES):
             moving = self._refresh(path for key in moving for path in self._likely_paths(key))
@@ -100,12 +110,13 @@ class Index:
             self._full_scan()
 
     def _full_scan(self) -> None:
+        """List every folder and check every file. The first scan starts from the cache."""
         first, reads = not self._started, self._reads
         self._started = True
         summaries = self._restore() if first else {}
         listing, folder_keys = self._list()
         changed = self._refresh([*listing, *(self._files.keys() - listing)])
-        # A file that moves between two folders as they are listed is missed, or seen twice.
+        # A file that moves while the folders are listed may be missed or seen twice, so list until nothing changes.
         for _ in range(_TRIES):
             if all(
                 file_key is not None and file_key == folder_stat_key(folder) for folder, file_key in folder_keys.items()
@@ -126,7 +137,7 @@ class Index:
             self.save()
 
     def save(self) -> None:
-        """The caller holds the lock, or is alone."""
+        """Write the index to its cache. The caller must hold the lock, or be the only thread that uses the index."""
         snapshot = self._builder.snapshot()
         with_problems = {
             file.task for problem in snapshot.file_problems if (file := self._files.get(str(problem.path)))
@@ -139,7 +150,7 @@ class Index:
         return summaries
 
     def _refresh(self, paths: Iterable[str]) -> set[Key]:
-        """Look at these files. Gives the tasks of those that have changed."""
+        """Check these files against the disk, and return the keys of the tasks whose files have changed."""
         changed = set()
         for path in paths:
             old = self._files.get(path)
@@ -159,15 +170,16 @@ class Index:
         return changed
 
     def _read(self, path: str, status: os.stat_result, old: CachedFile | None) -> CachedFile:
-        file_key, raw = read_with_stat_key(path, status, 1 << 30 if is_record(self._workspace, path) else MAX_BYTES)
+        file_key, raw = read_with_stat_key(path, status, 1 << 30 if is_state_file(self._workspace, path) else MAX_BYTES)
         self._reads += 1
         if old and old.content == raw:
             return old._replace(stat_key=file_key)
         return self._identify(path, file_key, raw, status.st_mtime)
 
     def _identify(self, path: str, file_key: StatKey | None, raw: bytes | str, changed_at: float) -> CachedFile:
+        """Make the index entry for new content, working out which task the file belongs to."""
         folder, _, name = path.rpartition("/")
-        if is_record(self._workspace, path):
+        if is_state_file(self._workspace, path):
             project, number = folder.rpartition("/")[2], int(name.partition(".")[0])
             return CachedFile(file_key, raw, changed_at, (project, number))
         file = self._parsed[path] = read_file(self._workspace, path, raw, changed_at)
@@ -178,6 +190,7 @@ class Index:
         return CachedFile(file_key, raw, changed_at, key and (key.project, key.number))
 
     def _replace(self, path: str, old: CachedFile | None, new: CachedFile | None) -> set[Key]:
+        """Store a file's new entry, or remove its old one, and return the keys of the tasks that this affects."""
         was, now = (Key(*file.task) if file and file.task else None for file in (old, new))
         if was:
             self._paths[was] = tuple(other for other in self._paths[was] if other != path)
@@ -194,6 +207,7 @@ class Index:
         return {key for key in (was, now) if key}
 
     def _update(self, keys: set[Key]) -> None:
+        """Parse these tasks again, and pass the results to the snapshot builder."""
         load_entry = self._entry_loader() if len(keys) > _MAX_PARSED_TASKS else None
         for key in sorted(keys):
             files = {path: self._files[path] for path in self._paths.get(key, ())}
@@ -205,27 +219,31 @@ class Index:
         self._parsed.clear()
 
     def _entry_loader(self) -> Callable[[Key], Entry]:
-        """Parses a task as it is now, whenever it is called."""
+        """Return a function that parses a task later, from the files as they are now."""
         return partial(_load_entry, self._workspace, self._paths.copy(), self._files.copy())
 
     def _has_file(self, key: Key) -> bool:
-        return any(not is_record(self._workspace, path) for path in self._paths.get(key, ()))
+        return any(not is_state_file(self._workspace, path) for path in self._paths.get(key, ()))
 
     def _likely_paths(self, key: Key) -> list[str]:
+        """List the paths where a task's files are, or may just have been moved to."""
         known = self._paths.get(key, ())
         entry = self._builder.entry(key)
         files = [
-            path for path in (*known, *([entry.summary.path] if entry else ())) if not is_record(self._workspace, path)
+            path
+            for path in (*known, *([entry.summary.path] if entry else ()))
+            if not is_state_file(self._workspace, path)
         ]
         names = {path.rpartition("/")[2] for path in files}
         state = f"{self._workspace.records_prefix}{key.project}/{key.id}"
-        # The intent before the state, since the one becomes the other.
+        # The intent file is renamed to the state file, so it must be read first or both could be missed.
         moved = (folder + name for name in names for folder in self._folders)
         return list(dict.fromkeys([state + INTENT, state + STATE, *moved, *files]))
 
     def _is_indexed(self, path: str) -> bool:
+        """Tell whether a path is a task file or a state file, and not something like an editor's backup."""
         name = path.rpartition("/")[2]
-        if is_record(self._workspace, path):
+        if is_state_file(self._workspace, path):
             return name.partition(".")[0].isdecimal() and name.endswith((INTENT, STATE))
         return "/." not in path[len(str(self._workspace.board)) :] and is_task_file(name)
 

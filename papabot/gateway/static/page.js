@@ -23,7 +23,7 @@ function patch(node, fresh) {
     return old;
   });
   unused.forEach((old) => old.remove());
-  // From the end, and only what is out of place: moving a node would take the focus from it.
+  // Work from the end and move only the nodes that are out of place, because a moved node loses the focus.
   kept.reduceRight((next, child) => {
     const moved = child.parentNode !== node || child.nextSibling !== next;
     if (moved && !(child.parentNode === node && child.contains(document.activeElement))) node.insertBefore(child, next);
@@ -57,7 +57,7 @@ document.addEventListener("keydown", (event) => {
   next.querySelector("summary").focus();
 });
 
-// Deciding one task loads the page anew, which must not cost what has been typed for another.
+// Deciding on one task reloads the page, so the text typed for other tasks is saved and restored.
 document.addEventListener("input", ({ target }) => target.matches("textarea") && sessionStorage.setItem(target.form.id, target.value));
 document.querySelectorAll("textarea").forEach((note) => (note.value = sessionStorage.getItem(note.form.id) ?? ""));
 document.addEventListener("submit", (event) => {
