@@ -111,7 +111,7 @@ def test_a_sha256_repository(ws):
 
 def test_unsaved_work_in_an_older_versions_linked_worktree_is_recovered(ws):
     gate = ws.gate()
-    ws.agent(f'if test $PAPABOT_ATTEMPT = 1; then touch half; {gate.command}; else git status; fi')
+    ws.agent(f"if test $PAPABOT_ATTEMPT = 1; then touch half; {gate.command}; else git status; fi")
     ws.task()
     executor = ws.executor("executor-a")
     gate.reached()
