@@ -1,9 +1,9 @@
 """Claiming, handing in and asking, for someone whom papabot does not run."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict
+from pydantic import AfterValidator, ConfigDict
 
 from papabot.board import decisions
 from papabot.board.adding import add_tasks
@@ -12,6 +12,7 @@ from papabot.board.claims import LocalDesk
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import BadInput, Forbidden, Refused
+from papabot.core.groups import parse_group
 from papabot.core.message import Cause, Message
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
@@ -126,6 +127,7 @@ class Addition(FrozenModel):
     project: str | None = None
     description: Any = None
     depends_on: Sequence[str | int] = ()
+    group: Annotated[str, AfterValidator(parse_group)] | None = None
     priority: int = 0
     executor: str | None = None
     run: str | None = None

@@ -12,6 +12,7 @@ from papabot.agents.registry import load_agent
 from papabot.board.adding import NewFile, add_tasks, lay_out
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, Refused
+from papabot.core.groups import new_group
 from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT
@@ -111,7 +112,8 @@ def make_plan(
     ensure_started(reply)
     try:
         tasks, dropped = read_plan(_tasks_in(reply))
-        tasks = [replace(task, keys={**task.keys, "plan": reply.message_id}) for task in tasks]
+        shared = {"plan": reply.message_id, "group": new_group(text)}
+        tasks = [replace(task, keys={**task.keys, **shared}) for task in tasks]
         plan = Plan(project, tasks, dropped, [request, *remarks, reply])
         plan.preview(board)
     except (Refused, BadInput) as error:

@@ -82,3 +82,11 @@ def test_a_panel_discusses_first(ws):
     assert [(m["from_agent"], m["parent_id"]) for m in others] == [
         (n, root["message_id"]) for n in ("bold", "wary", "script")
     ]
+
+
+def test_the_tasks_of_each_plan_share_a_group_of_their_own(ws):
+    planner(ws, [{"task": "One"}, {"task": "Two", "group": "mine"}])
+    for _ in range(2):
+        ws("plan", "Add a café menu, with prices", "--yes")
+    first, second, third, fourth = (ws.entry(number).task.group for number in range(1, 5))
+    assert first == second != third == fourth and first.startswith("add-a-cafe-menu-")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from papabot.cli.base import AsJson, ProjectName, checked_name, open_board
+from papabot.cli.base import AsJson, GroupName, ProjectName, checked_name, open_board
 from papabot.cli.output import Styled, print_json, say
 
 
@@ -15,6 +15,7 @@ def add(
         str | None, typer.Option("--description", "-d", metavar="TEXT", help="What the agent is asked to do.")
     ] = None,
     after: Annotated[list[str] | None, typer.Option(metavar="ID", help="A predecessor. Repeatable.")] = None,
+    group: GroupName = None,
     run: Annotated[
         str | None, typer.Option(metavar="CMD", help="A command that does it, in place of an agent.")
     ] = None,
@@ -37,6 +38,7 @@ def add(
     keys = {
         "description": description,
         "executor": executor,
+        "group": group,
         "run": run,
         "checks": check,
         "priority": priority,

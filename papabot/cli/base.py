@@ -11,6 +11,7 @@ import typer
 from papabot.board.board import Board
 from papabot.board.layout import find_workspace
 from papabot.core.errors import PapabotError
+from papabot.core.groups import parse_group
 from papabot.core.names import parse_executor, parse_name
 
 # This holds the folder that was given with -C, if any.
@@ -50,6 +51,10 @@ AgentName = Annotated[
 ]
 Bus = Annotated[
     str | None, typer.Option(metavar="URL", help="A Redis server. Away from a board, the default is PAPABOT_BUS.")
+]
+GroupName = Annotated[
+    str | None,
+    typer.Option("--group", parser=lambda text: checked_name(text, parse_group), metavar="G", help="A group of tasks."),
 ]
 ProjectName = Annotated[
     str | None,

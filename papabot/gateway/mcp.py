@@ -72,13 +72,14 @@ def serve(board: Board) -> None:
         project: str | None = None,
         description: str | None = None,
         depends_on: list[str | int] | None = None,
+        group: str | None = None,
         priority: int = 0,
         run: str | None = None,
         checks: list[str] | None = None,
     ) -> Data:
         """Add a task. `run` and `checks` are refused unless the settings allow them."""
         keys: dict[str, Any] = {"project": project, "description": description, "priority": priority, "run": run}
-        addition = external.Addition(task=title, depends_on=depends_on or [], checks=checks or [], **keys)
+        addition = external.Addition(task=title, depends_on=depends_on or [], checks=checks or [], group=group, **keys)
         return show(str(external.add(board, addition)))
 
     @tool

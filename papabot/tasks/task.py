@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from papabot.core.errors import Invalid
+from papabot.core.groups import StoredGroup
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import Key, Name, Number, Reference
 from papabot.core.settings import Dollars, Patterns, Pipeline
@@ -18,7 +19,7 @@ from papabot.tasks.state import Status, Transition
 # People write these for a real key, but they are too different from it for a spelling match.
 _MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}
 # Near misses of these keys are allowed: words such as "story" resemble them, and no safeguard depends on them.
-_HARMLESS = {"history", "status", "task", "task_id", "project"}
+_HARMLESS = {"history", "status", "task", "task_id", "project", "group"}
 
 
 def _title(value: object) -> object:
@@ -43,6 +44,7 @@ class Task(FrozenModel):
     protect: Patterns = ()
     enforced_rules: Arguments = ()
     depends_on: Annotated[tuple[Reference, ...], OneOrMany] = ()
+    group: StoredGroup = None
     priority: int = 0
     timeout: PositiveDuration | None = None
     max_attempts: Count | None = None

@@ -1,0 +1,44 @@
+"""The names of groups. A group is a set of tasks that make one change, and its name can be part of a branch's."""
+
+import re
+import secrets
+import unicodedata
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+MAX_LENGTH = 80
+_WORDS_IN_NEW_NAME = 4
+
+
+def parse_group(text: str) -> str:
+    """Validate a group's name as it was typed. Raises ValueError."""
+    if not re.fullmatch(rf"[a-z0-9][a-z0-9-]{{0,{MAX_LENGTH - 1}}}", text):
+        raise ValueError(f'should be at most {MAX_LENGTH} lower-case letters, digits and hyphens, such as "dark-mode"')
+    return text
+
+
+def new_group(text: str) -> str:
+    """Make a name from the first words of a request or title, with a random suffix."""
+    words = "-".join(_words(text[:1000])[:_WORDS_IN_NEW_NAME])[:32].strip("-")
+    return f"{words or 'tasks'}-{secrets.token_hex(3)}"
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower())
+
+
+def _read_group(value: object) -> str | None:
+    """Read a task file's `group`, so that "Dark mode" means "dark-mode".
+
+    No value is refused, because a board may hold this key from a time when it was free for any use.
+    """
+    if not isinstance(value, str | int):
+        return None
+    try:
+        return parse_group(str(value))
+    except ValueError:
+        return "-".join(_words(str(value)))[:MAX_LENGTH] or None
+
+
+StoredGroup = Annotated[str | None, BeforeValidator(_read_group)]
