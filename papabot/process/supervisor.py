@@ -16,13 +16,14 @@ from papabot.core.message import Cause, Failure
 from papabot.core.text import one_line, printable
 from papabot.core.times import format_duration
 from papabot.process.log import Log
+from papabot.process.streams import Input, LineSplitter
 
 TAG_VARIABLE = "PAPABOT_TAG"
 FEEDBACK_CHARACTERS = 6000
 _TAIL_BYTES = 128 * 1024
 _GUARDIAN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
 _TICK_SECONDS = 0.25
-_LINE_BYTES = 2 * 1024 * 1024
+_WRITE_AGAIN_SECONDS = 0.01
 # Past the deadline by this much, the guardian itself is stuck.
 _OVERTIME_SECONDS = 10
 
@@ -96,23 +97,25 @@ class Supervisor:
         what: str,
         argv: Sequence[str],
         *,
-        stdin: Path | None = None,
+        stdin: Path | Input | None = None,
         env: Mapping[str, str] | None = None,
         read: Callable[[str, bool], None] | None = None,
+        tick: Callable[[], None] = lambda: None,
     ) -> Outcome:
         """Run a command. Raises Failure if it cannot start, runs out of time or is no longer wanted.
 
         If `read` is given, it gets each line in place of the log, with whether the line is from stderr. It may raise
-        to stop the command. The outcome then holds only stderr.
+        to stop the command. The outcome then holds only stderr. `tick` is called four times a second, and may raise
+        too. Both may send more to the command, if `stdin` is an Input.
         """
         ours, theirs = socket.socketpair()
         with ours:
-            with theirs, (stdin or Path(os.devnull)).open("rb") as source:
+            with theirs, (stdin if isinstance(stdin, Path) else Path(os.devnull)).open("rb") as source:
                 guardian = subprocess.Popen(
                     [*_GUARDIAN, str(theirs.fileno()), str(self.seconds_left), *argv],
                     cwd=self.folder,
                     env={**self.env, **(env or {}), "PWD": str(self.folder), TAG_VARIABLE: self.tag},
-                    stdin=source,
+                    stdin=subprocess.PIPE if isinstance(stdin, Input) else source,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if read else subprocess.STDOUT,
                     pass_fds=[theirs.fileno(), *self.locks],
@@ -120,7 +123,7 @@ class Supervisor:
                 )
             with guardian:
                 try:
-                    answer, tail = self._follow(guardian, ours, read)
+                    answer, tail = self._follow(guardian, ours, stdin, read, tick)
                 finally:
                     _ask_to_stop(ours)
         if not answer or sys.platform != "linux":
@@ -140,48 +143,55 @@ class Supervisor:
         raise Failure(f"{what} was killed", output)
 
     def _follow(
-        self, guardian: "subprocess.Popen[bytes]", channel: socket.socket, read: Callable[[str, bool], None] | None
+        self,
+        guardian: "subprocess.Popen[bytes]",
+        channel: socket.socket,
+        stdin: Path | Input | None,
+        read: Callable[[str, bool], None] | None,
+        tick: Callable[[], None],
     ) -> tuple[str, bytes]:
-        unread = {pipe.fileno(): b"" for pipe in (guardian.stdout, guardian.stderr) if pipe}
+        pipes = {pipe.fileno(): pipe is guardian.stderr for pipe in (guardian.stdout, guardian.stderr) if pipe}
+        lines = {fd: _splitter(read, is_error) for fd, is_error in pipes.items()} if read else {}
+        if guardian.stdin:
+            os.set_blocking(guardian.stdin.fileno(), False)
         answer: str | None = None
         tail, next_poll = b"", time.monotonic() + _TICK_SECONDS
         # After the guardian answers, drain the pipes without waiting, since an escaped process may keep them open.
         last_reads = 32
         with selectors.DefaultSelector() as selector:
             selector.register(channel, selectors.EVENT_READ)
-            for descriptor in unread:
+            for descriptor in pipes:
                 selector.register(descriptor, selectors.EVENT_READ)
             while last_reads and selector.get_map():
                 last_reads -= answer is not None
-                for source, _ in selector.select(_TICK_SECONDS if answer is None else 0):
+                has_unsent = isinstance(stdin, Input) and guardian.stdin and stdin.flush(guardian.stdin)
+                seconds = _WRITE_AGAIN_SECONDS if has_unsent else _TICK_SECONDS
+                for source, _ in selector.select(seconds if answer is None else 0):
                     data = os.read(source.fd, 65536)
                     if source.fileobj is channel or not data:
                         selector.unregister(source.fileobj)
                     if source.fileobj is channel:
                         answer = data.decode()
                         continue
-                    is_error = guardian.stderr is not None and source.fd == guardian.stderr.fileno()
-                    if is_error or not read:
+                    if pipes[source.fd] or not read:
                         tail = (tail + data)[-_TAIL_BYTES:]
                     if read:
-                        unread[source.fd] = _feed(read, unread[source.fd], data, is_error)
+                        lines[source.fd].feed(data)
                     elif data:
                         self.log.write(data)
                 if answer is None and time.monotonic() >= next_poll:
                     next_poll = time.monotonic() + _TICK_SECONDS
                     if not self.wanted():
                         _ask_to_stop(channel)
+                    else:
+                        tick()
                     if self.seconds_left < -_OVERTIME_SECONDS:
                         guardian.kill()
         return answer or "", tail
 
 
-def _feed(read: Callable[[str, bool], None], unread: bytes, data: bytes, is_error: bool) -> bytes:
-    """Pass complete lines to `read`, and return the incomplete rest. Empty data means the end of the stream."""
-    *lines, rest = (unread + (data or b"\n")).split(b"\n")
-    for line in lines:
-        read(line.decode(errors="replace"), is_error)
-    return rest if len(rest) < _LINE_BYTES else b""
+def _splitter(read: Callable[[str, bool], None], is_error: bool) -> LineSplitter:
+    return LineSplitter(lambda line: read(line, is_error))
 
 
 def _ask_to_stop(channel: socket.socket) -> None:
