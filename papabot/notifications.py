@@ -1,10 +1,11 @@
 """Sends notifications through apprise. Each is sent from its own thread, so a slow server delays no other work."""
 
 import hashlib
+import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +13,7 @@ from papabot.board.board import Board
 from papabot.board.outbox import Pending
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.settings import Channel, Event
-from papabot.core.text import one_line
+from papabot.core.text import listed, one_line, plural
 from papabot.process.locks import Lock
 from papabot.reports.status import View
 from papabot.tasks.state import Status, TransitionCause
@@ -21,12 +22,16 @@ from papabot.tasks.transition_feed import TransitionFeed
 if TYPE_CHECKING:
     from apprise import Apprise
 
+log = logging.getLogger(__name__)
 # A process that is ending waits this long for its last notifications to be sent.
 SHUTDOWN_SECONDS = 10
 _MAX_LINES = 200
+_REFUSED = "its server refused the message or cannot be reached; try its URL with `apprise -vv -b test URL`"
 # The outbox of this name lists the needs that were already reported. No channel can have such a name.
 _SENT_NEEDS = ".sent"
 _RETRY_SECONDS = 60
+# After this many refusals in a row the server is at fault. Halving the longest batch down to one line takes fewer.
+_MAX_REFUSALS = 10
 
 
 class Notifier:
@@ -85,10 +90,14 @@ class Notifier:
         with suppress(PapabotError, OSError), Lock(board.workspace.lock("sending", name), wait=0):
             if not (lines := board.outbox.read(name).lines):
                 return
-            failure = _deliver(name, channel, lines)
+            try:
+                unsent = _deliver(_service(name, channel), lines)
+                failure = _REFUSED if unsent else None
+            except BadInput as error:
+                unsent, failure = list(lines), str(error)
 
             def after_sending(old: Pending) -> Pending:
-                return old.replace(failure=failure) if failure else Pending(lines=old.lines[len(lines) :])
+                return Pending(lines=(*unsent, *old.lines[len(lines) :]), failure=failure)
 
             board.outbox.update(name, after_sending)
             if not failure and not board.outbox.read(name).lines:
@@ -105,18 +114,50 @@ def _service(name: str, channel: Channel) -> "Apprise":
         raise BadInput(
             f'[notify.{name}] has no URL that apprise knows. Check "url", or the variable that "url_env" names'
         )
+    # apprise knows each service's size limit, but by default leaves it to the service to refuse a longer message.
+    for plugin in service:
+        if plugin.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            plugin.overflow_mode = apprise.OverflowMode.SPLIT
     return service
 
 
-def _deliver(name: str, channel: Channel, lines: tuple[str, ...]) -> str | None:
-    """Send the lines as one notification. Return the reason if that fails, or else None."""
+def _deliver(service: "Apprise", lines: Sequence[str]) -> list[str]:
+    """Send the lines as one message, and return those that have to be tried again later."""
+    if _notify(service, lines):
+        return []
+    # If the server takes the newest or the oldest line alone, it is up, and objects to something among the others.
+    if len(lines) > 1 and _notify(service, lines[-1:]):
+        return _deliver_in_parts(service, lines[:-1])
+    if len(lines) > 1 and _notify(service, lines[:1]):
+        return _deliver_in_parts(service, lines[1:])
+    return list(lines)
+
+
+def _deliver_in_parts(service: "Apprise", lines: Sequence[str]) -> list[str]:
+    """Halve each refused part until the lines that the server will not take stand alone. Return what is unsent."""
+    parts, refused, refusals = [lines], list[str](), 0
+    while parts and refusals < _MAX_REFUSALS:
+        part = parts.pop(0)
+        if _notify(service, part):
+            refusals = 0
+            continue
+        refusals += 1
+        if len(part) > 1:
+            parts[:0] = part[: len(part) // 2], part[len(part) // 2 :]
+        else:
+            refused.append(part[0])
+    # Only a server that takes this notice has refused those lines for what they say, and is not merely down again.
+    if refused and _notify(
+        service, [f"{plural(len(refused), 'notification')} could not be sent; see `papabot status`"]
+    ):
+        log.warning("a notification service refused: %s", listed(refused))
+        refused = []
+    return [*refused, *(line for part in parts for line in part)]
+
+
+def _notify(service: "Apprise", lines: Sequence[str]) -> bool:
     title = f"papabot: {one_line(lines[0], 70)}" + (f", and {len(lines) - 1} more" if len(lines) > 1 else "")
-    try:
-        if _service(name, channel).notify("\n".join(lines), title, body_format="text"):
-            return None
-    except BadInput as error:
-        return str(error)
-    return "its server refused the message or cannot be reached; try its URL with `apprise -vv -b test URL`"
+    return bool(service.notify("\n".join(lines), title, body_format="text"))
 
 
 class EventDetector:

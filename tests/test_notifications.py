@@ -2,12 +2,18 @@
 
 import email
 import email.policy
+import json
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
 from harness import until
 from hosts import free_port
+
+from papabot.board.outbox import Pending
+from papabot.notifications import Notifier
 
 SECRET = "ghp_" + "a1B2" * 9
 
@@ -73,6 +79,42 @@ def test_a_dead_server_delays_nothing_shows_in_status_and_loses_nothing(ws, mail
     ws.sweep()
     assert "app/001 is approved" in mailbox.text and "app/002 is approved" in mailbox.text
     assert ws("status", "--json").json["notification_failures"] == {}
+
+
+@pytest.fixture
+def chat():
+    """A stand-in for Mattermost, which takes 4,000 characters and refuses one word."""
+    taken = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["content-length"])))["text"]
+            is_taken = len(text) <= 4000 and "FORBIDDEN" not in text
+            taken.extend([text] if is_taken else [])
+            self.send_response(200 if is_taken else 400)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f'[notify.chat]\nurl = "mmost://127.0.0.1:{server.server_port}/{"ab" * 16}"', taken
+        server.shutdown()
+
+
+@pytest.mark.parametrize("refused", [None, 0, 7, 19])
+def test_a_long_batch_is_split_and_a_refused_line_holds_up_no_other(ws, chat, refused):
+    settings, taken = chat
+    ws.settings(settings)
+    board = ws.board()
+    lines = [f"<{number}> {'FORBIDDEN' if number == refused else 'word ' * 60}" for number in range(20)]
+    notifier = Notifier(board)
+    for line in lines:
+        notifier.post("needs_you", "", line)
+    notifier.close()
+    assert [number for number in range(20) if f"<{number}>" not in "".join(taken)] == (
+        [] if refused is None else [refused]
+    )
+    assert ("1 notification could not be sent" in taken[-1]) == (refused is not None)
+    assert board.outbox.read("chat") == Pending()
 
 
 def test_a_bad_url_is_refused_without_being_shown(ws):
