@@ -15,6 +15,7 @@ from papabot.core.secrets import Filter
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Lock
+from papabot.tasks.entry import Entry
 from papabot.tasks.state import COORDINATOR, HAND
 
 
@@ -69,6 +70,13 @@ class Threads:
                 with suppress(ValidationError):
                     messages.append(Message.model_validate_json(line))
         return messages
+
+    def request(self, entry: Entry) -> str:
+        """Return the request that the task was planned from, or nothing if it came from no plan."""
+        plan = entry.file.document.get("plan")
+        thread = {message.message_id: message for message in self.read(entry.key)} if isinstance(plan, str) else {}
+        asked = thread.get(thread[plan].parent_id or "") if thread and plan in thread else None
+        return asked.task.input if asked else ""
 
     def _path(self, key: Key) -> Path:
         return self._workspace.board / "messages" / key.project / f"{key.id}.jsonl"

@@ -58,6 +58,22 @@ class UnsavedWork(FrozenModel):
         worktree = Worktree(self.worktree, self.git_dir)
         tree, nested = worktree.write_tree(left_out(self.keep))
         nested += submodules.changed(worktree.git)
+        tree, is_empty = self._only_work(repository, tree)
+        # An attempt that took all earlier work back gets an empty commit, or that earlier work would count again.
+        if is_empty and self.starts_from is None:
+            return SavedWork(None, nested)
+        message = f"{self.title}\n\nWork of {self.attempt_id.key}, attempt {self.attempt_id.attempt}."
+        commit = repository.commit(tree, self.base, message)
+        repository.keep_work(self.refs, self.attempt_id.attempt, commit)
+        return SavedWork(commit, nested, is_empty)
+
+    def current_tree(self) -> str:
+        """Return the tree that `save` would commit now, without disturbing whoever works on it."""
+        tree, _ = Worktree(self.worktree, self.git_dir).write_tree(left_out(self.keep))
+        return self._only_work(Repository(self.repository), tree)[0]
+
+    def _only_work(self, repository: Repository, tree: str) -> tuple[str, bool]:
+        """Return the tree without what `setup` and `copy` put there, and whether it is then the same as the base."""
         changed = repository.changed(self.base, tree)
         unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
         if changed:
@@ -65,14 +81,7 @@ class UnsavedWork(FrozenModel):
             unwanted.update(repository.changed(self.base, tree, left_out(self.keep), only="A"))
         if changed and self.prepared != self.base:
             unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
-        is_empty = unwanted.issuperset(changed)
-        # An attempt that took all earlier work back gets an empty commit, or that earlier work would count again.
-        if is_empty and self.starts_from is None:
-            return SavedWork(None, nested)
-        message = f"{self.title}\n\nWork of {self.attempt_id.key}, attempt {self.attempt_id.attempt}."
-        commit = repository.commit(repository.restore_paths(tree, unwanted, self.base), self.base, message)
-        repository.keep_work(self.refs, self.attempt_id.attempt, commit)
-        return SavedWork(commit, nested, is_empty)
+        return repository.restore_paths(tree, unwanted, self.base), unwanted.issuperset(changed)
 
 
 @dataclass(frozen=True)

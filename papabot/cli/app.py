@@ -32,6 +32,7 @@ from papabot.cli import (
     pause,
     plan,
     replay,
+    report,
     run,
     serve,
     show,
@@ -51,6 +52,7 @@ _PANELS: dict[str, list[Command]] = {
     "Run": [run.run, coordinate.coordinate, execute.execute, pause.pause, pause.resume],
     "Look": [
         status.status,
+        report.report,
         list_.list_,
         show.show,
         logs.logs,

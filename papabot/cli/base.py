@@ -30,7 +30,7 @@ def checked_name(text: str, parse: Callable[[str], str] = parse_name) -> str:
         raise typer.BadParameter(f"it {error}") from None
 
 
-def _task_ids() -> list[tuple[str, str]]:
+def task_ids() -> list[tuple[str, str]]:
     """List the tasks' ids and titles for shell completion."""
     with suppress(PapabotError, OSError):
         return [(str(key), entry.task.title) for key, entry in open_board().scan().entries.items()]
@@ -38,7 +38,7 @@ def _task_ids() -> list[tuple[str, str]]:
 
 
 _ID_HELP = "A task: `project/004`, or `004` where that is unambiguous."
-TaskId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_task_ids)]
+TaskId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=task_ids)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 As = Annotated[
     str,

@@ -1,0 +1,101 @@
+"""Writes a report as Markdown, and its head as a few lines of plain text."""
+
+import itertools
+import time
+from collections.abc import Sequence
+
+from papabot.core.markdown import code, inline, paragraphs
+from papabot.core.text import abridged, listed, one_line, plural
+from papabot.reports.report import LandedTask, Need, Risk, RiskKind, WorkReport
+
+RISK_NAMES = {
+    RiskKind.REVIEW: "Review",
+    RiskKind.CHANGED_TESTS: "Changed tests",
+    RiskKind.NOTE: "Note",
+    RiskKind.FLAKY: "Flaky check",
+    RiskKind.UNCHECKED: "Unchecked",
+}
+# A forge takes about 65,000 characters for the body of a pull request. Each section is kept within this.
+_PUBLIC_CHARACTERS = 12_000
+_TEXT_CHARACTERS = 2000
+_MAX_UNFINISHED = 20
+
+
+def markdown(report: WorkReport, *, public: bool = False) -> str:
+    """Return the whole report.
+
+    A `public` one is for a pull request. It has no title, commands or cost, and is short enough for any forge.
+    """
+    unfinished = [
+        f"- {code(task.id)} {inline(task.title)}: {inline(task.status if public else task.remark or task.status)}"
+        for task in report.unfinished
+    ]
+    sections = {
+        "Request": [paragraphs(abridged(report.request, _TEXT_CHARACTERS), "> ")] if report.request else [],
+        # The reason for a wait may name paths of the user's machine.
+        "Needs you": [] if public else [_need(need) for need in report.needs_you],
+        "Risks": [_risk(risk) for risk in report.risks],
+        "Landed": [_landed(task) for task in report.landed],
+        "Unfinished": _first(unfinished, _MAX_UNFINISHED),
+        "Cost": [] if public else [_cost(report)],
+    }
+    blocks = [] if public else [f"# {_title(report)}", f"{report.headline}."]
+    for heading, items in sections.items():
+        if items:
+            blocks += [f"## {heading}", "\n".join(_within_budget(items) if public else items)]
+    return "\n\n".join(block.rstrip() for block in blocks) + "\n"
+
+
+def head(report: WorkReport, most: int = 3) -> list[str]:
+    """Return the headline, and the first few needs and risks, as plain lines."""
+    needs = [f"Needs you: {about(need.tasks)}{one_line(need.reason, 200)}" for need in report.needs_you]
+    risks = [f"{RISK_NAMES[risk.kind]}: {about(risk.tasks)}{one_line(risk.text, 200)}" for risk in report.risks]
+    return [report.headline, *needs[:most], *risks[:most]]
+
+
+def about(tasks: Sequence[str]) -> str:
+    return f"{listed(tasks, 3)}: " if tasks else ""
+
+
+def _title(report: WorkReport) -> str:
+    since = time.strftime(" since %a %d %b %Y, %H:%M", time.localtime(report.since)) if report.since else ""
+    return "Report" + (f" on {report.group}" if report.group else "") + since
+
+
+def _need(need: Need) -> str:
+    subject = " ".join(filter(None, [listed(map(code, need.tasks)), inline(need.title)]))
+    lines = [f"- {subject}: {inline(need.reason)}" if subject else f"- {inline(need.reason)}"]
+    if need.reasoning:
+        lines += [paragraphs(abridged(need.reasoning, _TEXT_CHARACTERS), "  > "), ""]
+    return "\n".join([*lines, f"  → {code(need.action)}"])
+
+
+def _risk(risk: Risk) -> str:
+    return f"- **{RISK_NAMES[risk.kind]}** ({listed(map(code, risk.tasks))}): {inline(risk.text)}"
+
+
+def _landed(task: LandedTask) -> str:
+    facts = [
+        code(task.id),
+        task.commit[:10] if task.commit else "no commit",
+        "reviewed" if task.reviewers else "",
+        f"reverted by {code(task.reverted_by)}" if task.reverted_by else "",
+    ]
+    line = f"- **{inline(task.title)}** ({', '.join(filter(None, facts))})"
+    return f"{line}\n\n{paragraphs(abridged(task.summary, _TEXT_CHARACTERS), '  ')}\n" if task.summary else line
+
+
+def _cost(report: WorkReport) -> str:
+    return f"{plural(report.attempts, 'attempt')}, {report.usage or 'no agent was used'}."
+
+
+def _first(items: list[str], count: int) -> list[str]:
+    return items if len(items) <= count else [*items[:count], f"- and {len(items) - count} more"]
+
+
+def _within_budget(items: list[str]) -> list[str]:
+    """Shorten a section that is too long for a pull request: first to the first line of each item, then to fewer."""
+    if sum(map(len, items)) > _PUBLIC_CHARACTERS:
+        items = [item.partition("\n")[0] for item in items]
+    lengths = itertools.accumulate(map(len, items))
+    return _first(items, sum(length <= _PUBLIC_CHARACTERS for length in lengths))

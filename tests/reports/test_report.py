@@ -1,0 +1,35 @@
+"""The report tells a person what a night did."""
+
+from teams import result, team
+
+from papabot.reports.report import make_report
+from papabot.reports.report_text import markdown
+
+
+def test_a_report_has_needs_then_risks_then_what_landed_then_cost(ws):
+    done = result({"summary": "# <b>Big</b> news", "usage": {"cost": 0.5}})
+    team(ws, ["dev"], dev=f"test $PAPABOT_TASK_ID = 001 && echo x > work && {done} || {result({'question': 'Why?'})}")
+    ws.task(group="feature")
+    ws.task(once=True)
+    ws("run", code=1)
+    text = ws("report").out
+    assert [line for line in text.split("\n") if line.startswith("##")] == [
+        f"## {name}" for name in ("Needs you", "Risks", "Landed", "Unfinished", "Cost")
+    ]
+    assert "1 task landed, 1 unfinished, 1 needs you, 1 risk, at least $0.50." in text
+    assert "\\# \\<b>Big\\</b> news" in text and "papabot reply app/002" in text
+
+    later = ws("report", "--since", "1ms", "--json").json
+    assert (later["landed"], later["usage"], later["needs_you"][0]["tasks"]) == ([], None, ["app/002"])
+    body = markdown(make_report(ws.board(), group="feature"), public=True)
+    assert "news" in body and "app/002" not in body and "$" not in body
+    assert "such as" in ws("report", "--since", "yesterday", code=2).err
+
+
+def test_a_plan_is_paid_for_once_and_its_request_is_quoted(ws):
+    plan = {"tasks": [{"task": "One"}, {"task": "Two"}], "usage": {"cost": 1}}
+    team(ws, ["dev"], requirement=result(plan), dev=f"touch $PAPABOT_TASK_ID; {result({'usage': {'cost': 0.25}})}")
+    group = ws("plan", "Make it so", "--yes", "--json").json[0]["group"]
+    ws("run")
+    report = ws("report", "--group", group, "--json").json
+    assert (report["request"], report["usage"]["cost"], report["attempts"]) == ("Make it so", 1.5, 2)
