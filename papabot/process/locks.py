@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -16,21 +17,25 @@ class Busy(Refused):
 class Lock:
     """A lock is held from construction until `release`, and by any child that inherits `descriptor`.
 
-    Lock files are never deleted: that would admit a second holder.
+    Only its holder may delete a lock file, with `remove_unused`. Whoever was waiting for it then opens a new one.
     """
 
     def __init__(self, path: Path, wait: float = 30) -> None:
         from filelock import lock_descriptor  # It is slow to import, and read-only commands take no lock.
 
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         deadline, pause = time.monotonic() + wait, 0.001
-        while not lock_descriptor(self.descriptor, blocking=False):
-            if time.monotonic() >= deadline:
-                self.release()
-                raise Busy(f"another papabot process holds {path}. Try again; if it is suspended, resume it")
-            time.sleep(pause)
-            pause = min(pause * 2, 0.02)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            while not lock_descriptor(self.descriptor, blocking=False):
+                if time.monotonic() >= deadline:
+                    self.release()
+                    raise Busy(f"another papabot process holds {path}. Try again; if it is suspended, resume it")
+                time.sleep(pause)
+                pause = min(pause * 2, 0.02)
+            if os.fstat(self.descriptor).st_nlink:
+                return
+            self.release()
 
     def release(self) -> None:
         # Closing, unlike unlocking, leaves the lock with a child that is still finishing its step.
@@ -41,6 +46,12 @@ class Lock:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def remove_unused(path: Path) -> None:
+    """Delete a lock file, unless someone holds it."""
+    with suppress(Busy), Lock(path, wait=0):
+        path.unlink()
 
 
 def is_held(path: Path) -> bool:
