@@ -16,7 +16,7 @@ from papabot.core.workspace import OWN_FOLDERS, PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.tasks.state import TaskState
-from papabot.vcs.git import GitError
+from papabot.vcs.git import Disowned, GitError
 from papabot.vcs.landing_target import LandingTarget, LocalTarget, PushTarget
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
@@ -214,15 +214,12 @@ class Projects:
         repository, wanted = Repository(path), self._rules(name).branch or self.state(name).branch
         try:
             has_git = (path / ".git").exists()
-            # A reftable has one lock for all refs, so a landing's lock on the branch would block its own merge.
-            if has_git and repository.uses_reftable:
-                cause = f'project "{name}" keeps its refs as a reftable, where papabot cannot land safely'
-                fix = "In that folder, remove any linked worktrees and run: git refs migrate --ref-format=files"
-                raise ProjectProblem(path, cause, fix)
             branch = wanted or (repository.current_branch() if has_git else "main")
             if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
                 return branch, False
             has_commit = has_git and bool(repository.git("for-each-ref", "--count=1") or repository.resolve("HEAD"))
+        except Disowned as error:
+            raise ProjectProblem(path, error.cause, error.fix) from None
         except GitError as error:
             raise ProjectProblem(path, str(error), "Make `git status` work there") from None
         if has_commit:

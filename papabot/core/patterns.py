@@ -1,7 +1,13 @@
 """Matches paths against patterns that are written as in .gitignore."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
+
+
+def literal_pattern(path: str) -> str:
+    """Return the pattern that matches this path alone."""
+    return "/" + re.sub(r"([][*?\\ ])", r"\\\1", path)
 
 
 @lru_cache(maxsize=64)

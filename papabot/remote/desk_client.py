@@ -17,7 +17,7 @@ from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
-from papabot.vcs.repository import Repository
+from papabot.vcs.repository import Repository, object_format
 
 log = logging.getLogger(__name__)
 _AFTER_OUTAGE_SECONDS = 10
@@ -129,7 +129,7 @@ class RemoteDesk:
         with Lock(self._workspace.lock("projects", assignment.attempt_id.key.project), wait=600):
             if not (repository.path / ".git/HEAD").exists():
                 repository.path.mkdir(parents=True, exist_ok=True)
-                repository.git("init", "--quiet")
+                repository.git("init", "--quiet", f"--object-format={object_format(assignment.base)}")
             if repository.git.ask("config", f"remote.{remote.name}.url") is None:
                 repository.git("remote", "add", "--", remote.name, url)
             refspecs = [f"+refs/heads/{assignment.branch}:refs/papabot/head"]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from papabot.core.errors import BadInput
+from papabot.process.files import remove_tree
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
@@ -15,7 +16,7 @@ def pack(repository: Repository, commit: str) -> bytes:
     with tempfile.TemporaryDirectory() as name:
         # A bundle can only name refs, and the project's own are not ours to change.
         repository.git("clone", "--quiet", "--bare", "--shared", str(repository.common_dir), name)
-        scratch = Git(Path(name))
+        scratch = Git(Path(name), GIT_DIR=name)
         scratch("update-ref", "--no-deref", "HEAD", commit)
         scratch("bundle", "create", "--quiet", "bundle", "HEAD")
         return Path(name, "bundle").read_bytes()
@@ -51,8 +52,11 @@ def pack_files(worktree: Path, skip: Sequence[str]) -> bytes:
 
 
 def unpack_files(folder: Path, bundle: bytes) -> str:
-    """Check a bundle out in a new repository, and return its commit."""
+    """Check a bundle out in a new repository in the folder, and return its commit."""
     git = Git(folder)
+    remove_tree(folder / ".git")
+    is_sha256 = bundle.startswith(b"# v3 git bundle\n@object-format=sha256\n")
+    git("init", "--quiet", f"--object-format={'sha256' if is_sha256 else 'sha1'}")
     with tempfile.TemporaryDirectory() as name:
         (file := Path(name, "bundle")).write_bytes(bundle)
         commit = git("bundle", "unbundle", str(file)).partition(" ")[0]

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from papabot.core.errors import Refused
 from papabot.core.text import listed, one_line
 from papabot.vcs.git import Git, finish
 from papabot.vcs.repository import Repository, drop_squash_message
+from papabot.vcs.trees import Change, changes_between
 
 _UNDER_WAY = {
     "MERGE_HEAD": "a merge",
@@ -18,6 +19,7 @@ _UNDER_WAY = {
     "SQUASH_MSG": "a squash merge",
     "rebase-apply": "a `git am`",
 }
+_STORED_AS_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 # The files change first, then the ref. One detached shell does both, so papabot's death cannot come between.
 _UPDATE_FILES_THEN_COMMIT = '"$@" >/dev/null && rm -f -- "$0" && echo commit'
 
@@ -47,15 +49,17 @@ def ensure_can_fast_forward(repository: Repository, branch: str, old: str, new: 
     git_dir = _git_dir(repository, checkout)
     drop_squash_message(git_dir / "SQUASH_MSG", new)
     for name, what in _UNDER_WAY.items():
-        if (git_dir / name).exists():
+        is_in_reftable = repository.uses_reftable and name in _STORED_AS_REFS
+        if checkout.ask("rev-parse", "--quiet", "--verify", name) if is_in_reftable else (git_dir / name).exists():
             raise LandingBlocked(f"{what} is under way in {folder} ({name} exists); finish or abort it")
-    changed = repository.changed(old, new)
+    changes = changes_between(repository.git, old, new)
+    changed = {change.path for change in changes}
     # git would find out only after it had changed some of the other files.
     parents = {next(p for p in (folder / path).parents if p.exists()) for path in changed}
     if locked := [parent for parent in parents if parent.is_dir() and not os.access(parent, os.W_OK)]:
         raise LandingBlocked(f"{listed(locked)} is read-only; make it writable")
-    overlap = _overlap(repository, checkout, old, new, changed)
-    done = _already_landed(checkout, overlap, new)
+    overlap = _overlap(checkout, changes)
+    done = _already_landed(checkout, overlap, changes)
     if paths := [path for path in overlap if path not in done]:
         raise LandingBlocked(f"your local changes to {listed(paths)} are in the way; commit, stash or move them")
     return CheckoutPlan(checkout, done)
@@ -72,6 +76,9 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
     checkout, done = ensure_can_fast_forward(repository, branch, old, new)
     if checkout and done:
         checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin="\0".join(done) + "\0")
+    if checkout and repository.uses_reftable:
+        # `read-tree` takes a file that was merely touched for a changed one.
+        checkout.run("update-index", "-q", "--refresh", ok=(0, 1, 128))
     git = checkout or repository.git
     argv = [*git.argv, "update-ref", "-m", "papabot: land", "--stdin"]
     transaction = git.start(argv, env=git.env | repository.git.identity, pass_fds=locks, bufsize=0)
@@ -83,11 +90,10 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
         if prepared and checkout is None:
             final_command = "commit\n"
         elif prepared and git.ask("symbolic-ref", "--quiet", "HEAD") == ref:
-            merge = [*git.argv, "-c", f"branch.{branch}.mergeOptions=", "merge", "--quiet", "--squash", "--ff-only"]
-            merge += ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", new]
+            update = [*git.argv, *_file_update(repository, branch, old, new)]
             script = ["/bin/sh", "-c", _UPDATE_FILES_THEN_COMMIT, str(_git_dir(repository, git) / "SQUASH_MSG")]
             env = git.env | repository.git.identity
-            errors = finish(git.start([*script, *merge], env=env, stdout=transaction.stdin, pass_fds=locks))[1]
+            errors = finish(git.start([*script, *update], env=env, stdout=transaction.stdin, pass_fds=locks))[1]
     finally:
         # End of input without `commit` aborts the transaction.
         errors += finish(transaction, final_command)[1]
@@ -97,7 +103,19 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
         return False
     if lock := re.search(r"'([^']+\.lock)': File exists", errors):
         raise LandingBlocked(f"{lock[1]} exists; if no git is running there, delete it")
+    if (table_lock := repository.common_dir / "reftable/tables.list.lock").exists():
+        raise LandingBlocked(f"{table_lock} exists; if no git is running there, delete it")
     raise LandingBlocked(f"git cannot update {git.folder}: {one_line(errors, 300)}")
+
+
+def _file_update(repository: Repository, branch: str, old: str, new: str) -> list[str]:
+    """Return the git command that updates the index and the files, and leaves the branch alone."""
+    if repository.uses_reftable:
+        # `merge` writes ORIG_HEAD, which the transaction has locked with all other refs. `read-tree` would overwrite
+        # an ignored file, so here only `_overlap` protects those.
+        return ["read-tree", "-m", "-u", old, new]
+    options = ("--quiet", "--squash", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
+    return ["-c", f"branch.{branch}.mergeOptions=", "merge", *options, new]
 
 
 def _git_dir(repository: Repository, checkout: Git) -> Path:
@@ -118,24 +136,39 @@ def _checkout_of(repository: Repository, ref: str) -> Path | None:
     return None
 
 
-def _overlap(repository: Repository, checkout: Git, old: str, new: str, changed: list[str]) -> dict[str, str]:
-    """Return the status of each changed path that also has local changes.
-
-    git's merge is the real guard. This names the files, and also catches one that the user deleted.
-    """
+def _overlap(checkout: Git, changes: list[Change]) -> dict[str, str]:
+    """Return the status of each path that has local changes and that the landing would overwrite or delete."""
+    changed = {change.path for change in changes}
     # Naming the paths spares git a look at every other file, as long as they fit on a command line.
     limit = [f":(literal){path}" for path in changed] if len(changed) < 200 else []
     lines = checkout.paths("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", *limit)
-    status = {line[3:]: line[:2] for line in lines}
-    present = {path for path in changed if (checkout.folder / path).is_file()}
-    untracked = present.intersection(repository.changed(old, new, only="A")) if present else set()
-    return {path: status.get(path, "??") for path in changed if path in status or path in untracked}
+    overlap = {line[3:]: line[:2] for line in lines if line[3:] in changed}
+    for path in (change.path for change in changes if change.old is None):
+        overlap |= {name: overlap.get(name, "??") for name in _untracked_in_the_way(checkout, path, changed)}
+    return dict(sorted(overlap.items()))
 
 
-def _already_landed(checkout: Git, overlap: dict[str, str], new: str) -> list[str]:
+def _untracked_in_the_way(checkout: Git, new_file: str, changed: Collection[str]) -> list[str]:
+    """Return the untracked or ignored files that are where a new file or one of its folders will be."""
+    for path in map(str, (*reversed(PurePosixPath(new_file).parents[:-1]), new_file)):
+        file = checkout.folder / path
+        if file.is_symlink() or not file.is_dir():
+            # A tracked file that becomes a folder is among the changes.
+            is_tracked = path != new_file and path in changed
+            return [path] if os.path.lexists(file) and not is_tracked else []
+    return checkout.paths("ls-files", "-z", "--others", "--", f":(literal){new_file}")
+
+
+def _already_landed(checkout: Git, overlap: dict[str, str], changes: list[Change]) -> list[str]:
+    new_ids = {change.path: change.new and change.new.id for change in changes}
+
     def is_done(path: str) -> bool:
-        wanted, file = (checkout.ask("rev-parse", "--quiet", "--verify", f"{new}:{path}"), checkout.folder / path)
-        return wanted == checkout("hash-object", "--", path) if file.is_file() else not (wanted or file.exists())
+        if path not in new_ids:
+            return False
+        file = checkout.folder / path
+        if file.is_file() and not file.is_symlink():
+            return new_ids[path] == checkout("hash-object", "--", path)
+        return not (new_ids[path] or os.path.lexists(file))
 
     # A path is not done if the index holds a third version, which would be lost.
     return [path for path, status in overlap.items() if (" " in status or status == "??") and is_done(path)]

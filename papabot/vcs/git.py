@@ -9,9 +9,10 @@ import subprocess
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from papabot.core.errors import BadInput, PapabotError
 from papabot.core.text import one_line
@@ -19,8 +20,15 @@ from papabot.process.environment import clean_environment
 
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 600
+# These are the events that papabot's own git commands can cause.
+_HOOK_EVENTS = (
+    *("reference-transaction", "post-index-change", "post-checkout", "post-merge", "pre-push", "pre-auto-gc"),
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"),
+)
 _SETTINGS = (
+    # The first turns off the hooks that are files, and the others those that are set in git's config.
     "core.hooksPath=/dev/null",
+    *(f"hook.{event}.enabled=false" for event in _HOOK_EVENTS),
     "core.fsmonitor=false",
     "core.fsync=committed",
     "core.quotePath=false",
@@ -31,12 +39,23 @@ _SETTINGS = (
     "gc.auto=0",
     "i18n.commitEncoding=UTF-8",
     "maintenance.auto=false",
+    # A reftable has one lock for all refs, which a landing holds while it updates the user's files.
+    "reftable.lockTimeout=20000",
     "submodule.recurse=false",
 )
 
 
 class GitError(PapabotError):
     pass
+
+
+class Disowned(GitError):
+    """git refuses to work in a repository because another user owns it."""
+
+    def __init__(self, path: str) -> None:
+        self.cause = "git refuses this repository because another user owns it"
+        self.fix = f"If you trust it, run: git config --global --add safe.directory {path}"
+        super().__init__(f"{path}: {self.cause}. {self.fix}")
 
 
 class _LoggedProcess(subprocess.Popen[bytes]):
@@ -73,7 +92,7 @@ class Git:
         self.env = clean_environment() | {
             # A folder that has lost its .git must not resolve to the repository around it.
             "GIT_CEILING_DIRECTORIES": str(folder.parent),
-            # This overrides the user's default, since nothing can land in a reftable repository.
+            # The repositories that papabot makes must open with any git, since a board can move to another machine.
             "GIT_DEFAULT_REF_FORMAT": "files",
             # Otherwise a mere `status` takes the index lock and breaks the user's own commands.
             "GIT_OPTIONAL_LOCKS": "0",
@@ -98,6 +117,9 @@ class Git:
     ) -> tuple[int, str]:
         process = self.start([*self.argv, *args], env=self.env | dict(env or {}))
         output, errors = finish(process, stdin)
+        # git prints this command in every language, with the path quoted for a shell.
+        if process.returncode and (advice := re.search(r"git config --global --add safe\.directory (.+)", errors)):
+            raise Disowned(advice[1])
         if process.returncode not in ok:
             raise GitError(f"git {args[0]} failed in {self.folder}: {one_line(errors or output, 500)}")
         return process.returncode, output
@@ -112,6 +134,12 @@ class Git:
             if error.filename == "git":
                 raise BadInput("git is not on PATH. Install git 2.38 or newer") from None
             raise GitError(f"{self.folder} is missing") from None
+
+    def configured(self, *settings: str) -> Self:
+        """Return a copy that runs with further settings, each written as key=value."""
+        other = copy(self)
+        other.argv = [*self.argv, *(word for setting in settings for word in ("-c", setting))]
+        return other
 
     @cached_property
     def identity(self) -> dict[str, str]:

@@ -7,14 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from papabot.core.errors import BadInput
+from papabot.core.patterns import literal_pattern
 from papabot.core.text import one_line
 from papabot.vcs.conflicts import CONFLICT_MARKER as CONFLICT_MARKER
 from papabot.vcs.git import Git, GitError, finish
+from papabot.vcs.hooks import Hook, find_hook
 from papabot.vcs.merge import Merged, merge
 
 SIGNING_SECONDS = 15
+MAX_LOOSE_OBJECTS = 2000
 
 
 class Unsigned(GitError):
@@ -45,6 +49,11 @@ def hook_command(hook: Path) -> list[str]:
     return ["/bin/sh", "-c", 'PATH="$(git --exec-path):$PATH" && exec "$0"', str(hook)]
 
 
+def object_format(commit: str) -> str:
+    """Return the hash function of the repository that a commit id comes from, which need not be git's default."""
+    return "sha1" if len(commit) == 40 else "sha256"
+
+
 def without_login(url: str) -> str:
     return re.sub(r"^(https?://)[^/]*@", r"\1", url)
 
@@ -65,10 +74,31 @@ def enclosing_repository(folder: Path) -> Path | None:
 
 
 class Repository:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, prefix: str = "") -> None:
+        """`path` is the top of the checkout. If the project is one folder of it, `prefix` is that folder."""
         self.path = path
+        self.prefix = prefix
+        self.project_folder = path / prefix
         self.git = Git(path)
         self._as_configured = Git(path, ())
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> Self:
+        """Return the repository that tracks files in the folder, or else the one that is or will be at the folder."""
+        top = next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), folder)
+        if top != folder and (around := cls(top, folder.relative_to(top).as_posix())).tracks_anything(folder):
+            return around
+        return cls(folder)
+
+    def from_top(self, patterns: Iterable[str]) -> tuple[str, ...]:
+        """Rewrite the project's patterns to count from the top. One with no inner slash matches anywhere as it is."""
+
+        def rewritten(pattern: str) -> str:
+            sign, path = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+            is_anchored = "/" in path.rstrip("/") and not path.startswith("**/")
+            return f"{sign}{literal_pattern(self.prefix)}/{path.lstrip('/')}" if is_anchored else pattern
+
+        return tuple(map(rewritten, patterns) if self.prefix else patterns)
 
     def create(self, branch: str) -> None:
         """Make the repository, or finish making it, with an empty first commit."""
@@ -145,6 +175,10 @@ class Repository:
             raise Unsigned(f"the commit cannot be signed: {one_line(errors, 200)}; unlock your key")
         return commit.strip()
 
+    def hook(self, event: str) -> Hook | None:
+        """Return what git would run for an event such as pre-commit."""
+        return find_hook(self._as_configured, self.common_dir, event)
+
     def pre_commit_hook(self) -> Path | None:
         """Return the pre-commit hook of the user's checkout, which no task can weaken."""
         hook = self.path / self._as_configured("rev-parse", "--git-path", "hooks/pre-commit")
@@ -218,8 +252,11 @@ class Repository:
     def release_dead_landing(self, branch: str, candidate: str) -> None:
         """Remove the lock files that a killed landing left. The caller must know that its git has ended.
 
-        git's locks name no owner, but a branch's lock holds the next commit, which identifies it.
+        git's locks name no owner, but a branch's lock holds the next commit, which identifies it. A reftable's lock
+        is empty, so it is left to the user.
         """
+        if self.uses_reftable:
+            return
         for message in (self.common_dir / "SQUASH_MSG", *self.common_dir.glob("worktrees/*/SQUASH_MSG")):
             drop_squash_message(message, candidate)
         lock = self.common_dir / f"refs/heads/{branch}.lock"
@@ -230,6 +267,19 @@ class Repository:
                     if os.fsdecode(head.read_bytes()).strip() == f"ref: refs/heads/{branch}":
                         head.with_name("HEAD.lock").unlink(missing_ok=True)
                 lock.unlink()
+
+    def pack_loose_objects(self) -> None:
+        """Pack the loose objects once there are many, unless the user has turned git's own housekeeping off.
+
+        Unlike `git gc`, this locks no ref and deletes no object, so it is safe beside landings and the user's work.
+        """
+        # Ids are spread evenly over 256 folders, so one folder gives an estimate.
+        if len(list(self.common_dir.glob("objects/17/*"))) * 256 <= MAX_LOOSE_OBJECTS:
+            return
+        config = self._as_configured.ask
+        if config("config", "gc.auto") != "0" and config("config", "--type=bool", "maintenance.auto") != "false":
+            self.git("maintenance", "run", "--quiet", "--task=loose-objects")
+            self.git("prune-packed", "--quiet")
 
     def keeps_tree(self, tree: str) -> bool:
         return tree in self.git("for-each-ref", "--format=%(tree)", "refs/papabot/").split()

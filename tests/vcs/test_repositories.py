@@ -233,12 +233,15 @@ def test_a_shared_repository_stays_shared_and_a_new_worktree_has_a_reflog(ws):
     assert (ws.repo / ".git/worktrees").stat().st_mode & 0o070 == 0o070
 
 
-def test_a_reftable_repository_is_refused_before_any_work(ws):
-    ws.task(f"touch {ws.root}/worked")
-    # The format's folder stands in for it, since git before 2.45 cannot make one.
-    (ws.repo / ".git/reftable").mkdir()
-    assert "git refs migrate --ref-format=files" in ws("run", code=1).out
-    assert not (ws.root / "worked").exists()
+def test_a_repository_of_another_user_is_named_as_such(ws, monkeypatch):
+    ws.task("touch a")
+    ws.sweep()
+    # This is git's own switch for testing the case without a second user.
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    cure = f"git config --global --add safe.directory {ws.repo}"
+    assert cure in " ".join(ws("status", code=None).out.split())
+    (ws.repo / "folder").mkdir()
+    assert cure in " ".join(ws("init", folder=ws.repo / "folder", code=None).err.split())
 
 
 def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(ws):
