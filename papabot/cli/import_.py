@@ -24,7 +24,12 @@ def import_(
 
     board = open_board()
     report = import_tasks(board, board.projects.choose(project), path, dry_run=dry_run)
-    notes = {"skipped": report.skipped, "dropped_links": report.dropped_links, "held": report.held}
+    notes = {
+        "skipped": report.skipped,
+        "dropped_links": report.dropped_links,
+        "held": report.held,
+        "assumed": report.assumed,
+    }
     if as_json:
         added = [file.document | {"id": str(file.key)} for file in report.added]
         reasons = {kind: [{"row": row, "reason": why} for row, why in found] for kind, found in notes.items()}
@@ -33,7 +38,7 @@ def import_(
     show_lines(
         table((str(file.key), styled_status(file.document["status"]), file.document["task"]) for file in report.added)
     )
-    for label, found in zip(("skipped", "link dropped", "escalated"), notes.values(), strict=True):
+    for label, found in zip(("skipped", "link dropped", "escalated", "assumed"), notes.values(), strict=True):
         show_lines(table((Styled(label, "yellow"), row, why) for row, why in found))
     verb = "Would add" if dry_run else "Added"
     say(f"{verb} {plural(len(report.added), 'task')} from {report.tracker}; skipped {len(report.skipped)}.")

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import yaml
 
 from papabot.core.errors import Invalid
 from papabot.core.front_matter import read_markdown
-from papabot.importers.rows import Row, Source, content_of, priority_of, status_of, text_of
+from papabot.importers.rows import Row, Source, content_of, text_of
 from papabot.tasks.plan import many
 from papabot.tasks.state import Status
 
 # If an id is used in several folders, the task in the first of these keeps it.
 _FOLDERS = {"tasks": None, "completed": Status.APPROVED, "drafts": Status.ESCALATED}
+_KEYS = "id|title|status|priority|dependencies|parent_task_id|labels|created_date|type"
 _PARTS = {"description": "objective", "acceptance criteria": "acceptance_criteria"}
 
 
@@ -33,7 +35,6 @@ def locate(path: Path) -> Path | None:
 def read(root: Path) -> Source:
     source = Source("backlog")
     parents: dict[str, str] = {}
-    titles: dict[str, str] = {}
     for folder, status in _FOLDERS.items():
         for path in sorted(
             (root / folder).rglob("*.md"), key=lambda p: [n.zfill(9) for n in re.findall(r"\d+", p.name)]
@@ -43,27 +44,28 @@ def read(root: Path) -> Source:
             except ValueError as error:
                 source.skipped.append((str(path.relative_to(root)), str(error)))
                 continue
-            name, own = _id(head["id"]), status_of(head.get("status"))
-            row = Row(
-                name,
-                text_of(head.get("title")),
-                own if own is Status.CANCELLED else status or own,
-                priority_of(head.get("priority")),
-                _sections(body),
-            )
-            row.blockers = [
-                _id(other) for other in re.findall(r"[\w.-]+", " ".join(map(str, many(head.get("dependencies")))))
-            ]
-            row.is_blocked = str(head.get("status")).lower() == "blocked"
-            # An id may be used again in another folder, for another task.
-            if titles.setdefault(name, row.title) != row.title:
-                name = row.id = f"{name} in {folder}"
-            source.rows.append(row)
+            row = _row(head, body)
+            if status and row.status is not Status.CANCELLED:
+                row.status = status
+            source.add_with_unique_id(row)
             if parent := head.get("parent_task_id"):
-                parents[name] = _id(parent)
-    source.skipped += [(str(path.relative_to(root)), "it is archived") for path in sorted(root.glob("archive/**/*.md"))]
+                parents[row.id] = _id(parent)
+    for path in sorted(root.glob("archive/**/*.md")):
+        source.skipped.append((str(path.relative_to(root)), "it is archived"))
+        with suppress(ValueError):
+            source.archived.append(_row(*_read_task_file(path)))
     source.link_families(parents)
     return source
+
+
+def _row(head: dict[str, Any], body: str) -> Row:
+    row = Row(_id(head["id"]), text_of(head.get("title")), _sections(body), text_of(head.get("created_date")))
+    row.read_status(head.get("status"))
+    row.read_priority(head.get("priority"))
+    row.read_labels(head.get("labels"))
+    row.blockers = [_id(other) for other in re.findall(r"[\w.-]+", " ".join(map(str, many(head.get("dependencies")))))]
+    row.is_epic = "epic" in (str(word).lower() for word in (head.get("type"), *many(head.get("labels"))))
+    return row
 
 
 def _id(value: object) -> str:
@@ -82,9 +84,7 @@ def _read_task_file(path: Path) -> tuple[dict[str, Any], str]:
     if front_matter is None:
         raise ValueError("it has no front matter, so it is a note")
     # Only the keys that are needed are parsed, since others often break YAML, as `assignee: @name` does.
-    wanted = re.findall(
-        r"(?m)^(?:id|title|status|priority|dependencies|parent_task_id):.*(?:\n+[ \t#-].*)*", front_matter
-    )
+    wanted = re.findall(rf"(?m)^(?:{_KEYS}):.*(?:\n+[ \t#-].*)*", front_matter)
     head: dict[str, Any] = {}
     for entry in wanted:
         key, _, value = entry.partition(":")

@@ -3,16 +3,19 @@
 import graphlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from papabot.board.adding import NewFile, add_tasks, lay_out
 from papabot.board.board import Board
 from papabot.core.errors import BadInput
 from papabot.core.strict_json import MAX_BYTES
-from papabot.core.text import one_line
+from papabot.core.text import listed, one_line
 from papabot.importers import backlog, beads, taskmaster
+from papabot.importers.matching import Matches, match
 from papabot.importers.rows import Row, Source
 from papabot.tasks.plan import NewTask, in_order
+from papabot.tasks.state import Status
 
 
 @dataclass
@@ -25,38 +28,31 @@ class Imported:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     dropped_links: list[tuple[str, str]] = field(default_factory=list)
     held: list[tuple[str, str]] = field(default_factory=list)
+    assumed: list[tuple[str, str]] = field(default_factory=list)
 
 
 def import_tasks(board: Board, project: str, path: Path, *, dry_run: bool) -> Imported:
     """Import the tracker at a path into a project, skipping the tasks that were imported before."""
     source = _read(path.resolve())
     report = Imported(source.tracker, skipped=source.skipped)
-    snapshot = board.scan()
-    entries = (entry for key, entry in snapshot.entries.items() if key.project == project)
-    present = {str(entry.file.document.get("source")): entry.key for entry in entries}
-    rows: dict[str, Row] = {}
-    for row in source.rows:
-        if (name := f"{source.tracker}:{row.id}") in present:
-            same = snapshot.entries[present[name]].summary.title == one_line(row.title)
-            clash = f"{present[name]} has its id but another title. If this is another tracker, use another project"
-            report.skipped.append((row.id, f"it was imported before, as {present[name]}" if same else clash))
-        elif row.id in rows:
-            report.skipped.append((row.id, "its id is used twice"))
-        elif reason := _reason_to_skip(row):
-            report.skipped.append((row.id, reason))
-        else:
-            rows[row.id] = row
+    matches = match(source, (entry for key, entry in board.scan().entries.items() if key.project == project))
+    rows = _new_rows(source, matches, report)
+    report.dropped_links += [(name, why) for name, why in source.dropped_links if name in rows]
+    on_board = matches.by_source | matches.doubtful | matches.imported
     # The rows get numbers as labels, because an id with a slash would be read as a task on the board.
     labels = {name: str(place) for place, name in enumerate(rows)}
-    links = _without_cycles({name: [b for b in row.blockers if b in rows] for name, row in rows.items()}, report)
-    tasks = []
+    links = _links_without_cycles(rows, report)
+    tasks, taken = [], set(rows)
     for name, row in rows.items():
-        earlier = {b: present.get(f"{source.tracker}:{b}") for b in row.blockers if b not in rows}
+        earlier = {b: on_board.get(b) for b in row.blockers + row.implied_blockers if b not in rows}
         report.dropped_links += [(name, f"{b} is not a task here") for b, key in earlier.items() if key is None]
         if "held_because" in row.parts:
             report.held.append((name, row.parts["held_because"]))
+        if row.status is Status.PENDING:
+            report.assumed += [(name, assumption) for assumption in row.assumptions]
+        taken.add(stored_id := matches.unused_id(name, taken))
         keys = {"status": row.status.value, "description": row.parts, "priority": row.priority}
-        keys |= {"allow_empty": row.is_parent, "source": f"{source.tracker}:{name}"}
+        keys |= {"allow_empty": row.is_parent, "source": f"{source.tracker}:{stored_id}", "source_created": row.created}
         after = [*(labels[b] for b in links[name]), *(str(key) for key in earlier.values() if key)]
         tasks.append(NewTask(labels[name], one_line(row.title), after, keys))
     add = lay_out if dry_run else add_tasks
@@ -67,15 +63,37 @@ def import_tasks(board: Board, project: str, path: Path, *, dry_run: bool) -> Im
 def _read(path: Path) -> Source:
     if not path.exists():
         raise BadInput(f"{path} does not exist")
-    found = [(tracker, place) for tracker in (taskmaster, beads, backlog) if (place := tracker.locate(path))]
-    if len(found) > 1:
+    found = [(tracker, place) for tracker in (beads, taskmaster, backlog) if (place := tracker.locate(path))]
+    if len({place for _, place in found}) > 1:
         raise BadInput(f"{path} holds several trackers. Name one of: {', '.join(str(place) for _, place in found)}")
+    wanted = "Name Task Master's tasks.json, beads' issues.jsonl (from `bd export`), or Backlog.md's folder"
     if not found:
-        wanted = "Task Master's tasks.json, beads' issues.jsonl (from `bd export`), or Backlog.md's folder"
-        raise BadInput(f"{path} holds nothing to import. Name {wanted}")
+        raise BadInput(f"{path} holds nothing to import. {wanted}")
     tracker, place = found[0]
     source: Source = tracker.read(place)
+    if all(map(_reason_to_skip, source.rows)):
+        reasons = [*source.skipped, *((row.id, _reason_to_skip(row)) for row in source.rows)]
+        cause = listed((f"{name}: {why}" for name, why in reasons), 3) or "it is empty"
+        raise BadInput(f"no task could be read from {place} ({one_line(cause)}). {wanted}")
     return source
+
+
+def _new_rows(source: Source, matches: Matches, report: Imported) -> dict[str, Row]:
+    """Return the rows to add, by id, and report why each of the others is skipped."""
+    rows: dict[str, Row] = {}
+    for row in source.rows:
+        if key := matches.imported.get(row.id):
+            report.skipped.append((row.id, f"it was imported before, as {key}"))
+        elif key := matches.doubtful.get(row.id):
+            advice = "If this is a new task, add it yourself; if this is another tracker, use another project"
+            report.skipped.append((row.id, f"{key} has its id but another title. {advice}"))
+        elif row.id in rows:
+            report.skipped.append((row.id, "its id is used twice"))
+        elif reason := _reason_to_skip(row):
+            report.skipped.append((row.id, reason))
+        else:
+            rows[row.id] = row
+    return rows
 
 
 def _reason_to_skip(row: Row) -> str | None:
@@ -84,13 +102,15 @@ def _reason_to_skip(row: Row) -> str | None:
     return "its text is larger than 1 MiB" if len(ascii(row.parts)) > MAX_BYTES - 10_000 else None
 
 
-def _without_cycles(links: dict[str, list[str]], report: Imported) -> dict[str, list[str]]:
-    """Drop links until no cycle is left, and report each one."""
+def _links_without_cycles(rows: dict[str, Row], report: Imported) -> dict[str, list[str]]:
+    """Return what each row waits for among these. Links are dropped until no cycle is left, and each is reported."""
+    links = {name: [b for b in row.blockers + row.implied_blockers if b in rows] for name, row in rows.items()}
     while True:
         try:
             graphlib.TopologicalSorter(links).prepare()
         except graphlib.CycleError as error:
-            blocker, blocked = error.args[1][:2]
+            # A link that the tracker states outranks one that only follows from the hierarchy.
+            blocker, blocked = min(pairwise(error.args[1]), key=lambda link: link[0] in rows[link[1]].blockers)
             links[blocked] = [name for name in links[blocked] if name != blocker]
             report.dropped_links.append((blocked, f"waiting for {blocker} would close a cycle"))
         else:

@@ -1,11 +1,12 @@
 """Reads Task Master's tasks.json."""
 
 import json
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 from papabot.core.errors import BadInput
-from papabot.importers.rows import Row, Source, content_of, parts_of, priority_of, status_of, text_of
+from papabot.importers.rows import Row, Source, content_of, parts_of, text_of
 from papabot.tasks.plan import many
 
 
@@ -30,17 +31,17 @@ def read(path: Path) -> Source:
             source.skipped.append((tag, "this tag has no list of tasks"))
             continue
         for task in tasks:
-            if parent := _add(source, tag, task, None):
-                for subtask in many(task.get("subtasks")):
-                    if child := _add(source, tag, subtask, parent):
+            if parent := _add(source, tag, task):
+                subtasks = many(task.get("subtasks"))
+                siblings = {str(subtask.get("id")).strip() for subtask in subtasks if isinstance(subtask, dict)}
+                for subtask in subtasks:
+                    if child := _add(source, tag, subtask, parent, siblings):
                         parents[child.id] = parent.id
-    if not source.rows:
-        raise BadInput(f"{path} has no tasks in Task Master's format")
     source.link_families(parents)
     return source
 
 
-def _add(source: Source, tag: str, item: Any, parent: Row | None) -> Row | None:
+def _add(source: Source, tag: str, item: Any, parent: Row | None = None, siblings: Container[str] = ()) -> Row | None:
     """Add a task or a subtask to the source, and return its row unless it was skipped."""
     if not isinstance(item, dict) or item.get("id") is None:
         source.skipped.append((parent.id if parent else tag, "it holds an item with no id"))
@@ -51,10 +52,11 @@ def _add(source: Source, tag: str, item: Any, parent: Row | None) -> Row | None:
         text = str(value).strip()
         return f"{parent.id}.{text}" if parent and "." not in text else f"{tag}/{text}"
 
-    name = full_id(item["id"])
-    # Real files have several different subtasks under one id.
-    if parent and (duplicates := sum(row.id.partition("#")[0] == name for row in source.rows[-100:])):
-        name += f"#{duplicates + 1}"
+    def blocker_id(value: object) -> str:
+        # Task Master's own commands also write a top-level task's number there, so one that no sibling has means that.
+        text = str(value).strip()
+        return full_id(text) if text in siblings else f"{tag}/{text}"
+
     parts = parts_of(
         item,
         objective="description",
@@ -62,10 +64,13 @@ def _add(source: Source, tag: str, item: Any, parent: Row | None) -> Row | None:
         acceptance_criteria="acceptanceCriteria",
         test_strategy="testStrategy",
     )
-    inherited = parent.priority if parent else 0
-    priority = priority_of(item["priority"]) if item.get("priority") else inherited
-    blockers = [full_id(value) for value in many(item.get("dependencies"))]
-    row = Row(name, text_of(item.get("title")), status_of(item.get("status")), priority, parts, blockers)
-    row.is_blocked = item.get("status") == "blocked"
-    source.rows.append(row)
+    row = Row(full_id(item["id"]), text_of(item.get("title")), parts, text_of(item.get("createdAt")))
+    row.read_status(item.get("status"))
+    row.read_priority(item.get("priority"))
+    row.read_labels(item.get("tags"))
+    if parent and item.get("priority") in (None, ""):
+        row.priority = parent.priority
+    row.blockers = [blocker_id(value) for value in many(item.get("dependencies"))]
+    # Real files have several different subtasks under one id.
+    source.add_with_unique_id(row)
     return row

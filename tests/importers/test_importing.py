@@ -147,17 +147,103 @@ def test_backlog_md(ws, tmp_path):
         "1": ("First", "approved", []),
         "2": ("Login: the form", "pending", ["1", "2.10"]),
         "2.10": ("It's a part", "pending", ["1"]),
-        "3 in completed": ("Fix #12 [again]", "approved", ["1", "2"]),
+        "3#2": ("Fix #12 [again]", "approved", ["1", "2"]),
         "3": ("No", "cancelled", ["1", "2"]),
         "draft-1": ("Idea", "escalated", []),
     }
     assert tasks["2"]["description"] == {"objective": "Text.", "acceptance_criteria": "- It is refused"}
     assert "touch ran" not in str(tasks) and tasks["2"]["priority"] == 1
     assert reasons.keys() == {"tasks/readme.md", "archive/tasks/back-9.md", "2", "2.10"}
-    assert tasks["3 in completed"]["description"] == {"objective": "```\n## x\n```"}
+    assert tasks["3#2"]["description"] == {"objective": "```\n## x\n```"}
 
 
 @pytest.mark.parametrize(("name", "cause"), [("tasks.json", "not valid JSON"), ("notes.txt", "nothing to import")])
 def test_something_else_is_refused(ws, tmp_path, name, cause):
     (tmp_path / name).write_text("{")
     assert cause in ws("import", tmp_path / name, code=2).err
+
+
+def backlog_task(root, folder, title, created=None, more="", number=1):
+    (path := root / "backlog" / folder / f"task-{number} - {title}.md").parent.mkdir(parents=True, exist_ok=True)
+    date = f"created_date: '{created}'\n" if created else ""
+    path.write_text(f"---\nid: task-{number}\ntitle: {title}\n{date}{more}\n---\n")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("old_goes_to", "old_date", "new_date", "titles"),
+    [
+        ("completed", None, None, ["Old", "New", "Next"]),
+        ("archive/tasks", "2026-01-02", "2026-01-02", ["Old", "New", "Next"]),
+        (None, "2026-01-02", "2026-03-04", ["Old", "New", "Next"]),
+        # With the same time of creation, or with none, the task may only have been renamed.
+        (None, "2026-01-02", "2026-01-02", ["Old", "Next"]),
+        (None, None, None, ["Old", "Next"]),
+    ],
+)
+def test_a_reused_id(ws, tmp_path, old_goes_to, old_date, new_date, titles):
+    old = backlog_task(tmp_path, "tasks", "Old", old_date)
+    ws("import", tmp_path / "backlog")
+    old.unlink()
+    if old_goes_to:
+        backlog_task(tmp_path, old_goes_to, "Old", old_date)
+    backlog_task(tmp_path, "tasks", "New", new_date)
+    backlog_task(tmp_path, "tasks", "Next", more="dependencies: [task-1]", number=2)
+    ws("import", tmp_path / "backlog")
+    assert ws("import", tmp_path / "backlog", "--json").json["added"] == []
+    tasks = ws("list", "--json").json
+    assert [task["task"] for task in tasks] == titles
+    assert tasks[-1]["predecessors"] == [tasks[-2]["id"]]
+    assert len({task["source"] for task in tasks}) == len(tasks)
+
+
+@pytest.mark.parametrize("name", ["issues.json", "issues.jsonl", "export.txt"])
+def test_beads_as_an_array(ws, tmp_path, name):
+    issues = [
+        {"id": "s-1", "issue_type": "epic", "labels": ["needs-design", "ui"], "priority": "1"},
+        {"id": "s-1.1", "priority": "P0", "dependencies": [{"depends_on_id": "s-1", "type": "blocks"}]},
+        {"id": "s-2", "priority": "soon", "dependencies": [{"id": "s-1", "dependency_type": "blocks"}]},
+        {"id": "s-3", "status": "tombstone"},
+        {"id": "s-4", "dependency_count": 1},
+    ]
+    (path := tmp_path / name).write_text(json.dumps([issue | {"title": "T"} for issue in issues], indent=2))
+    assert 'priority "soon"' in ws("import", path, "--dry-run").out
+    tasks, reasons = imported(ws, path)
+    assert {name: (task["status"], task["after"], task.get("priority", 0)) for name, task in tasks.items()} == {
+        "s-1": ("pending", ["s-1.1"], 1),
+        "s-1.1": ("pending", [], 2),
+        "s-2": ("pending", ["s-1"], 0),
+        "s-4": ("escalated", [], 0),
+    }
+    assert tasks["s-1"]["description"]["labels"] == "needs-design, ui"
+    assert "is its epic" in reasons["s-1.1"]
+
+
+def test_a_subtask_that_the_tracker_puts_after_its_parent_stays_there(ws, tmp_path):
+    backlog_task(tmp_path, "tasks", "Parent", more="labels:\n  - api")
+    backlog_task(tmp_path, "tasks", "After", more="dependencies: [task-1]", number="1.1")
+    backlog_task(tmp_path, "tasks", "Later still", more="dependencies: [task-1.1]", number="1.2")
+    backlog_task(tmp_path, "tasks", "Before", number="1.3")
+    tasks, reasons = imported(ws, tmp_path / "backlog")
+    assert {name: task["after"] for name, task in tasks.items()} == {
+        "1": ["1.3"],
+        "1.1": ["1"],
+        "1.2": ["1.1"],
+        "1.3": [],
+    }
+    assert "1.2 would close a cycle" in reasons["1"] and tasks["1"]["description"]["labels"] == "api"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("issues.jsonl", "", "it is empty"),
+        ("issues.jsonl", "id,title\n1,A\n", "line 1: it is not a JSON object"),
+        ("tasks.json", '{"tasks": [{"id": 1, "name": "A"}]}', "it has no title"),
+        ("backlog/tasks/a.md", "# A\n", "no front matter"),
+    ],
+)
+def test_it_fails_if_no_task_could_be_read(ws, tmp_path, name, text, cause):
+    (path := tmp_path / "old" / name).parent.mkdir(parents=True)
+    path.write_text(text)
+    assert cause in ws("import", tmp_path / "old", code=2).err
