@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from papabot.core.errors import Invalid
+from papabot.core.text import invisible_character
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
@@ -79,6 +80,8 @@ def _in_plain_words(error: json.JSONDecodeError) -> Invalid:
     line = error.lineno
     if not error.doc.strip():
         cause, fix = "the file is empty", "Finish writing it, or delete it"
+    elif invisible := invisible_character(rest[:1]):
+        cause, fix = f"{invisible} at column {error.colno}", "Replace it with a plain space"
     elif rest.startswith("```"):
         cause, fix = "a Markdown code fence", "Remove the ``` lines"
     elif rest.startswith(("//", "/*", "#")):

@@ -32,6 +32,12 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def invisible_character(text: str) -> str | None:
+    """Name the first character that looks like a space or like nothing. Pasted text often has one."""
+    odd = (c for c in text if c != " " and unicodedata.category(c) in ("Zs", "Cf"))
+    return next((f"a {unicodedata.name(c).lower()} (U+{ord(c):04X})" for c in odd), None)
+
+
 def slug(text: str, limit: int = 40) -> str:
     """Turn text into lower-case words joined by hyphens, for use in a file name."""
     kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in composed(text).lower())
