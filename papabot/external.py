@@ -33,7 +33,7 @@ def claim(board: Board, name: str, reference: str | None, roles: Sequence[str] =
     board.prepare()
     key = board.scan().find(reference) if reference else None
     info = ExecutorInfo(name=name, roles=tuple(board.roles.get(role).name for role in roles or [DEV]))
-    return steps.claim(LocalDesk(board, info), CheckoutPool(board.workspace), key)
+    return steps.claim(LocalDesk(board, info), CheckoutPool(board.workspace, lambda: board.settings), key)
 
 
 def finish(board: Board, reference: str, attempt: int, report: Report, cause: Cause | None = None) -> AttemptId:

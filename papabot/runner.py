@@ -19,6 +19,7 @@ from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
 from papabot.executor.loop import Executor
 from papabot.notifications import EventDetector, Notifier
+from papabot.process.sandbox.backends import announce_backend
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.scheduling.board_state import BoardState, executor_info
 from papabot.scheduling.budget import Budget
@@ -55,6 +56,7 @@ class Runner:
         self._at_rest: BoardState | None = None
 
     def __enter__(self) -> Self:
+        announce_backend(self._board.settings.sandbox)
         self._board.prepare()
         self._stack.enter_context(stopping_on_signals(self._wakeup))
         self._stack.enter_context(watch(self._board, self._wakeup))
@@ -111,9 +113,8 @@ class Runner:
         loaded = load_agents(info, settings, board.workspace)
         resources = self._stack.enter_context(ExitStack())
         info = resources.enter_context(board.executors.become_executor(info))
-        executor = Executor(
-            LocalDesk(board, info, budget=self.budget), CheckoutPool(board.workspace), self._wakeup, loaded
-        )
+        pool = CheckoutPool(board.workspace, lambda: board.settings)
+        executor = Executor(LocalDesk(board, info, budget=self.budget), pool, self._wakeup, loaded)
         self._jobs.append((lambda: serve(executor), resources))
 
     def _is_at_rest(self, board_state: BoardState) -> bool:

@@ -27,7 +27,7 @@ def project_site(
 ) -> Iterator[tuple[Site, Worktree]]:
     """A site on the base commit, with the tree laid over it."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
-    pool = CheckoutPool(board.workspace)
+    pool = CheckoutPool(board.workspace, lambda: board.settings)
     opened = open_checkout(pool, "visits", project.repository, attempt_id, rules, log_path=log_path, role=role)
     with opened as (checkout, supervisor):
         worktree, _ = checkout.prepare(base, rules, supervisor)

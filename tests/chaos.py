@@ -229,6 +229,7 @@ def main(kind=Chaos):
     folder = Path(tempfile.mkdtemp(prefix="papabot-chaos-")).resolve()
     (folder / "gitconfig").write_text("[user]\nname = Chaos\nemail = chaos@example.org\n[gc]\nauto = 0\n")
     os.environ["GIT_CONFIG_GLOBAL"] = str(folder / "gitconfig")
+    os.environ["PAPABOT_SANDBOX_WRITABLE"] = str(folder)
     print(f"seed {options.seed}: {options.tasks} tasks and {options.kills} kills in {folder}", flush=True)
     chaos, started = kind(folder, options.seed, options.tasks, options.kills), time.monotonic()
     try:

@@ -7,6 +7,9 @@ from hosts import Origin, Redis
 from hypothesis import settings
 from model_server import ModelServer
 
+from papabot.core.settings import SandboxSettings
+from papabot.process.sandbox.backends import choose_backend
+
 _ENVIRONMENT = dict(os.environ)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +27,10 @@ def isolated(tmp_path, monkeypatch):
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.org\n[init]\ndefaultBranch = main\n")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # Commands run confined, as a user's do, but may leave marks for the test. TEST_SANDBOX chooses the backend.
+    monkeypatch.setenv("PAPABOT_SANDBOX_WRITABLE", str(tmp_path))
+    if backend := os.environ.get("TEST_SANDBOX"):
+        monkeypatch.setenv("PAPABOT_SANDBOX", backend)
     monkeypatch.chdir(tmp_path)
 
 
@@ -32,6 +39,21 @@ def ws(tmp_path, capfd):
     made = Driver(tmp_path / "work", capfd)
     yield made
     made.close()
+
+
+@pytest.fixture
+def confined(isolated, tmp_path, monkeypatch):
+    """Use the sandbox as it is by default, but for the gates. The test is skipped if this machine has no backend."""
+    monkeypatch.setenv("PAPABOT_SANDBOX_WRITABLE", str(tmp_path / "gates"))
+    choice = choose_backend(SandboxSettings())
+    if choice.backend is None:
+        pytest.skip(choice.advice or "the sandbox is off")
+    return choice.backend.name
+
+
+@pytest.fixture
+def unconfined(isolated, monkeypatch):
+    monkeypatch.setenv("PAPABOT_SANDBOX", "off")
 
 
 @pytest.fixture

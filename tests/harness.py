@@ -1,12 +1,14 @@
 """A real workspace with a real repository, and short ways to drive it."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,9 +47,26 @@ def until(condition, seconds=60):
     return value
 
 
+# This shell word names the shell's process even inside a PID namespace. `host_pid` reads it.
+PROCESS_NAME = "$$.$(stat -Lc %i /proc/self/ns/pid 2>/dev/null)"
+
+
+def host_pid(name):
+    """Return the pid here of a process that gave its PROCESS_NAME, or None if its namespace has no such process."""
+    pid, namespace = name.split(".")[:2]
+    if not namespace or int(namespace) == Path("/proc/self/ns/pid").stat().st_ino:
+        return int(pid)
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_inside = (folder / "ns/pid").stat().st_ino == int(namespace)
+            if is_inside and re.search(rf"(?m)^NSpid:.*\s{pid}$", (folder / "status").read_text()):
+                return int(folder.name)
+    return None
+
+
 def is_alive(pid):
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return pid is not None and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
@@ -70,11 +89,14 @@ class Gate:
         folder.mkdir(parents=True)
         self._folder = folder
         quoted = shlex.quote(str(folder))
-        self.command = f"touch {quoted}/$$.pid; until test -e {quoted}/open; do sleep 0.02; done"
+        self.command = (
+            f"mktemp {quoted}/{PROCESS_NAME}.XXXXXX >/dev/null; until test -e {quoted}/open; do sleep 0.02; done"
+        )
 
     def reached(self, times=1):
         """The pids of the shells that came."""
-        return until(lambda: len(pids := [int(f.stem) for f in self._folder.glob("*.pid")]) >= times and pids)
+        marks = until(lambda: len(found := list(self._folder.glob("*.*.*"))) >= times and found)
+        return [host_pid(mark.name) for mark in marks]
 
     def open(self):
         (self._folder / "open").touch()

@@ -36,6 +36,7 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
     ran = request.metadata.agent and reply.metadata.cause not in (Cause.RATE_LIMIT, Cause.UNAVAILABLE)
     facts = reply.metadata.replace(
         model=site.meter.model,
+        sandbox="none" if request.task.input and not request.metadata.agent else site.supervisor.sandbox.name,
         duration=round(time.monotonic() - started, 3),
         usage=site.meter.usage or reply.metadata.usage or (Usage() if ran else None),
         filtered=site.filter.found if request.metadata.agent else {},

@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from papabot.agents.confinement import clis_named_by
 from papabot.agents.interface import Site, Spec
 from papabot.core.errors import Invalid
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.report import Report, parse_report
 from papabot.core.strict_json import MAX_BYTES, parse_object
 from papabot.core.text import printable
+from papabot.process.sandbox import Sandbox
 from papabot.process.supervisor import Unstartable
 
 
@@ -20,7 +22,8 @@ class RunAgent:
     command: str
 
     def reply(self, request: Message, site: Site) -> Message:
-        site.supervisor.shell("run", self.command)
+        # The command is the user's own, such as a deploy, so it is not confined.
+        site.supervisor.within(Sandbox()).shell("run", self.command)
         return request.answer("")
 
 
@@ -28,14 +31,16 @@ class CommandAgent:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._argv = [*spec.command(), *spec.table.args]
+        self._clis = clis_named_by(self._argv)
 
     def reply(self, request: Message, site: Site) -> Message:
         prompt, result = site.scratch / "prompt.md", site.scratch / "result.json"
         prompt.write_text(request.content, "utf-8")
         table, what = self._spec.table, f"agent {self._spec.name}"
         env = {**table.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result)}
+        sandbox = site.supervisor.sandbox.for_agent(self._clis, {**site.supervisor.env, **env})
         try:
-            outcome = site.supervisor.run(what, self._argv, stdin=prompt, env=env)
+            outcome = site.supervisor.within(sandbox).run(what, self._argv, stdin=prompt, env=env)
         except Unstartable as error:
             raise Failure(str(error), cause=Cause.UNAVAILABLE) from None
         finally:

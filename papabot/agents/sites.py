@@ -11,6 +11,8 @@ from papabot.core.settings import ProjectSettings, Settings
 from papabot.core.workspace import Workspace
 from papabot.process.environment import child_environment
 from papabot.process.log import Log
+from papabot.process.sandbox import make_sandbox
+from papabot.process.sandbox.policy import Policy
 from papabot.process.secrets import load_filter
 from papabot.process.supervisor import Supervisor
 from papabot.vcs.git import Git
@@ -25,9 +27,12 @@ def empty_site(
     wanted: Callable[[], bool] = lambda: True,
 ) -> Iterator[Site]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, Log(Path(name, "log")) as log:
-        (worktree := Path(name, "worktree").resolve()).mkdir()
+        worktree, scratch, tmp = (Path(name, part).resolve() for part in ("worktree", "scratch", "tmp"))
+        worktree.mkdir()
+        scratch.mkdir()
         # Coding CLIs refuse to work outside a repository.
         Git(worktree)("init", "--quiet")
         env = child_environment() | {"PAPABOT_ROLE": role, "PAPABOT_WORKSPACE": str(workspace.root)}
-        supervisor = Supervisor(worktree, env, log, rules.timeout, secrets.token_hex(8), wanted)
-        yield Site(worktree, Path(name), supervisor, rules, Meter(rules), load_filter(settings.filter, worktree, ()))
+        sandbox = make_sandbox(settings.sandbox, workspace, Policy(worktree, scratch, tmp, worktree / ".git"))
+        supervisor = Supervisor(worktree, env, log, rules.timeout, secrets.token_hex(8), wanted, sandbox=sandbox)
+        yield Site(worktree, scratch, supervisor, rules, Meter(rules), load_filter(settings.filter, worktree, ()))

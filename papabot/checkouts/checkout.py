@@ -18,6 +18,8 @@ from papabot.process.environment import child_environment
 from papabot.process.files import write_atomically
 from papabot.process.locks import Lock
 from papabot.process.log import Log
+from papabot.process.sandbox import make_sandbox
+from papabot.process.sandbox.policy import Policy
 from papabot.process.secrets import copied_files, load_filter
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import Assignment, AttemptId
@@ -58,6 +60,7 @@ class Checkout:
         self._home = pool.workspace.worktrees(repository.path)
         self.path = self._home / project / self._slot_state.name
         self.slot = self._slot_state.slot
+        self._scratch = pool.workspace.scratch / "benches" / str(self.slot)
 
     def __enter__(self) -> Self:
         return self
@@ -65,14 +68,14 @@ class Checkout:
     def __exit__(self, *_: object) -> None:
         # Unsaved work stays in the slot state, so that it can be recovered later.
         with self._lock:
+            self._slot_state.remove_tmp()
             self._pool.write(self._slot_state.replace(tag=None, new=False))
 
     def empty_scratch(self) -> Path:
         """Return an emptied folder for files that belong to this use of the checkout, but not in its worktree."""
-        folder = self._pool.workspace.scratch / "benches" / str(self.slot)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        return self._scratch
 
     def variables(self, attempt_id: AttemptId, executor: str | None, role: str | None) -> dict[str, str]:
         values = {
@@ -92,9 +95,11 @@ class Checkout:
         env = child_environment()
         # A command that deletes the worktree's .git must not go on in a repository around it.
         env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
-        return Supervisor(
-            self.path, env | dict(variables), log, timeout, self._slot_state.tag or "", wanted, [self._lock.descriptor]
-        )
+        pool, repository, tag = self._pool, self._repository, self._slot_state.tag or ""
+        folders = Policy(self.path, self._scratch, self._slot_state.tmp, repository.common_dir)
+        sandbox = make_sandbox(pool.settings().sandbox, pool.workspace, folders, [repository.path, self._home])
+        locks = [self._lock.descriptor]
+        return Supervisor(self.path, env | dict(variables), log, timeout, tag, wanted, locks, sandbox=sandbox)
 
     def prepare(
         self, commit: str, rules: ProjectSettings, supervisor: Supervisor, *, may_push: bool = False

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import secrets
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +14,10 @@ from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
+from papabot.core.settings import Settings
 from papabot.core.text import slug
 from papabot.core.workspace import Workspace
+from papabot.process.files import remove_tree
 from papabot.process.locks import Busy, Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.process.supervisor import end_tagged
@@ -45,13 +48,24 @@ class SlotState(FrozenModel):
     def name(self) -> str:
         return f"{slug(self.owner) or 'checkout'}-{self.slot}"
 
+    @property
+    def tmp(self) -> Path:
+        """Return the temporary folder of this use of the slot. Its path is short, so that a socket fits in it."""
+        return Path(tempfile.gettempdir(), f"papabot-{self.tag}").resolve()
+
+    def remove_tmp(self) -> None:
+        with suppress(OSError):
+            remove_tree(self.tmp)
+
     def vacated(self) -> "SlotState":
         return SlotState(slot=self.slot, owner=self.owner, project=self.project, new=self.new and not self.unsaved)
 
 
 class CheckoutPool:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, settings: Callable[[], Settings] = Settings) -> None:
+        """`settings` returns this machine's current settings, which say how commands in the worktrees are confined."""
         self.workspace = workspace
+        self.settings = settings
         self._folder = workspace.scratch / "benches"
 
     def take(self, owner: str, project: str) -> tuple[SlotState, Lock]:
@@ -147,6 +161,7 @@ class CheckoutPool:
     def _clear(self, slot_state: SlotState) -> None:
         if slot_state.tag:
             end_tagged(slot_state.tag)
+            slot_state.remove_tmp()
         if slot_state.unsaved:
             _save(slot_state.unsaved)
 

@@ -42,6 +42,8 @@ class Metadata(FrozenModel):
     role_version: str | None = None
     agent: str | None = None
     model: str | None = None
+    # The backend that confined the agent, or "none".
+    sandbox: str | None = None
     duration: float | None = None
     usage: Usage | None = None
     cause: Cause | None = None

@@ -188,6 +188,17 @@ class GatewaySettings(SettingsModel):
     allow_commands: bool = False
 
 
+SandboxMode = Literal["auto", "required", "off", "bubblewrap", "landlock"]
+
+
+class SandboxSettings(SettingsModel):
+    mode: Annotated[SandboxMode, Keyword] = "auto"
+    writable: Arguments = ()
+    readable: Arguments = ()
+    env: Arguments = ()
+    wrapper: Annotated[tuple[Argument, ...], BeforeValidator(_words)] = ()
+
+
 class Settings(Limits):
     heartbeat: PositiveDuration = 3 * 60
     bus: str | None = None
@@ -202,6 +213,7 @@ class Settings(Limits):
     filter: FilterSettings = FilterSettings()
     notify: dict[Name, Channel] = Field(default_factory=dict)
     gateway: GatewaySettings = GatewaySettings()
+    sandbox: SandboxSettings = SandboxSettings()
 
     def project(self, name: str) -> ProjectSettings:
         return self._projects_with_defaults[name if name in self.projects else ""]

@@ -58,11 +58,11 @@ def _wait(child: int, channel: int, signals: int, deadline: float) -> str:
 def _end_all(group: int) -> None:
     """End the command and its descendants, with SIGTERM first and SIGKILL after the grace period.
 
-    Only our own unreaped children and their group are signalled, so a reused pid is never hit.
+    Only the command's group and the orphans that we or its sandbox have adopted are signalled.
     """
     kill_at = time.monotonic() + GRACE_SECONDS
     warned: set[int] = set()
-    group_alive = True
+    group_alive, pause = True, 0.001
     while time.monotonic() < kill_at + 5:
         has_children = _reap()
         group_alive = group_alive and _signal(-group, 0)
@@ -74,7 +74,8 @@ def _end_all(group: int) -> None:
             elif target not in warned:
                 warned.add(target)
                 _signal(target, signal.SIGTERM)
-        time.sleep(0.01)
+        time.sleep(pause)
+        pause = min(pause * 2, 0.02)
 
 
 def _reap() -> bool:
@@ -95,14 +96,20 @@ def _signal(target: int, number: int) -> bool:
 
 
 def _strays(group: int) -> list[int]:
-    """Return our children that are outside the command's process group."""
-    found = []
+    """Return the adopted orphans that are outside the command's process group.
+
+    Inside bubblewrap, orphans go to its own first process, which stays in the group until they have all ended.
+    """
+    adopters, outsiders = {os.getpid()}, {}
     for name in os.listdir("/proc") if sys.platform == "linux" else []:  # noqa: PTH208
         with suppress(OSError, ValueError), open(f"/proc/{int(name)}/stat", "rb") as file:  # noqa: PTH123
-            parent, its_group = map(int, file.read().rpartition(b")")[2].split()[1:3])
-            if parent == os.getpid() and its_group != group:
-                found.append(int(name))
-    return found
+            head, _, fields = file.read().rpartition(b")")
+            parent, its_group = map(int, fields.split()[1:3])
+            if its_group != group:
+                outsiders[int(name)] = parent
+            elif head.endswith(b"(bwrap"):
+                adopters.add(int(name))
+    return [pid for pid, parent in outsiders.items() if parent in adopters]
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from papabot.core.message import Cause, Failure
 from papabot.core.text import one_line, printable
 from papabot.core.times import format_duration
 from papabot.process.log import Log
+from papabot.process.sandbox import Sandbox
 from papabot.process.streams import Input, LineSplitter
 
 TAG_VARIABLE = "PAPABOT_TAG"
@@ -63,6 +64,7 @@ class Supervisor:
     # These lock descriptors stay held for as long as a command lives.
     locks: Sequence[int] = ()
     started: float = field(default_factory=time.monotonic)
+    sandbox: Sandbox = field(default_factory=Sandbox)
 
     @property
     def seconds_left(self) -> float:
@@ -71,6 +73,10 @@ class Supervisor:
     def restarted(self) -> "Supervisor":
         """Return a copy whose time limit starts now."""
         return replace(self, started=time.monotonic())
+
+    def within(self, sandbox: Sandbox) -> "Supervisor":
+        """Return a copy that runs its commands in another sandbox."""
+        return replace(self, sandbox=sandbox)
 
     def ensure_wanted(self, what: str) -> None:
         """Raise Failure if the work was stopped or is out of time. Call it during work that is not a command."""
@@ -108,13 +114,17 @@ class Supervisor:
         to stop the command. The outcome then holds only stderr. `tick` is called four times a second, and may raise
         too. Both may send more to the command, if `stdin` is an Input.
         """
+        sandbox = self.sandbox
+        # The variables that the caller passes are never withheld.
+        env = {**sandbox.environment(self.env), **(env or {}), "PWD": str(self.folder), TAG_VARIABLE: self.tag}
+        command = sandbox.command(argv, env)
         ours, theirs = socket.socketpair()
         with ours:
             with theirs, (stdin if isinstance(stdin, Path) else Path(os.devnull)).open("rb") as source:
                 guardian = subprocess.Popen(
-                    [*_GUARDIAN, str(theirs.fileno()), str(self.seconds_left), *argv],
+                    [*_GUARDIAN, str(theirs.fileno()), str(self.seconds_left), *command],
                     cwd=self.folder,
-                    env={**self.env, **(env or {}), "PWD": str(self.folder), TAG_VARIABLE: self.tag},
+                    env=env,
                     stdin=subprocess.PIPE if isinstance(stdin, Input) else source,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if read else subprocess.STDOUT,
@@ -132,15 +142,24 @@ class Supervisor:
         output = text[-FEEDBACK_CHARACTERS:]
         word, _, detail = answer.partition(" ")
         if word == "unstartable":
-            raise Unstartable(f"{what} cannot start: {argv[0]}: {detail}")
+            raise Unstartable(f"{what} cannot start: {command[0]}: {detail}")
         # A shutdown signals the command along with us; its death is then not its own doing.
         if answer != "exit 0" and not self.wanted():
             raise Failure("stopped", output, Cause.STOPPED)
         if word == "exit":
-            return Outcome(int(detail), text)
+            return self._outcome(what, int(detail), text)
         if word == "timeout" or self.seconds_left <= 0:
             raise Failure(f"{what} timed out after {format_duration(self.timeout)}", output)
         raise Failure(f"{what} was killed", output)
+
+    def _outcome(self, what: str, code: int, text: str) -> Outcome:
+        """Build the outcome of a command that exited. If the sandbox may have made it fail, say what to change."""
+        if code and (reason := self.sandbox.start_error(text)):
+            raise Unstartable(f"{what} cannot start: {reason}")
+        if code and (advice := self.sandbox.explain(text[-FEEDBACK_CHARACTERS:])):
+            self.log.say(f"[papabot] {advice}")
+            text += f"\n[papabot] {advice}"
+        return Outcome(self.sandbox.exit_code(code), text)
 
     def _follow(
         self,

@@ -14,6 +14,7 @@ from papabot.core.errors import Refused, needing_extra
 from papabot.core.message import Failure
 from papabot.core.workspace import Workspace
 from papabot.executor.loop import Executor
+from papabot.process.sandbox.backends import announce_backend
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.scheduling.board_state import executor_info
 from papabot.scheduling.desk import failure_message
@@ -39,12 +40,14 @@ def execute_remotely(
         from papabot.remote.session import Session, find_board
 
     settings, wakeup, executors = read_settings(workspace), Wakeup(), ExecutorRegistry(workspace)
+    announce_backend(settings.sandbox)
     info = executor_info(settings, name, agent, roles).replace(host=socket.gethostname())
     agents, connection, last = load_agents(info, settings, workspace), RedisConnection(url), executors.last_info(name)
     # This lets the secret filter learn the bus's password. Child processes never get this variable.
     os.environ["PAPABOT_BUS"] = url
     with stopping_on_signals(wakeup), executors.become_executor(info) as info:
-        board_id, pool = find_board(connection, wakeup, connect_seconds).board_id, CheckoutPool(workspace)
+        board_id = find_board(connection, wakeup, connect_seconds).board_id
+        pool = CheckoutPool(workspace, lambda: settings)
         # We hold this name's lock, so its last session has ended. Deliver its work now, before its lease runs out.
         if last and last.host:
             with Session(connection, board_id, last, wakeup) as session:

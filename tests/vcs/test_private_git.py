@@ -5,10 +5,7 @@ from harness import commit, git
 
 from papabot.checkouts.pool import CheckoutPool
 
-
-@pytest.fixture(autouse=True)
-def unconfined(isolated, monkeypatch):
-    monkeypatch.setenv("PAPABOT_SANDBOX", "off")
+pytestmark = pytest.mark.usefixtures("unconfined")
 
 
 def files(ws):
