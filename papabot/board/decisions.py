@@ -1,13 +1,12 @@
 """Carries out a person's commands on a task: approve, reject, retry, cancel, ask and reply."""
 
 from papabot.board.board import Board
-from papabot.board.locked import LockedTask
+from papabot.board.seen import Seen, ensure_same_status, ensure_same_work, forget, remembered
 from papabot.core.errors import Refused
 from papabot.core.names import Key
 from papabot.core.text import printable
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import Decision, is_allowed, request_status
-from papabot.tasks.entry import Entry
 from papabot.tasks.state import COORDINATOR, FINISHED, USER, Status, TaskState
 
 # The status that each decision asks for, and its word in messages.
@@ -19,39 +18,45 @@ _EFFECTS = {
 }
 
 
-def approve(board: Board, key: Key, note: str = "", *, discard: bool = False, attempt: int | None = None) -> TaskState:
-    return _decide(board, key, Decision.APPROVE, note, attempt, discard)
+def approve(board: Board, key: Key, note: str = "", *, discard: bool = False, seen: Seen | None = None) -> TaskState:
+    return _decide(board, key, Decision.APPROVE, note, seen, discard)
 
 
-def reject(board: Board, key: Key, note: str = "", *, attempt: int | None = None) -> TaskState:
-    reason = "a person rejected the work" + (f": {note}" if note else "")
-    return _decide(board, key, Decision.REJECT, reason, attempt)
+def reject(board: Board, key: Key, note: str = "", *, seen: Seen | None = None) -> TaskState:
+    return _decide(board, key, Decision.REJECT, note, seen)
 
 
-def retry(board: Board, key: Key, note: str = "", *, discard: bool = False, attempt: int | None = None) -> TaskState:
-    return _decide(board, key, Decision.RETRY, note, attempt, discard)
+def retry(board: Board, key: Key, note: str = "", *, discard: bool = False, seen: Seen | None = None) -> TaskState:
+    return _decide(board, key, Decision.RETRY, note, seen, discard)
 
 
-def cancel(board: Board, key: Key, note: str = "", *, attempt: int | None = None) -> TaskState:
-    return _decide(board, key, Decision.CANCEL, note, attempt)
+def cancel(board: Board, key: Key, note: str = "", *, seen: Seen | None = None) -> TaskState:
+    return _decide(board, key, Decision.CANCEL, note, seen)
 
 
 def _decide(
-    board: Board, key: Key, decision: Decision, note: str, attempt: int | None, discard: bool = False
+    board: Board, key: Key, decision: Decision, note: str, seen: Seen | None, discard: bool = False
 ) -> TaskState:
-    """Apply a decision. `attempt` is the one that the person was looking at, if that is known."""
+    """Apply a decision. It is refused if the task is no longer as it was `seen`."""
     status, verb = _EFFECTS[decision]
     board.prepare()
     with board.lock_and_recover(key) as task:
-        state, note = _entry(task).state, printable(note)
+        state, note = task.readable_entry().state, printable(note)
         if state.status is status and status in FINISHED:
             return state
-        _ensure_seen(task, attempt)
         if not is_allowed(state, decision):
             raise Refused(f"{key} is {state.status}, so it cannot be {verb}")
+        if decision is Decision.APPROVE and not discard and (shown := seen or remembered(board, key)):
+            ensure_same_work(board, key, state, shown)
+        if seen:
+            ensure_same_status(key, state, seen)
+        if note and decision in (Decision.APPROVE, Decision.REJECT):
+            state = lifecycle.with_note(state, f"When the work was {verb}: {note}")
+        reason = ": ".join(filter(None, ["a person rejected the work", note])) if decision is Decision.REJECT else note
         if discard:
             state = lifecycle.set_aside(state)
-        task.write(request_status(state, status, USER, note, board.clock()))
+        task.write(request_status(state, status, USER, reason, board.clock()))
+        forget(board, key)
         board.threads.tell(key, "result", USER, COORDINATOR, f"{verb}: {note}" if note else verb)
         return task.state
 
@@ -70,25 +75,15 @@ def ask(board: Board, key: Key, question: str) -> None:
         task.write(lifecycle.ask(state, question, USER, board.clock()))
 
 
-def reply(board: Board, key: Key, text: str, *, attempt: int | None = None) -> None:
+def reply(board: Board, key: Key, text: str, *, seen: Seen | None = None) -> None:
     """Answer a task's open question."""
     with board.lock_and_recover(key) as task:
-        _ensure_seen(task, attempt)
+        if seen:
+            ensure_same_status(key, task.state, seen)
         if not is_allowed(task.state, Decision.REPLY):
-            raise Refused(f"{key} has no open question. To advise it: papabot retry {key} --note TEXT")
+            raise Refused(f"{key} has no open question. To advise it: papabot tell {key} TEXT")
         if not (text := printable(text).strip()):
             raise Refused("the answer is empty")
-        rules = _entry(task).rules(board.settings)
+        rules = task.readable_entry().rules(board.settings)
         board.threads.tell(key, "result", USER, task.state.worker or USER, text)
         task.write(lifecycle.answer(task.state, text, board.clock(), rules))
-
-
-def _entry(task: LockedTask) -> Entry:
-    if task.entry is None:
-        raise Refused(str(task.snapshot.unreadable.get(task.key, f"{task.key} is gone")))
-    return task.entry
-
-
-def _ensure_seen(task: LockedTask, attempt: int | None) -> None:
-    if attempt not in (None, task.state.attempt):
-        raise Refused(f"{task.key} has had another attempt since you looked. Look again")

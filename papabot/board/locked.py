@@ -7,7 +7,7 @@ from typing import Any
 
 from papabot.board.index.reading import INTENT, STATE
 from papabot.board.index.scanner import Index
-from papabot.core.errors import describe
+from papabot.core.errors import Refused, describe
 from papabot.core.names import Key
 from papabot.core.secrets import Filter
 from papabot.core.strict_json import MAX_BYTES, render
@@ -17,7 +17,7 @@ from papabot.process.locks import Lock
 from papabot.process.small_files import write_model
 from papabot.tasks.entry import Entry, TaskFile
 from papabot.tasks.lifecycle import check_transition
-from papabot.tasks.state import PendingMove, TaskState
+from papabot.tasks.state import PendingMove, Status, TaskState
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,21 @@ class LockedTask:
     @property
     def deleted(self) -> bool:
         return self.entry is None and self.key not in self.snapshot.unreadable
+
+    def readable_entry(self) -> Entry:
+        """Return the entry. Raises Refused if the task's file is unreadable or gone."""
+        if self.entry is None:
+            raise Refused(str(self.snapshot.unreadable.get(self.key, f"{self.key} is gone")))
+        return self.entry
+
+    def open_entry(self, verb: str) -> Entry:
+        """Return the entry of a task that a person may still steer. Raises Refused if it has landed."""
+        entry = self.readable_entry()
+        if entry.status is Status.APPROVED:
+            undo = f", or undo it: papabot revert {self.key}" if self.state.landed else ""
+            what = f"has landed as {self.state.landed[:10]}" if self.state.landed else "is done"
+            raise Refused(f"it is too late to {verb} {self.key}: it {what}. Add a task that follows it up{undo}")
+        return entry
 
     def write(self, state: TaskState) -> None:
         """Store the task's new state, and make its file follow.

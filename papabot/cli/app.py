@@ -21,6 +21,7 @@ from papabot.cli import (
     demo,
     diff,
     doctor,
+    edit,
     execute,
     graph,
     import_,
@@ -48,7 +49,7 @@ Command = Callable[..., None]
 _OUTSIDE = "Work from outside"
 _PANELS: dict[str, list[Command]] = {
     "Start": [init.init, demo.demo, doctor.doctor],
-    "Plan": [add.add, plan.plan, import_.import_, validate.validate],
+    "Plan": [add.add, plan.plan, edit.edit, import_.import_, validate.validate],
     "Run": [run.run, coordinate.coordinate, execute.execute, pause.pause, pause.resume],
     "Look": [
         status.status,

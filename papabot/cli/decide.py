@@ -7,6 +7,7 @@ import typer
 
 from papabot.board import decisions
 from papabot.board.board import Board
+from papabot.board.seen import Seen
 from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Styled, print_json, say, styled_status
 from papabot.core.names import Key
@@ -16,55 +17,74 @@ _Note = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False
 
 
 _PromptNote = Annotated[
-    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into the next prompt.")
+    str, typer.Option("--note", metavar="TEXT", show_default=False, help="Goes into every later prompt.")
 ]
 
 
 _Discard = Annotated[bool, typer.Option("--discard", help="Set its unlanded work aside.")]
+_Seen = Annotated[
+    str | None,
+    typer.Option("--seen", metavar="VALUE", help="From `diff --json`. Refuse if the task has changed since."),
+]
 
 
 def reply(
     reference: TaskId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="It goes into the next prompt.")],
+    seen: _Seen = None,
     as_json: AsJson = False,
 ) -> None:
     """Answer a task's question, so that it goes on.
 
     Example: papabot reply 004 "Use SQLite"
     """
-    _decide(reference, as_json, lambda board, key: decisions.reply(board, key, text))
+    _decide(reference, as_json, lambda board, key: decisions.reply(board, key, text, seen=_parse(seen)))
 
 
-def approve(reference: TaskId, note: _Note = "", discard: _Discard = False, as_json: AsJson = False) -> None:
+def approve(
+    reference: TaskId, note: _PromptNote = "", discard: _Discard = False, seen: _Seen = None, as_json: AsJson = False
+) -> None:
     """Let a task's work land, once it passes the checks. A task with no work is taken as done.
+
+    It is refused if the work has changed since you last ran `diff` on it.
 
     Example: papabot approve 004
     """
-    _decide(reference, as_json, lambda board, key: decisions.approve(board, key, note, discard=discard))
+    _decide(
+        reference, as_json, lambda board, key: decisions.approve(board, key, note, discard=discard, seen=_parse(seen))
+    )
 
 
-def reject(reference: TaskId, note: _PromptNote = "", as_json: AsJson = False) -> None:
+def reject(reference: TaskId, note: _PromptNote = "", seen: _Seen = None, as_json: AsJson = False) -> None:
     """Turn down work that waits in success/. It counts as a failed attempt.
 
     Example: papabot reject 004 --note "Keep the old URL working"
     """
-    _decide(reference, as_json, lambda board, key: decisions.reject(board, key, note))
+    _decide(reference, as_json, lambda board, key: decisions.reject(board, key, note, seen=_parse(seen)))
 
 
-def retry(reference: TaskId, note: _PromptNote = "", discard: _Discard = False, as_json: AsJson = False) -> None:
+def retry(
+    reference: TaskId, note: _PromptNote = "", discard: _Discard = False, seen: _Seen = None, as_json: AsJson = False
+) -> None:
     """Put a task back in pending/ with a fresh budget. An approved one starts anew.
 
     Example: papabot retry 004 --note "The fixture is in tests/data"
     """
-    _decide(reference, as_json, lambda board, key: decisions.retry(board, key, note, discard=discard))
+    _decide(
+        reference, as_json, lambda board, key: decisions.retry(board, key, note, discard=discard, seen=_parse(seen))
+    )
 
 
-def cancel(reference: TaskId, note: _Note = "", as_json: AsJson = False) -> None:
+def cancel(reference: TaskId, note: _Note = "", seen: _Seen = None, as_json: AsJson = False) -> None:
     """Stop a task. Its work is kept, and its dependants wait.
 
     Example: papabot cancel 004
     """
-    _decide(reference, as_json, lambda board, key: decisions.cancel(board, key, note))
+    _decide(reference, as_json, lambda board, key: decisions.cancel(board, key, note, seen=_parse(seen)))
+
+
+def _parse(seen: str | None) -> Seen | None:
+    return None if seen is None else Seen.parse(seen)
 
 
 def _decide(reference: str, as_json: bool, decision: Callable[[Board, Key], object]) -> None:

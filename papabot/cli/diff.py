@@ -1,13 +1,16 @@
 """`papabot diff` prints the changes of a task or of a group."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from papabot.board.seen import remember
 from papabot.cli.base import AsJson, open_board, task_ids
 from papabot.cli.output import is_terminal, print_json, say, say_diff
 from papabot.core.visible import visible
+from papabot.reports.status import View
 
 if TYPE_CHECKING:
     from papabot.vcs.changes import Changes
@@ -22,13 +25,22 @@ def diff(
 
     Example: papabot diff 004
     """
-    from papabot.reports.changes import changes_data, find_changes
+    from papabot.reports.changes import changes_data, group_changes, seen_of, task_changes
 
     board = open_board()
-    name, work = find_changes(board, reference)
+    if re.fullmatch(r"[a-z0-9-]*[a-z-][a-z0-9-]*", reference):
+        name, seen, work = reference, None, group_changes(board, reference)
+    else:
+        entry = View(board).entry(reference)
+        name, work = str(entry.key), task_changes(board, entry)
+        remember(board, entry.key, seen := seen_of(entry, work))
     if as_json:
         data = changes_data(work, max_bytes=0 if stat else sys.maxsize)
-        print_json({"id": name} | data | ({"diff": work.changes.stat(), "complete": True} if work and stat else {}))
+        print_json(
+            {"id": name, "seen": seen and str(seen)}
+            | data
+            | ({"diff": work.changes.stat(), "complete": True} if work and stat else {})
+        )
     elif work is None:
         print(f"{name} has no saved changes.", file=sys.stderr)
     elif stat:

@@ -16,11 +16,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from papabot.board import decisions
 from papabot.board.board import Board
+from papabot.board.seen import Seen
 from papabot.core.errors import PapabotError
 from papabot.core.text import abridged, printable
 from papabot.core.times import format_duration, format_instant
 from papabot.core.usage import total
 from papabot.reports import stats
+from papabot.reports.changes import seen_of, task_changes
 from papabot.reports.graph import Drawing
 from papabot.reports.health import Health
 from papabot.reports.status import View
@@ -70,9 +72,21 @@ def routes(board: Board) -> APIRouter:
     # The board is read now, so that the first visit does not have to wait for it.
     health.samples(board.scan())
 
+    def seen_now(entry: Entry) -> Seen:
+        with suppress(PapabotError):
+            return seen_of(entry, task_changes(board, entry))
+        return Seen.of(entry.state)
+
     def render_tab(name: str, view: View, **values: Any) -> HTMLResponse:
         needy = [view.snapshot.entries[key] for key in sorted(view.snapshot.under_way) if view.decisions(key)]
-        shared = {"view": view, "tab": name, "needy": needy, "warnings": view.warnings(), "limit": _MAX_CARDS}
+        shared = {
+            "view": view,
+            "seen": seen_now,
+            "tab": name,
+            "needy": needy,
+            "warnings": view.warnings(),
+            "limit": _MAX_CARDS,
+        }
         return render(f"{name}.html", workspace=board.workspace.root.name, **shared, **values)
 
     def matching(view: View, project: str, words: str) -> list[Entry]:
@@ -167,12 +181,12 @@ def routes(board: Board) -> APIRouter:
         project: str,
         number: str,
         verb: Literal["approve", "reject", "retry", "cancel", "reply"],
-        attempt: Annotated[int, Form()],
+        seen: Annotated[str, Form()],
         note: Annotated[str, Form()] = "",
         back: Annotated[Literal["overview", "task"], Form()] = "task",
     ) -> RedirectResponse:
         key = board.scan().find(f"{project}/{number}")
-        getattr(decisions, verb)(board, key, note, attempt=attempt)
+        getattr(decisions, verb)(board, key, note, seen=Seen.parse(seen))
         return RedirectResponse("/" if back == "overview" else f"/tasks/{quote(str(key))}", 303)
 
     return router

@@ -1,16 +1,15 @@
 """Finds the changes of a task or of a group, for `diff` and the page."""
 
-import re
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from papabot.board.board import Board
+from papabot.board.seen import Seen
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, Refused
 from papabot.core.text import listed
 from papabot.reports.groups import tasks_of_group
-from papabot.reports.status import View
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import Status
@@ -32,12 +31,9 @@ class WorkChanges:
     changes: Changes
 
 
-def find_changes(board: Board, reference: str) -> tuple[str, WorkChanges | None]:
-    """Return the full name of a task or group, and its changes."""
-    if re.fullmatch(r"[a-z0-9-]*[a-z-][a-z0-9-]*", reference):
-        return reference, group_changes(board, reference)
-    entry = View(board).entry(reference)
-    return str(entry.key), task_changes(board, entry)
+def seen_of(entry: Entry, work: WorkChanges | None) -> Seen:
+    """Return what a decision must name, once a person has been shown this task with these changes."""
+    return Seen.of(entry.state, work.changes if work and work.source is not Source.LANDED else None)
 
 
 def task_changes(board: Board, entry: Entry) -> WorkChanges | None:

@@ -15,7 +15,7 @@ from papabot.core.usage import Usage, total
 from papabot.reports.groups import tasks_of_group
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import FINISHED, Status
+from papabot.tasks.state import FINISHED, Status, TransitionCause
 
 DEFAULT_SECONDS = 24 * 3600
 
@@ -127,7 +127,7 @@ def make_report(
     unfinished = [entry for entry in entries if entry.status not in FINISHED]
     # Most tasks of a large board are old or untouched, and parsing those would be slow.
     recent = [entry for entry in entries if entry.summary.has_state and entry.since >= start]
-    landed = sorted(filter(_was_done_here, recent), key=lambda entry: entry.since)
+    done = sorted(filter(_was_done_here, recent), key=lambda entry: entry.since)
     awaiting = [entry for entry in unfinished if entry.summary.has_state]
     return WorkReport(
         since=since,
@@ -135,8 +135,8 @@ def make_report(
         group=group,
         request=next(filter(None, (board.threads.request(entry) for entry in entries)), "") if group else "",
         needs_you=tuple(_needs(view, unfinished, with_problems=group is None)),
-        risks=risks([*landed, *awaiting]),
-        landed=tuple(_landed(view, entry) for entry in landed),
+        risks=risks([*done, *awaiting]),
+        landed=tuple(_landed(view, entry) for entry in done if not _was_taken_as_done(entry)),
         unfinished=tuple(
             OpenTask(id=str(entry.key), title=entry.summary.title, status=entry.status, remark=view.remark(entry))
             for entry in unfinished
@@ -149,6 +149,10 @@ def make_report(
 def _was_done_here(entry: Entry) -> bool:
     """Whether the task is approved, and did not come onto the board that way."""
     return entry.status is Status.APPROVED and bool(entry.state.history)
+
+
+def _was_taken_as_done(entry: Entry) -> bool:
+    return entry.status is Status.APPROVED and entry.state.cause is TransitionCause.REQUESTED
 
 
 def _needs(view: View, entries: Sequence[Entry], *, with_problems: bool) -> Iterator[Need]:
@@ -173,7 +177,9 @@ def risks(entries: Sequence[Entry]) -> tuple[Risk, ...]:
 
 def _risks_of(entry: Entry) -> Iterator[tuple[RiskKind, str]]:
     state = entry.state
-    if state.status is Status.APPROVED and state.landed and not state.checked:
+    if _was_taken_as_done(entry):
+        yield RiskKind.UNCHECKED, "marked as done by a person, with no work"
+    elif state.status is Status.APPROVED and state.landed and not state.checked:
         yield RiskKind.UNCHECKED, "landed with no checks"
 
 

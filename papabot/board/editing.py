@@ -1,0 +1,115 @@
+"""Changes the keys and predecessors of a task under its lock, so that an edit cannot be lost to a transition."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from papabot.board.board import Board
+from papabot.board.locked import LockedTask
+from papabot.board.recovery import finish_write
+from papabot.core.errors import BadInput, Invalid, Refused
+from papabot.core.names import FileName, Key, format_file_name, parse_reference
+from papabot.core.strict_json import parse_object, render
+from papabot.core.text import listed
+from papabot.core.times import format_instant
+from papabot.process import files
+from papabot.tasks.entry import Entry
+from papabot.tasks.snapshot import TaskSnapshot
+from papabot.tasks.state import Status
+from papabot.tasks.task import Task, parse_task
+
+# These keys identify the task, or papabot writes them.
+_FIXED = ("task_id", "project", "status", "history", "created_at", "plan")
+
+
+def editable(entry: Entry) -> dict[str, Any]:
+    """Return the keys that a person may change. `depends_on` also has the predecessors from the file's name."""
+    keys = {name: value for name, value in entry.file.document.items() if name not in _FIXED}
+    return keys | {"depends_on": [str(key) for key in entry.summary.predecessors]}
+
+
+def edit_task(
+    board: Board, key: Key, keys: Mapping[str, Any], after: Sequence[str] = (), no_after: Sequence[str] = ()
+) -> None:
+    """Set these keys, or remove those that are None, and add and remove predecessors.
+
+    Raises BadInput if the task would be invalid, and Refused if it is too late. The task is then unchanged.
+    """
+    if fixed := [name for name in keys if name in _FIXED]:
+        raise Invalid(f"{listed(fixed)} cannot be edited", "Leave it out")
+    board.prepare()
+    with board.lock_and_recover(key) as task:
+        entry = task.open_entry("edit")
+        document = {name: value for name, value in (entry.file.document | dict(keys)).items() if value is not None}
+        edited = _validated(document)
+        for role in edited.pipeline or ():
+            board.roles.get(role)
+        named = _references(edited) if "depends_on" in keys else entry.summary.predecessors
+        predecessors = _predecessors(board.scan(fresh=True), entry, named, after, no_after)
+        in_name = tuple(number for number in entry.file.name.after if Key(key.project, number) in predecessors)
+        further = [str(k) for k in predecessors if k.project != key.project or k.number not in in_name]
+        document = {name: value for name, value in document.items() if name != "depends_on"}
+        document |= {"depends_on": further} if further else {}
+        _write(board, task, entry, document, in_name)
+
+
+def _validated(document: Mapping[str, Any]) -> Task:
+    try:
+        return parse_task(parse_object(render(document)))
+    except ValueError:
+        raise BadInput("the task is not valid UTF-8 text") from None
+
+
+def _references(task: Task) -> list[Key]:
+    return [Key(project or task.project, number) for project, number in task.depends_on]
+
+
+def _predecessors(
+    snapshot: TaskSnapshot, entry: Entry, named: Iterable[Key], after: Sequence[str], no_after: Sequence[str]
+) -> list[Key]:
+    """Return the task's predecessors after the edit, having checked the new ones."""
+    key, old = entry.key, entry.summary.predecessors
+    added, removed = ([_in_project(key.project, text) for text in texts] for texts in (after, no_after))
+    if strangers := [other for other in removed if other not in old]:
+        raise BadInput(f"{key} does not wait for {listed(strangers)}. It waits for: {listed(old, 20) or 'nothing'}")
+    found = [other for other in dict.fromkeys([*named, *added]) if other not in removed]
+    for other in (other for other in found if other not in old):
+        snapshot.find(str(other))
+        if _depends_on(snapshot, other, key):
+            raise BadInput(f"{key} cannot come after {other}: that would be a dependency cycle")
+        if entry.status in (Status.RUNNING, Status.SUCCESS) and other in snapshot.unfinished:
+            raise Refused(
+                f"it is too late for {key} to wait for {other}: it has started. To stop it and keep its work: "
+                f"papabot cancel {key}. Then edit it, and retry it"
+            )
+    return found
+
+
+def _in_project(project: str, text: str) -> Key:
+    try:
+        other, number = parse_reference(text)
+    except ValueError as error:
+        raise BadInput(f'the predecessor "{text}" {error}') from None
+    return Key(other or project, number)
+
+
+def _depends_on(snapshot: TaskSnapshot, start: Key, goal: Key) -> bool:
+    reached, queue = {start}, [start]
+    while queue and goal not in reached:
+        entry = snapshot.entries.get(queue.pop())
+        new = set(entry.summary.predecessors if entry else ()) - reached
+        reached |= new
+        queue += new
+    return goal in reached
+
+
+def _write(board: Board, task: LockedTask, entry: Entry, document: dict[str, Any], in_name: tuple[int, ...]) -> None:
+    file, edited = entry.file, _validated(document)
+    if document != file.document and not files.replace_if_unchanged(file.path, file.raw, render(document)):
+        raise Refused(f"the file of {entry.key} was changed meanwhile. Try again")
+    # The name follows the content, so a crash in between leaves one predecessor too many, and never one too few.
+    if in_name != file.name.after:
+        date = format_instant(board.clock())[:10].replace("-", "")
+        name = format_file_name(date, entry.key, FileName(file.name.layer, in_name), edited.title)
+        files.move(file.path, file.path.with_name(name))
+    task.reload()
+    finish_write(task)

@@ -1,0 +1,78 @@
+"""`papabot edit` changes a task, by options or in an editor."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from papabot.board.board import Board
+from papabot.cli.base import AsJson, TaskId, open_board
+from papabot.cli.decide import print_task_status
+from papabot.core.errors import BadInput, PapabotError, Refused
+from papabot.core.strict_json import parse_object, render
+from papabot.reports.status import View
+from papabot.tasks.entry import Entry
+
+
+def edit(
+    reference: TaskId,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="It becomes the commit's subject.")] = None,
+    after: Annotated[list[str] | None, typer.Option(metavar="ID", help="Add a predecessor. Repeatable.")] = None,
+    no_after: Annotated[list[str] | None, typer.Option(metavar="ID", help="Remove a predecessor. Repeatable.")] = None,
+    priority: Annotated[int | None, typer.Option(metavar="N", help="Higher goes first.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a task that has not landed. With no option, it opens in $EDITOR and is checked when you close that.
+
+    Example: papabot edit 004 --after 002 --no-after 003
+    """
+    from papabot.board.editing import edit_task
+
+    board = open_board()
+    entry = View(board).entry(reference)
+    keys = {name: value for name, value in {"task": title, "priority": priority}.items() if value is not None}
+    if keys or after or no_after:
+        edit_task(board, entry.key, keys, after or (), no_after or ())
+    else:
+        _edit_in_editor(board, entry)
+    print_task_status(board, reference, as_json)
+
+
+def _edit_in_editor(board: Board, entry: Entry) -> None:
+    """Edit a copy of the task's keys. If the edit is refused, the copy stays, and the next `edit` opens it again."""
+    from papabot.board.editing import edit_task, editable
+    from papabot.cli.editor import run_editor
+
+    with board.lock_and_recover(entry.key) as task:
+        task.open_entry("edit")
+    draft = board.workspace.scratch / "edits" / entry.key.project / f"{entry.key.id}.json"
+    original = draft.with_suffix(".original")
+    if draft.exists() and original.exists() and draft.read_bytes() != original.read_bytes():
+        print(f"This is your last edit, which was not applied. To start afresh, delete {draft}", file=sys.stderr)
+    else:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        for path in (original, draft):
+            path.write_bytes(render(editable(entry)))
+    while True:
+        run_editor(draft)
+        try:
+            edit_task(board, entry.key, _changed_keys(original, draft))
+            break
+        except PapabotError as error:
+            if (
+                isinstance(error, BadInput)
+                and sys.stdin.isatty()
+                and typer.confirm(f"{error}. Edit again?", True, err=True)
+            ):
+                continue
+            kind = BadInput if isinstance(error, BadInput) else Refused
+            raise kind(f"{error}. The task is unchanged, and your text is kept in {draft}") from None
+    draft.unlink()
+    original.unlink()
+
+
+def _changed_keys(original: Path, draft: Path) -> dict[str, Any]:
+    """Return only what the user changed, so that a change made meanwhile to another key survives."""
+    old, new = parse_object(original.read_bytes()), parse_object(draft.read_bytes())
+    return {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}

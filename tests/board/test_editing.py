@@ -1,0 +1,53 @@
+"""`edit` changes a task whole or not at all, and loses nothing that was typed."""
+
+import pytest
+from harness import git
+
+from papabot.core.names import Key
+
+
+def test_options_change_the_title_priority_and_predecessors(ws):
+    for after in (0, 0, 1):
+        ws.task("touch $PAPABOT_TASK_ID", after=after, ticket="kept")
+    ws("edit", 3, "--title", "Better", "--priority", 4, "--after", 2, "--no-after", 1)
+    entry = ws.entry(3)
+    assert (entry.task.title, entry.task.priority, entry.summary.predecessors) == ("Better", 4, (Key("app", 2),))
+    assert entry.file.document["ticket"] == "kept" and len(list(ws.tasks.glob("pending/*"))) == 3
+    ws("run")
+    assert "Better" in git(ws.repo, "log", "--format=%s")
+    assert "too late to edit app/003: it has landed" in ws("edit", 3, "--priority", 1, code=1).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--after", 2), "cycle"),
+        (("--after", 1), "cycle"),
+        (("--after", 9), "no task app/009"),
+        (("--no-after", 2), "does not wait for app/002"),
+        (("--title", " "), "should not be empty"),
+    ],
+)
+def test_a_bad_edit_changes_nothing(ws, flags, cause):
+    before = ws.task().read_bytes()
+    ws.task(after=1)
+    assert cause in ws("edit", 1, "--priority", 9, *flags, code=2).err
+    assert ws.entry(1).file.raw == before
+
+
+def test_an_invalid_text_is_kept_and_opened_again(ws, monkeypatch):
+    before = ws.task(description="Old", priority=1).read_bytes()
+    monkeypatch.setenv("EDITOR", "sed -i.bak -e s/Old/Typed/ -e s/priority/priorty/")
+    error = ws("edit", 1, code=2).err
+    assert 'misspelling of "priority"' in error and ws.entry(1).file.raw == before
+    ws("edit", 1, "--title", "Changed meanwhile")
+    monkeypatch.setenv("EDITOR", "sed -i.bak s/priorty/priority/")
+    ws("edit", 1)
+    assert (ws.entry(1).task.description, ws.entry(1).task.title) == ("Typed", "Changed meanwhile")
+
+
+def test_a_started_task_cannot_be_made_to_wait(ws):
+    ws.task()
+    ws.task()
+    ws("claim", "--as", "me", 1)
+    assert "too late" in ws("edit", 1, "--after", 2, code=1).err
