@@ -1,11 +1,12 @@
 """Has an agent turn a person's request into a graph of tasks."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from papabot.agents.calling import call, report_of
 from papabot.agents.conversations import Hub, Member, said
+from papabot.agents.guides import guides_in
 from papabot.agents.interface import Site
 from papabot.agents.prompt import JSON_ANSWER, bullets, compose
 from papabot.agents.registry import load_agent
@@ -16,36 +17,40 @@ from papabot.core.groups import new_group
 from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT
+from papabot.core.strict_json import render
 from papabot.core.text import abridged, one_line
+from papabot.core.usage import Usage, total
 from papabot.scheduling.desk import AttemptId
 from papabot.sites import agent_of, ensure_started, project_site
-from papabot.tasks.plan import NewTask, read_plan
+from papabot.tasks.plan import NewTask, plan_document, read_plan
 from papabot.tasks.state import USER
 
 PANEL_ROUNDS = 2
 _CONTEXT_BUDGET = 8_000
 _FORMAT = (
-    "Split the request into the fewest tasks that can each land alone with the checks passing. Tasks that do not "
+    "Split the request into the fewest tasks that can each land alone with the checks passing. Each becomes one "
+    "commit, with its own tests, so word its title as `git log` words the project's subjects. Tasks that do not "
     "depend on each other are done at the same time, so they should change different files. "
     + JSON_ANSWER
-    + '{"tasks": '
+    + '{"summary": "Remarks for the person who accepts the plan: what you assumed, left out or doubt", "tasks": '
     '[{"task_id": 1, "task": "A commit subject", "description": {"objective": "...", "requirements": ["..."], '
     '"acceptance_criteria": ["..."]}, "depends_on": []}]}\n\n'
     'In depends_on, a number is a task of this plan, and "project/007" is an open task. A task may have "checks": '
-    "shell commands that must pass once it is done."
+    "shell commands that must pass once it is done. Only if a wrong guess would waste the whole plan, "
+    'end with {"question": "..."} instead.'
 )
+_CHANGE_ONLY = "Change what the end of the request asks for, keep the rest as it is, and give the whole plan again."
 _PANELLIST = "You are on a panel that advises on how to split this request into tasks. Be brief; read the code first."
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Holds the tasks that a planner proposed, until the user accepts them."""
+    """The tasks that a planner proposes."""
 
-    project: str
     tasks: Sequence[NewTask]
+    remarks: str = ""
     # The planner set these keys, which it is not allowed to, so they were dropped.
-    dropped: Sequence[str]
-    messages: Sequence[Message]
+    dropped: Sequence[str] = ()
 
     @property
     def checks(self) -> list[str]:
@@ -54,98 +59,121 @@ class Plan:
     def without_checks(self) -> "Plan":
         return replace(self, tasks=[replace(task, keys={**task.keys, "checks": []}) for task in self.tasks])
 
-    def preview(self, board: Board) -> list[NewFile]:
-        """Return the task files that `write` would create."""
-        return lay_out(board, self.project, self.tasks)
 
-    def write(self, board: Board) -> list[NewFile]:
-        return add_tasks(board, self.project, self.tasks, self.messages)
+@dataclass(frozen=True)
+class Question:
+    """What a planner must know before it can plan."""
+
+    text: str
+    remarks: str
 
 
-def make_plan(
-    board: Board, project: str, text: str, agent: str | None, panel: Sequence[str], on_remark: Callable[[Message], None]
-) -> Plan:
-    """Ask the planner for a plan, without writing to the board.
+class Planner:
+    """Holds one conversation with a planner. Nothing is written to the board before `write`."""
 
-    `on_remark` is called with each message of the panel. Raises Refused if the plan cannot be used.
-    """
-    name, settings, root = agent_of(board, REQUIREMENT, agent, panel), board.settings, board.workspace.root
-    planner = load_agent(name, settings, root)
-    role = board.roles.get(REQUIREMENT)
-    opened = board.projects.open(project)
-    rules, head = settings.project(project), board.projects.head(opened)
+    def __init__(self, board: Board, project: str, request: str, agent: str | None, panel: Sequence[str] = ()) -> None:
+        self._board = board
+        self._name = agent_of(board, REQUIREMENT, agent, panel)
+        self._agent = load_agent(self._name, board.settings, board.workspace.root)
+        self._project = board.projects.open(project)
+        self._head = board.projects.head(self._project)
+        self._panel = panel
+        self._group = new_group(request)
+        # The person's answers and changes are added to the request, since every developer will be shown it.
+        self._request = request
+        self._first_message = said(request)
+        self._panel_remarks: list[Message] = []
+        self._messages: list[Message] = []
+        # The id of the reply that holds the latest usable plan.
+        self._plan_id: str | None = None
+
+    @property
+    def spent(self) -> Usage | None:
+        return total(message.metadata.usage for message in self._messages)
+
+    def consult_panel(self) -> list[Message]:
+        """Let the panel's agents discuss the request, and return what they said."""
+        hub = Hub()
+        for place, name in enumerate(self._panel):
+            member_name = f"{name}-{place + 1}" if self._panel.count(name) > 1 else name
+            agent = load_agent(name, self._board.settings, self._board.workspace.root)
+            hub.join(Member(member_name, agent, self._site, _PANELLIST, agent_name=name))
+        self._panel_remarks = hub.say(self._first_message, rounds=PANEL_ROUNDS) if self._panel else []
+        return self._panel_remarks
+
+    def propose(self, addition: str = "", earlier: Plan | None = None) -> Plan | Question:
+        """Ask for a plan, or for changes to an `earlier` one. Raises Refused if the reply cannot be used."""
+        text = f"{self._request}\n\n{addition}".strip()
+        with self._site() as site:
+            request = self._request_message(text, earlier, guides_in(site.worktree)).filtered(site.filter)
+            reply = call(self._agent, request, site)
+        self._messages += [request, *(() if self._messages else self._panel_remarks), reply]
+        ensure_started(reply)
+        self._request, report = text, report_of(reply)
+        if reply.msg_type != "error" and report.question:
+            return Question(report.question, reply.content)
+        try:
+            tasks, dropped = read_plan(_tasks_in(reply))
+            plan = Plan(tasks, reply.content, dropped)
+            self.preview(plan)
+        except (Refused, BadInput) as error:
+            raise Refused(f"the plan cannot be used, so nothing was written: {error}") from None
+        self._plan_id = reply.message_id
+        return plan
+
+    def preview(self, plan: Plan) -> list[NewFile]:
+        """Return the task files that `write` would create. Raises BadInput."""
+        return lay_out(self._board, self._project.name, self._new_tasks(plan))
+
+    def write(self, plan: Plan) -> list[NewFile]:
+        return add_tasks(self._board, self._project.name, self._new_tasks(plan), self._messages)
+
+    def _new_tasks(self, plan: Plan) -> list[NewTask]:
+        return [replace(t, keys={"group": self._group, **t.keys, "plan": self._plan_id}) for t in plan.tasks]
 
     @contextmanager
-    def open_site() -> Iterator[Site]:
+    def _site(self) -> Iterator[Site]:
         # Reading the code needs neither dependencies nor secrets.
-        bare = rules.replace(setup=None, copy_=(), checks=())
-        no_attempt = AttemptId(key=Key(project, 0), attempt=0)
-        with project_site(board, opened, no_attempt, REQUIREMENT, bare, head) as (site, _):
+        bare = self._board.settings.project(self._project.name).replace(setup=None, copy_=(), checks=())
+        no_attempt = AttemptId(key=Key(self._project.name, 0), attempt=0)
+        with project_site(self._board, self._project, no_attempt, REQUIREMENT, bare, self._head) as (site, _):
             yield site
 
-    user_request = said(text)
-    remarks = _discuss(board, user_request, panel, open_site, on_remark) if panel else []
-    open_tasks = (f"{key} ({e.status}): {e.task.title}" for key, e in board.scan().unfinished.items())
-    sections = {
-        "Enforced rules": bullets(rules.enforced_rules),
-        "Role": role.text,
-        "Request": text,
-        "Checks that every task must pass": bullets(rules.checks),
-        "Open tasks": abridged(bullets(open_tasks), _CONTEXT_BUDGET),
-        "What a panel said": "\n\n".join(f"{m.from_agent}: {abridged(m.content, _CONTEXT_BUDGET)}" for m in remarks),
-        "Output": _FORMAT,
-    }
-    request = Message(
-        message_id=user_request.message_id,
-        msg_type="task",
-        from_agent=USER,
-        to_agent=name,
-        task=Subject(name=one_line(text, 100), input=text),
-        content=compose(sections),
-        context=Context(ref=project, token_limit=rules.token_limit),
-        enforced_rules=rules.enforced_rules,
-        metadata=Metadata(role=role.name, role_version=role.version, agent=name, base=head),
-    )
-    with open_site() as site:
-        request = request.filtered(site.filter)
-        reply = call(planner, request, site)
-    ensure_started(reply)
-    try:
-        tasks, dropped = read_plan(_tasks_in(reply))
-        shared = {"plan": reply.message_id, "group": new_group(text)}
-        tasks = [replace(task, keys={**task.keys, **shared}) for task in tasks]
-        plan = Plan(project, tasks, dropped, [request, *remarks, reply])
-        plan.preview(board)
-    except (Refused, BadInput) as error:
-        raise Refused(f"the plan cannot be used, so nothing was written: {error}") from None
-    return plan
+    def _request_message(self, text: str, earlier: Plan | None, guides: str) -> Message:
+        board, project = self._board, self._project.name
+        rules, role = board.settings.project(project), board.roles.get(REQUIREMENT)
+        open_tasks = (f"{key} ({e.status}): {e.summary.title}" for key, e in board.scan().unfinished.items())
+        remarks = (f"{m.from_agent}: {abridged(m.content, _CONTEXT_BUDGET)}" for m in self._panel_remarks)
+        so_far = render(plan_document(earlier.tasks)).decode() if earlier else ""
+        sections = {
+            "Enforced rules": bullets(rules.enforced_rules),
+            "Role": role.text,
+            "The project's conventions": guides,
+            "Request": text,
+            "Checks that every task must pass": bullets(rules.checks),
+            "Open tasks": abridged(bullets(open_tasks), _CONTEXT_BUDGET),
+            "The plan so far": so_far and f"{_CHANGE_ONLY}\n\n{so_far}",
+            "What a panel said": "\n\n".join(remarks),
+            "Output": _FORMAT,
+        }
+        last = self._messages[-1] if self._messages else None
+        request = Message(
+            parent_id=last and last.message_id,
+            msg_type="task",
+            from_agent=USER,
+            to_agent=self._name,
+            task=Subject(name=one_line(text, 100), input=text),
+            content=compose(sections),
+            context=Context(ref=project, token_limit=rules.token_limit),
+            enforced_rules=rules.enforced_rules,
+            metadata=Metadata(role=role.name, role_version=role.version, agent=self._name, base=self._head),
+        )
+        return request if last else request.replace(message_id=self._first_message.message_id)
 
 
 def _tasks_in(reply: Message) -> Sequence[object]:
     if reply.msg_type == "error":
         raise Refused(abridged(reply.content, 2000))
-    report = report_of(reply)
-    if report.question:
-        raise Refused(f"the planner asks: {report.question}\nAdd the answer to your request")
-    if report.tasks is None:
+    if (tasks := report_of(reply).tasks) is None:
         raise Refused(f'it does not end with a JSON object that has "tasks". It says: {one_line(reply.content, 300)}')
-    return report.tasks
-
-
-def _discuss(
-    board: Board,
-    user_request: Message,
-    panel: Sequence[str],
-    site: Callable[[], AbstractContextManager[Site]],
-    on_remark: Callable[[Message], None],
-) -> list[Message]:
-    """Let the panel's agents discuss the request, and return what they said."""
-    hub = Hub()
-    for place, name in enumerate(panel):
-        member_name = f"{name}-{place + 1}" if panel.count(name) > 1 else name
-        agent = load_agent(name, board.settings, board.workspace.root)
-        hub.join(Member(member_name, agent, site, _PANELLIST, agent_name=name))
-    remarks = hub.say(user_request, rounds=PANEL_ROUNDS)
-    for remark in remarks:
-        on_remark(remark)
-    return remarks
+    return tasks

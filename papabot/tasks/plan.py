@@ -2,7 +2,7 @@
 
 import graphlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from papabot.core.errors import Refused
@@ -46,15 +46,28 @@ def in_order(tasks: Sequence[NewTask]) -> list[NewTask]:
     return ordered
 
 
-def read_plan(items: Sequence[Any] | None) -> tuple[list[NewTask], list[str]]:
-    """Return a planner's tasks and the keys that were dropped. It may set no command, limit, executor or pipeline."""
+def read_plan(items: Sequence[Any] | None, *, by_person: bool = False) -> tuple[list[NewTask], list[str]]:
+    """Return a plan's tasks and the keys that were dropped. Only a person may set a command, limit or pipeline."""
     if not items:
         raise Refused("it has no tasks")
     if len(items) > MAX_TASKS:
         raise Refused(f"it has {len(items)} tasks, and the limit is {MAX_TASKS}")
     tasks = [_read_task(item, number) for number, item in enumerate(items, 1)]
     known = {*_TITLES, *_IDS, *_AFTER, *_PARTS, *_HARMLESS}
-    return in_order(tasks), sorted({key for item in items for key, value in item.items() if value} - known)
+    others = [{key: value for key, value in item.items() if value and key not in known} for item in items]
+    if by_person:
+        return in_order([replace(t, keys={**t.keys, **keys}) for t, keys in zip(tasks, others, strict=True)]), []
+    return in_order(tasks), sorted({key for keys in others for key in keys})
+
+
+def plan_document(tasks: Sequence[NewTask]) -> dict[str, Any]:
+    """Return the tasks in the form that a planner gives them in."""
+
+    def item(task: NewTask) -> dict[str, Any]:
+        keys = {name: value for name, value in task.keys.items() if value}
+        return {"task_id": task.label, "task": task.title, **keys, "depends_on": list(task.after)}
+
+    return {"tasks": [item(task) for task in tasks]}
 
 
 def _read_task(item: Any, number: int) -> NewTask:
