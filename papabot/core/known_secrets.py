@@ -35,6 +35,11 @@ def secret_variables(environment: Mapping[str, str]) -> list[str]:
     return [value for value in named if len(value) >= 8 and not os.path.isfile(value)]  # noqa: PTH113
 
 
+def looks_like_credential(name: str, value: str) -> bool:
+    """Return whether a variable holds a secret, a URL with a password, or the path of a file of credentials."""
+    return _is_secret(name, value) or any(_url_passwords(value))
+
+
 def secrets_in(text: str) -> list[str]:
     """Return the secrets of a file such as .env or .netrc, or of one that holds nothing but a key."""
     text = _COMMENT.sub("", text)

@@ -1,6 +1,7 @@
 """Provides the `model` agent's tools. The file tools reach the worktree's own files and nothing else."""
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ class Toolbox:
         tools: list[Callable[..., str]] = [
             self.write_file,
             self.edit_file,
+            self.delete_file,
+            self.rename_file,
             self.read_file,
             self.list_files,
             self.search,
@@ -85,6 +88,28 @@ class Toolbox:
             raise ValueError(f"`old` is in {path} {count} times; it must be there exactly once")
         self._inside(path).write_bytes(text.replace(old, new).encode())
         return f"Edited {path}."
+
+    def delete_file(self, path: str) -> str:
+        """Delete one file."""
+        file = self._entry(path)
+        if file.is_dir() and not file.is_symlink():
+            raise ValueError(f"{path} is a folder; delete its files one by one")
+        file.unlink()
+        return f"Deleted {path}."
+
+    def rename_file(self, path: str, new_path: str) -> str:
+        """Rename or move a file or a folder."""
+        source, target = self._entry(path), self._entry(new_path)
+        if not os.path.lexists(source):
+            raise ValueError(f"there is no {path}")
+        if os.path.lexists(target):
+            raise ValueError(f"{new_path} exists already")
+        # Under another name, a private file would become part of the work.
+        if not source.is_symlink() and any(_identity(f) in self._private for f in source.rglob("*") if f.is_file()):
+            raise ValueError(f"{path} holds a private file")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+        return f"Renamed {path} to {new_path}."
 
     def read_file(self, path: str, from_line: int = 1) -> str:
         """Read a file."""
@@ -147,6 +172,11 @@ class Toolbox:
         except (ValueError, OSError, RuntimeError):
             return False
         return True
+
+    def _entry(self, path: str) -> Path:
+        """Resolve a path as `_inside` does, but return a symlink itself and not its target."""
+        link = self._root / path
+        return self._inside(str(link.parent)) / link.name if link.is_symlink() else self._inside(path)
 
     def _inside(self, path: str) -> Path:
         """Resolve a path that the model gave. Raises ValueError if it is private or outside the worktree."""
