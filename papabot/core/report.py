@@ -28,8 +28,19 @@ def _finding(value: object) -> object:
     return {"change": value} if isinstance(value, str) else value
 
 
+def _note(value: object) -> object:
+    """Accept a note in any form, since refusing it would fail an attempt over a remark."""
+    return " ".join(map(str, value.values())) if isinstance(value, dict) else str(value)
+
+
 class Report(FrozenModel):
     summary: str = ""
+    # A task keeps its first summary, unless a later attempt gives this.
+    new_summary: str = ""
+    # The commit message, in place of the title and the summary.
+    message: str = ""
+    # Concerns that do not block the work, such as a check that could not be run.
+    notes: Annotated[tuple[Annotated[str, BeforeValidator(_note)], ...], OneOrMany] = ()
     usage: Usage | None = None
     question: Annotated[str | None, BlankIsNone] = None
     verdict: Annotated[Literal["approve", "revise"] | None, Keyword] = None

@@ -21,7 +21,8 @@ from papabot.process.streams import Input, LineSplitter
 
 TAG_VARIABLE = "PAPABOT_TAG"
 FEEDBACK_CHARACTERS = 6000
-_TAIL_BYTES = 128 * 1024
+# This much is kept from each end of a command's output.
+_END_BYTES = 64 * 1024
 _GUARDIAN = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py"))]
 _TICK_SECONDS = 0.25
 _WRITE_AGAIN_SECONDS = 0.01
@@ -36,12 +37,12 @@ class Unstartable(Failure):
 @dataclass(frozen=True)
 class Outcome:
     code: int
-    # This is the end of what the command printed.
+    # This is what the command printed, without the middle if that was very much.
     tail: str
 
     @property
     def output(self) -> str:
-        return self.tail[-FEEDBACK_CHARACTERS:]
+        return _start_and_end(self.tail)
 
     @property
     def ending(self) -> str:
@@ -139,7 +140,7 @@ class Supervisor:
         if not answer or sys.platform != "linux":
             end_tagged(self.tag)
         text = printable(tail.decode(errors="replace")).strip()
-        output = text[-FEEDBACK_CHARACTERS:]
+        output = _start_and_end(text)
         word, _, detail = answer.partition(" ")
         if word == "unstartable":
             raise Unstartable(f"{what} cannot start: {command[0]}: {detail}")
@@ -193,7 +194,8 @@ class Supervisor:
                         answer = data.decode()
                         continue
                     if pipes[source.fd] or not read:
-                        tail = (tail + data)[-_TAIL_BYTES:]
+                        tail += data
+                        tail = tail[:_END_BYTES] + tail[_END_BYTES:][-_END_BYTES:]
                     if read:
                         lines[source.fd].feed(data)
                     elif data:
@@ -207,6 +209,15 @@ class Supervisor:
                     if self.seconds_left < -_OVERTIME_SECONDS:
                         guardian.kill()
         return answer or "", tail
+
+
+def _start_and_end(text: str) -> str:
+    """Shorten a command's output. A compiler's first error is at its start, and a test runner's summary at its end."""
+    if len(text) <= FEEDBACK_CHARACTERS:
+        return text
+    start, end = text[: FEEDBACK_CHARACTERS // 3], text[-FEEDBACK_CHARACTERS * 2 // 3 :]
+    # The start is cut at the end of a line, since the filter would not recognise half of a secret.
+    return "\n".join([*start.split("\n")[:-1], "[the middle is left out]", end])
 
 
 def _splitter(read: Callable[[str, bool], None], is_error: bool) -> LineSplitter:

@@ -8,6 +8,7 @@ from papabot.core.errors import BadInput, PapabotError
 from papabot.core.message import Message
 from papabot.core.names import Key, parse_reference
 from papabot.core.text import listed
+from papabot.vcs import history
 
 
 def trace(board: Board, reference: str) -> list[Message]:
@@ -32,7 +33,8 @@ def _task(board: Board, reference: str) -> Key:
     found = set()
     for name in board.projects.names():
         with suppress(PapabotError, ValueError):
-            project, number = parse_reference(board.projects.open(name).repository.trailer(reference, "Papabot-Task"))
+            (commit,) = history.log(board.projects.open(name).repository.git, reference)
+            project, number = parse_reference(commit.task)
             found.add(Key(project or name, number))
     if len(found) > 1:
         raise BadInput(f"{reference} is ambiguous. Name one of: {listed(sorted(found))}")

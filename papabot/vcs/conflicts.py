@@ -3,17 +3,21 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from papabot.core.text import one_line
 from papabot.vcs.trees import File, changes_between, read_blobs
 
 if TYPE_CHECKING:
     from papabot.vcs.repository import Repository
 
-# merge-tree labels a conflict with the commit ids that it was given. Both git and Python read this pattern.
-CONFLICT_MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40}"
+# The tag tells papabot's markers from those in a project's tests or docs. Work that was saved by the first release
+# has commit ids instead. Both git and Python read these patterns.
+_TAG = b" (papabot)"
+_LABEL = r" ([0-9a-f]{40}|.* \(papabot\))"
+CONFLICT_MARKER = r"^(<{7,}|>{7,})" + _LABEL
 _MARKER = re.compile(CONFLICT_MARKER.encode(), re.MULTILINE)
-_HUNK = re.compile(rb"^<{7,} [0-9a-f]{40}.*?^>{7,} [0-9a-f]{40}[^\n]*\n?", re.MULTILINE | re.DOTALL)
+_HUNK = re.compile(rb"^<{7,}%s(?s:.*?)^>{7,}%s.*\n?" % ((_LABEL.replace("(", "(?:", 1).encode(),) * 2), re.MULTILINE)
 _WHOLE_FILE = b" (git cannot merge this file"
 _MAX_INLINE_BYTES = 64 * 1024
 
@@ -34,6 +38,21 @@ class Conflict:
     kind: ConflictKind
     head: File | None
     work: File | None
+
+
+class SideNames(NamedTuple):
+    """What the markers call the two sides of a conflict."""
+
+    head: str = "the branch"
+    work: str = "this task"
+
+
+def with_names(content: bytes, head: str, work: str, names: SideNames) -> bytes:
+    """Put names on the markers in place of the commit ids `head` and `work`, which merge-tree labels them with."""
+    for sign, commit, name in ((b"<", head, names.head), (b">", work, names.work)):
+        label = one_line(name, 200).encode().replace(b"\\", b"\\\\") + _TAG
+        content = re.sub(rb"(?m)^(%s{7,} )%s" % (sign, commit.encode()), rb"\g<1>" + label, content)
+    return re.sub(rb"(?m)^(\|{7,} )[0-9a-f]{7,}\b", rb"\1before either change", content)
 
 
 def has_markers(content: bytes) -> bool:
@@ -58,8 +77,8 @@ def both_sides(conflict: Conflict, head: str, work: str, blobs: dict[str, bytes]
             return f"(To get this side's {len(content):,} bytes, run: git cat-file blob {file.id})\n".encode()
         return content if content.endswith(b"\n") else content + b"\n"
 
-    opening = b"<<<<<<< %s%s; replace all of it) the branch's side\n" % (head.encode(), _WHOLE_FILE)
-    closing = b">>>>>>> %s this task's side\n" % work.encode()
+    opening = b"<<<<<<< %s%s; replace all of it)\n" % (head.encode(), _WHOLE_FILE)
+    closing = b">>>>>>> %s\n" % work.encode()
     return opening + side(conflict.head) + b"=======\n" + side(conflict.work) + closing
 
 

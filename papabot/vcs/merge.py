@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
-from papabot.vcs.conflicts import Conflict, ConflictKind, both_sides, has_markers, only_resolves
+from papabot.vcs.conflicts import Conflict, ConflictKind, SideNames, both_sides, has_markers, only_resolves, with_names
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.trees import File, edit_tree, read_blobs, write_blob
 
@@ -45,7 +45,7 @@ class _MergeTreeOutput(NamedTuple):
     shared: set[str]
 
 
-def merge(repository: "Repository", work: str, head: str) -> Merged:
+def merge(repository: "Repository", work: str, head: str, names: SideNames) -> Merged:
     """Return the tree of `head` with the one commit `work` applied, and the conflicts."""
     git = repository.git
     base, work, tree = git("rev-parse", f"{work}^", work, f"{work}^{{tree}}").split()
@@ -67,7 +67,7 @@ def merge(repository: "Repository", work: str, head: str) -> Merged:
             for blob_name, content in attributes.items():
                 (folder / blob_name.removeprefix(f"{head}:")).write_bytes(content)
             output = _merge_tree(in_folder, ours, work)
-    return _settle_conflicts(git, output, ours, work) if output.stages else Merged(output.tree, {})
+    return _settle_conflicts(git, output, ours, work, names) if output.stages else Merged(output.tree, {})
 
 
 def _merge_tree(git: Git, ours: str, work: str) -> _MergeTreeOutput:
@@ -100,8 +100,8 @@ def _link_checkout(checkout: Path, folder: Path, parents: Collection[PurePosixPa
                 (folder / parent / entry.name).symlink_to(entry)
 
 
-def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str) -> Merged:
-    """Merge the changelogs, and put markers into the conflicting files that have none."""
+def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str, names: SideNames) -> Merged:
+    """Merge the changelogs, and give every other conflicting file markers that name its sides."""
     sides = (file.id for stages in output.stages.values() for file in stages.values())
     blobs = read_blobs(git, [*sides, *(f"{output.tree}:{path}" for path in output.stages)])
     conflicts, files = {}, {}
@@ -117,11 +117,18 @@ def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str) 
             content = _merge_insertions(git, path, original, blobs[head_file.id], blobs[work_file.id])
             if content is None:
                 conflicts[path] = Conflict(ConflictKind.LINES, head_file, work_file)
-                continue
+                content = blobs[f"{output.tree}:{path}"]
         if file := head_file or work_file:
             content = both_sides(conflicts[path], ours, work, blobs) if content is None else content
-            files[path] = File(file.mode if file.is_regular else "100644", write_blob(git, content))
+            files[path] = File(_merged_mode(stages, file), write_blob(git, with_names(content, ours, work, names)))
     return Merged(edit_tree(git, output.tree, files) if files else output.tree, conflicts)
+
+
+def _merged_mode(stages: Mapping[str, File], file: File) -> str:
+    """Return the mode of a file with markers: that of the work if the work changed it, or else that of `file`."""
+    base, work = stages.get(_BASE), stages.get(_WORK)
+    chosen = work if base and work and base.mode != work.mode else file
+    return chosen.mode if chosen.is_regular else "100644"
 
 
 def _merge_insertions(git: Git, path: str, original: bytes, head: bytes, work: bytes) -> bytes | None:

@@ -13,6 +13,7 @@ from papabot.core.errors import BadInput
 from papabot.core.patterns import literal_pattern
 from papabot.core.text import one_line
 from papabot.vcs.conflicts import CONFLICT_MARKER as CONFLICT_MARKER
+from papabot.vcs.conflicts import SideNames
 from papabot.vcs.git import Git, GitError, finish
 from papabot.vcs.hooks import Hook, find_hook
 from papabot.vcs.merge import Merged, merge
@@ -175,6 +176,10 @@ class Repository:
             raise Unsigned(f"the commit cannot be signed: {one_line(errors, 200)}; unlock your key")
         return commit.strip()
 
+    def committer(self) -> str:
+        """Return the name and address that commits are made under, as in a Signed-off-by line."""
+        return self.git("var", "GIT_COMMITTER_IDENT", env=self.git.identity).rpartition("> ")[0] + ">"
+
     def hook(self, event: str) -> Hook | None:
         """Return what git would run for an event such as pre-commit."""
         return find_hook(self._as_configured, self.common_dir, event)
@@ -184,9 +189,9 @@ class Repository:
         hook = self.path / self._as_configured("rev-parse", "--git-path", "hooks/pre-commit")
         return hook if hook.is_file() and os.access(hook, os.X_OK) else None
 
-    def merge(self, work: str, head: str) -> Merged:
+    def merge(self, work: str, head: str, names: SideNames | None = None) -> Merged:
         """Return the tree of `head` with the one commit `work` applied, and the conflicts by path."""
-        return merge(self, work, head)
+        return merge(self, work, head, names or SideNames())
 
     def changed(self, old: str, new: str, patterns: Sequence[str] | None = None, only: str = "") -> list[str]:
         """Return the matching paths that differ. `only` takes git's letters, such as A for added."""
@@ -231,10 +236,6 @@ class Repository:
 
     def patch(self, old: str, new: str, *, stat: bool = False) -> str:
         return self.git("diff-tree", "-r", "-M", "--stat" if stat else "--patch", old, new)
-
-    def trailer(self, revision: str, key: str) -> str:
-        form = f"--format=%(trailers:key={key},valueonly)"
-        return self.git("log", "-1", "--no-show-signature", form, "--end-of-options", revision, "--").strip()
 
     def keep_work(self, refs: str, attempt: int, commit: str) -> None:
         """Keep an attempt's work under a ref. A later, different commit gets its own ref and is never resumed."""

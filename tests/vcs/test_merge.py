@@ -1,8 +1,9 @@
 import pytest
 from trees import Trees
 
-from papabot.vcs.conflicts import ConflictKind, marked_paths
+from papabot.vcs.conflicts import ConflictKind, SideNames, marked_paths
 from papabot.vcs.merge import only_resolves
+from papabot.vcs.trees import File, edit_tree
 
 
 @pytest.fixture
@@ -92,3 +93,18 @@ def test_only_a_change_within_the_hunks_is_a_mere_resolution(trees):
     assert not resolves(trees.files(conflicted)["f"])
     for old, new in (("top", "Top"), ("4\n", ""), ("end\n", "end\nmore\n"), ("0\n", "# 0\n"), ("end", "# end")):
         assert not resolves(good.replace(old, new)), new
+
+
+def test_markers_name_the_sides_and_the_file_keeps_its_new_mode(trees):
+    trees.repository.git("config", "merge.conflictStyle", "diff3")
+    base = trees.commit({"f": "x\n"})
+    head, work = trees.commit({"f": "a\n"}, base), trees.commit({"f": "b\n"}, base)
+    git = trees.repository.git
+    executable = edit_tree(git, work, {"f": File("100755", git("rev-parse", f"{work}:f"))})
+    work = trees.repository.commit(executable, base, "Work")
+    tree = trees.repository.merge(work, head, SideNames("main", "app/002 Split at \\1")).tree
+    assert trees.files(tree)["f"] == (
+        "<<<<<<< main (papabot)\na\n||||||| before either change\nx\n"
+        "=======\nb\n>>>>>>> app/002 Split at \\1 (papabot)\n"
+    )
+    assert marked_paths(trees.repository, tree) == ["f"] and git("ls-tree", tree).startswith("100755")
