@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Self
 
 from papabot.checkouts.pool import CheckoutPool
+from papabot.checkouts.search_paths import redirected_variables
+from papabot.checkouts.setup import SetupInputs, SetupRecord
 from papabot.checkouts.work import SavedWork, UnsavedWork, left_out
 from papabot.core.message import Failure
+from papabot.core.patterns import literal_pattern
 from papabot.core.settings import FilterSettings, ProjectSettings, TaskSettings
 from papabot.core.text import listed
 from papabot.core.workspace import POINTER
@@ -93,6 +96,7 @@ class Checkout:
         self, variables: Mapping[str, str], log: Log, timeout: float, wanted: Callable[[], bool]
     ) -> Supervisor:
         env = child_environment()
+        env |= redirected_variables(env, self._repository.path, self.path)
         # A command that deletes the worktree's .git must not go on in a repository around it.
         env["GIT_CEILING_DIRECTORIES"] = str(self.path.parent)
         pool, repository, tag = self._pool, self._repository, self._slot_state.tag or ""
@@ -102,29 +106,65 @@ class Checkout:
         return Supervisor(self.path, env | dict(variables), log, timeout, tag, wanted, locks, sandbox=sandbox)
 
     def prepare(
-        self, commit: str, rules: ProjectSettings, supervisor: Supervisor, *, may_push: bool = False
+        self,
+        commit: str,
+        rules: ProjectSettings,
+        supervisor: Supervisor,
+        *,
+        may_push: bool = False,
+        fresh: bool = False,
     ) -> tuple[Worktree, list[str]]:
-        """Check the commit out cleanly and run `setup`. Return the worktree and the files that were copied in."""
+        """Check the commit out cleanly and run `setup`. Return the worktree and the files that were copied in.
+
+        `setup` is skipped if its inputs are unchanged since it last ran here. With `fresh`, it starts from nothing.
+        """
+        worktree, source = self._open_worktree(commit, rules), self._repository.path
+        record = self._slot_state.setup
+        if record and (fresh or not rules.setup or not record.is_intact(self.path)):
+            record = self._remember_setup(None)
+        made = map(literal_pattern, (*record.ignored, *record.untracked) if record else ())
+        worktree.reset(self._repository, commit, [*rules.keep, *made], may_push=may_push)
+        inputs = None
+        if rules.setup:
+            inputs = SetupInputs(worktree, rules, (source / name for name in sorted(copied_files(source, rules.copy_))))
+            if record is None or record.fingerprint != inputs.fingerprint:
+                record = self._remember_setup(None)
+                worktree.clean()
+        submodules.mirror(worktree.git, source)
+        filter_settings = rules.filter if isinstance(rules, TaskSettings) else FilterSettings()
+        supervisor.log.filter = load_filter(filter_settings, source, rules.copy_)
+        copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
+        setup = None if record and rules.setup_inputs is not None else rules.setup
+        if setup:
+            supervisor.shell("setup", setup)
+        elif rules.setup:
+            supervisor.log.say("[papabot] setup: skipped, since its inputs are unchanged")
+        # Otherwise the checks would test something else than the commit.
+        if (setup or copies) and (undone := worktree.restore_tracked()):
+            supervisor.log.say(f"[papabot] setup and copy may not change tracked files; undid {listed(undone)}")
+        if inputs and record is None:
+            self._remember_setup(inputs.record(copies))
+        return worktree, copies
+
+    def _open_worktree(self, commit: str, rules: ProjectSettings) -> Worktree:
         worktree = Worktree.find(self._repository, self.path)
         if worktree is None:
+            self._remember_setup(None)
             workspace = self._pool.workspace
             with Lock(workspace.lock("worktrees"), wait=600):
                 write_atomically(self._home / POINTER, os.fsencode(workspace.root), durable=False)
                 forget(self._repository, self._home, broken_only=True)
-                worktree = Worktree.create(self._repository, self.path, commit)
-        elif self._slot_state.new:
+                return Worktree.create(self._repository, self.path, commit)
+        if self._slot_state.new:
             self._keep_stray_work(worktree, rules)
-        worktree.reset(self._repository, commit, rules.keep, may_push=may_push)
-        submodules.mirror(worktree.git, self._repository.path)
-        filter_settings = rules.filter if isinstance(rules, TaskSettings) else FilterSettings()
-        supervisor.log.filter = load_filter(filter_settings, self._repository.path, rules.copy_)
-        copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
-        if rules.setup:
-            supervisor.shell("setup", rules.setup)
-        # Otherwise the checks would test something else than the commit.
-        if (rules.setup or copies) and (undone := worktree.restore_tracked()):
-            supervisor.log.say(f"[papabot] setup and copy may not change tracked files; undid {listed(undone)}")
-        return worktree, copies
+        return worktree
+
+    def _remember_setup(self, record: SetupRecord | None) -> SetupRecord | None:
+        """Store the record at once, so that no crash leaves one that describes files which are gone."""
+        if record != self._slot_state.setup:
+            self._slot_state = self._slot_state.replace(setup=record)
+            self._pool.write(self._slot_state)
+        return record
 
     def _keep_stray_work(self, worktree: Worktree, rules: ProjectSettings) -> None:
         """Keep changes of unknown origin under a ref, as when .papabot/ was deleted after a crash."""
@@ -143,6 +183,8 @@ class Checkout:
         is_users_command = bool(assignment.run) and assignment.agent is None
         # Setup sees the head alone: earlier work that broke it could otherwise never be fixed.
         worktree, copies = self.prepare(assignment.base, rules, supervisor, may_push=is_users_command)
+        record = self._slot_state.setup
+        may_have_added = record and (rules.setup_inputs is None or record.untracked)
         unsaved = UnsavedWork(
             attempt_id=assignment.attempt_id,
             title=assignment.title,
@@ -151,7 +193,7 @@ class Checkout:
             git_dir=worktree.git_dir,
             refs=assignment.refs,
             base=assignment.base,
-            prepared=worktree.write_tree(left_out(rules.keep))[0] if rules.setup else assignment.base,
+            prepared=worktree.write_tree(left_out(rules.keep))[0] if may_have_added else assignment.base,
             starts_from=tree,
             copies=tuple(copies),
             keep=rules.keep,
@@ -160,7 +202,8 @@ class Checkout:
         if tree:
             worktree.lay_over(tree)
             # The checks before a review need what the work itself has added to the setup, such as a new dependency.
-            if rules.setup and not assignment.role.edits:
+            is_current = record and rules.setup_inputs is not None and record.is_intact(self.path)
+            if rules.setup and not assignment.role.edits and not is_current:
                 with suppress(Failure):
                     supervisor.shell("setup", rules.setup)
         self._slot_state = self._slot_state.replace(unsaved=unsaved, external=external)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from papabot.checkouts.setup import SetupRecord
 from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
@@ -43,6 +44,7 @@ class SlotState(FrozenModel):
     recovered: bool = Field(default=False, alias="salvaged")
     # The slot is new, so any worktree at its path predates it and may hold unsaved work.
     new: bool = False
+    setup: SetupRecord | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +60,7 @@ class SlotState(FrozenModel):
             remove_tree(self.tmp)
 
     def vacated(self) -> "SlotState":
-        return SlotState(slot=self.slot, owner=self.owner, project=self.project, new=self.new and not self.unsaved)
+        return self.replace(tag=None, unsaved=None, external=False, recovered=False, new=self.new and not self.unsaved)
 
 
 class CheckoutPool:

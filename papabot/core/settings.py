@@ -97,6 +97,7 @@ class ProjectSettings(Limits):
     remote: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
     checks: Arguments = ()
     setup: Annotated[Argument | None, BlankIsNone] = None
+    setup_inputs: Patterns | None = None
     copy_: Patterns = Field(default=(), alias="copy")
     keep: Patterns = (".venv", "node_modules")
     protect: Patterns = ()

@@ -11,10 +11,11 @@ from pathlib import Path
 from papabot.process.files import make_writable, remove_tree, write_atomically
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.private_git import PrivateGit
-from papabot.vcs.repository import Repository, temporary_index
+from papabot.vcs.repository import Repository, pathspecs, temporary_index
 
 # A crash, or an agent of an older version, can leave this state in an entry, and `checkout -f` keeps it.
 _LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "info/sparse-checkout")
+_UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 
 
 class Worktree:
@@ -78,19 +79,36 @@ class Worktree:
 
     def reset(self, repository: Repository, commit: str, keep: Sequence[str], *, may_push: bool = False) -> None:
         """Check the commit out, delete all other files except those to `keep`, and renew the private git directory."""
-
-        def attempt() -> None:
-            self.git("checkout", "--quiet", "--force", "--detach", commit)
-            self.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
-
-        try:
-            attempt()
-        except GitError:
-            make_writable(self.path)
-            attempt()
+        self._overwrite("checkout", "--quiet", "--force", "--detach", commit)
+        self.clean(keep)
         self._commit = commit
         self._private.create(repository, commit, may_push=may_push)
         self._share_index()
+
+    def clean(self, keep: Sequence[str] = ()) -> None:
+        """Delete all that git does not track, except what matches a pattern to `keep`."""
+        self._overwrite("clean", "-ffdxq", *_excluding(keep))
+
+    def _overwrite(self, *args: str) -> None:
+        """Run a git command that replaces or deletes files, even those that a command has made read-only."""
+        try:
+            self.git(*args)
+        except GitError:
+            make_writable(self.path)
+            self.git(*args)
+
+    def tracked(self, patterns: Sequence[str]) -> dict[str, str]:
+        """Return the mode and id of each tracked file that matches a pattern."""
+        lines = self.git.paths("ls-files", "--stage", "-z", "--", *pathspecs(patterns)) if patterns else []
+        return {path: info for info, _, path in (line.partition("\t") for line in lines)}
+
+    def untracked(self, skip: Sequence[str]) -> list[str]:
+        """Return the files that git neither tracks nor ignores, and that match no pattern to `skip`."""
+        return self.git.paths(*_UNTRACKED, *_excluding(skip))
+
+    def ignored(self, also: Sequence[str] = ()) -> list[str]:
+        """Return the ignored files, and those that match a pattern. A whole folder is one path with a final slash."""
+        return self.git.paths(*_UNTRACKED, "--ignored", "--directory", *_excluding(also))
 
     def restore_tracked(self) -> list[str]:
         """Undo all changes to tracked files, the index and HEAD since `reset`, and return the files' paths."""
@@ -149,7 +167,7 @@ class Worktree:
         Only names are taken from the private index, since its objects are not in the user's repository. They carry
         what `git add --force` and `git rm --cached` did there.
         """
-        untracked = ("ls-files", "-z", "--others", "--exclude-standard", *(f"--exclude={pattern}" for pattern in skip))
+        untracked = (*_UNTRACKED, *_excluding(skip))
         # A private index that is missing or damaged is ignored.
         with suppress(OSError, GitError):
             if self._private.is_intact and self._private.index.read_bytes() != (self.git_dir / "index").read_bytes():
@@ -170,6 +188,10 @@ class Worktree:
     def _share_index(self) -> None:
         if self._private.is_intact:
             self._private.set_index(self.git_dir / "index")
+
+
+def _excluding(patterns: Sequence[str]) -> list[str]:
+    return [f"--exclude={pattern}" for pattern in patterns]
 
 
 def _lines(paths: Sequence[str]) -> str:

@@ -1,0 +1,87 @@
+import shutil
+
+import pytest
+from harness import commit
+
+from papabot.checkouts.checkout import open_checkout
+from papabot.checkouts.pool import CheckoutPool
+from papabot.core.message import Failure
+from papabot.core.names import Key
+from papabot.core.settings import ProjectSettings
+from papabot.scheduling.desk import AttemptId
+from papabot.vcs.repository import Repository
+
+
+class Slot:
+    """One worktree whose setup installs each word of the file `deps`, and makes an ignored and an untracked file."""
+
+    def __init__(self, ws):
+        self.ws, self.log = ws, ws.root / "log"
+        self.head = commit(ws.repo, {"deps": "a b", ".gitignore": "*.so\n"})
+        install = "mkdir -p .venv gen; for d in $(cat deps); do touch .venv/$d; done; touch 'x [1].so' gen/made"
+        self.rules = ProjectSettings(setup=f"{install}; echo ran; test ! -e broken", setup_inputs=("deps",))
+        self.pool = CheckoutPool(ws.board().workspace)
+
+    def prepare(self, files=None, **options):
+        """Return whether setup ran."""
+        self.head = commit(self.ws.repo, files) if files else self.head
+        self.log.unlink(missing_ok=True)
+        attempt, repository = AttemptId(key=Key("app", 1), attempt=1), Repository(self.ws.repo)
+        with open_checkout(self.pool, "a", repository, attempt, self.rules, log_path=self.log) as (checkout, runner):
+            self.path = checkout.path
+            checkout.prepare(self.head, self.rules, runner, **options)
+        return "\nran\n" in self.log.read_text()
+
+    @property
+    def installed(self):
+        return sorted(file.name for file in (self.path / ".venv").iterdir())
+
+
+@pytest.fixture
+def slot(ws):
+    made = Slot(ws)
+    assert made.prepare()
+    return made
+
+
+def test_setup_is_skipped_and_only_what_it_made_is_kept(slot):
+    (slot.path / "gen/left-by-an-agent").touch()
+    (slot.path / "other.so").touch()
+    assert not slot.prepare({"README": "changed"})
+    assert slot.installed == ["a", "b"]
+    assert [file.name for file in (*slot.path.glob("*.so"), *slot.path.glob("gen/*"))] == ["x [1].so", "made"]
+
+
+def test_a_dropped_dependency_is_gone(slot):
+    assert slot.prepare({"deps": "a"})
+    assert slot.installed == ["a"]
+
+
+def test_setup_runs_again_when_its_result_cannot_be_trusted(slot):
+    shutil.rmtree(slot.path / ".venv")
+    assert slot.prepare()
+    (slot.path / "deps").write_text("an agent has uninstalled them")
+    assert slot.prepare()
+    (slot.path / "gen/made").write_text("edited")
+    assert slot.prepare()
+    slot.rules = slot.rules.replace(setup=slot.rules.setup + " # changed")
+    assert slot.prepare()
+    (slot.path / ".venv/stray").touch()
+    assert slot.prepare(fresh=True)
+    assert slot.installed == ["a", "b"]
+    assert not slot.prepare()
+
+
+def test_a_failed_setup_is_never_reused(slot):
+    for files in ({"deps": "c", "broken": ""}, None):
+        with pytest.raises(Failure):
+            slot.prepare(files)
+
+
+def test_without_inputs_setup_always_runs_and_a_changed_manifest_wipes(slot):
+    slot.rules = slot.rules.replace(setup_inputs=None)
+    assert slot.prepare()
+    assert slot.prepare({"deps": "a"})
+    assert slot.installed == ["a", "b"]
+    assert slot.prepare({"requirements-dev.txt": ""})
+    assert slot.installed == ["a"]
