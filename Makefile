@@ -11,14 +11,14 @@ test: .venv/installed
 	$(BIN)/pytest -q -n 3
 
 test-slow: .venv/installed
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow --timeout 1800
 
 test-crash: .venv/installed
-	$(BIN)/pytest -q -m crash -n 3
+	$(BIN)/pytest -q -m crash --timeout 1800 -n 3
 
 # Needs spin and a C compiler.
 test-spin: .venv/installed
-	$(BIN)/pytest -q -m spin
+	$(BIN)/pytest -q -m spin --timeout 1800
 
 # Needs Chromium. It leaves screenshots in build/screenshots.
 test-page: .venv/installed
@@ -47,7 +47,7 @@ test-clis: .venv/installed build/clis/installed
 # A real model of 360 million parameters. Needs micromamba, and downloads about 2 GB.
 test-model: .venv/installed build/llama/bin/llama-server build/smollm2.gguf
 	TEST_LLAMA_SERVER="$(CURDIR)/build/llama/bin/llama-server" TEST_LLAMA_MODEL="$(CURDIR)/build/smollm2.gguf" \
-		$(BIN)/pytest -q -m llama
+		$(BIN)/pytest -q -m llama --timeout 1800
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Claiming, handing in and asking, for someone whom papabot does not run."""
+"""Lets a person, or an agent that papabot does not run, claim tasks, hand in work, ask and add tasks."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -37,7 +37,7 @@ def claim(board: Board, name: str, reference: str | None, roles: Sequence[str] =
 
 
 def finish(board: Board, reference: str, attempt: int, report: Report, cause: Cause | None = None) -> AttemptId:
-    """Hand in the work; or, with a cause, give the attempt up."""
+    """Hand in the work. With a `cause`, give the attempt up instead."""
     snapshot = board.scan()
     attempt_id = AttemptId(key=snapshot.find(reference), attempt=attempt)
     entry = snapshot.entries.get(attempt_id.key)
@@ -58,7 +58,7 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
 
 
 def request_of(board: Board, attempt_id: AttemptId, executor: str) -> Message:
-    """The message that opened an attempt. One that was claimed with `mv` has none yet."""
+    """Return the message that opened an attempt. For one that was claimed with `mv`, write it first."""
     thread = board.threads.read(attempt_id.key)
     asked = (
         message
@@ -76,7 +76,7 @@ def ask(board: Board, reference: str, question: str) -> None:
     key = snapshot.find(reference)
     state = snapshot.state(key)
     if state and state.status is Status.RUNNING:
-        # Saved first, so that whoever gets the answer also gets the work.
+        # The work is saved first, so that whoever gets the answer also gets the work.
         attempt_id, pool = AttemptId(key=key, attempt=state.attempt), CheckoutPool(board.workspace)
         pool.recover_work(lambda other: other == attempt_id)
     decisions.ask(board, key, question)
@@ -87,7 +87,7 @@ def is_wanted(board: Board, reference: str, attempt: int) -> bool:
 
 
 def source(board: Board, reference: str, attempt: int) -> bytes:
-    """The code that a claim starts from, for someone who cannot reach its worktree."""
+    """Return a git bundle of the code that a claim starts from, for someone who cannot reach its worktree."""
     unsaved = _unsaved_work(board, reference, attempt)
     repository, earlier = Repository(unsaved.repository), unsaved.starts_from
     return bundles.pack(
@@ -119,7 +119,7 @@ def _unsaved_work(board: Board, reference: str, attempt: int) -> UnsavedWork:
 
 
 class Addition(FrozenModel):
-    """A task from a source that may not be the person."""
+    """A new task that arrives over HTTP or MCP, where the sender may be an agent."""
 
     model_config = ConfigDict(extra="forbid")
 

@@ -23,6 +23,7 @@ from papabot.process.sandbox.backends import announce_backend
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.scheduling.board_state import BoardState, executor_info
 from papabot.scheduling.budget import Budget
+from papabot.scheduling.outages import waits_for_outage
 from papabot.scheduling.start_rules import startable
 
 if TYPE_CHECKING:
@@ -122,6 +123,7 @@ class Runner:
         offered = (entry for info in board_state.executors for entry in startable(board_state, info))
         may_come = self._server and self._server.in_startup_grace and any(startable(board_state))
         resting = not board_state.running and (self.budget.is_exhausted or not (may_come or any(offered)))
+        resting = resting and not waits_for_outage(board_state)
         self._at_rest = board_state if resting else None
         return resting
 

@@ -1,4 +1,4 @@
-"""Calling an agent outside any attempt: in a scratch worktree, with nothing to land."""
+"""Provides a worktree in which an agent can be called outside any attempt. Nothing that it changes lands."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ def project_site(
     base: str,
     tree: str | None = None,
 ) -> Iterator[tuple[Site, Worktree]]:
-    """A site on the base commit, with the tree laid over it."""
+    """Yield a site whose worktree is on the base commit, with the files of `tree` if one is given."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
     pool = CheckoutPool(board.workspace, lambda: board.settings)
     opened = open_checkout(pool, "visits", project.repository, attempt_id, rules, log_path=log_path, role=role)

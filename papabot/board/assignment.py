@@ -1,6 +1,7 @@
 """Gathers everything that an attempt needs to know."""
 
 from papabot.board.board import Board
+from papabot.core.check_results import Step
 from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.text import one_line
@@ -17,6 +18,10 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
     project, role = board.projects.open(entry.key.project), entry.summary.requirements.role(board.settings) or DEV
     command = entry.task.run if role == DEV else None
     plan = entry.file.document.get("plan")
+    red = board.projects.state(project.name).red_head
+    if red and red.result.failed and red.result.failed.step is Step.SETUP:
+        # The task may be the one that repairs the setup, so it must be able to start.
+        rules = rules.replace(setup=None)
     return Assignment(
         attempt_id=AttemptId(key=entry.key, attempt=state.attempt + 1),
         executor=executor,
@@ -38,6 +43,11 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         user_notes=state.user_notes,
         question=state.question,
         budget_usage=state.budget_usage,
+        red_head=red.result.feedback if red else "",
+        checks_confirmed=state.checks_confirmed,
+        is_guarded=entry.is_guarded,
+        guard_failure=state.guard_failure,
+        guard_approval=state.guard_approval,
         plan=plan if isinstance(plan, str) else None,
     )
 

@@ -18,6 +18,7 @@ from papabot.board.rate_limits import RateLimits
 from papabot.board.roles import Roles
 from papabot.board.store import SettingsSource
 from papabot.board.threads import Threads
+from papabot.board.train_status import TrainStatuses
 from papabot.core.errors import BadInput, Invalid, Problem
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT
@@ -45,6 +46,7 @@ class Board:
         self.outbox = Outbox(workspace)
         self.executors = ExecutorRegistry(workspace)
         self.rate_limits = RateLimits(workspace)
+        self.trains = TrainStatuses(workspace)
         self.bugs = Bugs(workspace)
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
@@ -111,6 +113,8 @@ class Board:
             coordinator=self.executors.has_coordinator(),
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
+            red_heads={name: state.red_head for name, state in states.items() if state.red_head},
+            trains=self.trains.read(states),
             project_problems=problems,
             role_problems={r: found for r in sorted(roles) if isinstance(found := self.roles.find(r), Problem)},
             limited=self.rate_limits.ends(),
@@ -164,7 +168,7 @@ class Board:
         if project is None:
             self._paused.unlink(missing_ok=True)
         for name in [project] if project else self.projects.names():
-            self.projects.update(name, lambda state: state.replace(paused=None, streak=0))
+            self.projects.update(name, lambda state: state.replace(paused=None, streak=0).with_recheck())
 
     @property
     def is_paused(self) -> bool:

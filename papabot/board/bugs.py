@@ -16,6 +16,10 @@ from papabot.process.small_files import read_model, write_model
 from papabot.tasks.snapshot import TaskSnapshot
 
 
+class TaskStopped(Refused):
+    """papabot has hit a bug on a task, and has made that the task's problem."""
+
+
 class TaskBug(FrozenModel):
     key: Key
     # The time of the task's last transition. After a later one, papabot tries the task again.
@@ -32,7 +36,7 @@ class Bugs:
 
     @contextmanager
     def isolating(self, key: Key, snapshot: TaskSnapshot) -> Iterator[None]:
-        """Turn an unexpected exception into a problem of this task, and raise Refused in its place."""
+        """Turn an unexpected exception into a problem of this task, and raise TaskStopped in its place."""
         try:
             yield
         except (PapabotError, OSError):
@@ -41,7 +45,7 @@ class Bugs:
             entry = snapshot.entries.get(key)
             bug = TaskBug(key=key, since=entry.since if entry else 0, error=type(error).__name__, log=report_bug(error))
             write_model(self._folder / f"{key.project}-{key.id}.json", bug, durable=False)
-            raise Refused(f"{key}: {_cause(bug)}") from None
+            raise TaskStopped(f"{key}: {_cause(bug)}") from None
 
     def problems(self, snapshot: TaskSnapshot) -> dict[Key, Problem]:
         found = {}

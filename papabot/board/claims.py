@@ -78,7 +78,7 @@ class LocalDesk:
         board, agent = self._board, board_state.agent_for(self._executor, seen)
         table = board_state.settings.agents.get(agent or "")
         # Where other running tasks can forbid this one, looking at them and starting it must be a single step.
-        exclusive = bool(table and table.max_concurrent)
+        exclusive = bool((table and table.max_concurrent) or seen.state.conflict_paths)
         with (
             Lock(board.workspace.lock("concurrency"), wait) if exclusive else nullcontext(),
             board.lock_and_recover(seen.key, wait) as task,
@@ -131,8 +131,8 @@ class LocalDesk:
 
     def fail(self, attempt_id: AttemptId, error: Message) -> None:
         def step(state: TaskState, rules: TaskSettings) -> TaskState:
-            cause = error.metadata.cause or Cause.FAILED
-            return lifecycle.fail(state, cause, error.content, state.worker or USER, self._board.clock(), rules)
+            cause, by, now = error.metadata.cause or Cause.FAILED, state.worker or USER, self._board.clock()
+            return lifecycle.fail(state, cause, error.content, by, now, rules, error.metadata.conflicts)
 
         self._end(attempt_id, error, step)
 
@@ -160,6 +160,8 @@ class LocalDesk:
             else:
                 # While its file is unreadable, nobody can tell whether the task is safe to start again.
                 rules = TaskSettings(once=True, pipeline=state.claim.pipeline if state.claim else (DEV,))
+            # A pass on another machine says nothing about this one, so it is not stored for reuse.
+            state = lifecycle.with_checks(state, () if self._executor.host else reply.metadata.checks)
             task.write(step(state.replace(last_reply=reply.message_id), rules))
 
     def _announce_end(self, reply: Message) -> None:

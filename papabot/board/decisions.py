@@ -1,6 +1,7 @@
 """Carries out a person's commands on a task: approve, reject, retry, cancel, ask and reply."""
 
 from papabot.board.board import Board
+from papabot.board.projects import ProjectState
 from papabot.board.seen import Seen, ensure_same_status, ensure_same_work, forget, remembered
 from papabot.core.errors import Refused
 from papabot.core.names import Key
@@ -55,6 +56,8 @@ def _decide(
         reason = ": ".join(filter(None, ["a person rejected the work", note])) if decision is Decision.REJECT else note
         if discard:
             state = lifecycle.set_aside(state)
+        if decision is Decision.RETRY:
+            board.projects.update(key.project, ProjectState.with_recheck)
         task.write(request_status(state, status, USER, reason, board.clock()))
         forget(board, key)
         board.threads.tell(key, "result", USER, COORDINATOR, f"{verb}: {note}" if note else verb)

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from pydantic import Field
+
 from papabot.core.errors import BadInput, PapabotError, Problem, Refused
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings, Settings
 from papabot.core.text import composed, listed, nearest
+from papabot.core.times import Instant
 from papabot.core.workspace import OWN_FOLDERS, PROJECTS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
+from papabot.scheduling.board_state import RedHead
 from papabot.tasks.state import TaskState
 from papabot.vcs.git import Disowned, GitError
 from papabot.vcs.landing_target import LandingTarget, LocalTarget, PushTarget
@@ -33,6 +37,15 @@ class ProjectState(FrozenModel):
     # How many tasks in a row have used up their attempts.
     streak: int = 0
     last_id: int = 0
+    red_head: RedHead | None = None
+    # The last commit that passed the checks as the bare head.
+    passed_head: str | None = None
+    # For each flaky command, the times at which it last failed and then passed on the same tree.
+    flaky: dict[str, tuple[Instant, ...]] = Field(default_factory=dict)
+
+    def with_recheck(self) -> "ProjectState":
+        """Ask the coordinator to check a red head again now."""
+        return self.replace(red_head=self.red_head and self.red_head.replace(recheck=True))
 
 
 class ProjectProblem(BadInput):

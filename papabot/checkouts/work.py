@@ -7,7 +7,6 @@ from pathlib import Path
 from pydantic import Field
 
 from papabot.core.model import FrozenModel
-from papabot.core.roles import DEV
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
@@ -102,5 +101,5 @@ def resume(assignment: Assignment) -> Resumed:
     tree, conflicts = repository.merge(assignment.earlier_work, assignment.base)
     protected = repository.changed(assignment.base, tree, assignment.rules.protect)
     tree = repository.restore_paths(tree, protected, assignment.base)
-    diff = "" if assignment.role.name == DEV else repository.patch(assignment.base, tree)
+    diff = "" if assignment.role.develops else repository.patch(assignment.base, tree)
     return Resumed(tree, [path for path in conflicts if path not in protected], protected, diff)

@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 
 from papabot.cli.output import Line, Styled, line, table
-from papabot.core.text import listed
+from papabot.core.text import listed, one_line, plural
 from papabot.core.times import format_duration, parse_instant
 from papabot.reports.status import Data
 
-_DOING = {"success": "checking", "failed": "failed"}
+_RED_HEAD_LINES = 8
 
 
 def needs_you(status: Data) -> list[Line]:
@@ -41,15 +41,42 @@ def at_work(status: Data) -> list[Line]:
             Styled(names.get(task["worker"], task["worker"]) if task["status"] == "running" else "coordinator", "cyan"),
             task["id"],
             task["task"],
-            f"{_DOING.get(task['status'], task['role'])} {age(task['since'])}"
-            + (f", attempt {task['attempt']}" if task["attempt"] > 1 else ""),
+            ", ".join([f"{_activity(task)} {age(task['since'])}", *setbacks(task)]),
         ]
         for task in status["active"]
     ]
+    rows += [[Styled("coordinator", "cyan"), name, "the bare head", "checking"] for name in status["checking_heads"]]
     idle = [names[executor["name"]] for executor in status["executors"] if not executor["task"]]
     return _section(
         "At work", "bold", table(rows, "  ") + [line(Styled(f"  idle: {listed(idle, 8)}", "dim"))] * bool(idle)
     )
+
+
+def _activity(task: Data) -> str:
+    if task["status"] == "success":
+        return "checking" if task["checking"] else "queued"
+    return "failed" if task["status"] == "failed" else str(task["role"])
+
+
+def setbacks(task: Data) -> list[str]:
+    """Count a task's failures and revisions. Its attempt number would mislead, since every stage is an attempt."""
+    failures = [f"failed {task['failures']} of {task['max_attempts']} times"] if task["failures"] else []
+    return [*failures, plural(task["rounds"], "revision")] if task["rounds"] else failures
+
+
+def checks(status: Data) -> list[Line]:
+    """Show each red branch with the end of its output, and the checks that were flaky in the last day."""
+    red = []
+    for project, head in status["red_heads"].items():
+        red.append(line("  ", Styled(project, "bold"), f" at {head['commit'][:10]}: {head['failure']}"))
+        red += [line(Styled(f"    {text}", "dim")) for text in head["output"].splitlines()[-_RED_HEAD_LINES:]]
+        red.append(line("    ", Styled(f"→ {head['log']}", "cyan")))
+    return _section("Red branch", "red", red) + flaky(status["flaky"])
+
+
+def flaky(found: Sequence[Data]) -> list[Line]:
+    rows = ([check["project"], one_line(check["command"], 80), plural(check["times"], "time")] for check in found)
+    return _section("Flaky checks", "yellow", table(rows, "  "))
 
 
 def waiting(status: Data, limit: int) -> list[Line]:

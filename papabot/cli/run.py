@@ -58,7 +58,7 @@ def run_board(
         print_json(status | {"landed": landed, "spent": spent and spent.model_dump()})
     else:
         _show_landed(landed)
-        show_lines([*overview.needs_you(status), *overview.waiting(status, 10)])
+        show_lines([*overview.needs_you(status), *overview.checks(status), *overview.waiting(status, 10)])
         if runner.budget.is_exhausted and not view.is_done:
             say(Styled(f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)

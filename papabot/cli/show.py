@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from papabot.board.board import Board
+from papabot.cli import overview
 from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Part, Styled, clock_time, print_json, say, show_lines, styled_status, table
 from papabot.core.text import plural
+from papabot.core.times import format_duration
 from papabot.reports.status import Data, View
 from papabot.tasks.entry import Entry
 
@@ -45,15 +47,30 @@ def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
         ("status", f"{task['status']}  {view.remark(entry)}"),
         ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
         ("pipeline", " → ".join(stages) if len(stages) > 1 else ""),
+        ("so far", ", ".join(overview.setbacks(task))),
         ("after", ", ".join(task["predecessors"])),
         ("only for", task["executor"]),
         ("run", entry.task.run),
         *(("check", check) for check in rules.checks),
+        ("last check", _last_check(entry, task)),
+        *(("flaky", command) for command in task["flaky"]),
         ("spent", entry.state.usage and str(entry.state.usage)),
         ("filtered", task["filtered"] and plural(task["filtered"], "secret")),
         ("file", str(board.workspace.relative(entry.file.path))),
     ]
     show_lines(table(([Styled(name, "dim"), value] for name, value in facts if value), "  "))
+
+
+def _last_check(entry: Entry, task: Data) -> str:
+    if task["checking"]:
+        return "running"
+    result = next((result for result in reversed(entry.state.checks) if not result.guarded_paths), None)
+    if result is None:
+        return ""
+    outcome = result.failed.failure if result.failed else "passed"
+    return (
+        f"{outcome}, on {result.base[:10]}, in {format_duration(sum(command.seconds for command in result.commands))}"
+    )
 
 
 def _show_texts(entry: Entry, task: Data) -> None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, open_board
 from papabot.cli.output import Part, Styled, print_json, show_lines, table
+from papabot.reports.status import flaky_checks
 
 
 def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
@@ -15,13 +17,14 @@ def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
     from papabot.reports.stats import stats as summarize
 
     board = open_board()
-    found = samples(board, board.scan(), project and board.projects.choose(project))
-    groups = summarize(list(found))
+    project = project and board.projects.choose(project)
+    groups = summarize(list(samples(board, board.scan(), project)))
+    flaky = [check for check in flaky_checks(board) if project in (None, check["project"])]
     if as_json:
-        print_json(groups)
+        print_json({**groups, "flaky": flaky})
         return
     rows: list[Sequence[Part]] = []
     for kind, summaries in groups.items():
         rows.append([Styled(heading, "bold") for heading in (kind, *HEADINGS)])
         rows += [[name, *in_words(summary)] for name, summary in summaries.items()]
-    show_lines(table(rows))
+    show_lines([*table(rows), "", *overview.flaky(flaky)] if flaky else table(rows))

@@ -22,7 +22,7 @@ def status(as_json: AsJson = False) -> None:
         print_json(data)
         return
     show_lines(overview.needs_you(data) or ["Nothing needs you.", ""])
-    show_lines([*overview.at_work(data), *overview.waiting(data, _WAITING_SHOWN)])
+    show_lines([*overview.checks(data), *overview.at_work(data), *overview.waiting(data, _WAITING_SHOWN)])
     coordinator = "coordinator running" if data["coordinator"] else "no coordinator"
     paused = " · paused" if data["paused"] else ""
     say(overview.counts(data), Styled(f" · {coordinator}{paused}", "dim"))

@@ -1,1 +1,1 @@
-"""Lands what passes the checks, and keeps every other task moving."""
+"""The loop that drives the merge trains and keeps every other task moving."""

@@ -1,4 +1,4 @@
-"""The coordinator's loop. Each pass compares the files with reality, and is safe to repeat."""
+"""The coordinator's loop. Each pass compares the board with reality, and is safe to repeat."""
 
 import logging
 import time
@@ -12,25 +12,29 @@ from papabot.board.history import BoardCommitter
 from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator.cleanup import drop_landed_work, plan_cleanup
 from papabot.coordinator.reconcile import Reconciler
+from papabot.coordinator.red_head import let_one_try
 from papabot.core.errors import DISK_ERRORS, PapabotError, describe
 from papabot.core.times import Clock
-from papabot.landing.lane import Lane
-from papabot.landing.train import PROBE_SECONDS, MergeTrain
+from papabot.landing.train import PROBE_SECONDS, MergeTrain, TrainInput
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import BoardState
+from papabot.scheduling.turns import turn_holders
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HoldCause, Status
 
 log = logging.getLogger(__name__)
-# An executor's death raises no file event.
+# An executor's death causes no file event, so running tasks are looked at this often.
 _WATCH_EXECUTORS_SECONDS = 0.5
 _SOON_SECONDS = 0.05
+# One pass spends at most this long on cleanup.
 _CLEANUP_SECONDS = 0.05
+# Executors start after the first fetch of each remote, unless it takes longer than this.
+_FIRST_FETCH_SECONDS = 5.0
 
 
 class Coordinator:
-    """A context manager, which holds the board's one coordinator lock."""
+    """Lands finished work and keeps all other tasks moving. As a context manager, it holds the coordinator's lock."""
 
     def __init__(self, board: Board, wakeup: Wakeup, uptime: Clock = time.monotonic) -> None:
         self._board = board
@@ -38,56 +42,71 @@ class Coordinator:
         self._uptime = uptime
         self._pool = CheckoutPool(board.workspace)
         self._reconciler = Reconciler(board, self._pool, uptime)
-        self._lanes: dict[str, Lane] = {}
-        self._beat_at = float("-inf")
+        self._started_at = time.time()
+        # There is one train for each project and branch.
+        self._trains: dict[tuple[str, str], MergeTrain] = {}
+        self._heartbeat_at = float("-inf")
         self._cleanups: list[Callable[[], object]] = []
         self._cleanup_at = self._cleaned_at = float("-inf")
-        self._complaints: set[str] = set()
+        self._logged: set[str] = set()
+        # The time until the next pass, unless a file event comes first.
         self._pause = 0.0
+        # Whether the last pass left something under way that needs no change from outside.
         self._moving = False
-        self._patient = True
+        self._waits_for_disk = True
 
     def __enter__(self) -> Self:
-        self._board.prepare()
-        self._lock = self._board.executors.become_coordinator()
-        self._board.bugs.forget()
-        self._committer = BoardCommitter(self._board.workspace, self._board.scan)
+        board = self._board
+        board.prepare()
+        self._lock = board.executors.become_coordinator()
+        board.bugs.forget()
+        board.trains.clear()
+        self._committer = BoardCommitter(board.workspace, board.scan)
+        # This way the first tasks start from the remote's head, and no agent starts where nothing can land.
+        for name, rules in board.settings.projects.items():
+            if rules.remote:
+                with self._carrying_on():
+                    self._train(name).step(TrainInput(), _FIRST_FETCH_SECONDS)
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            for lane in self._lanes.values():
-                lane.stop()
+            for train in self._trains.values():
+                train.stop()
             self._committer.close()
             with self._carrying_on():
-                for name in self._lanes:
+                for name in {name for name, _ in self._trains}:
                     drop_landed_work(self._board.projects.open(name), self._board.scan())
 
     def serve(self, until: Callable[[BoardState], bool] | None = None) -> None:
-        """Until the bell stops, or `until` accepts a situation in which the coordinator has nothing to do.
+        """Make passes until the wakeup stops, or until `until` accepts a board on which nothing is under way.
 
-        A daemon waits for a full or read-only disk to be put right. With `until`, it raises OSError.
+        Without `until`, it waits for a full or read-only disk to be fixed. With it, such a disk raises OSError.
         """
-        self._patient = until is None
+        self._waits_for_disk = until is None
         while not self._wakeup.stopped:
             seen = self._wakeup.generation
             self._pause, self._moving = PROBE_SECONDS, False
             with self._carrying_on():
                 board_state = self.step()
-                # Events lag, so the last word is a look at every file.
-                if (
-                    until
-                    and not self._moving
-                    and until(board_state)
-                    and self._board.scan(fresh=True) is board_state.snapshot
-                ):
+                if until and not self._moving and until(board_state) and self._is_unchanged(board_state):
                     return
                 if until and self._board.scan() is not board_state.snapshot:
                     self._pause = 0
             self._wakeup.wait(seen, self._pause)
 
+    def _is_unchanged(self, board_state: BoardState) -> bool:
+        """Whether the board is still as it was before the pass. File events lag, so every file is looked at."""
+        if self._board.scan(fresh=True) is not board_state.snapshot:
+            return False
+        now = self._board.state()
+        if (now.red_heads, now.trains) != (board_state.red_heads, board_state.trains):
+            self._pause = 0
+            return False
+        return True
+
     def sweep(self) -> None:
-        """One whole sweep, which waits for the checks that it starts."""
+        """Make passes until nothing is left to do. This waits for the checks that it starts."""
         self.serve(until=self.is_swept)
 
     def is_swept(self, _: BoardState) -> bool:
@@ -95,55 +114,87 @@ class Coordinator:
         return not self._cleanups
 
     def step(self) -> BoardState:
-        """One pass. It never waits for a check."""
+        """Make one pass. It never waits for a check."""
         board_state = self._board.state()
-        self._pause, self._moving = board_state.settings.heartbeat, False
+        heartbeat = board_state.settings.heartbeat
+        self._pause, self._moving = heartbeat, False
         for key in dict.fromkeys(self._reconciler.due(board_state)):
             with self._carrying_on(), self._board.bugs.isolating(key, board_state.snapshot):
                 if self._reconciler.reconcile(key, board_state) or key not in board_state.snapshot.needs_reconcile:
                     self._again(_SOON_SECONDS)
-        self._accept(board_state)
-        if self._uptime() >= self._beat_at + board_state.settings.heartbeat:
-            self._beat_at = self._uptime()
+        self._step_trains(board_state)
+        if self._uptime() >= self._heartbeat_at + heartbeat:
+            self._heartbeat_at = self._uptime()
             with self._carrying_on():
-                self._beat(board_state)
+                self._heartbeat(board_state)
         self._clean_up(board_state)
-        self._pause = min(self._pause, self._beat_at + board_state.settings.heartbeat - self._uptime())
+        self._pause = min(self._pause, self._heartbeat_at + heartbeat - self._uptime())
         if board_state.running:
             self._pause = min(self._pause, _WATCH_EXECUTORS_SECONDS)
         self._committer.commit_soon()
         return board_state
 
-    def _accept(self, board_state: BoardState) -> None:
-        queues: dict[str, list[Entry]] = defaultdict(list)
-        for entry in sorted(board_state.having(Status.SUCCESS), key=lambda e: (-e.task.priority, e.since)):
+    def _step_trains(self, board_state: BoardState) -> None:
+        finished = self._finished_tasks(board_state)
+        setup_failures = [entry for entry in board_state.started if entry.state.is_held_for(HoldCause.SETUP)]
+        names = {*finished, *board_state.red_heads, *(entry.key.project for entry in setup_failures)}
+        names |= {name for name, rules in board_state.settings.projects.items() if rules.remote}
+        if board_state.settings_problem:
+            names, finished = set(), {}
+        names -= board_state.project_problems.keys()
+        for name in sorted(names):
+            with self._carrying_on():
+                failures = [entry for entry in setup_failures if entry.key.project == name]
+                train = self._train(name)
+                self._step_train(train, TrainInput(finished.get(name, ()), turn_holders(board_state, name), failures))
+                if name in board_state.red_heads and not train.busy and let_one_try(self._board, board_state, name):
+                    self._again(0)
+                if failures:
+                    self._again(PROBE_SECONDS)
+        for (name, _), train in list(self._trains.items()):
+            if name not in names and train.busy:
+                with self._carrying_on():
+                    self._step_train(train, TrainInput())
+
+    def _finished_tasks(self, board_state: BoardState) -> dict[str, list[Entry]]:
+        """Return each project's tasks in success/ whose work is saved, in the order in which they should land."""
+        finished = defaultdict(list)
+        for entry in sorted(board_state.having(Status.SUCCESS), key=lambda entry: (-entry.task.priority, entry.since)):
             state = entry.state
-            # Moved here by hand while it ran, a task may have work that is not saved yet.
-            if not (state.work and state.work.attempt == state.attempt) and not self._reconciler.save_work(entry):
+            # A task that was moved here by hand while it ran may have work that is not saved yet.
+            if (state.work and state.work.attempt == state.attempt) or self._reconciler.save_work(entry):
+                finished[entry.key.project].append(entry)
+            else:
                 self._again(_SOON_SECONDS)
-            elif not board_state.settings_problem and entry.key.project not in board_state.project_problems:
-                queues[entry.key.project].append(entry)
             if not state.is_held_for(HoldCause.APPROVAL):
                 self._pause = min(self._pause, PROBE_SECONDS)
-        followed = {name for name, rules in board_state.settings.projects.items() if rules.remote}
-        for name in (queues.keys() | followed - board_state.project_problems.keys()) - self._lanes.keys():
-            self._lanes[name] = Lane(MergeTrain(self._board, self._pool, self._wakeup, name), self._wakeup)
-        for name, lane in self._lanes.items():
-            with self._carrying_on():
-                if (queues[name] or lane.busy or name in followed) and lane.step(queues[name]):
-                    self._again(0)
-                elif lane.busy:
-                    self._again(PROBE_SECONDS)
+        return finished
 
-    def _beat(self, board_state: BoardState) -> None:
+    def _train(self, project: str) -> MergeTrain:
+        """Return the train for the project's branch. If the branch setting has changed, the old train is stopped."""
+        key = project, self._board.projects.open(project).branch
+        if key not in self._trains:
+            for old in [other for other in self._trains if other[0] == project]:
+                self._trains.pop(old).stop()
+            self._trains[key] = MergeTrain(self._board, self._pool, self._wakeup, project, self._started_at)
+        return self._trains[key]
+
+    def _step_train(self, train: MergeTrain, tasks: TrainInput) -> None:
+        if train.step(tasks):
+            self._again(0)
+        elif train.busy:
+            self._again(PROBE_SECONDS)
+        elif train.is_watching:
+            self._pause = min(self._pause, PROBE_SECONDS)
+
+    def _heartbeat(self, board_state: BoardState) -> None:
         self._board.prepare()
         self._committer.beat(board_state)
         self._cleanups = plan_cleanup(self._board, self._pool, board_state)
 
     def _clean_up(self, board_state: BoardState) -> None:
-        """A few at a time, and on a busy board only now and then."""
-        busy = self._moving or bool(board_state.running)
-        if busy:
+        """Run a few cleanup jobs. On a busy board this happens only every few seconds."""
+        if self._moving or board_state.running:
             self._cleanup_at = max(self._cleanup_at, min(self._uptime() + 0.5, self._cleaned_at + 5))
         if self._cleanups and self._uptime() >= self._cleanup_at:
             deadline = time.monotonic() + _CLEANUP_SECONDS
@@ -155,19 +206,20 @@ class Coordinator:
             self._pause = min(self._pause, max(self._cleanup_at - self._uptime(), 0))
 
     def _again(self, seconds: float) -> None:
+        """Make another pass within this time, and do not end before it."""
         self._pause, self._moving = min(self._pause, seconds), True
 
     @contextmanager
     def _carrying_on(self) -> Iterator[None]:
-        """Trouble with one task or project must not stop the others."""
+        """Log an error once and go on, since trouble with one task or project must not stop the others."""
         try:
             yield
         except Busy:
             self._again(_SOON_SECONDS)
         except (PapabotError, OSError) as error:
-            if isinstance(error, OSError) and error.errno in DISK_ERRORS and not self._patient:
+            if isinstance(error, OSError) and error.errno in DISK_ERRORS and not self._waits_for_disk:
                 raise
             self._pause = min(self._pause, PROBE_SECONDS)
-            if describe(error) not in self._complaints:
-                self._complaints.add(describe(error))
+            if describe(error) not in self._logged:
+                self._logged.add(describe(error))
                 log.warning("%s", describe(error))

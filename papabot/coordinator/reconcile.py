@@ -48,7 +48,7 @@ class Reconciler:
         yield from (entry.key for entry in board_state.having(Status.FAILED))
         yield from (entry.key for entry in board_state.having(Status.ESCALATED) if _can_refer(entry, board_state))
         yield from (entry.key for entry in running.values() if self._why_end(entry, board_state))
-        between_stages = (entry for entry in snapshot.ready if entry.summary.requirements.stages_done)
+        between_stages = (entry for entry in board_state.started if entry.summary.requirements.stages_done)
         yield from (entry.key for entry in between_stages if _has_no_stage_left(entry, board_state))
 
     def reconcile(self, key: Key, board_state: BoardState) -> bool:
@@ -109,7 +109,7 @@ class Reconciler:
 
         def count(project: ProjectState) -> ProjectState:
             streak = project.streak + 1
-            why = f"{plural(streak, 'task')} in a row used up their attempts; is the branch itself red?"
+            why = f"{plural(streak, 'task')} in a row used up their attempts"
             return project.replace(streak=streak, paused=why if streak >= rules.pause_after else project.paused)
 
         task.write(lifecycle.retry(entry.state, self._board.clock(), rules))

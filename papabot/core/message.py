@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from papabot.core.check_results import CheckResult
 from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
 from papabot.core.report import Report
@@ -25,8 +26,12 @@ class Cause(StrEnum):
     """Why an attempt produced no result. Only FAILED and RED count against `max_attempts`."""
 
     FAILED = "failed"
-    # The work failed its checks before a later stage could begin, and goes back to dev.
+    # The work was turned down before a later stage could begin, and goes back to dev.
     RED = "red"
+    # The checks before a review failed. The coordinator finds out whether the work is at fault.
+    CHECKS = "checks"
+    # `setup` failed on the bare head, before any work was done.
+    SETUP = "setup"
     CONFLICT = "conflict"
     STOPPED = "stopped"
     RATE_LIMIT = "rate_limit"
@@ -54,6 +59,14 @@ class Metadata(FrozenModel):
     # The commit of the work: the earlier work in a request, and the new work in a reply.
     commit: str | None = None
     report: Report | None = None
+    # The checks that ran before a review.
+    checks: tuple[CheckResult, ...] = ()
+    # The digest of the changes to guarded files that a review was shown.
+    guard: str | None = None
+    # With a conflict: the paths that conflict.
+    conflicts: tuple[str, ...] = ()
+    # Whether the attempt resolved a conflict and changed nothing else.
+    only_resolved: bool = False
     # How many secrets of each kind the outbound filter replaced.
     filtered: dict[str, int] = Field(default_factory=dict)
 
@@ -101,7 +114,12 @@ class Message(FrozenModel):
         return (match[2], base64.b64decode(match[3], validate=True)) if match and match[1] == self.type else None
 
     def filtered(self, secrets: Filter) -> "Message":
-        include: dict[str, Any] = {"task": True, "context": True, "enforced_rules": True, "metadata": {"report"}}
+        include: dict[str, Any] = {
+            "task": True,
+            "context": True,
+            "enforced_rules": True,
+            "metadata": {"report", "checks"},
+        }
         texts = secrets.within(self.model_dump(include=include))
         content = self.content if self.media else secrets(self.content)
         metadata = Metadata.model_validate(dict(self.metadata) | texts.pop("metadata"))
@@ -119,7 +137,14 @@ class Message(FrozenModel):
             task=Subject(name=self.task.name),
             content=content,
             context=Context(ref=self.context.ref),
-            metadata=Metadata(attempt=asked.attempt, role=asked.role, agent=asked.agent, **metadata),
+            metadata=Metadata(
+                attempt=asked.attempt,
+                role=asked.role,
+                agent=asked.agent,
+                checks=asked.checks,
+                guard=asked.guard,
+                **metadata,
+            ),
         )
 
     def failed(self, failure: "Failure") -> "Message":
@@ -127,12 +152,23 @@ class Message(FrozenModel):
 
     def turned_into(self, failure: "Failure") -> "Message":
         """Return this reply as an error, keeping its usage."""
-        facts = self.metadata.replace(cause=failure.cause, retry_after=failure.retry_after, report=None)
+        facts = self.metadata.replace(
+            cause=failure.cause,
+            retry_after=failure.retry_after,
+            report=None,
+            conflicts=failure.conflicts,
+            checks=failure.checks or self.metadata.checks,
+        )
         return self.replace(type="text", msg_type="error", content=str(failure), metadata=facts)
 
 
 class Failure(PapabotError):
     """Ends an attempt. The first line is for the history; the whole text is for the next prompt."""
+
+    # With a conflict: the paths that conflict.
+    conflicts: tuple[str, ...] = ()
+    # If the checks before a review failed: their runs.
+    checks: tuple[CheckResult, ...] = ()
 
     def __init__(
         self, reason: str, output: str = "", cause: Cause = Cause.FAILED, retry_after: float | None = None

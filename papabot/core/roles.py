@@ -7,7 +7,7 @@ from papabot.core.errors import Invalid
 from papabot.core.front_matter import read_markdown
 from papabot.core.model import FrozenModel
 
-DEV, TEST, REQUIREMENT = "dev", "test", "requirement"
+DEV, TEST, REVIEW, REQUIREMENT = "dev", "test", "review", "requirement"
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EDITS_LINE = re.compile(
     rf"^[^\w\n]*edits\W*?[:=]\W*(?:{'|'.join(_BOOLEANS)})[^\w\n]*(?:#.*)?$", re.IGNORECASE | re.MULTILINE
@@ -17,9 +17,32 @@ _EDITS_LINE = re.compile(
 class Role(FrozenModel):
     name: str
     text: str
-    # A role that does not edit is a review: the checks run first, and it must give a verdict.
     edits: bool = True
     version: str
+
+    @property
+    def develops(self) -> bool:
+        """Whether it does the task itself. It resolves conflicts, and must change something."""
+        return self.name == DEV
+
+    @property
+    def answers(self) -> bool:
+        """Whether it answers another agent's question, in place of a person."""
+        return self.name == REQUIREMENT
+
+    @property
+    def builds_on_dev(self) -> bool:
+        """Whether it is any other stage. Such a stage starts only on work that breaks no rule and has no conflict."""
+        return not self.develops and not self.answers
+
+    @property
+    def reviews(self) -> bool:
+        """Whether it is a stage that may not edit. The checks run first, and it must give a verdict."""
+        return self.builds_on_dev and not self.edits
+
+    @property
+    def is_asked_for_verdict(self) -> bool:
+        return self.reviews or self.name == TEST
 
 
 def parse_role(name: str, raw: bytes, *, edits: bool = True) -> Role:

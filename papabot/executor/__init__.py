@@ -1,1 +1,1 @@
-"""Claims tasks and does them. It knows the board only as a Desk."""
+"""Claims tasks and makes attempts at them. It knows the board only as a Desk."""

@@ -1,96 +1,114 @@
-"""One attempt, from a brief to a result, a question or an error."""
+"""Makes one attempt: it prepares a worktree, calls the agent, saves the work and returns the reply."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from papabot.agents.calling import as_failure, call, report_of
 from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
-from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.checkout import Checkout, open_checkout
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checkouts.work import Resumed, SavedWork, resume
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.roles import DEV, REQUIREMENT, Role
+from papabot.core.roles import Role
+from papabot.core.secrets import Filter
 from papabot.core.text import listed, printable
+from papabot.executor.before_review import PreReview, before_review
+from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.log import Log
 from papabot.process.secrets import load_filter
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import Assignment, Desk
+from papabot.vcs.conflicts import only_resolves
 from papabot.vcs.repository import Repository
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class OpenAttempt:
+    """An attempt whose worktree is ready."""
+
+    checkout: Checkout
+    supervisor: Supervisor
+    # The request has been through the secret filter.
+    request: Message
+    resumed: Resumed
+
+
 def perform(
     desk: Desk, pool: CheckoutPool, assignment: Assignment, agent: Agent, wanted: Callable[[], bool]
 ) -> Message:
-    """Gives the reply, which holds the commit of the work. Whatever goes wrong, the work is saved."""
-    attempt_id, rules = assignment.attempt_id, assignment.rules
+    """Make the attempt, and return a reply that names the commit of the work. The work is saved whatever goes wrong."""
+    attempt_id, rules, role = assignment.attempt_id, assignment.rules, assignment.role
     secrets = load_filter(rules.filter, assignment.repository, rules.copy_)
     request: Message | None = None
     reply: Message | None = None
-    with Log(pool.workspace.log(attempt_id.key, attempt_id.attempt)) as output:
-        worker = f"{assignment.executor} as {assignment.role.name}"
-        output.say(f"[papabot] attempt {attempt_id.attempt} of {attempt_id.key}, by {worker}")
-        try:
-            with Checkout(
-                pool, assignment.executor, attempt_id.key.project, Repository(assignment.repository)
-            ) as checkout:
-                variables = checkout.variables(attempt_id, assignment.executor, assignment.role.name)
-                supervisor = checkout.supervisor(variables, output, rules.timeout, wanted)
-                request = open_attempt(checkout, assignment, supervisor).filtered(secrets)
-                desk.post(attempt_id.key, request)
-                site = Site(
-                    checkout.path,
-                    checkout.empty_scratch(),
-                    supervisor,
-                    rules,
-                    Meter(rules, assignment.budget_usage),
-                    secrets,
-                )
-                reply = call(agent, request, site)
-                reply = concluded(
-                    reply, checkout.save(), assignment.role, may_be_empty=bool(assignment.run) or rules.allow_empty
-                )
-        except Exception as error:
-            # A worktree that cannot be made ready is the machine's fault, and no task's.
-            failure = as_failure(error, Cause.FAILED if request else Cause.UNAVAILABLE)
-            if request is None:
-                desk.post(attempt_id.key, request := request_for(assignment).filtered(secrets))
-            reply = (reply.turned_into(failure) if reply else request.failed(failure)).filtered(secrets)
-        output.say("[papabot] " + ("done" if reply.msg_type == "result" else reply.content.partition("\n")[0]))
+    _say(pool, assignment, f"attempt {attempt_id.attempt} of {attempt_id.key}, by {assignment.executor} as {role.name}")
+    try:
+        with open_attempt(pool, assignment, secrets, wanted) as attempt:
+            checkout, request = attempt.checkout, attempt.request
+            desk.post(attempt_id.key, request)
+            meter = Meter(rules, assignment.budget_usage)
+            site = Site(checkout.path, checkout.empty_scratch(), attempt.supervisor, rules, meter, secrets)
+            reply = call(agent, request, site)
+            reply = conclude(reply, checkout.save(), role, may_be_empty=bool(assignment.run) or rules.allow_empty)
+            if _only_resolved(assignment, attempt.resumed, reply):
+                reply = reply.replace(metadata=reply.metadata.replace(only_resolved=True))
+    except Exception as error:
+        # A worktree that cannot be prepared is the machine's fault, and not the task's.
+        failure = attempt_failure(error, Cause.FAILED if request else Cause.UNAVAILABLE)
+        if request is None:
+            desk.post(attempt_id.key, request := request_for(assignment).filtered(secrets))
+        reply = (reply.turned_into(failure) if reply else request.failed(failure)).filtered(secrets)
+    _say(pool, assignment, "done" if reply.msg_type == "result" else reply.content.partition("\n")[0])
     if found := reply.metadata.filtered:
         log.warning("%s: secrets were filtered out: %s", attempt_id.key, listed(f"{n} {k}" for k, n in found.items()))
     return reply
 
 
+@contextmanager
 def open_attempt(
-    checkout: Checkout, assignment: Assignment, supervisor: Supervisor, *, external: bool = False
-) -> Message:
-    """Ready the bench, and give the request. Raises Failure if the work must go back to dev first."""
+    pool: CheckoutPool, assignment: Assignment, secrets: Filter, wanted: Callable[[], bool], *, external: bool = False
+) -> Iterator[OpenAttempt]:
+    """Prepare the worktree and the request. Raises Failure if the work is not fit for this stage, or `setup` fails."""
+    started, role = time.monotonic(), assignment.role
+    found = before_review(pool, assignment, secrets, wanted) if role.builds_on_dev else PreReview()
     resumed = resume(assignment)
-    judged = assignment.role.name not in (DEV, REQUIREMENT)
-    if judged:
-        _ensure_fit(resumed)
-    checkout.begin(assignment, resumed.tree, supervisor, external=external)
-    if judged and not assignment.role.edits:
+    request = request_for(assignment, resumed.conflicts, resumed.diff, found.guard)
+    request = request.replace(metadata=request.metadata.replace(checks=found.checks)).filtered(secrets)
+    with open_checkout(
+        pool,
+        assignment.executor,
+        Repository(assignment.repository),
+        assignment.attempt_id,
+        assignment.rules,
+        executor=assignment.executor,
+        role=role.name,
+        wanted=wanted,
+    ) as (checkout, supervisor):
+        # The checks before a review count towards the attempt's time limit.
+        supervisor = replace(supervisor, started=started)
         try:
-            supervisor.check(assignment.rules.checks)
+            checkout.begin(assignment, resumed.tree, supervisor, external=external)
         except Failure as failure:
-            # No review is paid for while the checks fail.
-            raise Failure(str(failure), cause=Cause.RED if failure.cause is Cause.FAILED else failure.cause) from None
-    return request_for(assignment, resumed.conflicts, resumed.diff)
+            # `setup` has seen only the bare head, so the task is not to blame.
+            if failure.cause is Cause.FAILED:
+                failure.cause = Cause.SETUP
+            raise
+        yield OpenAttempt(checkout, supervisor, request, resumed)
 
 
-def _ensure_fit(resumed: Resumed) -> None:
-    if resumed.protected:
-        raise Failure(f"it changes protected paths: {listed(resumed.protected)}", cause=Cause.RED)
-    if resumed.conflicts:
-        raise Failure(f"merge conflict in {listed(resumed.conflicts)}", cause=Cause.CONFLICT)
+def attempt_failure(error: Exception, cause: Cause) -> Failure:
+    """Turn an error outside the agent's own call into the failure that ends the attempt."""
+    return Failure(bug_message(error), cause=Cause.BUG) if is_bug(error) else as_failure(error, cause)
 
 
-def concluded(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: bool) -> Message:
-    """What the reply amounts to, given the work and the role."""
+def conclude(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: bool) -> Message:
+    """Add the commit to a reply, and turn it into a question or an error if it is not the result that the role owes."""
     reply, report = reply.replace(metadata=reply.metadata.replace(commit=saved.commit)), report_of(reply)
     if reply.msg_type != "result":
         return reply
@@ -98,12 +116,25 @@ def concluded(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: boo
         return reply.replace(msg_type="query", content=printable(report.question))
     if saved.left_out:
         flaw = f"{listed(saved.left_out)} is a submodule or a nested repository, so changes in it cannot be committed"
-    elif role.name == DEV and saved.is_empty and not may_be_empty:
+    elif role.develops and saved.is_empty and not may_be_empty:
         flaw = "the agent changed nothing"
-    elif role.name == REQUIREMENT and not reply.content:
+    elif role.answers and not reply.content:
         flaw = "the agent gave no answer"
-    elif role.name != REQUIREMENT and not role.edits and not report.verdict:
+    elif (role.reviews or reply.metadata.guard) and not report.verdict:
         flaw = f'the {role.name} gave no verdict: it must end with a JSON object whose "verdict" is approve or revise'
     else:
         return reply
     return reply.turned_into(Failure(flaw, reply.content))
+
+
+def _only_resolved(assignment: Assignment, resumed: Resumed, reply: Message) -> bool:
+    """Whether the attempt resolved its conflicts and changed nothing outside them."""
+    commit = reply.metadata.commit
+    if not (resumed.conflicts and resumed.tree and commit and reply.msg_type == "result"):
+        return False
+    return only_resolves(Repository(assignment.repository), resumed.tree, commit)
+
+
+def _say(pool: CheckoutPool, assignment: Assignment, text: str) -> None:
+    with Log(pool.workspace.log(assignment.attempt_id.key, assignment.attempt_id.attempt)) as output:
+        output.say(f"[papabot] {text}")

@@ -1,4 +1,4 @@
-"""An executor's loop: claim, work, hand in."""
+"""An executor's loop: it claims a task, makes an attempt, and hands in the reply."""
 
 import logging
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class Executor:
         self._agents = agents
 
     def serve(self, *, patient: bool = True) -> None:
-        """Until the bell stops. Raises BadInput once the agent turns out unable to start.
+        """Make attempts until the wakeup stops. Raises BadInput if the agent cannot start.
 
         A patient executor waits for a full or read-only disk to be put right.
         """
@@ -46,7 +46,7 @@ class Executor:
                 self._wakeup.wait(seen, outcome.seconds - outcome.min_seconds)
 
     def once(self) -> Message:
-        """At most one attempt. Raises NothingToClaim."""
+        """Make one attempt, and return its reply. Raises NothingToClaim."""
         while isinstance(outcome := self.step(), Idle):
             if not outcome.soon or self._wakeup.stopped:
                 raise NothingToClaim("nothing to claim. `papabot status` says what each task waits for")
@@ -71,7 +71,8 @@ class Executor:
             reply = perform(
                 desk, self._pool, assignment, agent, lambda: not self._wakeup.stopped and desk.renew(attempt_id)
             )
-        except OSError as error:  # not even its log can be written
+        except OSError as error:
+            # Not even the attempt's log could be written.
             reply = request_for(assignment).failed(Failure(describe(error), cause=Cause.UNAVAILABLE))
         headline = reply.content.partition("\n")[0]
         try:
@@ -86,7 +87,7 @@ class Executor:
         return reply
 
     def _hand_in(self, attempt_id: AttemptId, reply: Message) -> None:
-        """Given up, the task would stay running until its timeout, with an executor that no longer works on it."""
+        """Hand in the reply, and keep trying after an error, or the task would stay running until its timeout."""
         while True:
             try:
                 return hand_in(self._desk, attempt_id, reply)

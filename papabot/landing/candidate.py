@@ -1,23 +1,24 @@
-"""A candidate: one task's work squashed onto a parent, as the very commit that would land."""
+"""Builds a candidate: one task's work squashed onto a parent, as the very commit that would land."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from papabot.board.board import Board
 from papabot.board.projects import Project
-from papabot.core.message import Cause, Failure
-from papabot.core.names import Key
-from papabot.core.secrets import PLACEHOLDER
-from papabot.core.settings import ProjectSettings, Settings, TaskSettings
-from papabot.core.text import listed
+from papabot.checkouts.checks import CheckJob
+from papabot.core.settings import Settings, TaskSettings
+from papabot.landing.back_off import BackOff
+from papabot.landing.guard import guard_job, guarded_changes
+from papabot.landing.work_rules import merge_work
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HAND, Status, Work
-from papabot.vcs.repository import CONFLICT_MARKER
+from papabot.vcs.landing_target import LandingTarget
+from papabot.vcs.repository import Unsigned
 
 
 @dataclass(frozen=True)
 class LandingInputs:
-    """All that a candidate and its verdict depend on, besides the parent."""
+    """Everything that a candidate and the decision about it depend on, besides the parent."""
 
     attempt_id: AttemptId
     work: Work | None
@@ -28,62 +29,71 @@ class LandingInputs:
 @dataclass(frozen=True)
 class Candidate:
     inputs: LandingInputs
-    project: Project
-    executor: str
     parent: str
-    # The parent itself where there is nothing to land.
+    # This is the parent itself if there is nothing to land.
     commit: str
+    # The job is None if there is nothing to check.
+    job: CheckJob | None = None
+    # If the work changes guarded files, this job checks it with the head's tests, and the digest names those changes.
+    guard_job: CheckJob | None = None
+    guard_digest: str = ""
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it has checks of its own, and not just a hook."""
+        return bool(self.job and self.job.rules.checks)
 
 
 def landing_inputs(entry: Entry | None, settings: Settings) -> LandingInputs | None:
-    """None unless the task is there to be landed."""
+    """Return the inputs of a task that waits to land, or None for any other task."""
     if entry is None or entry.status is not Status.SUCCESS or entry.requested_status not in (None, Status.APPROVED):
         return None
     attempt_id = AttemptId(key=entry.key, attempt=entry.state.attempt)
     return LandingInputs(attempt_id, entry.state.work, entry.task.title, entry.rules(settings))
 
 
-class Queue:
-    """The tasks that are there to be landed. Every step asks for them all, so only what has changed is worked out."""
+class CandidateBuilder:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        # A locked key is not asked again for every waiting task.
+        self._signing = BackOff(Unsigned, 30)
 
-    def __init__(self) -> None:
-        self._settings: Settings | None = None
-        self._tasks: dict[Key, tuple[Entry, LandingInputs]] = {}
-
-    def of(self, entries: Sequence[Entry], settings: Settings) -> Mapping[Key, tuple[Entry, LandingInputs]]:
-        before = self._tasks if settings is self._settings else {}
-        self._settings, self._tasks = settings, {}
-        for entry in entries:
-            known = before.get(entry.key)
-            if inputs := known[1] if known and known[0] is entry else landing_inputs(entry, settings):
-                self._tasks[entry.key] = entry, inputs
-        return self._tasks
-
-
-def merged(project: Project, work: str, parent: str, rules: ProjectSettings) -> str | None:
-    """The tree of the work on the parent, or None if the parent has it all already. Raises Failure."""
-    repository = project.repository
-    tree, conflicts = repository.merge(work, parent)
-    # A merge follows renames, so it can carry a change into a protected path that the work never named.
-    for old, new in ((f"{work}^", work), (parent, tree)):
-        if protected := repository.changed(old, new, rules.protect):
-            raise Failure(f"it changes protected paths: {listed(protected)}")
-    if conflicts:
-        raise Failure(f"merge conflict in {listed(conflicts)}", cause=Cause.CONFLICT)
-    if marked := repository.paths_adding(parent, tree, CONFLICT_MARKER):
-        raise Failure(f"conflict markers are left in {listed(marked)}")
-    if marked := repository.paths_adding(parent, tree, PLACEHOLDER):
-        fix = "Read that value from the environment. If it is no secret, [filter] allow can let it through."
-        raise Failure(f"the placeholder of a secret is written into {listed(marked)}", fix)
-    return None if tree == repository.tree(parent) else tree
+    def build(
+        self,
+        project: Project,
+        target: LandingTarget,
+        entry: Entry,
+        inputs: LandingInputs,
+        parent: str,
+        work: str | None,
+    ) -> Candidate:
+        """Squash `work` onto `parent`. Raises Failure if it breaks a rule, and other errors while it must wait."""
+        repository, rules, state = project.repository, inputs.rules, entry.state
+        tree = merge_work(repository, work, parent, rules, self._board.filter(project.name)) if work else None
+        if tree is None:
+            # A person's approval of a task with no work is taken at its word.
+            if not rules.checks or (state.approval and not work):
+                return Candidate(inputs, parent, parent)
+            job = CheckJob(
+                repository, parent, repository.tree(parent), parent, rules, inputs.attempt_id, state.author or HAND
+            )
+            return Candidate(inputs, parent, parent, job)
+        if state.hold:
+            # The task was blocked before, and checking it again is pointless while it still is.
+            target.ensure_unblocked(parent, tree)
+        with self._signing.trying():
+            commit = repository.commit_as_user(tree, parent, commit_message(entry))
+        hook = repository.pre_commit_hook()
+        job = CheckJob(repository, commit, tree, parent, rules, inputs.attempt_id, state.author or HAND, hook)
+        candidate = Candidate(inputs, parent, commit, job if rules.checks or hook else None)
+        is_guarded = rules.checks and entry.is_guarded
+        if is_guarded and (changes := guarded_changes(repository, parent, tree, rules.guard, rules.checks)):
+            return replace(candidate, guard_job=guard_job(job, changes), guard_digest=changes.digest)
+        return candidate
 
 
 def commit_message(entry: Entry) -> str:
-    state, written = entry.state, entry.state.last_dev_claim
-    trailers = [
-        ("Task", entry.key),
-        ("Executor", state.author or HAND),
-        ("Attempt", written.attempt if written else 0),
-    ]
+    state, claim = entry.state, entry.state.last_dev_claim
+    trailers = [("Task", entry.key), ("Executor", state.author or HAND), ("Attempt", claim.attempt if claim else 0)]
     lines = [f"Papabot-{name}: {value}" for name, value in trailers]
     return "\n".join([entry.task.title, "", *lines, *(f"Papabot-Reviewer: {who}" for who in state.reviewers)])

@@ -1,42 +1,28 @@
-"""One candidate's checks, on a thread of their own so that they hold nothing else up."""
+"""Runs one check job in the background, as often as the train asks, and keeps its results."""
 
-import logging
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
-from papabot.checkouts.checkout import Checkout
+from papabot.checkouts.checks import CheckJob, CheckReport, run_checks
 from papabot.checkouts.pool import CheckoutPool
-from papabot.core.errors import PapabotError
-from papabot.core.message import Cause, Failure
-from papabot.core.text import listed
-from papabot.landing.candidate import Candidate
-from papabot.process.log import Log
-from papabot.process.supervisor import Supervisor
+from papabot.core.check_results import CheckResult
+from papabot.landing.policy import Evidence
+from papabot.landing.train_rules import Runs
 from papabot.process.wakeup import Wakeup
-from papabot.vcs.repository import hook_command
-from papabot.vcs.worktree import Worktree
-
-log = logging.getLogger(__name__)
-
-
-class Reformatted(Failure):
-    """The pre-commit hook has changed the work. The first time, that is the new work; after that, a failure."""
-
-    def __init__(self, tree: str, paths: list[str]) -> None:
-        super().__init__(f"the pre-commit hook keeps changing {listed(paths)}")
-        self.tree = tree
 
 
 class CheckRun:
-    def __init__(self, candidate: Candidate, hook: Path | None, pool: CheckoutPool, wakeup: Wakeup) -> None:
-        self._hook = hook
-        self.candidate = candidate
-        self.over = False
-        # A Failure is a verdict on the candidate. Anything else is trouble with the machine.
+    """One run of a job, on a thread of its own."""
+
+    def __init__(self, job: CheckJob, log_path: Path | None, pool: CheckoutPool, wakeup: Wakeup) -> None:
+        self.is_over = False
+        self.ran_concurrently = False
+        # Once it is over, it has either a report or the error that kept it from making one.
+        self.report: CheckReport | None = None
         self.error: Exception | None = None
         self._wanted = True
-        self._wakeup = wakeup
-        self._thread = threading.Thread(target=self._run, args=(pool,))
+        self._thread = threading.Thread(target=self._run, args=(job, log_path, pool, wakeup))
         self._thread.start()
 
     def stop(self) -> None:
@@ -45,50 +31,73 @@ class CheckRun:
     def join(self) -> None:
         self._thread.join()
 
-    def _run(self, pool: CheckoutPool) -> None:
+    def _run(self, job: CheckJob, log_path: Path | None, pool: CheckoutPool, wakeup: Wakeup) -> None:
         try:
-            self._check(pool)
+            self.report = run_checks(pool, job, wanted=lambda: self._wanted and not wakeup.stopped, log_path=log_path)
         except Exception as error:
-            if not isinstance(error, PapabotError | OSError):
-                log.exception("%s: unexpected error", self.candidate.inputs.attempt_id.key)
             self.error = error
-        self.over = True
-        self._wakeup.notify()
+        self.is_over = True
+        wakeup.notify()
 
-    def _check(self, pool: CheckoutPool) -> None:
-        candidate = self.candidate
-        attempt_id, rules, project = candidate.inputs.attempt_id, candidate.inputs.rules, candidate.project
-        with (
-            Log(pool.workspace.log(attempt_id.key, attempt_id.attempt)) as output,
-            Checkout(pool, "checks", project.name, project.repository) as checkout,
-        ):
-            output.say(f"[papabot] checking {candidate.commit[:10]}")
-            variables = checkout.variables(attempt_id, candidate.executor, None)
-            supervisor = checkout.supervisor(
-                variables, output, rules.timeout, lambda: self._wanted and not self._wakeup.stopped
-            )
-            try:
-                worktree, _ = checkout.prepare(candidate.commit, rules, supervisor)
-                if self._hook:
-                    self._run_hook(self._hook, worktree, supervisor.restarted())
-                supervisor.restarted().check(rules.checks)
-            except Reformatted:
-                output.say("[papabot] the hook has changed files")
-                raise
-            except Failure as failure:
-                stopped = failure.cause is Cause.STOPPED
-                output.say("[papabot] " + ("no longer needed" if stopped else str(failure).partition("\n")[0]))
-                raise
-            output.say("[papabot] the checks passed")
 
-    def _run_hook(self, hook: Path, worktree: Worktree, supervisor: Supervisor) -> None:
-        """It sees the whole work staged, as if the user were about to commit it."""
-        candidate = self.candidate
-        supervisor.log.say(f"[papabot] hook: {hook}")
-        with worktree.staged_on(candidate.parent):
-            outcome = supervisor.run("the pre-commit hook", hook_command(hook))
-            tree = worktree.tracked_tree()
-        if paths := candidate.project.repository.changed(candidate.commit, tree):
-            raise Reformatted(tree, paths)
-        if outcome.code:
-            raise Failure("the pre-commit hook refuses it", outcome.output)
+class Check:
+    """A job, with the results of its runs so far."""
+
+    def __init__(self, job: CheckJob, results: Sequence[CheckResult] = (), log_path: Path | None = None) -> None:
+        self.job = job
+        self.results = list(results)
+        self.log_path = log_path
+        self.run: CheckRun | None = None
+        self.error: Exception | None = None
+        self.reformatted_tree: str | None = None
+
+    @property
+    def runs(self) -> Runs:
+        return Runs(tuple(self.results), self.run is not None)
+
+    @property
+    def flaky(self) -> list[str]:
+        """Return the commands that failed and later passed."""
+        failed = (result.failed.command for result in self.results if result.failed)
+        return [command for command in dict.fromkeys(failed) if self.results[-1].has_passed(command)]
+
+    def collect(self, evidence: Evidence) -> None:
+        """Take in the result of a run that has ended."""
+        if (run := self.run) is None or not run.is_over:
+            return
+        self.run, self.error = None, run.error
+        if run.report:
+            result = run.report.result.replace(ran_concurrently=run.ran_concurrently)
+            evidence.learn(result, self.results)
+            self.results.append(result)
+            self.reformatted_tree = run.report.reformatted_tree
+
+    def stop(self) -> None:
+        if self.run:
+            self.run.stop()
+
+
+class CheckRunner:
+    """Starts the runs of one train, and knows which of them have processes."""
+
+    def __init__(self, pool: CheckoutPool, wakeup: Wakeup) -> None:
+        self._pool = pool
+        self._wakeup = wakeup
+        self._runs: list[CheckRun] = []
+
+    def count(self) -> int:
+        """Count the runs that have not ended, including stopped ones."""
+        return sum(not run.is_over for run in self._runs)
+
+    def start(self, check: Check) -> None:
+        check.run = CheckRun(check.job, check.log_path, self._pool, self._wakeup)
+        self._runs = [*(run for run in self._runs if not run.is_over), check.run]
+        if len(self._runs) > 1:
+            for run in self._runs:
+                run.ran_concurrently = True
+
+    def stop_all(self) -> None:
+        for run in self._runs:
+            run.stop()
+        for run in self._runs:
+            run.join()

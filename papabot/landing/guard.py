@@ -3,10 +3,11 @@
 import hashlib
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from papabot.checkouts.checks import CheckJob
 from papabot.core.patterns import path_matcher
 from papabot.landing import guard_defaults
 from papabot.landing.check_scripts import scripts_run_by
@@ -56,6 +57,12 @@ def guarded_changes(
     may_be_renamed = any(change.new is None for change in weakening)
     digest = _digest(git, second_tree, tree, manifests, ignored=() if may_be_renamed else new_tests)
     return GuardedChanges(tuple(sorted(restored)), second_tree, digest)
+
+
+def guard_job(job: CheckJob, changes: GuardedChanges) -> CheckJob:
+    """Return the job that checks the same work with the head's tests."""
+    commit = job.repository.commit(changes.tree, job.base, "The work, with the head's tests")
+    return replace(job, commit=commit, tree=changes.tree, hook=None, guarded_paths=changes.paths)
 
 
 def _guarded(

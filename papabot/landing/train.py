@@ -1,252 +1,345 @@
-"""A project's merge train: candidates are stacked (A, A+B, A+B+C), checked at once, and landed in order."""
+"""Drives one branch's merge train: it gathers the train's state, asks train_rules.py what to do, and does it."""
 
+import logging
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from papabot.board.board import Board
+from papabot.board.bugs import TaskStopped
 from papabot.board.projects import MissingWork, Project
 from papabot.checkouts.pool import CheckoutPool
-from papabot.core.errors import PapabotError
-from papabot.core.message import Cause, Failure
-from papabot.core.names import Key
+from papabot.core.errors import PapabotError, describe
+from papabot.core.message import Failure
 from papabot.core.text import one_line
 from papabot.landing.back_off import BackOff
-from papabot.landing.candidate import Candidate, LandingInputs, Queue, commit_message, merged
-from papabot.landing.check_run import CheckRun, Reformatted
-from papabot.landing.recorder import LandingRecorder, Outdated, needs_approval
+from papabot.landing.candidate import Candidate, CandidateBuilder
+from papabot.landing.check_run import CheckRunner
+from papabot.landing.head_monitor import HeadMonitor
+from papabot.landing.policy import Evidence
+from papabot.landing.queue import Queue, QueuedTask, StackedTask
+from papabot.landing.recorder import LandingRecorder, Outdated
+from papabot.landing.train_rules import Action, Do, TrainState, next_action
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
+from papabot.scheduling.board_state import RemoteTrouble, TrainStatus
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HAND, Hold, HoldCause
-from papabot.vcs.fast_forward import LandingBlocked, ensure_can_fast_forward
+from papabot.tasks.state import GuardFailure, Hold, HoldCause
+from papabot.vcs.fast_forward import LandingBlocked
 from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
 
-# Nothing tells us when the user has cleared the way, so a held task looks again this often.
+log = logging.getLogger(__name__)
+# No file event tells when the user has cleared the way, so a held task is tried again this often.
 PROBE_SECONDS = 2.0
-# How old the last fetch may be while candidates are checked, and when a verdict is given.
-_CHECKING_AGE_SECONDS, _VERDICT_AGE_SECONDS = 30.0, 2.0
+# The last fetch may be this old while candidates are checked, and when a decision is made.
+_CHECKING_AGE_SECONDS, _DECISION_AGE_SECONDS = 30.0, 2.0
+# Most steps end within this time, so the coordinator's pass that starts one also sees its effect.
+_USUAL_STEP_SECONDS = 0.25
+_HOLD_CAUSES = {LandingBlocked: HoldCause.CHECKOUT, RemoteError: HoldCause.REMOTE, Unsigned: HoldCause.SIGNING}
 
 
-@dataclass
-class TrainEntry:
-    candidate: Candidate
-    # What the next car is built on: the parent, if this one will not land.
-    tip: str
-    checked: bool = False
-    checking: CheckRun | None = None
-    # Set where it could not even be built.
-    failure: Failure | None = None
-    # Whether any other candidate was being checked at the same time.
-    ran_concurrently: bool = False
+@dataclass(frozen=True)
+class TrainInput:
+    """The tasks of the branch that concern its train."""
 
-    @property
-    def key(self) -> Key:
-        return self.candidate.inputs.attempt_id.key
+    # The tasks in success/, in the order in which they should land.
+    finished: Sequence[Entry] = ()
+    turn_holders: Sequence[Entry] = ()
+    # The pending tasks whose `setup` failed.
+    setup_failures: Sequence[Entry] = ()
 
 
 class MergeTrain:
-    def __init__(self, board: Board, pool: CheckoutPool, wakeup: Wakeup, project: str) -> None:
+    """It works on a thread of its own, so that a slow remote or signer holds up nothing else."""
+
+    def __init__(self, board: Board, pool: CheckoutPool, wakeup: Wakeup, project: str, started_at: float) -> None:
+        """Passes from before `started_at`, when the coordinator started, are not reused."""
         self._board = board
-        self._pool = pool
         self._wakeup = wakeup
         self._name = project
-        self._recorder = LandingRecorder(board)
+        self._started_at = started_at
         self._queue = Queue()
-        self._cars: list[TrainEntry] = []
-        # Including those of cars that were taken off, which need a moment to end.
-        self._checks: list[CheckRun] = []
-        # Failed on a stack or in a crowd. Each is checked again alone before it is blamed.
-        self._recheck_alone: set[Key] = set()
-        # So that a task which only waits for a person is not checked over and over.
-        self._passed: dict[Key, TrainEntry] = {}
-        self._probe_at: dict[Key, float] = {}
-        # The work as the pre-commit hook left it. What a hook writes may depend on the parent too.
-        self._reformatted: dict[tuple[LandingInputs, str], str] = {}
-        self._fetching = BackOff(RemoteError, 2)
-        # Neither a locked key nor a protected branch is worth asking again for every waiting task.
-        self._signing, self._pushing = BackOff(Unsigned, 30), BackOff(RemoteError, 2)
+        self._stack: list[StackedTask] = []
+        self._builder = CandidateBuilder(board)
+        self._runner = CheckRunner(pool, wakeup)
+        self._head = HeadMonitor(board, project)
+        self._evidence = Evidence()
+        self._fetching, self._pushing = BackOff(RemoteError, 2), BackOff(RemoteError, 2)
+        self._remote_has_answered = False
+        self._status = TrainStatus()
+        self._thread = ThreadPoolExecutor(1)
+        self._slow_step: Future[bool] | None = None
 
     @property
     def busy(self) -> bool:
-        return bool(self._cars or self._checks)
+        """Whether it will do more without any change from outside."""
+        return bool(self._slow_step or self._stack or self._head.check or self._runner.count())
 
-    def step(self, entries: Sequence[Entry]) -> bool:
-        """Move on as far as can be done without waiting. True if another step should follow at once."""
-        self._checks = [check for check in self._checks if not check.over]
-        settings = self._board.settings
-        queue = self._queue.of(entries, settings)
-        self._recheck_alone &= queue.keys()
-        self._passed = {key: car for key, car in self._passed.items() if key in queue}
-        self._probe_at = {key: at for key, at in self._probe_at.items() if key in queue}
-        self._reformatted = {on: work for on, work in self._reformatted.items() if on[0].attempt_id.key in queue}
-        if not queue:
-            self._drop_from(0)
-            if settings.project(self._name).remote:
-                with suppress(LandingBlocked):
-                    self._refresh(self._board.projects.open(self._name), settings.heartbeat)
-        project = self._board.projects.open(self._name) if entries else None
-        if project is None:
+    @property
+    def is_watching(self) -> bool:
+        """Whether it needs steps even when no task waits: to see a red head move, or a remote come back."""
+        return bool(self._head.red or self._status.remote)
+
+    def step(self, tasks: TrainInput, patience: float = _USUAL_STEP_SECONDS) -> bool:
+        """Move on as far as possible without waiting for a check. Return whether another step should follow at once."""
+        if self._slow_step and not self._slow_step.done():
             return False
-        try:
-            self._refresh(project, _CHECKING_AGE_SECONDS)
-            for key in (entry.key for entry in entries if entry.state.candidate):
-                with self._pushing.trying(), self._board.lock_and_recover(key, wait=0):
-                    return True  # opening it has finished its interrupted landing
-        except (RemoteError, LandingBlocked) as obstacle:
-            self._drop_from(0)
-            for entry, inputs in queue.values():
-                if (
-                    not entry.state.is_held_for(HoldCause.APPROVAL)
-                    and entry.state.hold != _hold_for(obstacle)
-                    and not entry.state.candidate
-                ):
-                    self._hold(inputs, obstacle)
-            return False
-        head = self._board.projects.head(project)
-        self._prune(head, {key: inputs for key, (_, inputs) in queue.items()})
-        if self._settle_front():
+        earlier, self._slow_step = self._slow_step, None
+        if earlier:
+            # `tasks` may have been read before that step ended.
+            earlier.result()
             return True
-        aboard = {car.key for car in self._cars}
-        for entry, inputs in queue.values():
-            if entry.key in aboard or not self._is_due(entry, inputs):
-                continue
-            if not self._has_room(entry.key, inputs):
-                break
-            try:
-                self._enqueue(self._build(entry, inputs, project, head))
-            except (Busy, Outdated):
+        step = self._thread.submit(self._step, tasks)
+        if wait([step], patience).done:
+            return step.result()
+        self._slow_step = step
+        step.add_done_callback(lambda _: self._wakeup.notify())
+        return False
+
+    def stop(self) -> None:
+        self._thread.shutdown()
+        self._stack.clear()
+        self._head.cancel()
+        self._runner.stop_all()
+        with suppress(OSError):
+            self._publish()
+
+    def _step(self, tasks: TrainInput) -> bool:
+        self._queue.update(tasks.finished, self._board.settings)
+        project = self._board.projects.open(self._name)
+        try:
+            if not self._queue:
+                self._drop_from(0)
+                self._pushing.reset()
+            self._refresh(project, _CHECKING_AGE_SECONDS if self._queue else self._board.settings.heartbeat)
+            for entry in tasks.finished:
+                if entry.state.candidate:
+                    # Taking the lock finishes the task's interrupted landing.
+                    with self._pushing.trying(), self._board.lock_and_recover(entry.key, wait=0):
+                        return True
+            return self._advance(project, tasks)
+        except (RemoteError, LandingBlocked) as error:
+            self._hold_all(error)
+            return False
+        finally:
+            self._publish()
+
+    def _advance(self, project: Project, tasks: TrainInput) -> bool:
+        """Carry out actions until the train must wait, or until it has changed a task. Return whether it has."""
+        head = self._board.projects.head(project)
+        self._head.update(project, head, tasks.setup_failures)
+        while not self._wakeup.stopped:
+            self._collect_results(project)
+            waiting = next(self._waiting(project, tasks), None)
+            action = next_action(self._state(project, head, tasks, waiting))
+            if action is None or self._wakeup.stopped:
+                return False
+            if action.do is Do.ENQUEUE and waiting:
+                self._enqueue(project, waiting, action.parent)
+            elif self._perform(project, head, action):
                 return True
-            except MissingWork as error:
-                with suppress(Busy, Outdated):
-                    self._recorder.lose_work(inputs, error)
-            except (PapabotError, OSError) as obstacle:
-                self._hold(inputs, obstacle)
-        return self._settle_front()
+        return False
+
+    def _collect_results(self, project: Project) -> None:
+        for stacked in self._stack:
+            task, parent = stacked.task, stacked.candidate.parent
+            for check in stacked.jobs:
+                check.collect(self._evidence)
+                stacked.error = stacked.error or check.error
+                task.passes |= {result.fingerprint: result for result in check.results if result.passed}
+                if check.reformatted_tree and parent not in task.reformatted:
+                    # The hook's changes become part of the work, once. If it changes that again, it has failed.
+                    task.reformatted[parent] = project.repository.commit(
+                        check.reformatted_tree, parent, task.inputs.title
+                    )
+                    task.candidate = None
+        if head_check := self._head.check:
+            head_check.collect(self._evidence)
+            if head_check.error and not self._wakeup.stopped:
+                self._head.cancel()
+                if not self._stack:
+                    raise head_check.error
+                self._stack[0].error = head_check.error
+
+    def _waiting(self, project: Project, tasks: TrainInput) -> Iterator[QueuedTask]:
+        for task in self._queue:
+            is_new = all(stacked.task is not task for stacked in self._stack)
+            if is_new and task.is_due(self._head.red) and not task.waits_for_turn(project, tasks.turn_holders):
+                yield task
+
+    def _state(self, project: Project, head: str, tasks: TrainInput, waiting: QueuedTask | None) -> TrainState:
+        def is_current(stacked: StackedTask) -> bool:
+            task = stacked.task
+            is_unchanged = task in self._queue and task.candidate is stacked.candidate
+            return is_unchanged and not task.waits_for_turn(project, tasks.turn_holders)
+
+        return TrainState(
+            head_commit=head,
+            head=self._head.facts(head),
+            evidence=self._evidence,
+            entries=[stacked.as_train_entry(is_current(stacked)) for stacked in self._stack],
+            head_check=self._head.check.runs if self._head.check else None,
+            running=self._runner.count(),
+            limit=self._board.settings.project(self._name).parallel_checks,
+            has_waiting_task=waiting is not None,
+        )
+
+    def _perform(self, project: Project, head: str, action: Action) -> bool:
+        """Carry out an action, and return whether it has changed the board."""
+        match action.do:
+            case Do.DROP:
+                self._drop_from(action.index)
+            case Do.RUN_CHECKS | Do.RUN_GUARD:
+                stacked = self._stack[action.index]
+                check = stacked.checks if action.do is Do.RUN_CHECKS else stacked.guard
+                assert check
+                self._runner.start(check)
+            case Do.BEGIN_HEAD_CHECK:
+                self._head.begin(project, head)
+            case Do.RUN_HEAD:
+                assert self._head.check
+                self._runner.start(self._head.check)
+            case Do.MARK_GREEN | Do.MARK_RED:
+                self._head.conclude()
+                return True
+            case _:
+                self._conclude_first(project, action.do)
+                return True
+        return False
+
+    def _enqueue(self, project: Project, task: QueuedTask, parent: str) -> None:
+        """Build the task's candidate and put it on the train. An error is kept until the task is first in line."""
+        entry, candidate = task.entry, task.candidate
+        try:
+            if candidate is None or candidate.parent != parent or not entry.state.hold:
+                work = task.reformatted.get(parent) or project.work(entry.key, entry.state)
+                candidate = self._builder.build(project, project.target, entry, task.inputs, parent, work)
+            elif candidate.commit != parent:
+                project.target.ensure_unblocked(parent, candidate.commit)
+            for result in entry.state.checks:
+                if result.started_at >= self._started_at:
+                    self._evidence.learn(result)
+            checks, guard = (task.check(job, self._started_at) for job in (candidate.job, candidate.guard_job))
+            if entry.state.hold and any(check and not check.results for check in (checks, guard)):
+                LandingRecorder(self._board, task.inputs).hold(None)
+            stacked = StackedTask(task, candidate, checks, guard)
+        except Exception as error:
+            stacked = StackedTask(task, Candidate(task.inputs, parent, parent), error=error)
+        task.candidate = stacked.candidate
+        self._stack.append(stacked)
+
+    def _drop_from(self, index: int) -> None:
+        for stacked in self._stack[index:]:
+            for check in stacked.jobs:
+                check.stop()
+            if stacked.error:
+                stacked.task.candidate = None
+        del self._stack[index:]
+
+    def _conclude_first(self, project: Project, do: Do) -> None:
+        """Take the first task off the train, and store the decision about it."""
+        stacked = self._stack[0]
+        task, results = stacked.task, [result for check in stacked.jobs for result in check.results]
+        flaky = [command for check in stacked.jobs for command in check.flaky]
+        recorder = LandingRecorder(self._board, task.inputs, results, flaky)
+        try:
+            with self._board.bugs.isolating(task.entry.key, self._board.scan()):
+                self._decide(project, stacked, do, recorder)
+            self._head.report_flaky(flaky)
+        except Busy:
+            return
+        except Outdated:
+            pass
+        except MissingWork as error:
+            with _unless_changed():
+                recorder.lose_work(str(error))
+        except TaskStopped as error:
+            log.warning("%s", error)
+        except (PapabotError, OSError) as error:
+            self._hold(task, error)
+        for check in stacked.jobs:
+            check.stop()
+        if stacked.error:
+            task.candidate = None
+        del self._stack[0]
+
+    def _decide(self, project: Project, stacked: StackedTask, do: Do, recorder: LandingRecorder) -> None:
+        candidate, error = stacked.candidate, stacked.error
+        if error is not None and not isinstance(error, Failure):
+            raise error
+        self._refresh(project, _DECISION_AGE_SECONDS)
+        # A local landing compares and swaps the head by itself. Every other decision must look first.
+        is_local_landing = do is Do.ACCEPT and project.remote is None and candidate.commit != candidate.parent
+        if not is_local_landing and self._board.projects.head(project) != candidate.parent:
+            raise Outdated
+        last = stacked.checks.results[-1] if stacked.checks and stacked.checks.results else None
+        if do is Do.ACCEPT:
+            with self._pushing.trying():
+                landed = recorder.accept(candidate, project.target)
+            if landed:
+                self._head.landed(candidate.commit, last)
+        elif do is Do.REQUIRE_REVIEW and stacked.guard:
+            feedback = stacked.guard.results[-1].feedback
+            recorder.require_review(GuardFailure(digest=candidate.guard_digest, feedback=feedback))
+        elif do is Do.HOLD_FOR_RED_HEAD and self._head.red and last:
+            recorder.hold_for_red_head(candidate.parent, self._head.red.headline, last)
+        else:
+            recorder.reject(error or Failure(last.feedback if last else ""))
 
     def _refresh(self, project: Project, max_age: float) -> None:
         with self._fetching.trying():
-            project.target.refresh(max_age)
+            try:
+                project.target.refresh(max_age)
+            except LandingBlocked:
+                # The fetch itself has worked.
+                self._fetching.reset()
+                raise
+        self._remote_has_answered = True
 
-    def stop(self) -> None:
+    def _hold_all(self, error: PapabotError) -> None:
+        """Hold every task, because nothing can land on the branch."""
         self._drop_from(0)
-        for check in self._checks:
-            check.join()
+        self._head.cancel()
+        for task in self._queue:
+            state = task.entry.state
+            if not (state.candidate or state.is_held_for(HoldCause.APPROVAL) or state.hold == _hold_for(error)):
+                self._hold(task, error)
 
-    def _prune(self, head: str, wanted: Mapping[Key, LandingInputs]) -> None:
-        """Take off the first car that has become pointless, and with it all that were built on it."""
-        for place, car in enumerate(self._cars):
-            parent = self._cars[place - 1].tip if place else head
-            if car.candidate.parent != parent or car.candidate.inputs != wanted.get(car.key):
-                return self._drop_from(place)
-            error, inputs = car.checking and car.checking.error, car.candidate.inputs
-            if isinstance(error, Reformatted) and (inputs, parent) not in self._reformatted:
-                self._reformatted[inputs, parent] = car.candidate.project.repository.commit(
-                    error.tree, parent, inputs.title
-                )
-                return self._drop_from(place)
-            if isinstance(error, Failure) and (place or car.ran_concurrently):
-                self._recheck_alone.add(car.key)
-                return self._drop_from(place)
-        return None
+    def _hold(self, task: QueuedTask, error: Exception) -> None:
+        task.retry_at = time.monotonic() + PROBE_SECONDS
+        with _unless_changed():
+            LandingRecorder(self._board, task.inputs).hold(_hold_for(error))
 
-    def _drop_from(self, place: int) -> None:
-        for car in self._cars[place:]:
-            if car.checking:
-                car.checking.stop()
-        del self._cars[place:]
+    def _publish(self) -> None:
+        """Write the train's status for other processes, if it has changed."""
+        trouble, earlier = None, self._status.remote
+        if error := self._fetching.error or self._pushing.error:
+            trouble = RemoteTrouble(
+                detail=self._board.filter(self._name)(str(error)),
+                since=earlier.since if earlier else self._board.clock(),
+                refused=error.is_refusal,
+                has_answered=self._remote_has_answered,
+            )
+        status = TrainStatus(
+            checking=tuple(stacked.task.entry.key.number for stacked in self._stack if stacked.jobs),
+            checking_head=self._head.check is not None,
+            remote=trouble,
+        )
+        if status != self._status:
+            self._board.trains.write(self._name, status)
+            self._status = status
 
-    def _settle_front(self) -> bool:
-        """The front car stands on the real head, so its verdict counts."""
-        if not self._cars or ((checking := self._cars[0].checking) and not checking.over):
-            return False
-        car = self._cars[0]
-        inputs, error = car.candidate.inputs, checking.error if checking else car.failure
-        restage = isinstance(error, Reformatted) and (inputs, car.candidate.parent) not in self._reformatted
-        if restage or (isinstance(error, Failure) and car.ran_concurrently):
-            return True  # it ended after the pruning; the next step takes it off
-        try:
-            project = car.candidate.project
-            if error is None:
-                self._passed[car.key] = car
-            self._refresh(project, _VERDICT_AGE_SECONDS)
-            if project.remote and not self._is_on_head(car.candidate):
-                raise Outdated
-            if error is None:
-                with self._pushing.trying():
-                    self._recorder.land(car.candidate, checked=car.checked)
-            elif not isinstance(error, Failure):
-                self._hold(inputs, error)
-            elif error.cause is not Cause.STOPPED and self._is_on_head(car.candidate):
-                self._recorder.reject(inputs, error)
-        except Busy:
-            return True
-        except Outdated:
-            pass
-        except (PapabotError, OSError) as obstacle:
-            self._hold(inputs, obstacle)
-        del self._cars[0]
-        return True
 
-    def _is_on_head(self, candidate: Candidate) -> bool:
-        return self._board.projects.head(candidate.project) == candidate.parent
-
-    def _is_due(self, entry: Entry, inputs: LandingInputs) -> bool:
-        if entry.state.is_held_for(HoldCause.APPROVAL):
-            return not needs_approval(entry.state, inputs)
-        return not entry.state.hold or time.monotonic() >= self._probe_at.get(entry.key, 0)
-
-    def _has_room(self, key: Key, inputs: LandingInputs) -> bool:
-        if key in self._recheck_alone:
-            return not self.busy
-        alone = any(car.key in self._recheck_alone for car in self._cars)
-        return not alone and max(len(self._cars), len(self._checks)) < inputs.rules.parallel_checks
-
-    def _build(self, entry: Entry, inputs: LandingInputs, project: Project, head: str) -> TrainEntry:
-        state, parent = entry.state, self._cars[-1].tip if self._cars else head
-        work = self._reformatted.get((inputs, parent)) or project.work(entry.key, state)
-        candidate = Candidate(inputs, project, state.author or HAND, parent, parent)
-        try:
-            tree = merged(project, work, parent, inputs.rules) if work else None
-        except Failure as failure:
-            return TrainEntry(candidate, parent, failure=failure)
-        if state.hold and tree:
-            ensure_can_fast_forward(project.repository, project.branch, parent, tree)
-        passed = self._passed.get(entry.key)
-        if passed and (passed.candidate.inputs, passed.candidate.parent) != (inputs, parent):
-            passed = None
-        if tree and not passed:
-            with self._signing.trying():
-                commit = project.repository.commit_as_user(tree, parent, commit_message(entry))
-            candidate = replace(candidate, commit=commit)
-        if passed:
-            return TrainEntry(passed.candidate, passed.candidate.commit, passed.checked)
-        if state.hold:
-            self._recorder.hold(inputs, None)
-        car = TrainEntry(candidate, parent if needs_approval(state, inputs) else candidate.commit)
-        # A person's approval of a task with no work is taken at its word.
-        car.checked = bool(inputs.rules.checks and (work or not state.approval))
-        hook = project.repository.pre_commit_hook() if tree else None
-        if car.checked or hook:
-            car.checking = CheckRun(candidate, hook, self._pool, self._wakeup)
-        return car
-
-    def _enqueue(self, car: TrainEntry) -> None:
-        self._cars.append(car)
-        if car.checking:
-            self._checks.append(car.checking)
-            for other in self._cars if len(self._checks) > 1 else ():
-                other.ran_concurrently |= other.checking in self._checks
-
-    def _hold(self, inputs: LandingInputs, obstacle: Exception) -> None:
-        self._probe_at[inputs.attempt_id.key] = time.monotonic() + PROBE_SECONDS
-        with suppress(Busy, Outdated, RemoteError):
-            self._recorder.hold(inputs, _hold_for(obstacle))
+@contextmanager
+def _unless_changed() -> Iterator[None]:
+    """Skip a write to a task that is locked or has changed. The next step looks at it again."""
+    with suppress(Busy, Outdated, RemoteError):
+        yield
 
 
 def _hold_for(error: Exception) -> Hold:
-    causes = {LandingBlocked: HoldCause.CHECKOUT, RemoteError: HoldCause.REMOTE, Unsigned: HoldCause.SIGNING}
-    cause = next((cause for kind, cause in causes.items() if isinstance(error, kind)), HoldCause.ERROR)
-    return Hold(cause=cause, detail=one_line(str(error), 500))
+    cause = next((cause for kind, cause in _HOLD_CAUSES.items() if isinstance(error, kind)), HoldCause.ERROR)
+    return Hold(cause=cause, detail=one_line(describe(error), 500))

@@ -25,8 +25,8 @@ _ENVIRONMENT = re.compile(
 
 class MergeConflict(Failure):
     def __init__(self, paths: Iterable[str]) -> None:
-        self.paths = tuple(paths)
-        super().__init__(f"merge conflict in {listed(self.paths)}", cause=Cause.CONFLICT)
+        self.conflicts = tuple(paths)
+        super().__init__(f"merge conflict in {listed(self.conflicts)}", cause=Cause.CONFLICT)
 
 
 def merge_work(repository: Repository, work: str, parent: str, rules: ProjectSettings, secrets: Filter) -> str | None:

@@ -2,8 +2,8 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,17 +12,13 @@ from papabot.agents.registry import load_agent
 from papabot.board.board import Board
 from papabot.board.layout import bus_url
 from papabot.board.projects import Project
-from papabot.checkouts.checkout import open_checkout
+from papabot.checkouts.checks import CheckJob, no_task, run_checks
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, PapabotError, needing_extra
-from papabot.core.message import Failure
-from papabot.core.names import Key
 from papabot.core.text import listed, plural
 from papabot.notifications import Notifier
-from papabot.scheduling.desk import AttemptId
 from papabot.vcs.git import Git
 from papabot.vcs.landing_target import PushTarget
-from papabot.vcs.repository import hook_command
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
 # Every Python that the checks start runs this, which records where its modules came from.
@@ -128,24 +124,19 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         return
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)
-    pool, attempt_id = CheckoutPool(board.workspace), AttemptId(key=Key(project.name, 0), attempt=0)
-    with open_checkout(pool, "checks", repository, attempt_id, rules, log_path=path) as (checkout, supervisor):
-        recorder = checkout.empty_scratch()
-        (recorder / "sitecustomize.py").write_text(_IMPORT_RECORDER, "utf-8")
-        search = {"PYTHONPATH": os.pathsep.join(filter(None, [str(recorder), os.environ.get("PYTHONPATH")]))}
-        try:
-            checkout.prepare(head, rules, supervisor)
-            if hook and (outcome := supervisor.restarted().run("the hook", hook_command(hook))).code:
-                raise Failure(f"the pre-commit hook {outcome.ending}")
-            replace(supervisor.restarted(), env={**supervisor.env, **search}).check(rules.checks)
-        except Failure as failure:
-            headline = str(failure).partition("\n")[0]
-            yield Finding("fault", project.name, f"on {project.branch} as it is, {headline}. See {path}")
-        else:
-            yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
-        if imported := _imports_from_checkout(recorder / "imported", project):
-            cause = f"the checks import {listed(imported, 2)} from your checkout, not from the worktree"
-            yield Finding("fault", project.name, f'{cause}. Have "setup" make a virtual environment there')
+    with tempfile.TemporaryDirectory(dir=board.workspace.scratch) as folder:
+        Path(folder, "sitecustomize.py").write_text(_IMPORT_RECORDER, "utf-8")
+        env = {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
+        job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(project.name), hook=hook, env=env)
+        failed = run_checks(CheckoutPool(board.workspace), job, log_path=path).result.failed
+        imported = _imports_from_checkout(Path(folder, "imported"), project)
+    if failed:
+        yield Finding("fault", project.name, f"on {project.branch} as it is, {failed.failure}. See {path}")
+    else:
+        yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
+    if imported:
+        cause = f"the checks import {listed(imported, 2)} from your checkout, not from the worktree"
+        yield Finding("fault", project.name, f'{cause}. Have "setup" make a virtual environment there')
 
 
 def _imports_from_checkout(imported: Path, project: Project) -> list[str]:

@@ -86,10 +86,6 @@ class Supervisor:
         if self.seconds_left <= 0:
             raise Failure(f"{what} timed out after {format_duration(self.timeout)}")
 
-    def check(self, commands: Sequence[str]) -> None:
-        for command in commands:
-            self.shell("check", command)
-
     def shell(self, what: str, command: str) -> str:
         """Run a shell command that must succeed."""
         label = f"{what} `{one_line(command, 120)}`"

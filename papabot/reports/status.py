@@ -1,16 +1,18 @@
 """The board's status as plain data. `--json` prints it, and the terminal and the page are drawn from it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
+from papabot.board.projects import ProjectProblem
 from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.text import plural
 from papabot.core.times import format_duration, format_instant
-from papabot.scheduling.board_state import BoardState, ExecutorInfo
+from papabot.scheduling.board_state import BoardState, ExecutorInfo, RedHead, TrainStatus
 from papabot.scheduling.start_rules import startable
 from papabot.scheduling.wait_reasons import Wait, waits
 from papabot.tasks.decisions import Decision, awaited, offered
@@ -18,6 +20,18 @@ from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.state import FINISHED, Status
 
 Data = dict[str, Any]
+_RECENTLY_FLAKY_SECONDS = 24 * 3600
+
+
+def flaky_checks(board: Board, since: float = 0) -> list[Data]:
+    """List the commands that have failed and then passed on the same tree since a time, with how often."""
+    found = []
+    for project in board.projects.names():
+        with suppress(ProjectProblem):
+            for command, times in board.projects.state(project).flaky.items():
+                if count := sum(time >= since for time in times):
+                    found.append({"project": project, "command": command, "times": count})
+    return found
 
 
 class View:
@@ -86,6 +100,9 @@ class View:
             "waiting": wait and wait.reason,
             "action": wait and wait.action,
             "hold": state.hold and state.hold.cause.value,
+            "checking": self._is_being_checked(entry),
+            "checks": [result.model_dump(mode="json", exclude={"output"}) for result in state.checks],
+            "flaky": list(state.flaky),
             "commit": state.landed if landed else None,
             "checked": state.checked if landed else None,
             "usage": state.usage and state.usage.model_dump(),
@@ -110,6 +127,9 @@ class View:
             "coordinator": board_state.coordinator,
             "paused": board_state.board_paused,
             "paused_projects": dict(board_state.paused),
+            "red_heads": {name: self._red_head(name, red) for name, red in board_state.red_heads.items()},
+            "checking_heads": [name for name, train in self._trains.items() if train.checking_head],
+            "flaky": flaky_checks(self._board, board_state.now - _RECENTLY_FLAKY_SECONDS),
             "executors": [self._executor(info) for info in board_state.executors],
             "active": [self.task(e) for e in self.snapshot.under_way.values() if e.key not in self.waits],
             "waiting_count": len(waiting),
@@ -164,11 +184,33 @@ class View:
         """Return the prompt of the task's next attempt."""
         from papabot.agents.prompt import request_for
         from papabot.checkouts.work import resume
+        from papabot.executor.before_review import known_guard_evidence
 
         assignment = next_assignment(self._board, self.snapshot, entry, "", None)
         resumed = resume(assignment)
-        request = request_for(assignment, resumed.conflicts, resumed.diff)
+        request = request_for(
+            assignment, resumed.conflicts, resumed.diff, known_guard_evidence(assignment, resumed.tree)
+        )
         return request.filtered(self._board.filter(entry.key.project)).content
+
+    @property
+    def _trains(self) -> Mapping[str, TrainStatus]:
+        # A coordinator that was killed leaves its last status behind.
+        return self.board_state.trains if self.board_state.coordinator else {}
+
+    def _is_being_checked(self, entry: Entry) -> bool:
+        train = self._trains.get(entry.key.project)
+        return entry.status is Status.SUCCESS and train is not None and entry.key.number in train.checking
+
+    def _red_head(self, project: str, red: RedHead) -> Data:
+        workspace, failed = self._board.workspace, red.result.failed
+        return {
+            "commit": red.result.base,
+            "since": format_instant(red.since),
+            "failure": failed and failed.failure,
+            "output": red.result.output,
+            "log": str(workspace.relative(workspace.head_log(project))),
+        }
 
     def _executor(self, info: ExecutorInfo) -> Data:
         held = (e for e in self.board_state.running if e.state.claim and e.state.claim.session == info.session)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pydantic import Field
 
+from papabot.core.check_results import CheckResult
 from papabot.core.errors import Problem
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
@@ -37,6 +38,11 @@ class ExecutorInfo(FrozenModel):
     # How long its last attempt took.
     worked_seconds: float = 0
 
+    @property
+    def pause_key(self) -> str:
+        """Return the name under which a pause of this executor is kept, beside the pauses of agents."""
+        return f"executor/{self.name}"
+
     def takes(self, role: str) -> bool:
         return role != REQUIREMENT if self.roles is None else role in self.roles
 
@@ -55,6 +61,47 @@ def executor_info(settings: Settings, name: str, agent: str | None = None, roles
     )
 
 
+class RedHead(FrozenModel):
+    """A branch whose head fails its own setup or checks."""
+
+    # The failed run. Its `base` is the head.
+    result: CheckResult
+    # When the branch was first seen red. This stays the same while it moves from one red commit to another.
+    since: Instant
+    # Whether this very commit has passed before, which suggests an outage and not a broken commit.
+    passed_before: bool = False
+    # Whether a person has asked for another check.
+    recheck: bool = False
+    # The number of the agent task that may start now, and the numbers of all that have been allowed to.
+    trying: int | None = None
+    tried: tuple[int, ...] = ()
+
+    @property
+    def headline(self) -> str:
+        failure = self.result.failed and self.result.failed.failure
+        return f"the branch is red at {self.result.base[:10]}: {failure}"
+
+
+class RemoteTrouble(FrozenModel):
+    """A git remote that cannot be fetched from or pushed to."""
+
+    detail: str
+    since: Instant
+    # A refusal needs a person. Anything else is an outage, which may end by itself.
+    refused: bool
+    # Whether the remote has answered since the coordinator started.
+    has_answered: bool
+
+
+class TrainStatus(FrozenModel):
+    """What a project's merge train is doing."""
+
+    # The numbers of the tasks whose checks are running.
+    checking: tuple[int, ...] = ()
+    checking_head: bool = False
+    remote: RemoteTrouble | None = None
+
+
 @dataclass(frozen=True)
 class BoardState:
     now: float
@@ -67,10 +114,12 @@ class BoardState:
     board_paused: bool = False
     # Why each paused project is paused.
     paused: Mapping[str, str] = field(default_factory=dict)
+    red_heads: Mapping[str, RedHead] = field(default_factory=dict)
+    trains: Mapping[str, TrainStatus] = field(default_factory=dict)
     # The projects whose remote has been fetched.
     fetched: Container[str] = ()
     bus_failure: str | None = None
-    # When each agent's rate limit ends.
+    # When each agent's rate limit ends. A paused executor is listed under its `pause_key`.
     limited: Mapping[str, float] = field(default_factory=dict)
     settings_problem: Problem | None = None
     project_problems: Mapping[str, Problem] = field(default_factory=dict)
@@ -91,6 +140,11 @@ class BoardState:
     @cached_property
     def running(self) -> list[Entry]:
         return self.having(Status.RUNNING)
+
+    @cached_property
+    def started(self) -> list[Entry]:
+        """Return the ready tasks that have a stored state. Looking at only these keeps a large board quick."""
+        return [entry for entry in self.snapshot.ready if entry.summary.has_state]
 
     def problem_of(self, entry: Entry) -> Problem | None:
         """Return a problem with the settings, or with the task's project or roles."""

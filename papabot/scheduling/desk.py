@@ -12,7 +12,7 @@ from papabot.core.names import Key, parse_name
 from papabot.core.roles import Role
 from papabot.core.settings import TaskSettings
 from papabot.core.usage import Usage
-from papabot.tasks.state import COORDINATOR
+from papabot.tasks.state import COORDINATOR, GuardFailure
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
@@ -49,6 +49,14 @@ class Assignment(FrozenModel):
     user_notes: str = Field(default="", alias="advice")
     question: str = ""
     budget_usage: Usage | None = Field(default=None, alias="charged")
+    # If the branch is red: the failure, and its output.
+    red_head: str = ""
+    # Whether the coordinator has just checked this work, so that a review need not.
+    checks_confirmed: bool = False
+    # Whether the head's tests judge this work too.
+    is_guarded: bool = False
+    guard_failure: GuardFailure | None = None
+    guard_approval: str | None = None
     # The id of the message that planned the task.
     plan: str | None = None
 

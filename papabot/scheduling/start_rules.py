@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from papabot.core.roles import REQUIREMENT
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
+from papabot.scheduling.red_head import may_start_on_red
+from papabot.scheduling.turns import holder_in_the_way, turn_holders
 from papabot.tasks.entry import Entry, Requirements
-from papabot.tasks.state import Status
+from papabot.tasks.state import HoldCause, Status
 
 # A stopped attempt gets this long to end its processes and save its work.
 STOP_SECONDS = 5.0
@@ -21,6 +23,10 @@ class BlockCause(Enum):
     BOARD_PAUSED = auto()
     PROJECT_PAUSED = auto()
     NO_STAGE_LEFT = auto()
+    SETUP = auto()
+    RED_HEAD = auto()
+    CANNOT_LAND = auto()
+    TURN = auto()
 
     # This executor cannot start it.
     EXCLUSIVE = auto()
@@ -31,6 +37,7 @@ class BlockCause(Enum):
     # This executor can start it later.
     MAX_CONCURRENT = auto()
     RATE_LIMIT = auto()
+    EXECUTOR_PAUSED = auto()
     COOLDOWN = auto()
     STILL_STOPPING = auto()
 
@@ -84,7 +91,20 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.BOARD_PAUSED
     if key.project in board.paused:
         return BlockCause.PROJECT_PAUSED
-    return None
+    if entry.summary.has_state and entry.state.is_held_for(HoldCause.SETUP):
+        return BlockCause.SETUP
+    if (train := board.trains.get(key.project)) and train.remote and train.remote.refused and board.needs_agent(entry):
+        return BlockCause.CANNOT_LAND
+    if (red := board.red_heads.get(key.project)) and not may_start_on_red(board, entry, red):
+        return BlockCause.RED_HEAD
+    return BlockCause.TURN if turn_in_the_way(board, entry) else None
+
+
+def turn_in_the_way(board: BoardState, entry: Entry) -> Entry | None:
+    """Return the task that must land before this one resolves its conflict."""
+    if not entry.summary.has_state or not entry.state.conflict_paths:
+        return None
+    return holder_in_the_way(turn_holders(board, entry.key.project), entry.key, entry.state.conflict_paths)
 
 
 def _mismatch(board: BoardState, entry: Entry, executor: ExecutorInfo) -> BlockCause | None:
@@ -108,6 +128,7 @@ def _delay(board: BoardState, entry: Entry, executor: ExecutorInfo) -> Block | N
     if table and table.max_concurrent and board.attempts_by_agent[agent] >= table.max_concurrent:
         return Block(BlockCause.MAX_CONCURRENT)
     ends = {BlockCause.RATE_LIMIT: board.limited.get(agent or "", 0.0)}
+    ends[BlockCause.EXECUTOR_PAUSED] = board.limited.get(executor.pause_key, 0.0)
     if entry.summary.requirements.executor is None and board.settings.project(project).cooldown_mode == "fixed":
         ends[BlockCause.COOLDOWN] = board.cools_until(executor, project)
     if any(other.task == str(entry.key) and other.name != executor.name for other in board.executors):

@@ -7,7 +7,7 @@ from papabot.core.names import Key
 from papabot.core.text import listed
 from papabot.core.times import format_duration
 from papabot.scheduling.board_state import BoardState, ExecutorInfo, executor_info
-from papabot.scheduling.start_rules import Block, BlockCause, serves, why_not_start
+from papabot.scheduling.start_rules import Block, BlockCause, serves, turn_in_the_way, why_not_start
 from papabot.tasks.decisions import Decision, awaited
 from papabot.tasks.entry import Entry, Requirements
 from papabot.tasks.state import HoldCause, Status, TransitionCause
@@ -95,6 +95,11 @@ def _held(board: BoardState, entry: Entry) -> Wait | None:
     if hold and hold.cause is HoldCause.APPROVAL:
         action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
         return Wait(hold.detail, action, f"{key} {hold.detail}")
+    if hold and hold.cause is HoldCause.RED_HEAD and key.project in board.red_heads:
+        return _for_red_head(board, entry)
+    if hold and hold.cause in (HoldCause.RED_HEAD, HoldCause.SETUP):
+        reason = "the branch was red" if hold.cause is HoldCause.RED_HEAD else hold.detail.partition("\n")[0]
+        return Wait(f"{reason}; it is being checked again") if board.coordinator else Wait(reason, "papabot run")
     if hold:
         served = board.coordinator and (entry.status is not Status.PENDING or board.executors)
         then = "it then goes on by itself" if served else "then papabot run"
@@ -115,11 +120,32 @@ def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wai
         case BlockCause.PROJECT_PAUSED:
             reason = f"{project} is paused: {board.paused[project]}"
             return Wait(reason, f"papabot resume {shlex.quote(project)}", f"{project} is paused")
+        case BlockCause.RED_HEAD:
+            return _for_red_head(board, entry)
+        case BlockCause.CANNOT_LAND:
+            trouble = board.trains[project].remote
+            reason = f"nothing can land in {project}: {trouble and trouble.detail}"
+            return Wait(
+                reason,
+                "put that right; " + ("it then goes on by itself" if board.coordinator else "then papabot run"),
+                reason,
+            )
+        case BlockCause.TURN:
+            holder = turn_in_the_way(board, entry)
+            return Wait(f"waits its turn on {listed(entry.state.conflict_paths, 3)}, after {holder and holder.key}")
     # A hand edit, or a pipeline that has lost the task's last stages, is left.
     return (
         Wait("the coordinator is moving it on")
         if board.coordinator
         else Wait("no coordinator is running", "papabot run")
+    )
+
+
+def _for_red_head(board: BoardState, entry: Entry) -> Wait:
+    reason = board.red_heads[entry.key.project].headline
+    then = "the rest then goes on by itself" if board.coordinator else "then papabot run"
+    return Wait(
+        reason, f"fix the branch, or add a task that does; {then}. If it passes for you: papabot doctor", reason
     )
 
 
@@ -156,6 +182,7 @@ def _for_executor(board: BoardState, entry: Entry) -> Wait:
     reasons = {
         BlockCause.RATE_LIMIT: f"agent {agent} is rate limited for {left}",
         BlockCause.MAX_CONCURRENT: f"agent {agent} is at its max_concurrent",
+        BlockCause.EXECUTOR_PAUSED: f"{executor.name} is paused for {left}, since setup fails on its machine",
         BlockCause.COOLDOWN: f"ready; executors cool down for {left}",
     }
     return Wait(reasons.get(block.cause, "ready"))

@@ -91,7 +91,8 @@ def _with_fresh_budget(state: TaskState, note: str) -> TaskState:
         state = lifecycle.with_answer(state, note)
     elif note:
         state = lifecycle.with_note(_leave_pipeline(state), note)
-    return state.replace(question="", approval=False, failures=0, conflicts=0, rounds=0, referrals=0, budget_usage=None)
+    state = state.replace(question="", approval=False, red_head_attempts=(), setup_failures=0)
+    return state.replace(failures=0, conflicts=0, rounds=0, referrals=0, budget_usage=None)
 
 
 def _leave_pipeline(state: TaskState) -> TaskState:

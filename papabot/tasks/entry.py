@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from papabot.core.names import FileName, Key
-from papabot.core.roles import DEV, REQUIREMENT
+from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import SETTINGS_FILE, Settings, TaskSettings
 from papabot.tasks.decisions import request_status
 from papabot.tasks.pipeline import next_stage
@@ -65,10 +65,12 @@ class Requirements(NamedTuple):
     pipeline: tuple[str, ...] | None
     stage: str
     stages_done: tuple[str, ...]
+    needs_review: bool
 
     def stages(self, settings: Settings) -> tuple[str, ...]:
         """Return the task's pipeline. A `run` task skips the project's pipeline, but may have its own."""
-        return self.pipeline or ((DEV,) if self.is_command else settings.project(self.project).pipeline)
+        stages = self.pipeline or ((DEV,) if self.is_command else settings.project(self.project).pipeline)
+        return (*stages, REVIEW) if self.needs_review and REVIEW not in stages else stages
 
     def role(self, settings: Settings) -> str | None:
         """Return the role of the running or next attempt, or None if its remaining stages have been removed."""
@@ -137,7 +139,13 @@ class Entry:
         archived = self.effective_status is Status.APPROVED and file.archived
         return TaskSummary(
             requirements=Requirements(
-                task.project, task.executor, bool(task.run), task.pipeline, stage, state.stages_done
+                task.project,
+                task.executor,
+                bool(task.run),
+                task.pipeline,
+                stage,
+                state.stages_done,
+                bool(state.guard_failure),
             ),
             predecessors=file.predecessors,
             priority=task.priority,
@@ -165,6 +173,11 @@ class Entry:
     @property
     def since(self) -> float:
         return self.summary.since
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the head's tests judge its work too. A `run` command and a person's own work are exempt."""
+        return not self.task.run and self.state.author not in (None, HAND)
 
     @property
     def in_sync(self) -> bool:

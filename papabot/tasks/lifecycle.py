@@ -1,9 +1,12 @@
 """The transitions of a task. Each function takes a task's state and returns the next one."""
 
+from collections.abc import Sequence
+
+from papabot.core.check_results import CheckResult
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message, Metadata
 from papabot.core.report import Report
-from papabot.core.roles import DEV, REQUIREMENT
+from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import TaskSettings
 from papabot.core.text import plural
 from papabot.core.usage import overrun, total
@@ -13,8 +16,10 @@ from papabot.tasks.state import (
     HAND,
     USER,
     Claim,
+    GuardFailure,
     Hold,
     HoldCause,
+    StagesBeforeConflict,
     Status,
     TaskState,
     Transition,
@@ -24,10 +29,11 @@ from papabot.tasks.state import (
 
 MAX_CONFLICTS = 10
 MAX_REFERRALS = 2
+_KEPT_CHECK_RESULTS = 6
 
 # These are the transitions that papabot makes by itself. A person may ask for any status.
 TRANSITIONS = {
-    Status.PENDING: {Status.RUNNING, Status.SUCCESS, Status.ESCALATED},
+    Status.PENDING: {Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED},
     Status.RUNNING: {Status.SUCCESS, Status.FAILED, Status.PENDING, Status.ESCALATED},
     Status.SUCCESS: {Status.APPROVED, Status.FAILED, Status.PENDING, Status.ESCALATED},
     Status.FAILED: {Status.PENDING, Status.ESCALATED},
@@ -52,7 +58,8 @@ def move(state: TaskState, status: Status, cause: TransitionCause, by: str, note
     """Append a transition to the history. It ends any claim, hold or landing."""
     first_line = note.strip().partition("\n")[0]
     step = Transition(at=round(now, 3), status=status, by=by, attempt=state.attempt, cause=cause, note=first_line)
-    return state.replace(status=status, history=(*state.history, step), claim=None, hold=None, candidate=None)
+    state = state.replace(claim=None, hold=None, candidate=None, has_stages_left=False)
+    return state.replace(status=status, history=(*state.history, step))
 
 
 def _amend_last_transition(state: TaskState, **changes: object) -> TaskState:
@@ -64,7 +71,7 @@ def start(state: TaskState, claim: Claim, now: float, *, clean: bool, why: str =
     if clean:
         state = state.replace(resume_after_attempt=state.attempt, work=None)
     if claim.edits:
-        state = state.replace(reviewers=())
+        state = state.replace(reviewers=(), checks_confirmed=False)
     elif state.work and state.work.attempt == state.attempt:
         # This attempt cannot change the work, so nobody needs to look for newer work under its ref.
         state = state.replace(work=state.work.replace(attempt=state.attempt + 1))
@@ -86,24 +93,33 @@ def submit(state: TaskState, commit: str | None, reply: Message, now: float, rul
     else:
         if claim.edits:
             state = state.replace(work=Work(attempt=state.attempt, commit=commit))
-        state = _finish_stage(state.replace(feedback=""), claim, reply, now, rules)
+        state = _finish_stage(state.replace(feedback="", setup_failures=0), claim, reply, now, rules)
     return state if state.status is Status.SUCCESS else _amend_last_transition(state, passed=True)
 
 
 def _finish_stage(state: TaskState, claim: Claim, reply: Message, now: float, rules: TaskSettings) -> TaskState:
     role, by, report = claim.role, claim.executor, reply.metadata.report or Report()
     if role == DEV:
-        state = state.replace(summary=reply.content)
+        state = _after_dev(state, reply)
     elif report.verdict == "revise":
         findings = "\n".join(filter(None, [reply.content, *map(str, report.findings)])) or "no reason was given"
         return _revise(state, claim, findings, now, rules)
     elif report.verdict == "approve":
         state = state.replace(reviewers=(*state.reviewers, f"{by} ({role})"))
+        state = state.replace(guard_approval=reply.metadata.guard or state.guard_approval, guard_failure=None)
     state = state.replace(stages_done=(*state.stages_done, role))
     if stage := next_stage(rules.pipeline, role, state.stages_done):
         note = f"{role} is done; next is {stage}"
         return _go_on(state.replace(stage=stage), TransitionCause.STAGE_DONE, by, note, now, rules)
     return finish_pipeline(state, by, reply.content, now)
+
+
+def _after_dev(state: TaskState, reply: Message) -> TaskState:
+    """Keep the developer's summary. If the attempt only resolved a conflict, the earlier stages still stand."""
+    before = state.before_conflict
+    if before and before.attempt + 1 == state.attempt and reply.metadata.only_resolved:
+        return state.replace(stages_done=before.done, reviewers=before.reviewers, before_conflict=None)
+    return state.replace(summary=reply.content, before_conflict=None)
 
 
 def finish_pipeline(state: TaskState, by: str, note: str, now: float) -> TaskState:
@@ -113,7 +129,7 @@ def finish_pipeline(state: TaskState, by: str, note: str, now: float) -> TaskSta
 
 def back_to_dev(state: TaskState) -> TaskState:
     """Make dev the stage of any further attempt, with all later stages to be done again."""
-    return state.replace(stage=DEV, stages_done=())
+    return state.replace(stage=DEV, stages_done=(), guard_failure=None)
 
 
 def _revise(state: TaskState, claim: Claim, findings: str, now: float, rules: TaskSettings) -> TaskState:
@@ -155,6 +171,12 @@ def with_note(state: TaskState, text: str) -> TaskState:
     return state.replace(user_notes=f"{state.user_notes}\n\n{text}".strip())
 
 
+def with_checks(state: TaskState, results: Sequence[CheckResult]) -> TaskState:
+    """Store runs of the checks. Their output is in the log, so it is left out."""
+    checks = dict.fromkeys([*state.checks, *(result.replace(output="") for result in results)])
+    return state.replace(checks=tuple(checks)[-_KEPT_CHECK_RESULTS:])
+
+
 def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
     """Add an attempt's usage. An attempt is paid for once, even if its result is refused."""
     if attempt in state.paid_attempts or not (reply.usage or reply.filtered):
@@ -167,31 +189,104 @@ def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
     )
 
 
-def fail(state: TaskState, cause: Cause, reason: str, by: str, now: float, rules: TaskSettings) -> TaskState:
+def fail(
+    state: TaskState, cause: Cause, reason: str, by: str, now: float, rules: TaskSettings, conflicts: Sequence[str] = ()
+) -> TaskState:
     """End the running attempt without a result, or reject the work that waits to land."""
     state, why = state.replace(approval=False), TransitionCause(cause)
     if state.question and state.status is Status.RUNNING and cause in (Cause.FAILED, Cause.BUDGET):
         # The requirement role could not answer, so the question goes to a person.
         return ask(state, state.question, by, now)
-    if cause in (Cause.RED, Cause.CONFLICT):
-        state = back_to_dev(state)
     match cause:
         case Cause.FAILED | Cause.RED:
+            if cause is Cause.RED or state.status is Status.SUCCESS:
+                state = back_to_dev(state)
             return move(
                 state.replace(failures=state.failures + 1, feedback=reason), Status.FAILED, why, by, reason, now
             )
+        case Cause.CHECKS:
+            return move(state, Status.SUCCESS, why, by, reason, now).replace(has_stages_left=True, feedback=reason)
+        case Cause.SETUP:
+            state = move(state, Status.PENDING, why, by, reason, now)
+            return state.replace(hold=Hold(cause=HoldCause.SETUP, detail=reason))
+        case Cause.CONFLICT:
+            return _conflict(state, reason, by, now, rules, conflicts)
+        case Cause.BUDGET if state.work and state.history[-2].cause is TransitionCause.RED_HEAD:
+            return _give_up_on_red_head(state, state.work, by, reason, now, rules)
         case Cause.BUDGET | Cause.BUG:
             return move(state, Status.ESCALATED, why, by, reason, now)
-        case Cause.CONFLICT:
-            state = state.replace(conflicts=state.conflicts + 1, feedback=reason)
-            if state.conflicts > MAX_CONFLICTS:
-                note = f"over {MAX_CONFLICTS} conflicts: {reason}"
-                return move(state, Status.ESCALATED, TransitionCause.MAX_CONFLICTS, by, note, now)
     state = _repeat(state, why, by, reason, now, rules)
     if cause is Cause.UNAVAILABLE and state.status is Status.PENDING:
         # The executor may stop for good, and `status` must still be able to say why.
         return state.replace(hold=Hold(cause=HoldCause.UNAVAILABLE, detail=state.note))
     return state
+
+
+def _conflict(
+    state: TaskState, reason: str, by: str, now: float, rules: TaskSettings, paths: Sequence[str]
+) -> TaskState:
+    is_finished = state.status is Status.SUCCESS and not state.has_stages_left
+    done = rules.pipeline if is_finished else state.stages_done
+    before = StagesBeforeConflict(attempt=state.attempt, done=done, reviewers=state.reviewers)
+    state = back_to_dev(state).replace(conflicts=state.conflicts + 1, feedback=reason)
+    state = state.replace(conflict_paths=tuple(paths), before_conflict=before)
+    if state.conflicts > MAX_CONFLICTS:
+        note = f"over {MAX_CONFLICTS} conflicts: {reason}"
+        return move(state, Status.ESCALATED, TransitionCause.MAX_CONFLICTS, by, note, now)
+    return _repeat(state, TransitionCause.CONFLICT, by, reason, now, rules)
+
+
+def _give_up_on_red_head(
+    state: TaskState, work: Work, by: str, note: str, now: float, rules: TaskSettings
+) -> TaskState:
+    """Go back to the finished work of a task that ran out of money while it tried to fix a red branch."""
+    stage = next_stage(rules.pipeline, DEV, (DEV,))
+    state = state.replace(
+        work=work.replace(attempt=state.attempt), stage=stage or DEV, stages_done=(DEV,) if stage else ()
+    )
+    return move(state, Status.SUCCESS, TransitionCause.BUDGET, by, note, now).replace(has_stages_left=stage is not None)
+
+
+def hold_for_red_head(state: TaskState, head: str, reason: str, result: CheckResult) -> TaskState:
+    """Let work wait, at no cost, because the check that it fails also fails on the bare head."""
+    attempts = tuple(dict.fromkeys([*state.red_head_attempts, state.attempt]))
+    # A stored result has no output. That of the checks before a review is in the feedback already.
+    state = state.replace(feedback=result.feedback if result.output else state.feedback or result.feedback)
+    return state.replace(hold=Hold(cause=HoldCause.RED_HEAD, detail=reason, head=head), red_head_attempts=attempts)
+
+
+def try_to_fix_red_head(state: TaskState, now: float) -> TaskState:
+    """Send waiting work back to dev, without counting a failure."""
+    note = "it tries again, in case it can fix the red branch"
+    return move(back_to_dev(state), Status.PENDING, TransitionCause.RED_HEAD, COORDINATOR, note, now)
+
+
+def judge_setup_failure(state: TaskState, is_elsewhere: bool, now: float, rules: TaskSettings) -> TaskState:
+    """End the hold of a task whose `setup` failed. `is_elsewhere` means that the head or one machine is at fault.
+
+    Otherwise the task gets one more try for free, in case the failure was an accident.
+    """
+    if is_elsewhere:
+        return state.replace(hold=None)
+    if state.setup_failures == 0:
+        return state.replace(hold=None, setup_failures=1)
+    return fail(state, Cause.FAILED, state.hold.detail if state.hold else state.note, COORDINATOR, now, rules)
+
+
+def confirm_checks(state: TaskState, now: float, rules: TaskSettings) -> TaskState:
+    """Return a task to its pipeline, because the checks that failed before its review have passed."""
+    note = f"the checks pass; next is {state.stage}"
+    state = state.replace(checks_confirmed=True, feedback="")
+    return _go_on(state, TransitionCause.CHECKS_PASSED, COORDINATOR, note, now, rules)
+
+
+def require_review(state: TaskState, failure: GuardFailure, now: float, rules: TaskSettings) -> TaskState:
+    """Send work that fails the head's tests to a review, even if its pipeline has none."""
+    if not state.has_stages_left:
+        state = state.replace(stage=REVIEW, stages_done=tuple(role for role in rules.pipeline if role != REVIEW))
+    state = state.replace(guard_failure=failure, checks_confirmed=True, feedback="")
+    note = f"it changes what the checks demand, so it needs a review: with the head's tests, {failure.feedback}"
+    return _go_on(state, TransitionCause.GUARD, COORDINATOR, note, now, rules)
 
 
 def lose_work(state: TaskState, reason: str, now: float) -> TaskState:
@@ -242,5 +337,12 @@ def set_aside(state: TaskState) -> TaskState:
 
 def _close_work(state: TaskState) -> TaskState:
     return state.replace(
-        resume_after_attempt=state.attempt, work=None, feedback="", findings="", stage="", stages_done=()
+        resume_after_attempt=state.attempt,
+        work=None,
+        feedback="",
+        findings="",
+        stage="",
+        stages_done=(),
+        guard_failure=None,
+        conflict_paths=(),
     )

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
+from papabot.core.check_results import CheckResult
 from papabot.core.model import FrozenModel, Keyword
 from papabot.core.names import Name
 from papabot.core.roles import DEV
@@ -42,12 +43,20 @@ class TransitionCause(StrEnum):
     REFERRED = "referred"
     ANSWERED = "answered"
     RETRY = "retry"
+    # The work passes its checks after all, so its review can start.
+    CHECKS_PASSED = "checks_passed"
+    # The work fails the head's tests, so it needs a review.
+    GUARD = "guard"
+    # The task tries again, in case it can fix a branch that was red before it.
+    RED_HEAD = "red_head"
     LANDED = "landed"
     # A person asked for the status, by a command or a hand edit.
     REQUESTED = "requested"
 
     FAILED = "failed"
     RED = "red"
+    CHECKS = "checks"
+    SETUP = "setup"
     CONFLICT = "conflict"
     STOPPED = "stopped"
     RATE_LIMIT = "rate_limit"
@@ -122,6 +131,10 @@ class HoldCause(StrEnum):
     """Why a task cannot go on for now, although it has not failed."""
 
     APPROVAL = "approval"
+    # The work fails a check that also fails on the bare head.
+    RED_HEAD = "red_head"
+    # `setup` failed, and the coordinator has yet to find out whether it fails on the bare head too.
+    SETUP = "setup"
     # Something in the user's checkout or branch is in the way of the landing.
     CHECKOUT = "checkout"
     REMOTE = "remote"
@@ -138,6 +151,8 @@ class Hold(FrozenModel):
     cause: HoldCause
     # The detail is for people. No behaviour depends on its words.
     detail: str
+    # With a red head: the commit on which the work was checked.
+    head: str | None = None
 
 
 AWAITING_APPROVAL = Hold(cause=HoldCause.APPROVAL, detail="awaits your approval")
@@ -149,6 +164,21 @@ class Work(FrozenModel):
     attempt: int
     # None means that the task changes nothing. A commit that git cannot find is an error instead.
     commit: str | None
+
+
+class GuardFailure(FrozenModel):
+    """Says how work fails with the head's tests, for the review that must approve that."""
+
+    digest: str
+    feedback: str
+
+
+class StagesBeforeConflict(FrozenModel):
+    """The stages that were done when a conflict sent the task back. They stand if it is only resolved."""
+
+    attempt: int
+    done: tuple[str, ...]
+    reviewers: tuple[str, ...]
 
 
 class TaskState(FrozenModel):
@@ -192,6 +222,26 @@ class TaskState(FrozenModel):
     reviewers: tuple[str, ...] = ()
     # Whether a person has approved the work that waits to land.
     approval: bool = False
+
+    # The task is in success/ only to have its checks confirmed, and goes on to `stage` if they pass.
+    has_stages_left: bool = False
+    # The coordinator has confirmed the checks for this work, so its review does not run them again.
+    checks_confirmed: bool = False
+    # The latest runs of the checks, without their output.
+    checks: tuple[CheckResult, ...] = ()
+    # The commands that failed on this task's work and then passed on the same tree.
+    flaky: tuple[str, ...] = ()
+    # The attempts whose work failed a check that also failed on the bare head.
+    red_head_attempts: tuple[int, ...] = ()
+    # How often in a row `setup` has failed for this task although it passed on the bare head.
+    setup_failures: int = 0
+    # While this is set, the task's pipeline has a review.
+    guard_failure: GuardFailure | None = None
+    # The digest of the changes to guarded files that a review has approved.
+    guard_approval: str | None = None
+    # The paths of the task's last conflict. Tasks take turns on them until it has landed.
+    conflict_paths: tuple[str, ...] = ()
+    before_conflict: StagesBeforeConflict | None = None
 
     # These texts go into later prompts.
     summary: str = ""
@@ -302,6 +352,8 @@ class TaskState(FrozenModel):
         for name in ("summary", "feedback", "findings", "question", "user_notes"):
             if (text := getattr(self, name)) != getattr(old, name):
                 changes[name] = for_prompts(text)
+        if self.guard_failure and self.guard_failure != old.guard_failure:
+            changes["guard_failure"] = self.guard_failure.replace(feedback=for_prompts(self.guard_failure.feedback))
         if self.hold and self.hold != old.hold:
-            changes["hold"] = self.hold.replace(detail=for_history(self.hold.detail))
+            changes["hold"] = self.hold.replace(detail=for_prompts(self.hold.detail))
         return self.replace(**changes)

@@ -22,6 +22,12 @@ class RemoteError(GitError):
         return bool(_REFUSAL.search(str(self)))
 
 
+class MissingBranch(RemoteError):
+    @property
+    def is_refusal(self) -> bool:
+        return True
+
+
 class Remote:
     def __init__(self, repository: Repository, name: str) -> None:
         self._repository = repository
@@ -72,7 +78,7 @@ class Remote:
         except GitError as error:
             output, errors = "", str(error)
         if missing := re.search(r"find remote ref refs/heads/(\S+)", errors):
-            raise RemoteError(f"{self.name} has no branch {missing[1]}; push it there first")
+            raise MissingBranch(f"{self.name} has no branch {missing[1]}; push it there first")
         if process.returncode:
             lines = (line for line in errors.splitlines() if not line.startswith(("hint:", "To ", "error: failed")))
             raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(' '.join(lines), 400)}")

@@ -113,10 +113,10 @@ def test_nothing_lands_while_the_settings_are_invalid(ws):
     ws.task(f"{gate.command}; touch a", max_attempts=1)
     coordinator, _ = ws.coordinator(), ws.executor("a")
     gate.reached()
-    ws.settings('timout = "1m"\n[projects.app]\nchecks = ["false"]')
+    ws.settings('timout = "1m"\n[projects.app]\nchecks = ["test ! -e a"]')
     gate.open()
     until(lambda: "timout" in coordinator.log.read_text() and "-> success" in coordinator.log.read_text())
-    ws.settings('[projects.app]\nchecks = ["false"]')
+    ws.settings('[projects.app]\nchecks = ["test ! -e a"]')
     ws.reach(1, "escalated")
 
 

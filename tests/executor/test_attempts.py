@@ -149,10 +149,10 @@ def test_an_agent_that_cannot_start_stops_its_executor_and_uses_no_attempt(ws):
     assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
 
 
-def test_a_red_baseline_pauses_its_project(ws):
-    ws.settings('max_attempts = 1\npause_after = 2\n[projects.app]\nchecks = ["test -e green"]')
+def test_tasks_that_use_up_their_attempts_in_a_row_pause_their_project(ws):
+    ws.settings("max_attempts = 1\npause_after = 2")
     for n in range(3):
-        ws.task(f"touch {n}")
+        ws.task(f"touch {n}", checks=["test -e green"])
     ws.work(), ws.work(), ws.sweep()
     assert "papabot resume app" in ws("run", code=1).out
     assert ws.state(3) == "pending"

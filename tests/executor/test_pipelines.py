@@ -43,13 +43,17 @@ def test_failing_checks_go_back_to_dev_before_a_review_is_paid_for(ws):
     assert calls(ws) == ["dev", "dev", "review"] and "exited 1" in prompt(ws, 3)
 
 
-def test_a_conflict_after_a_review_voids_it(ws):
-    team(ws, dev="echo mine > README", review=result(APPROVE))
+@pytest.mark.parametrize(
+    ("also", "stages"),
+    [("true", ["dev", "review", "dev"]), ("echo $PAPABOT_ATTEMPT > other", ["dev", "review", "dev", "review"])],
+)
+def test_a_review_stands_after_a_conflict_only_if_nothing_else_changed(ws, also, stages):
+    team(ws, dev=f"echo mine > README; {also}", review=result(APPROVE))
     ws.task()
     ws.work(), ws.work()
     commit(ws.repo, {"README": "theirs\n"})
     ws("run")
-    assert calls(ws) == ["dev", "review"] * 2 and git(ws.repo, "log", "-1").count("Reviewer") == 1
+    assert calls(ws) == stages and git(ws.repo, "log", "-1").count("Reviewer") == 1
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import shutil
 import threading
 
 import pytest
-from harness import commit, git
+from harness import commit, git, until
 
 from papabot.core.names import Key
 from papabot.remote.remote_executor import collect
@@ -67,13 +67,32 @@ def test_a_protected_branch(ws, origin):
     ws.reach(1, "approved")
 
 
-def test_an_outage(ws, origin):
+def test_run_gives_up_on_a_remote_that_has_never_answered(ws, origin, monkeypatch):
+    monkeypatch.setattr("papabot.scheduling.outages.FIRST_CONTACT_SECONDS", 0)
     away = origin.path.rename(origin.path.with_name("away"))
     ws.task("touch a")
     waits(ws, "git fetch failed with origin")
     ws.coordinator()
     away.rename(origin.path)
     ws.reach(1, "approved")
+
+
+def test_run_waits_out_an_outage(ws, origin):
+    away = origin.path.with_name("away")
+    ws.task(f"touch a; mv {origin.path} {away}")
+    daemon = ws.start("run")
+    until(lambda: ws.state(1) == "success" and ws.entry(1).state.hold)
+    away.rename(origin.path)
+    assert daemon.wait(60) == 0
+    assert ws.landed(origin.path) == ["app/001"] and ws.entry(1).state.attempt == 1
+
+
+def test_no_agent_starts_where_nothing_can_land(ws, origin):
+    ws.agent(f"touch {ws.root}/called", '[projects.app]\nremote = "origin"')
+    git(origin.path, "update-ref", "-d", "refs/heads/main")
+    ws.task()
+    assert "nothing can land in app" in ws("run", code=1).out
+    assert not (ws.root / "called").exists()
 
 
 def test_a_refused_login_never_prompts(ws, monkeypatch):
@@ -101,9 +120,10 @@ def test_a_push_that_went_through_but_seemed_to_fail_lands_once(ws, origin):
     away = origin.path.with_name("away")
     ws.script(origin.path / "hooks/post-receive", f"rm $0; mv {origin.path} {away}; kill -9 $PPID")
     ws.task("echo x >> README")
-    ws("run", code=None)
+    daemon = ws.start("run")
+    until(lambda: "git push failed" in ws("status").out or "git fetch failed" in ws("status").out)
     away.rename(origin.path)
-    ws("run")
+    assert daemon.wait(60) == 0
     assert ws.landed(origin.path) == ["app/001"] and ws.entry(1).state.landed == origin.head
 
 

@@ -101,7 +101,7 @@ def test_conflicts_protected_paths_and_work_that_is_there_already(trees):
     assert land(trees, edits, head=HEAD | edits) is None
     with pytest.raises(MergeConflict) as caught:
         land(trees, edits, head=HEAD | {"app.py": "head\n"})
-    assert (caught.value.paths, caught.value.cause) == (("app.py",), Cause.CONFLICT)
+    assert (caught.value.conflicts, caught.value.cause) == (("app.py",), Cause.CONFLICT)
     with pytest.raises(Failure, match=r"protected paths: app\.py"):
         land(trees, edits, settings='protect = ["*.py", "!app.py"]')
 

@@ -35,4 +35,4 @@ def test_checks_that_import_the_users_checkout(ws, monkeypatch):
 
 def test_a_hook_that_cannot_run(ws):
     ws.script(ws.repo / ".git/hooks/pre-commit", "no-such-linter")
-    assert "pre-commit hook exited" in faults(ws)[0]
+    assert "pre-commit hook refuses it, and exited" in faults(ws)[0]

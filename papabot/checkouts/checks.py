@@ -1,0 +1,152 @@
+"""Runs a project's setup, pre-commit hook and checks on one commit, in a worktree that no agent uses."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from papabot.checkouts.checkout import open_checkout
+from papabot.checkouts.pool import CheckoutPool
+from papabot.core.check_results import CheckResult, CommandResult, Step
+from papabot.core.message import Cause, Failure
+from papabot.core.names import Key
+from papabot.core.settings import ProjectSettings
+from papabot.core.text import listed
+from papabot.process.secrets import copied_files
+from papabot.process.supervisor import Supervisor
+from papabot.scheduling.desk import AttemptId
+from papabot.vcs.repository import Repository, hook_command
+from papabot.vcs.worktree import Worktree
+
+# All checks share the worktrees of this owner. No executor may have this name.
+_OWNER = "checks"
+
+
+@dataclass(frozen=True)
+class CheckJob:
+    """Says which commit to check, and how."""
+
+    repository: Repository
+    commit: str
+    tree: str
+    # The commit's parent. For the bare head, it is the commit itself.
+    base: str
+    rules: ProjectSettings
+    # This names the log and sets PAPABOT_TASK_ID. A check that belongs to no task uses `no_task`.
+    attempt_id: AttemptId
+    executor: str | None = None
+    hook: Path | None = None
+    # In a run with the head's tests, these are the paths that were put back.
+    guarded_paths: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def fingerprint(self) -> str:
+        """Hash everything that the result depends on."""
+        rules, source = self.rules, self.repository.path
+        digest = hashlib.sha256(ascii((self.attempt_id.key, self.tree, self.base)).encode())
+        digest.update(ascii((rules.checks, rules.setup, rules.keep, self.hook)).encode())
+        files = [source / name for name in sorted(copied_files(source, rules.copy_))]
+        for path in [*files, self.hook] if self.hook else files:
+            with suppress(OSError), path.open("rb") as file:
+                digest.update(bytes(path) + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    result: CheckResult
+    # If the pre-commit hook changed files, this is the tree that it left. The result is then a failure.
+    reformatted_tree: str | None = None
+
+
+def no_task(project: str) -> AttemptId:
+    return AttemptId(key=Key(project, 0), attempt=0)
+
+
+def run_checks(
+    pool: CheckoutPool,
+    job: CheckJob,
+    *,
+    wanted: Callable[[], bool] = lambda: True,
+    log_path: Path | None = None,
+    seconds: float | None = None,
+) -> CheckReport:
+    """Run the job's commands until one fails. Raises Failure only if `wanted` stops it.
+
+    The setup, the hook and the checks each get the project's `timeout`, unless `seconds` limits all of them together.
+    """
+    rules, commands = job.rules, list[CommandResult]()
+    result = CheckResult(
+        fingerprint=job.fingerprint(),
+        tree=job.tree,
+        base=job.base,
+        started_at=time.time(),
+        guarded_paths=job.guarded_paths,
+    )
+    with open_checkout(
+        pool, _OWNER, job.repository, job.attempt_id, rules, log_path=log_path, executor=job.executor, wanted=wanted
+    ) as (checkout, supervisor):
+        log = supervisor.log
+        log.say(f"[papabot] checking {job.commit[:10]}" + (" with the head's tests" if job.guarded_paths else ""))
+        if seconds is not None:
+            supervisor = replace(supervisor, started=time.monotonic() + seconds - supervisor.timeout)
+
+        def next_phase() -> Supervisor:
+            return supervisor.restarted() if seconds is None else supervisor
+
+        try:
+            with _recording(commands, Step.SETUP, rules.setup):
+                worktree, _ = checkout.prepare(job.commit, rules, supervisor)
+            if job.hook:
+                with _recording(commands, Step.HOOK, str(job.hook)):
+                    _run_hook(job, job.hook, worktree, next_phase())
+            checker = replace(next_phase(), env={**supervisor.env, **job.env})
+            for command in rules.checks:
+                with _recording(commands, Step.CHECK, command):
+                    checker.shell("check", command)
+        except Failure as failure:
+            headline, _, output = str(failure).partition("\n")
+            if failure.cause is Cause.STOPPED:
+                log.say("[papabot] no longer needed")
+                raise
+            tree = failure.tree if isinstance(failure, _Reformatted) else None
+            log.say("[papabot] the pre-commit hook has changed files" if tree else f"[papabot] {headline}")
+            return CheckReport(result.replace(commands=commands, output=output.strip()), tree)
+        log.say("[papabot] the checks passed")
+    return CheckReport(result.replace(commands=commands))
+
+
+@contextmanager
+def _recording(commands: list[CommandResult], step: Step, command: str | None) -> Iterator[None]:
+    """Append the result of the block to `commands`. A step that has no command is recorded only if it fails."""
+    result = CommandResult(step=step, command=command or "", started_at=time.time(), seconds=0)
+    started, failure = time.monotonic(), None
+    try:
+        yield
+    except Failure as error:
+        failure = str(error).partition("\n")[0]
+        raise
+    finally:
+        if command or failure:
+            commands.append(result.replace(seconds=round(time.monotonic() - started, 3), failure=failure))
+
+
+class _Reformatted(Failure):
+    def __init__(self, tree: str, paths: list[str]) -> None:
+        # Callers take the hook's first changes into the work, so only a second time is ever reported.
+        super().__init__(f"the pre-commit hook keeps changing {listed(paths)}")
+        self.tree = tree
+
+
+def _run_hook(job: CheckJob, hook: Path, worktree: Worktree, supervisor: Supervisor) -> None:
+    """Run the hook with the whole work staged, as if the user were about to commit it."""
+    supervisor.log.say(f"[papabot] hook: {hook}")
+    with worktree.staged_on(job.base):
+        outcome = supervisor.run("the pre-commit hook", hook_command(hook))
+        tree = worktree.tracked_tree()
+    if tree != job.tree:
+        raise _Reformatted(tree, job.repository.changed(job.commit, tree))
+    if outcome.code:
+        raise Failure(f"the pre-commit hook refuses it, and {outcome.ending}", outcome.output)

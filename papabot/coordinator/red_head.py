@@ -1,0 +1,37 @@
+"""Lets one agent task at a time try to fix a red branch."""
+
+from papabot.board.board import Board
+from papabot.board.projects import ProjectState
+from papabot.core.roles import DEV
+from papabot.scheduling.board_state import BoardState
+from papabot.scheduling.red_head import next_to_try, with_try
+from papabot.scheduling.start_rules import serves
+from papabot.tasks import lifecycle
+from papabot.tasks.entry import Entry
+from papabot.tasks.state import HoldCause, Status
+
+
+def let_one_try(board: Board, board_state: BoardState, project: str) -> bool:
+    """Allow the next task to start on the project's red branch, if one should. Return whether one does."""
+
+    def is_served(entry: Entry) -> bool:
+        if entry.status is Status.PENDING:
+            return any(serves(board_state, entry, executor) for executor in board_state.executors)
+        able = (executor for executor in board_state.executors if executor.takes(DEV) and executor.agent_as(DEV))
+        return any(entry.task.executor in (None, executor.name) for executor in able)
+
+    def allow(state: ProjectState) -> ProjectState:
+        return state.replace(red_head=state.red_head and with_try(state.red_head, entry))
+
+    is_paused = board_state.board_paused or project in board_state.paused
+    if is_paused or board.projects.state(project).red_head != board_state.red_heads[project]:
+        return False
+    if (chosen := next_to_try(board_state, project, is_served)) is None:
+        return False
+    entry = chosen
+    with board.lock_and_recover(entry.key, wait=0) as task:
+        if task.state == entry.state:
+            board.projects.update(project, allow)
+            if task.state.is_held_for(HoldCause.RED_HEAD):
+                task.write(lifecycle.try_to_fix_red_head(task.state, board.clock()))
+    return True

@@ -1,0 +1,142 @@
+"""Checks a branch's bare head when it is in doubt, and keeps the board's record of whether it is red."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from papabot.board.board import Board
+from papabot.board.projects import Project, ProjectState
+from papabot.checkouts.checks import CheckJob, no_task
+from papabot.core.check_results import CheckResult, Step
+from papabot.core.settings import ProjectSettings
+from papabot.landing.check_run import Check
+from papabot.landing.policy import Head
+from papabot.scheduling.board_state import RedHead
+from papabot.tasks import lifecycle
+from papabot.tasks.entry import Entry
+from papabot.tasks.state import HoldCause
+
+_FIRST_RECHECK_SECONDS, _LONGEST_RECHECK_SECONDS = 2.0, 300.0
+_KEPT_FLAKY_TIMES = 100
+
+
+class HeadMonitor:
+    def __init__(self, board: Board, project: str) -> None:
+        self._board = board
+        self._name = project
+        self.red: RedHead | None = None
+        # The check of the bare head, while one is under way.
+        self.check: Check | None = None
+        # A commit, and the commands that have passed on it.
+        self._passed: tuple[str, set[str]] = ("", set())
+        self._last: CheckResult | None = None
+        self._checked_rules: ProjectSettings | None = None
+        self._recheck_at, self._recheck_seconds = 0.0, _FIRST_RECHECK_SECONDS
+
+    def update(self, project: Project, head: str, setup_failures: Sequence[Entry]) -> None:
+        """Begin a check of the head if it is red and due for another, or if `setup` has failed for a task."""
+        self.red, rules = self._board.projects.state(self._name).red_head, self._board.settings.project(self._name)
+        if self.check and (self.check.job.commit, self.check.job.rules) != (head, rules):
+            self.cancel()
+        unexplained = [entry for entry in setup_failures if not self._explain_setup_failure(entry)]
+        is_due = self.red is not None and (
+            self.red.recheck or self.red.result.base != head or rules != self._checked_rules or self.seconds_left <= 0
+        )
+        if self.check is None and (is_due or unexplained):
+            self.begin(project, head)
+
+    @property
+    def seconds_left(self) -> float:
+        """Return the time until a red head is checked again."""
+        return self._recheck_at - time.monotonic()
+
+    def facts(self, head: str) -> Head:
+        """Return what the policy needs to know about the head."""
+        red = self.red.result if self.red and self.red.result.base == head else None
+        commit, passed = self._passed
+        return Head(self._board.settings.project(self._name).checks, passed if commit == head else (), red)
+
+    def begin(self, project: Project, head: str) -> None:
+        rules, repository = self._board.settings.project(self._name), project.repository
+        log_path = self._board.workspace.head_log(self._name)
+        log_path.unlink(missing_ok=True)
+        job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(self._name))
+        self.check = Check(job, log_path=log_path)
+
+    def cancel(self) -> None:
+        if self.check:
+            self.check.stop()
+        self.check = None
+
+    def conclude(self) -> None:
+        """Store the result of the head's check, which has ended."""
+        assert self.check
+        check, self.check = self.check, None
+        head, result = check.job.commit, check.results[-1]
+        self._last, self._checked_rules = result, check.job.rules
+        self.report_flaky(check.flaky)
+        self._note_passes(head, result)
+        if result.passed:
+            self._store(red_head=None, passed_head=head)
+            self._recheck_seconds = _FIRST_RECHECK_SECONDS
+            return
+        redact = self._board.filter(self._name)
+        result = CheckResult.model_validate(redact.within(result.model_dump()))
+        red = self.red or RedHead(result=result, since=self._board.clock())
+        if not (self.red and red.result.base == head and not red.recheck):
+            self._recheck_seconds = _FIRST_RECHECK_SECONDS
+        self._recheck_at = time.monotonic() + self._recheck_seconds
+        self._recheck_seconds = min(2 * self._recheck_seconds, _LONGEST_RECHECK_SECONDS)
+        facts = {"result": result, "passed_before": self._has_passed(head, result), "recheck": False}
+        self._update(lambda state: state.replace(red_head=(state.red_head or red).replace(**facts)))
+
+    def landed(self, commit: str, result: CheckResult | None) -> None:
+        """Note that a task has landed. If it passed the checks, the branch is green."""
+        if result is None:
+            self._store(streak=0)
+        else:
+            self.cancel()
+            self._note_passes(commit, result)
+            self._store(streak=0, red_head=None)
+
+    def report_flaky(self, commands: Sequence[str]) -> None:
+        def add(state: ProjectState) -> ProjectState:
+            times = {name: (*state.flaky.get(name, ()), now)[-_KEPT_FLAKY_TIMES:] for name in names}
+            return state.replace(flaky=state.flaky | times)
+
+        if commands:
+            now, names = self._board.clock(), list(map(self._board.filter(self._name), commands))
+            self._update(add)
+
+    def _note_passes(self, commit: str, result: CheckResult) -> None:
+        self._passed = commit, {command.command for command in result.commands if not command.failure}
+
+    def _has_passed(self, head: str, failed: CheckResult) -> bool:
+        """Whether this very commit has passed the command that fails now, as a task's candidate or as the head."""
+        if self._board.projects.state(self._name).passed_head == head:
+            return True
+        command = failed.failed.command if failed.failed else ""
+        landed_it = (entry for entry in self._board.scan().entries.values() if entry.summary.landed == head)
+        return any(result.passed and result.has_passed(command) for entry in landed_it for result in entry.state.checks)
+
+    def _explain_setup_failure(self, entry: Entry) -> bool:
+        """End the hold of a task whose `setup` failed, if the head has been checked since. Return whether it has."""
+        board, result = self._board, self._last
+        if result is None:
+            return False
+        fails_on_head = self.red is not None and result.failed is not None and result.failed.step is Step.SETUP
+        if not fails_on_head and result.started_at < entry.since:
+            return False
+        remote = next((e for e in board.executors.remote().executors if e.name == entry.state.worker), None)
+        with board.lock_and_recover(entry.key, wait=0.5) as task:
+            if task.entry and task.state.is_held_for(HoldCause.SETUP) and task.state.attempt == entry.state.attempt:
+                if remote and not fails_on_head:
+                    board.rate_limits.back_off(remote.pause_key, board.clock(), None)
+                is_elsewhere, rules = fails_on_head or remote is not None, task.entry.rules(board.settings)
+                task.write(lifecycle.judge_setup_failure(task.state, is_elsewhere, board.clock(), rules))
+        return True
+
+    def _store(self, **changes: object) -> None:
+        self._update(lambda state: state.replace(**changes))
+
+    def _update(self, change: Callable[[ProjectState], ProjectState]) -> None:
+        self.red = self._board.projects.update(self._name, change).red_head

@@ -1,0 +1,91 @@
+"""Decides from check results whether to land, run again, blame the task or hold the project. It is pure."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from papabot.core.check_results import CheckResult, CommandResult, Step
+
+# A failure is believed after this many runs. A command that is known to be flaky gets more.
+RUNS, FLAKY_RUNS = 2, 4
+# Only this many passes of each command are kept, to compare their times with later ones.
+_RECENT_PASSES = 8
+
+
+class Verdict(Enum):
+    RUN = auto()
+    PASSED = auto()
+    FAILED = auto()
+    # The failure is real, but it may have been there before the work.
+    CHECK_HEAD = auto()
+    RED_HEAD = auto()
+
+
+@dataclass
+class Evidence:
+    """What one coordinator has seen of a project's commands."""
+
+    # The latest passes of each command.
+    passes: dict[str, list[CommandResult]] = field(default_factory=dict)
+    # The commands that have passed twice at the same time, and so do not collide with themselves.
+    parallel_safe: set[str] = field(default_factory=set)
+    # The commands that have failed and then passed on the same tree, where no collision explains it.
+    flaky: set[str] = field(default_factory=set)
+
+    def learn(self, result: CheckResult, earlier: Sequence[CheckResult] = ()) -> None:
+        """Take in a run. `earlier` has the failed runs of the same job."""
+        for command in result.commands:
+            passes = self.passes.setdefault(command.command, [])
+            if command.failure or command in passes:
+                continue
+            if any(_overlap(command, other) for other in passes):
+                self.parallel_safe.add(command.command)
+            passes[:] = [*passes, command][-_RECENT_PASSES:]
+        for run in earlier:
+            if run.failed and self.rules_out_collision(run) and result.has_passed(run.failed.command):
+                self.flaky.add(run.failed.command)
+
+    def rules_out_collision(self, result: CheckResult) -> bool:
+        return not result.ran_concurrently or bool(result.failed and result.failed.command in self.parallel_safe)
+
+    def has_passed_since(self, failed: CommandResult) -> bool:
+        return any(other.started_at >= failed.ended_at for other in self.passes.get(failed.command, ()))
+
+
+@dataclass(frozen=True)
+class Head:
+    """What is known of the commit that the work would land on."""
+
+    # The project's own checks. A failure of one of these, or of `setup`, may be the head's.
+    checks: Collection[str] = ()
+    # The commands that have passed on this very commit.
+    passed: Collection[str] = ()
+    # The failed run, if the head is red.
+    red: CheckResult | None = None
+
+
+def judge(results: Sequence[CheckResult], evidence: Evidence, head: Head | None = None) -> Verdict:
+    """Judge the runs of one job, oldest first. Without `head`, a failure is never put down to the head."""
+    if not results:
+        return Verdict.RUN
+    failed = results[-1].failed
+    if failed is None:
+        return Verdict.PASSED
+    may_be_head = head is not None and (failed.step is Step.SETUP or failed.command in head.checks)
+    if head and may_be_head and head.red and not head.red.has_passed(failed.command):
+        return Verdict.RED_HEAD
+    runs = FLAKY_RUNS if failed.command in evidence.flaky else RUNS
+    if len(results) < runs or not evidence.rules_out_collision(results[-1]):
+        return Verdict.RUN
+    if head is None or not may_be_head:
+        return Verdict.FAILED
+    # A pass since the failure shows that no service is down. It may come from another task's fix, though,
+    # so the head itself must have passed at some time too.
+    first = next(run.failed for run in results if run.failed and run.failed.command == failed.command)
+    return Verdict.FAILED if failed.command in head.passed and evidence.has_passed_since(first) else Verdict.CHECK_HEAD
+
+
+def _overlap(one: CommandResult, other: CommandResult) -> bool:
+    """Whether the two ran together for most of the shorter one's time."""
+    shared = min(one.ended_at, other.ended_at) - max(one.started_at, other.started_at)
+    return shared > min(one.seconds, other.seconds) / 2

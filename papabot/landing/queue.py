@@ -1,0 +1,131 @@
+"""The tasks that wait to land on one branch, and what the train remembers about each of them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from papabot.board.projects import Project
+from papabot.checkouts.checks import CheckJob
+from papabot.core.check_results import CheckResult
+from papabot.core.errors import PapabotError
+from papabot.core.names import Key
+from papabot.core.settings import Settings
+from papabot.landing.candidate import Candidate, LandingInputs, landing_inputs
+from papabot.landing.check_run import Check
+from papabot.landing.recorder import needs_approval
+from papabot.landing.train_rules import TrainEntry
+from papabot.scheduling.board_state import RedHead
+from papabot.scheduling.turns import holder_in_the_way
+from papabot.tasks.entry import Entry
+from papabot.tasks.state import HoldCause, TransitionCause
+
+
+@dataclass
+class QueuedTask:
+    """A task in success/. It is replaced whenever its inputs change."""
+
+    entry: Entry
+    inputs: LandingInputs
+    # The monotonic time at which a held task is tried again.
+    retry_at: float = 0.0
+    # The last candidate, which is reused while its parent stays the same.
+    candidate: Candidate | None = None
+    # By parent: the work as the pre-commit hook left it. What a hook writes may depend on the parent.
+    reformatted: dict[str, str] = field(default_factory=dict)
+    # By fingerprint: the runs that passed, even if their entry was dropped afterwards.
+    passes: dict[str, CheckResult] = field(default_factory=dict)
+    _paths: list[str] | None = None
+
+    def is_due(self, red: RedHead | None) -> bool:
+        """Whether the task should join the train."""
+        state, hold = self.entry.state, self.entry.state.hold
+        if hold and hold.cause is HoldCause.APPROVAL:
+            return not needs_approval(state, self.inputs)
+        if hold and hold.cause is HoldCause.RED_HEAD:
+            return red is None or red.result.base != hold.head
+        return time.monotonic() >= self.retry_at
+
+    def waits_for_turn(self, project: Project, holders: Sequence[Entry]) -> bool:
+        """Whether another task is resolving a conflict on a path that this one changes."""
+        if not holders or holders[0].key == self.entry.key:
+            return False
+        if self._paths is None:
+            # Work that cannot be read waits for nobody. Building its candidate reports the error.
+            self._paths = []
+            with suppress(PapabotError):
+                work = project.work(self.entry.key, self.entry.state)
+                self._paths = project.repository.changed(f"{work}^", work) if work else []
+        return holder_in_the_way(holders, self.entry.key, self._paths) is not None
+
+    def check(self, job: CheckJob | None, since: float) -> Check | None:
+        """Return the job with what is already known of it from runs that started after `since`."""
+        if job is None:
+            return None
+        state, fingerprint = self.entry.state, job.fingerprint()
+        stored = [result for result in state.checks if result.fingerprint == fingerprint and result.started_at >= since]
+        if passed := self.passes.get(fingerprint) or next((result for result in stored if result.passed), None):
+            return Check(job, [passed])
+        # The executor's failure before a review counts as the first run, unless it came from a red head.
+        just_failed = state.cause is TransitionCause.CHECKS and state.attempt not in state.red_head_attempts
+        return Check(job, stored[-1:] if just_failed else ())
+
+
+@dataclass
+class StackedTask:
+    """A queued task while it is on the train."""
+
+    task: QueuedTask
+    candidate: Candidate
+    checks: Check | None = None
+    guard: Check | None = None
+    # A Failure says that the work broke a rule. Any other error is not the work's fault.
+    error: Exception | None = None
+
+    @property
+    def jobs(self) -> list[Check]:
+        return [check for check in (self.checks, self.guard) if check]
+
+    def as_train_entry(self, is_current: bool) -> TrainEntry:
+        state, candidate = self.task.entry.state, self.candidate
+        # A person's approval covers the guarded changes too.
+        needs_guard = not state.approval and state.guard_approval != candidate.guard_digest
+        return TrainEntry(
+            parent=candidate.parent,
+            commit=candidate.commit,
+            is_current=is_current,
+            will_land=not state.has_stages_left and not needs_approval(state, self.task.inputs),
+            is_broken=self.error is not None,
+            checks=self.checks.runs if self.checks else None,
+            guard=self.guard.runs if self.guard and needs_guard else None,
+        )
+
+
+class Queue:
+    def __init__(self) -> None:
+        self._settings: Settings | None = None
+        self._tasks: dict[Key, QueuedTask] = {}
+
+    def update(self, entries: Sequence[Entry], settings: Settings) -> None:
+        """Make the queue hold these tasks, in this order. Inputs are worked out only for those that have changed."""
+        before, same_settings = self._tasks, settings is self._settings
+        self._settings, self._tasks = settings, {}
+        for entry in entries:
+            known = before.get(entry.key)
+            inputs = (
+                known.inputs if known and known.entry is entry and same_settings else landing_inputs(entry, settings)
+            )
+            if known and known.inputs == inputs:
+                known.entry = entry
+                self._tasks[entry.key] = known
+            elif inputs:
+                self._tasks[entry.key] = QueuedTask(entry, inputs)
+
+    def __contains__(self, task: QueuedTask) -> bool:
+        return self._tasks.get(task.entry.key) is task
+
+    def __iter__(self) -> Iterator[QueuedTask]:
+        return iter(list(self._tasks.values()))
+
+    def __len__(self) -> int:
+        return len(self._tasks)

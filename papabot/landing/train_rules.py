@@ -1,0 +1,188 @@
+"""The merge train as a state machine: from the train's state to its next action. It is pure.
+
+Candidates are stacked (A, A+B, A+B+C), checked at the same time, and landed in order. An entry that has failed stays
+in its place while it runs again, and the entries behind it are rebuilt without it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from papabot.core.check_results import CheckResult
+from papabot.landing.policy import Evidence, Head, Verdict, judge
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs of one check job."""
+
+    results: Sequence[CheckResult] = ()
+    running: bool = False
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.results) and not self.results[-1].passed
+
+
+@dataclass(frozen=True)
+class TrainEntry:
+    parent: str
+    commit: str
+    # False if the task or its settings have changed, or the hook has reformatted it, since it was built.
+    is_current: bool = True
+    # False if it will wait for a person or a review, even after it passes.
+    will_land: bool = True
+    # True if it broke a rule, or an error kept it from being built or checked.
+    is_broken: bool = False
+    # These are None where there is nothing to run.
+    checks: Runs | None = None
+    guard: Runs | None = None
+
+
+@dataclass(frozen=True)
+class TrainState:
+    head_commit: str
+    head: Head
+    evidence: Evidence
+    entries: Sequence[TrainEntry] = ()
+    # The runs on the bare head, while it is being checked.
+    head_check: Runs | None = None
+    # All runs that have processes, including stopped ones that have yet to end.
+    running: int = 0
+    limit: int = 1
+    has_waiting_task: bool = False
+
+
+class Do(Enum):
+    # Take the entry off the train, with all entries behind it.
+    DROP = auto()
+    # Build the next waiting task on `parent`.
+    ENQUEUE = auto()
+    RUN_CHECKS = auto()
+    RUN_GUARD = auto()
+
+    # These end the first entry.
+    ACCEPT = auto()
+    REJECT = auto()
+    REQUIRE_REVIEW = auto()
+    HOLD_FOR_RED_HEAD = auto()
+
+    BEGIN_HEAD_CHECK = auto()
+    RUN_HEAD = auto()
+    MARK_GREEN = auto()
+    MARK_RED = auto()
+
+
+@dataclass(frozen=True)
+class Action:
+    do: Do
+    index: int = 0
+    parent: str = ""
+
+
+def next_action(train: TrainState) -> Action | None:
+    """Return what the train should do now, or None if it has to wait."""
+    parent = train.head_commit
+    for index, entry in enumerate(train.entries):
+        if not entry.is_current or entry.parent != parent:
+            return Action(Do.DROP, index)
+        parent = _tip(train, entry)
+    if do := _conclude_head_check(train) or _conclude_first(train):
+        return Action(do)
+    return _start_something(train, parent)
+
+
+def _tip(train: TrainState, entry: TrainEntry) -> str:
+    """Return the commit that the next entry is built on: this one's if it is likely to land, and else its parent."""
+    jobs = [runs for runs in (entry.checks, entry.guard) if runs]
+    if entry.is_broken or not entry.will_land or any(runs.is_failing for runs in jobs):
+        return entry.parent
+    # Most work fails on a red head, so nothing is stacked on it until it has passed.
+    return entry.parent if train.head.red and not all(runs.results for runs in jobs) else entry.commit
+
+
+def _verdict(train: TrainState, runs: Runs | None, head: Head | None = None) -> Verdict | None:
+    """Judge a job. None means that it is running."""
+    if runs is None:
+        return Verdict.PASSED
+    return None if runs.running else judge(runs.results, train.evidence, head)
+
+
+def _conclude_head_check(train: TrainState) -> Do | None:
+    if train.head_check is None or train.head_check.running:
+        return None
+    # One failure is enough for a head that is already known to be red.
+    if train.head.red and train.head_check.is_failing:
+        return Do.MARK_RED
+    verdict = _verdict(train, train.head_check)
+    return Do.MARK_GREEN if verdict is Verdict.PASSED else Do.MARK_RED if verdict is Verdict.FAILED else None
+
+
+def _conclude_first(train: TrainState) -> Do | None:
+    """Decide about the first entry. It alone stands on the real head, so only its results count."""
+    if not train.entries:
+        return None
+    entry = train.entries[0]
+    if entry.is_broken:
+        return Do.REJECT
+    match _verdict(train, entry.checks, train.head), _verdict(train, entry.guard):
+        case Verdict.PASSED, Verdict.PASSED:
+            return Do.ACCEPT
+        case Verdict.PASSED, Verdict.FAILED:
+            return Do.REQUIRE_REVIEW
+        case Verdict.FAILED, _:
+            return Do.REJECT
+        case Verdict.RED_HEAD, _:
+            return Do.HOLD_FOR_RED_HEAD
+        case Verdict.CHECK_HEAD, _ if train.head_check is None:
+            return Do.BEGIN_HEAD_CHECK
+    return None
+
+
+def _start_something(train: TrainState, tip: str) -> Action | None:
+    """Start the first run that is due, or else add a task. A run that must be alone makes all later ones wait."""
+    jobs = list(_jobs(train))
+    if any(runs.running and _must_run_alone(train, action, runs) for action, runs, _ in jobs):
+        return None
+    for action, runs, is_due in jobs:
+        if _must_run_alone(train, action, runs):
+            return action if is_due and train.running == 0 else None
+        if is_due:
+            return action if train.running < train.limit else None
+    has_room = max(len(train.entries), train.running) < train.limit
+    return Action(Do.ENQUEUE, parent=tip) if has_room and train.has_waiting_task else None
+
+
+def _jobs(train: TrainState) -> Iterator[tuple[Action, Runs, bool]]:
+    """Yield each job that has not passed: the action that would run it, its runs, and whether to run it now."""
+    if train.head_check:
+        yield Action(Do.RUN_HEAD), train.head_check, not train.head_check.running
+    # A failure may come from an entry ahead, so it is run again only once all of those have their first result.
+    parent_is_sound = True
+    for index, entry in enumerate(train.entries):
+        if entry.is_broken:
+            continue
+        checks, guard = _verdict(train, entry.checks, train.head), _verdict(train, entry.guard)
+        if entry.checks and checks is not Verdict.PASSED:
+            is_due = checks is Verdict.RUN and (parent_is_sound or not entry.checks.results)
+            yield Action(Do.RUN_CHECKS, index), entry.checks, is_due
+        if (
+            entry.guard
+            and guard in (None, Verdict.RUN)
+            and (guard is None or not (entry.checks and entry.checks.is_failing))
+        ):
+            is_due = guard is Verdict.RUN and (
+                not entry.guard.results or (parent_is_sound and checks is Verdict.PASSED)
+            )
+            yield Action(Do.RUN_GUARD, index), entry.guard, is_due
+        if _tip(train, entry) != entry.parent and (checks, guard) != (Verdict.PASSED, Verdict.PASSED):
+            parent_is_sound = False
+
+
+def _must_run_alone(train: TrainState, action: Action, runs: Runs) -> bool:
+    """Whether a failure of this run would be believed, and a collision with another run has not been ruled out."""
+    failed = runs.results[-1].failed if runs.results else None
+    if failed:
+        return failed.command not in train.evidence.parallel_safe
+    is_decisive = action.do is Do.RUN_HEAD or train.head.red is not None
+    return is_decisive and not train.evidence.parallel_safe.issuperset(train.head.checks)

@@ -1,0 +1,71 @@
+"""Which tasks may go on while a branch is red. A few do, since one of them may be the fix or the project's first."""
+
+from collections.abc import Callable
+
+from papabot.core.roles import DEV
+from papabot.core.usage import overrun
+from papabot.scheduling.board_state import BoardState, RedHead
+from papabot.tasks.entry import Entry
+from papabot.tasks.state import HoldCause, Status, TransitionCause
+
+
+def may_start_on_red(board: BoardState, entry: Entry, red: RedHead) -> bool:
+    """Whether a ready task may start although its branch is red."""
+    if board.role(entry) != DEV:
+        # Finished work is checked before its review, and the work that fixes the branch has to be reviewed.
+        return True
+    if entry.task.once:
+        return False
+    return not board.needs_agent(entry) or entry.key.number == red.trying or _is_wanted_by_person(entry, red)
+
+
+def next_to_try(board: BoardState, project: str, is_served: Callable[[Entry], bool]) -> Entry | None:
+    """Return the agent task that should try next to fix the project's red branch, if any should.
+
+    `pause_after` tasks try, one at a time and `max_attempts` times each. So does any that a person adds or retries.
+    """
+    red, snapshot = board.red_heads[project], board.snapshot
+    under_way = [entry for entry in snapshot.under_way.values() if entry.key.project == project]
+    if any(entry.status is not Status.ESCALATED and not entry.state.hold for entry in under_way):
+        # Any work that is still running or unchecked may be the fix.
+        return None
+    ready = [entry for entry in snapshot.ready if entry.key.project == project and is_served(entry)]
+    if any(may_start_on_red(board, entry, red) for entry in ready):
+        return None
+    waiting = [entry for entry in under_way if _waits_for(entry, red) and is_served(entry)]
+    candidates = sorted([*waiting, *ready], key=lambda entry: snapshot.graph.ranks[entry.key])
+    chosen = [entry for entry in waiting if entry.key.number in red.tried or _is_wanted_by_person(entry, red)]
+    if len(red.tried) < board.settings.project(project).pause_after:
+        chosen += candidates
+    return next((entry for entry in chosen if _has_tries_left(board, entry)), None)
+
+
+def with_try(red: RedHead, entry: Entry) -> RedHead:
+    """Let this task start. A task that a person asked for does not count towards `pause_after`."""
+    number = entry.key.number
+    counts = number not in red.tried and not _is_wanted_by_person(entry, red)
+    return red.replace(trying=number, tried=(*red.tried, number) if counts else red.tried)
+
+
+def _waits_for(entry: Entry, red: RedHead) -> bool:
+    hold = entry.state.hold
+    return hold is not None and hold.cause is HoldCause.RED_HEAD and hold.head == red.result.base
+
+
+def _has_tries_left(board: BoardState, entry: Entry) -> bool:
+    state, rules = entry.state, entry.rules(board.settings)
+    if entry.task.run or rules.once or state.approval:
+        return False
+    has_money = not overrun(state.budget_usage, rules.token_limit, rules.cost_limit)
+    return has_money and len(state.red_head_attempts) < rules.max_attempts
+
+
+def _is_wanted_by_person(entry: Entry, red: RedHead) -> bool:
+    """Whether a person has added or retried the task since the branch turned red."""
+    history = entry.state.history if entry.summary.has_state else ()
+    if not history:
+        return entry.since > red.since
+    retries = (step for step in history if step.cause is TransitionCause.REQUESTED and step.status is Status.PENDING)
+    # A task that first started on the red branch, without having been chosen to try, was added by a person.
+    was_added = history[0].at > red.since and entry.key.number not in red.tried
+    return was_added or any(step.at > red.since for step in retries)
