@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -42,11 +43,23 @@ class Refusal:
 
 
 @dataclass
+class Drop:
+    """Close the connection without an answer."""
+
+
+@dataclass
+class Stall:
+    """Say nothing until the client goes away."""
+
+
+@dataclass
 class Request:
     path: str
     headers: dict
     raw: str
     body: dict = field(init=False)
+    # Whether the server answered it, and so would have billed it.
+    answered: bool = False
 
     def __post_init__(self):
         self.body = json.loads(self.raw or "{}")
@@ -140,7 +153,11 @@ def _anthropic(step, request):
 def _responses(step, request):
     item = {"id": f"item_{next(_ids)}", "status": "completed"}
     if not isinstance(step, Call):
-        item |= {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step}]}
+        item |= {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": step, "annotations": []}],
+        }
     else:
         kind, key = ("custom_tool_call", "input") if step.name == "exec" else ("function_call", "arguments")
         item |= {"type": kind, "call_id": f"call_{next(_ids)}", "name": step.name, key: _arguments(step)}
@@ -150,6 +167,9 @@ def _responses(step, request):
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     }
     response = {"id": f"resp_{next(_ids)}"}
+    if not request.body.get("stream"):
+        head = {"object": "response", "created_at": 1, "model": request.body["model"], "status": "completed"}
+        return response | head | {"output": [item], "usage": usage}
     return [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "output_index": 0, "item": item},
@@ -208,6 +228,10 @@ _REFUSALS = {
         "RESOURCE_EXHAUSTED",
         "Please check your plan and billing details.",
     ),
+    "server": (500, "server_error", "api_error", "INTERNAL", "Internal server error."),
+    "strange": (400, "strange", "invalid_request_error", "INVALID_ARGUMENT", "The moon is in the wrong phase."),
+    # This is a subscription's usage limit, which resets after `retry_after` seconds.
+    "limit": (429, "usage_limit_reached", "rate_limit_error", "RESOURCE_EXHAUSTED", "The usage limit has been reached"),
     "model": (404, "model_not_found", "not_found_error", "NOT_FOUND", "The model does not exist."),
     "window": (
         400,
@@ -232,7 +256,15 @@ def _refusal(step, form):
         }
         details = [daily] * (step.kind == "quota")
         return status, {"error": {"code": status, "status": google, "message": message, "details": details}}
-    return status, {"error": {"type": code, "code": code, "message": message}}
+    reset = {"resets_at": int(time.time() + step.retry_after)} if step.kind == "limit" else {}
+    return status, {"error": {"type": code, "code": code, "message": message} | reset}
+
+
+def _refusal_headers(step):
+    if step.kind != "limit":
+        return {"retry-after": step.retry_after} if step.retry_after else {}
+    limit = {"status": "rejected", "reset": int(time.time() + step.retry_after), "representative-claim": "five_hour"}
+    return {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -242,18 +274,26 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
         request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, raw)
+        if self.path in ("/api/generate", "/api/ps"):  # Ollama's own
+            return self._send(200, {"models": self.server.loaded_models})
         self.server.requests.append(request)
         form = next((form for end, form in _FORMATS.items() if self.path.split("?")[0].endswith(end)), None)
         if form is None:
             return self._send(404, {"error": {"message": "no such path"}})
         step = _in_the_clients_terms(self.server.script(request), request)
         if isinstance(step, Refusal):
-            return self._send(*_refusal(step, form), step.retry_after)
+            return self._send(*_refusal(step, form), _refusal_headers(step))
+        if isinstance(step, Stall):
+            with suppress(ConnectionError):
+                self.rfile.read()
+        if isinstance(step, Drop | Stall):
+            return None
+        request.answered = True
         return self._send(200, form(step, request))
 
     do_GET = do_HEAD = do_POST
 
-    def _send(self, status, body, retry_after=None):
+    def _send(self, status, body, headers=None):
         if isinstance(body, list):
             names = (f"event: {event['type']}\n" if "type" in event else "" for event in body)
             lines = (event if isinstance(event, str) else json.dumps(event) for event in body)
@@ -264,8 +304,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(status)
             self.send_header("content-type", "text/event-stream" if isinstance(body, list) else "application/json")
             self.send_header("content-length", str(len(data)))
-            if retry_after:
-                self.send_header("retry-after", str(retry_after))
+            for name, value in (headers or {}).items():
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(data.encode())
 
@@ -276,6 +316,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = in_turn("Nothing to do.")
         self.requests = []
+        self.loaded_models = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *details):

@@ -6,12 +6,14 @@ import os
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from papabot.agents.interface import Agent, Site
 from papabot.core.errors import Invalid, PapabotError
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.report import Report, parse_report
 from papabot.core.secrets import ADDRESS_PLACEHOLDER
+from papabot.core.settings import TaskSettings
 from papabot.core.strict_json import split_final_object
 from papabot.core.text import abridged
 from papabot.core.usage import Usage
@@ -19,6 +21,7 @@ from papabot.vcs.worktree import grep
 
 log = logging.getLogger(__name__)
 REPLY_CHARACTERS = 20_000
+_ALREADY_STARTED = "## Work so far\n\nYou have already started on this. Whatever you changed is in the files."
 _MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENOMEM)
 
 
@@ -26,14 +29,14 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
     """Call the agent with a request that has already been filtered."""
     started = time.monotonic()
     try:
-        reply = _with_report(agent.reply(request, site))
+        reply = _with_report(_reply_with_messages(agent, request, site))
     except Exception as error:
         reply = request.failed(as_failure(error))
     if "address" in site.filter.found:
         _put_addresses_back(site)
     reply = reply.filtered(site.filter)
     # An agent that ran and reported nothing has an unknown cost, which is not the same as none.
-    ran = request.metadata.agent and reply.metadata.cause not in (Cause.RATE_LIMIT, Cause.UNAVAILABLE)
+    ran = request.metadata.agent and reply.metadata.cause not in (Cause.RATE_LIMIT, Cause.OUTAGE, Cause.UNAVAILABLE)
     facts = reply.metadata.replace(
         model=site.meter.model,
         sandbox="none" if request.task.input and not request.metadata.agent else site.supervisor.sandbox.name,
@@ -43,6 +46,30 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
     )
     content = abridged(reply.content, REPLY_CHARACTERS) if reply.type == "text" else reply.content
     return reply.replace(content=content, metadata=facts)
+
+
+def _reply_with_messages(agent: Agent, request: Message, site: Site) -> Message:
+    """Get the agent's reply, asking again whenever it has missed a person's message."""
+    supervisor, inbox, prompt = site.supervisor, site.inbox, request.content
+    if isinstance(site.rules, TaskSettings) and site.rules.once:
+        # A second start might do the task twice.
+        return agent.reply(request, site)
+    if not getattr(agent, "takes_messages", False):
+        site = replace(
+            site, supervisor=replace(supervisor, wanted=lambda: supervisor.wanted() and not inbox.has_unread)
+        )
+    while True:
+        try:
+            reply = agent.reply(request, site)
+            if not (supervisor.wanted() and inbox.has_unread):
+                return reply
+        except Failure as failure:
+            if failure.cause is not Cause.STOPPED or not (supervisor.wanted() and inbox.has_unread):
+                raise
+        site.meter.check()
+        supervisor.log.say("[papabot] the agent is asked again, with the message")
+        site.session.follow_up = f"{site.session.follow_up}\n\n{inbox.take()}".strip()
+        request = request.replace(content=f"{prompt}\n{_ALREADY_STARTED}\n\n{inbox.taken}\n")
 
 
 def _put_addresses_back(site: Site) -> None:

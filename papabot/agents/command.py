@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from papabot.agents.confinement import clis_named_by
 from papabot.agents.interface import Site, Spec
@@ -12,6 +13,7 @@ from papabot.core.message import Cause, Failure, Message
 from papabot.core.report import Report, parse_report
 from papabot.core.strict_json import MAX_BYTES, parse_object
 from papabot.core.text import printable
+from papabot.core.usage import Usage
 from papabot.process.sandbox import Sandbox
 from papabot.process.supervisor import Unstartable
 
@@ -36,19 +38,20 @@ class CommandAgent:
     def reply(self, request: Message, site: Site) -> Message:
         prompt, result = site.scratch / "prompt.md", site.scratch / "result.json"
         prompt.write_text(request.content, "utf-8")
+        result.unlink(missing_ok=True)
         table, what = self._spec.table, f"agent {self._spec.name}"
-        env = {**table.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result)}
+        env = {**self._spec.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result)}
         sandbox = site.supervisor.sandbox.for_agent(self._clis, {**site.supervisor.env, **env})
         try:
             outcome = site.supervisor.within(sandbox).run(what, self._argv, stdin=prompt, env=env)
         except Unstartable as error:
             raise Failure(str(error), cause=Cause.UNAVAILABLE) from None
         finally:
-            with suppress(Failure):
-                if usage := _read_report(result).usage:
-                    site.meter.add(usage if usage.cost is not None else usage.replace(cost=table.price(usage)))
+            if usage := _read_usage(result):
+                site.meter.add(usage if usage.cost is not None else usage.replace(cost=table.price(usage)))
         if outcome.code == os.EX_TEMPFAIL:
-            raise Failure(f"{what} is rate limited", outcome.output, Cause.RATE_LIMIT)
+            # The program has asked for a pause itself, so it is waited for without a time limit.
+            raise Failure(f"{what} is rate limited", outcome.output, Cause.RATE_LIMIT, retry_after=0)
         if outcome.code:
             raise Failure(f"{what} {outcome.ending}", outcome.output)
         report = _read_report(result).replace(usage=None)
@@ -61,11 +64,21 @@ class CommandAgent:
 
 
 def _read_report(path: Path) -> Report:
-    if not path.is_file() or path.stat().st_size == 0:
-        return Report()
     try:
-        with path.open("rb") as file:
-            document = parse_object(file.read(MAX_BYTES + 1))
-        return parse_report(document)
+        return parse_report(_read_document(path))
     except Invalid as error:
         raise Failure(f"PAPABOT_RESULT_FILE cannot be read: {error.cause}") from None
+
+
+def _read_usage(path: Path) -> Usage | None:
+    """Read the usage alone, since it was spent even if the rest of the result is wrong."""
+    with suppress(Invalid):
+        return parse_report({"usage": _read_document(path).get("usage")}).usage
+    return None
+
+
+def _read_document(path: Path) -> dict[str, Any]:
+    if not path.is_file() or path.stat().st_size == 0:
+        return {}
+    with path.open("rb") as file:
+        return parse_object(file.read(MAX_BYTES + 1))

@@ -1,8 +1,9 @@
 """Defines the interface that every agent implements, whether built in or a plug-in."""
 
+import os
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -22,14 +23,19 @@ class Meter:
         self._earlier = earlier
         self.usage: Usage | None = None
         self.model: str | None = None
+        # This records `usage` on the board, and returns what is left of the run's budget, if it has one.
+        self.record: Callable[[], float | None] = lambda: None
 
     def add(self, usage: Usage) -> None:
         self.usage = total([self.usage, usage])
 
     def check(self) -> None:
-        """Raise the Failure that escalates the task if a limit is reached. Call it before spending more."""
+        """Raise Failure if the task's limit or the run's budget is reached. Call it before spending more."""
+        budget_left = self.record()
         if reason := overrun(self._spent, self._rules.token_limit, self._rules.cost_limit):
             raise Failure(reason, cause=Cause.BUDGET)
+        if budget_left is not None and budget_left <= 0:
+            raise Failure("stopped by the run's --budget", cause=Cause.STOPPED)
 
     @property
     def tokens_left(self) -> int:
@@ -37,11 +43,60 @@ class Meter:
 
     @property
     def cost_left(self) -> float:
-        return self._rules.cost_limit - (self._spent.cost or 0)
+        own, budget_left = self._rules.cost_limit - (self._spent.cost or 0), self.record()
+        # A limit of zero would mean no limit to some programs.
+        return max(own if budget_left is None else min(own, budget_left), 1e-6)
 
     @property
     def _spent(self) -> Usage:
         return total([self._earlier, self.usage]) or Usage()
+
+
+@dataclass
+class Session:
+    """The agent's own conversation about a task. An agent that can resume one sets `id` as soon as it has one."""
+
+    id: str | None = None
+    # This is what the session has used so far, in all of its runs.
+    usage: Usage | None = None
+    # A resumed session is sent this in place of the prompt.
+    follow_up: str = ""
+    # Whether the session began in another worktree.
+    has_moved: bool = False
+
+    def forget(self) -> None:
+        self.id, self.usage, self.follow_up, self.has_moved = None, None, "", False
+
+
+class Inbox:
+    """Holds the messages that a person has sent to the running attempt."""
+
+    def __init__(self) -> None:
+        self.messages: Sequence[str] = ()
+        self.read = 0
+
+    @property
+    def has_unread(self) -> bool:
+        return self.read < len(self.messages)
+
+    def take(self) -> str:
+        """Return the unread messages as one text for the agent, or nothing if there are none."""
+        unread, self.read = self.messages[self.read :], len(self.messages)
+        return _message_section(unread)
+
+    @property
+    def taken(self) -> str:
+        """Return all the messages that have been read, in the same form."""
+        return _message_section(self.messages[: self.read])
+
+
+def _message_section(messages: Sequence[str]) -> str:
+    heading = "## A message from the person who set the task"
+    return (
+        "\n\n".join([heading, *messages, "Take it into account, and then end as you were asked to."])
+        if messages
+        else ""
+    )
 
 
 @dataclass(frozen=True)
@@ -57,9 +112,16 @@ class Site:
     meter: Meter
     # The request has been through this filter already. Whatever else goes to a model must go through it too.
     filter: Filter
+    session: Session = field(default_factory=Session)
+    inbox: Inbox = field(default_factory=Inbox)
 
 
 class Agent(Protocol):
+    """An agent that sets `takes_messages = True` reads `site.inbox` while it works.
+
+    Any other is stopped when a person sends a message, and is asked again with it.
+    """
+
     def reply(self, request: Message, site: Site) -> Message:
         """Do what `request.content` says and return `request.answer(summary)`, or raise Failure."""
 
@@ -72,6 +134,13 @@ class Spec:
     table: AgentSettings
     settings: Settings
     workspace: Path
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Return the table's variables. `NAME = "$NAME"` names a variable without writing its value down."""
+        return {
+            name: os.environ.get(name, "") if value == f"${name}" else value for name, value in self.table.env.items()
+        }
 
     def command(self, default: str = "", fix: str = "") -> list[str]:
         """Return the program and its arguments. A relative path is tried in the workspace, then the worktree."""

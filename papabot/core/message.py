@@ -35,10 +35,16 @@ class Cause(StrEnum):
     CONFLICT = "conflict"
     STOPPED = "stopped"
     RATE_LIMIT = "rate_limit"
+    # The provider or the CLI reported an error that is not known to be the task's, and named no time for its end.
+    OUTAGE = "outage"
     UNAVAILABLE = "unavailable"
     BUDGET = "budget"
     # papabot itself raised an unexpected exception.
     BUG = "bug"
+
+    @property
+    def pauses_agent(self) -> bool:
+        return self in (Cause.RATE_LIMIT, Cause.OUTAGE)
 
 
 class Metadata(FrozenModel):

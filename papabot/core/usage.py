@@ -16,6 +16,8 @@ class Usage(FrozenModel):
     cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     # Whether `cost` leaves out a part whose price is unknown.
     partial: bool = False
+    # Whether a subscription paid for any of it. Its cost is then what the tokens would have cost, and is no bill.
+    subscription: bool = False
 
     @property
     def tokens(self) -> int:
@@ -25,7 +27,21 @@ class Usage(FrozenModel):
     def price(self) -> str:
         if self.cost is None:
             return "unknown"
-        return f"at least {dollars(self.cost)}" if self.partial else dollars(self.cost)
+        amount = f"at least {dollars(self.cost)}" if self.partial else dollars(self.cost)
+        return f"{amount} at list prices" if self.subscription else amount
+
+    def exceeds(self, other: "Usage") -> bool:
+        """Whether this has at least as many tokens as the other, cache reads included."""
+        return self.tokens + self.cache_read_tokens >= other.tokens + other.cache_read_tokens
+
+    def beyond(self, earlier: "Usage") -> "Usage":
+        """Return what is left of this after taking away an earlier part of it."""
+        return self.replace(
+            input_tokens=max(self.input_tokens - earlier.input_tokens, 0),
+            output_tokens=max(self.output_tokens - earlier.output_tokens, 0),
+            cache_read_tokens=max(self.cache_read_tokens - earlier.cache_read_tokens, 0),
+            cost=None if self.cost is None else max(round(self.cost - (earlier.cost or 0), 9), 0),
+        )
 
     def __str__(self) -> str:
         price = "cost unknown" if self.cost is None else self.price
@@ -48,6 +64,7 @@ def total(usages: Iterable[Usage | None]) -> Usage | None:
         cache_read_tokens=sum(usage.cache_read_tokens for usage in parts),
         cost=round(sum(costs), 9) if costs else None,
         partial=0 < len(costs) < len(parts) or any(usage.partial for usage in parts),
+        subscription=any(usage.subscription for usage in parts),
     )
 
 

@@ -14,6 +14,7 @@ from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
 from papabot.core.text import one_line
+from papabot.core.usage import total
 from papabot.core.workspace import Workspace
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.vcs import bundles
@@ -46,8 +47,11 @@ class RemoteAgent:
         )
         result = self._rpc.call(remote_call, lambda: site.supervisor.ensure_wanted("the remote agent"))
         reply, metadata = result.reply, result.reply.metadata
-        meter.usage, meter.model = metadata.usage, metadata.model
+        meter.usage, meter.model = total([meter.usage, metadata.usage]), metadata.model
         bundles.apply(site.worktree, base64.b64decode(result.patch))
+        if metadata.cause is Cause.BUDGET:
+            # The limit that it was given may have been the run's, which is not held against the task.
+            meter.check()
         if reply.msg_type == "error":
             raise Failure(reply.content, cause=metadata.cause or Cause.FAILED, retry_after=metadata.retry_after)
         return request.answer(reply.content, report=metadata.report).replace(type=reply.type)

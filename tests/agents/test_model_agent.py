@@ -7,7 +7,7 @@ import time
 
 import pytest
 from harness import commit, git, until
-from model_server import Call, Refusal, Write, in_turn, results, use_model
+from model_server import Call, Drop, Refusal, Write, in_turn, results, use_model
 
 
 @pytest.mark.parametrize(
@@ -177,14 +177,14 @@ def test_an_unreachable_server(ws, server):
         server.url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         use_model(ws, server)
         ws.task()
-        assert "cannot be reached" in ws.work(code=2).err
+        assert "cannot reach its server" in ws.work().err
     assert ws.entry(1).state.failures == 0
 
 
 @pytest.mark.parametrize(
     ("agent", "hint"),
     [
-        ("deepseek:deepseek-chat", "Set DEEPSEEK_API_KEY"),
+        ("deepseek:deepseek-flash", "Set DEEPSEEK_API_KEY"),
         ("depseek:x", 'mean "deepseek"'),
         ("clawde", 'mean "claude"'),
     ],
@@ -240,3 +240,29 @@ def test_a_short_rate_limit_does_not_throw_the_talk_away(ws, server):
     ws.task()
     ws("run")
     assert ws.entry(1).state.attempt == 1
+
+
+def test_a_server_that_fails_for_a_while_does_not_throw_the_chat_away(ws, server):
+    use_model(ws, server)
+    replies = iter([Write("a", ""), Refusal("server"), Drop(), Refusal("key"), "Done."])
+    server.script = lambda _: next(replies)
+    ws.task()
+    ws("run")
+    assert ws.entry(1).state.attempt == 1
+
+
+def test_a_current_openai_model_gets_the_responses_api_and_room_to_think(ws, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-key")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    server.script = in_turn(Write("a", ""), "Done.")
+    ws.task()
+    ws("run", "--agent", "openai:gpt-6.1-sol")
+    request = server.requests[0]
+    assert (request.path, request.body["max_output_tokens"], request.body["store"]) == ("/v1/responses", 32_000, False)
+
+
+def test_a_prompt_that_ollama_would_cut_is_not_sent(ws, server):
+    use_model(ws, server, provider="ollama")
+    server.loaded_models = [{"name": "scripted:latest", "context_length": 4096}]
+    ws.task(description="word " * 5000)
+    assert "OLLAMA_CONTEXT_LENGTH" in ws("run", code=2).err and not server.requests

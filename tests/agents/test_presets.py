@@ -37,7 +37,7 @@ def test_summary_usage_and_cost(ws, preset):
     state = ws.entry(1).state
     assert state.summary == "Wrote it."
     assert state.usage.input_tokens == 5 * state.usage.output_tokens >= 100
-    assert (state.usage.cost is None) == (preset in ("codex", "gemini", "qwen"))
+    assert (state.usage.cost is None) == (preset in ("codex", "qwen"))  # The recordings name no real model.
     assert '{"type"' not in ws("logs", 1).out
 
 
@@ -47,7 +47,7 @@ def test_summary_usage_and_cost(ws, preset):
     [
         ("key", 2, "key or login was refused"),
         ("quota", 2, "account is empty"),
-        ("unreachable", 2, "cannot reach its server"),
+        ("unreachable", 0, "cannot reach its server"),
         ("rate", 0, "is rate limited"),
     ],
 )

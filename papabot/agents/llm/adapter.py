@@ -1,10 +1,11 @@
 """Implements Chat with pydantic-ai. Every request goes through `ask`, so each one is filtered and metered."""
 
 import asyncio
-import os
 import re
+import threading
+import time
 import warnings
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -16,21 +17,23 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from papabot.agents.errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.agents.interface import Site
 from papabot.agents.llm.chat import Call, History, Tool, TooLong, Turn, UserMessage
 from papabot.agents.llm.endpoints import Endpoint
+from papabot.agents.llm.ollama import context_size
 from papabot.core.message import Cause, Failure
-from papabot.core.text import one_line
 from papabot.core.usage import Usage
 
 pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
 
 T = TypeVar("T")
-# These are the pauses before each retry after a dropped connection or a server error.
-_RETRY_SECONDS = (0.5, 2.0)
-# For a longer rate limit, the task goes back to the board and waits there.
-_MAX_RATE_LIMIT_WAIT_SECONDS = 60
+# Until the model has answered, there is nothing to lose by handing the task back, so it gets only these retries.
+_FIRST_RETRIES = 3
+_LONGEST_DELAY_SECONDS = 15.0
+# Thinking counts against a reply's limit, so a model that thinks needs more room than the default.
+_THINKING_MAX_TOKENS = 32_000
 # This dummy key stops the SDKs from taking a real one from the environment.
 _NO_KEY = "none"
 
@@ -51,11 +54,16 @@ def connect(endpoint: Endpoint) -> Model:
         from pydantic_ai.providers.google import GoogleProvider
 
         return GoogleModel(table.name, provider=GoogleProvider(api_key=key, base_url=table.base_url))
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers import alibaba, deepseek, ollama, openai, openai_compatible
 
+    if table.provider == "openai":
+        # Chat Completions refuses tools to a model that reasons. The Responses API stores requests unless told not to.
+        provider = openai.OpenAIProvider(api_key=key, base_url=table.base_url)
+        return OpenAIResponsesModel(
+            table.name, provider=provider, settings=OpenAIResponsesModelSettings(openai_store=False)
+        )
     providers: dict[str, Any] = {
-        "openai": openai.OpenAIProvider,
         "deepseek": deepseek.DeepSeekProvider,
         "qwen": alibaba.AlibabaProvider,
         "ollama": ollama.OllamaProvider,
@@ -63,10 +71,7 @@ def connect(endpoint: Endpoint) -> Model:
             "openai-compatible", profile={"supports_json_schema_output": True}, **options
         ),
     }
-    local = os.environ.get("OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1") if table.provider == "ollama" else None
-    return OpenAIChatModel(
-        table.name, provider=providers[table.provider](api_key=key, base_url=table.base_url or local)
-    )
+    return OpenAIChatModel(table.name, provider=providers[table.provider](api_key=key, base_url=endpoint.base_url))
 
 
 @contextmanager
@@ -89,9 +94,19 @@ class _Chat:
         self._models = models
         self._site = site
         self._runner = runner
+        self._answered = False
+        first = models[0][0]
+        self._silent_limit = None
+        if first.table.provider == "ollama":
+            self._silent_limit = runner.run(self._supervised(_in_background(lambda: context_size(first))))
+        self.window = first.table.context_window
+        if self._silent_limit:
+            is_set = "context_window" in first.table.model_fields_set
+            self.window = min(self.window, self._silent_limit) if is_set else self._silent_limit
 
     def ask(self, history: History, tools: Sequence[Tool] = (), schema: dict[str, Any] | None = None) -> Turn:
         self._site.meter.check()
+        self._ensure_fits(history, tools)
         history_messages = [self._message(item) for item in history]
         parameters = ModelRequestParameters(
             function_tools=[
@@ -110,12 +125,23 @@ class _Chat:
             except exceptions.ModelContextWindowExceededError:
                 raise TooLong from None
             except (exceptions.AgentRunError, exceptions.UserError) as error:
-                failures.append(_failure(endpoint, error))
+                failures.append(_failure(endpoint, error, answered=self._answered))
                 self._site.supervisor.log.say(self._site.filter(f"[papabot] {failures[-1]}"))
             else:
+                self._answered = True
                 return self._turn(endpoint, response, history)
-        # A rate limit is reported first, because it passes and so should not stop the executor.
-        raise next((failure for failure in failures if failure.cause is Cause.RATE_LIMIT), failures[0])
+        # An error that passes is reported first, because it should not stop the executor.
+        raise next((failure for failure in failures if failure.cause.pauses_agent), failures[0])
+
+    def _ensure_fits(self, history: History, tools: Sequence[Tool]) -> None:
+        """Refuse a request that the server would cut without saying so."""
+        if not self._silent_limit or len(f"{history}{tools}") // 4 <= self._silent_limit:
+            return
+        if self._answered:
+            raise TooLong
+        cause = f"Ollama gives it {self._silent_limit:,} tokens of context, which is too little for the prompt"
+        fix = "Start Ollama with OLLAMA_CONTEXT_LENGTH=64000"
+        raise Failure(f"model {self._models[0][0]} cannot start: {cause}. {fix}", cause=Cause.UNAVAILABLE)
 
     def _message(self, item: UserMessage | Turn) -> messages.ModelMessage:
         if isinstance(item, Turn):
@@ -137,8 +163,9 @@ class _Chat:
     ) -> messages.ModelResponse:
         """Send one request, retrying after connection errors, server errors and short rate limits."""
         table = endpoint.table
+        needs_room = model.profile.get("supports_thinking") and "max_tokens" not in table.model_fields_set
         settings = ModelSettings(
-            max_tokens=min(table.max_tokens, self._site.meter.tokens_left),
+            max_tokens=min(_THINKING_MAX_TOKENS if needs_room else table.max_tokens, self._site.meter.tokens_left),
             max_retries=0,
             timeout=self._site.supervisor.seconds_left + 60,
         )
@@ -147,25 +174,31 @@ class _Chat:
         if table.provider == "anthropic":
             # The other providers cache prompts without being asked.
             settings["cache"] = True
-        for pause in _RETRY_SECONDS:
+        failed_at, retries = None, 0
+        while True:
             try:
                 return await model_request(
                     model, history_messages, model_settings=settings, model_request_parameters=parameters
                 )
-            except (exceptions.ModelRateLimitError, exceptions.ModelOverloadedError) as error:
-                # Handing the task back would throw away the chat so far, which has been paid for.
-                worth_waiting = (
-                    any(isinstance(message, messages.ModelResponse) for message in history_messages)
-                    and len(self._models) == 1
-                )
-                if not worth_waiting or (error.retry_after or 0) > _MAX_RATE_LIMIT_WAIT_SECONDS:
+            except exceptions.ModelAPIError as error:
+                failed_at = failed_at or time.monotonic()
+                delay = self._retry_delay(_classified(error), retries, time.monotonic() - failed_at)
+                if delay is None:
                     raise
-                await asyncio.sleep(error.retry_after or 10 * pause)
-            except (exceptions.ModelConnectionError, exceptions.ModelServerError):
-                await asyncio.sleep(pause)
-        return await model_request(
-            model, history_messages, model_settings=settings, model_request_parameters=parameters
-        )
+                self._site.supervisor.log.say(f"[papabot] model {endpoint} gave an error; trying again")
+                retries += 1
+                await asyncio.sleep(delay)
+
+    def _retry_delay(self, error: ProviderError, retries: int, waited: float) -> float | None:
+        """Return how long to wait before asking again, or None to give up."""
+        delay = error.retry_after or min(0.5 * 2.0**retries, _LONGEST_DELAY_SECONDS)
+        is_outage = error.kind in (ErrorKind.UNREACHABLE, ErrorKind.SERVER_ERROR)
+        # Handing the task back would throw away the chat so far, which has been paid for.
+        is_patient = self._answered and len(self._models) == 1
+        if is_patient and (is_outage or error.kind is ErrorKind.RATE_LIMITED):
+            return delay if waited + delay <= RETRY_WINDOW_SECONDS else None
+        may_pass = is_outage or (is_patient and error.kind in (ErrorKind.REFUSED_LOGIN, ErrorKind.UNKNOWN))
+        return delay if may_pass and retries < _FIRST_RETRIES and not error.retry_after else None
 
     async def _supervised(self, request: Coroutine[Any, Any, T]) -> T:
         """Await a request, and cancel it if the attempt is stopped or runs out of time."""
@@ -201,27 +234,49 @@ class _Chat:
         return Turn(response.text or "", calls, size, response.finish_reason == "length", response)
 
 
-def _failure(endpoint: Endpoint, error: Exception) -> Failure:
-    """Translate a provider's error into a Failure that names the cause and the fix."""
+async def _in_background(work: Callable[[], T]) -> T:
+    """Wait for blocking work. Its thread is a daemon, so that a stopped attempt need not wait for it."""
+    results: list[T] = []
+    thread = threading.Thread(target=lambda: results.append(work()), daemon=True)
+    thread.start()
+    while thread.is_alive():
+        await asyncio.sleep(0.02)
+    return results[0]
+
+
+# The library's own categories come first. An error that is in none of these is classified by its words.
+_KINDS: dict[type[Exception], ErrorKind] = {
+    exceptions.ModelContextWindowExceededError: ErrorKind.CONTEXT_OVERFLOW,
+    exceptions.ContentFilterError: ErrorKind.DECLINED,
+    exceptions.ModelQuotaExceededError: ErrorKind.NO_CREDIT,
+    exceptions.ModelAuthenticationError: ErrorKind.REFUSED_LOGIN,
+    exceptions.ModelNotFoundError: ErrorKind.BAD_ARGUMENT,
+    exceptions.ModelFeatureUnsupportedError: ErrorKind.BAD_ARGUMENT,
+    exceptions.ModelRateLimitError: ErrorKind.RATE_LIMITED,
+    exceptions.ModelConnectionError: ErrorKind.UNREACHABLE,
+    exceptions.ModelUnavailableError: ErrorKind.SERVER_ERROR,
+    exceptions.ModelServerError: ErrorKind.SERVER_ERROR,
+}
+_LACKS_TOOLS = re.compile(r"(?i)support.{0,20}tool|tool.?(choice|call|use).{0,40}(require|support|enable)")
+
+
+def _classified(error: Exception) -> ProviderError:
     body = getattr(error, "body", None) or error
     while isinstance(body, dict) and (body.get("message") or body.get("error")):
         body = body.get("message") or body["error"]
-    detail = one_line(str(body), 300)
-    if isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelOverloadedError):
-        return Failure(f"model {endpoint} is rate limited", detail, Cause.RATE_LIMIT, error.retry_after)
-    server, key = endpoint.table.base_url or endpoint.table.provider, endpoint.key_variable or "api_key_env"
-    meanings: dict[type[Exception], str] = {
-        exceptions.ModelQuotaExceededError: "its account is empty or out of quota. Top it up",
-        exceptions.ModelAuthenticationError: f"its key was refused. Check {key}",
-        exceptions.ModelNotFoundError: f"{server} does not have it. Check its name and base_url",
-        exceptions.ModelUnavailableError: f"{server} is unavailable. Try again later",
-        exceptions.ModelServerError: f"{server} keeps failing. Try again later",
-        exceptions.ModelConnectionError: f"{server} cannot be reached. Start it, or check base_url",
-        exceptions.ModelInvalidResponseError: f"{server} is no model server. Check base_url",
-        exceptions.ModelFeatureUnsupportedError: 'it lacks a feature. Try tools = "json" or "text"',
-    }
-    if re.search(r"(?i)support.{0,20}tool|tool.?(choice|call|use).{0,40}(require|support|enable)", detail):
-        meanings[exceptions.ModelRequestRejectedError] = meanings[exceptions.ModelFeatureUnsupportedError]
-    if meaning := next((text for kind, text in meanings.items() if isinstance(error, kind)), None):
-        return Failure(f"model {endpoint} cannot start: {meaning} ({detail})", cause=Cause.UNAVAILABLE)
-    return Failure(f"model {endpoint} failed: {detail}")
+    by_words = classify(str(body))
+    kind = next((kind for category, kind in _KINDS.items() if isinstance(error, category)), by_words.kind)
+    if isinstance(error, exceptions.ModelRequestRejectedError) and _LACKS_TOOLS.search(by_words.text):
+        kind = ErrorKind.BAD_ARGUMENT
+    return ProviderError(kind, by_words.text, getattr(error, "retry_after", None) or by_words.retry_after)
+
+
+def _failure(endpoint: Endpoint, error: Exception, *, answered: bool) -> Failure:
+    found, advice = _classified(error), ""
+    if found.kind is ErrorKind.REFUSED_LOGIN:
+        advice = f"its key was refused. Check {endpoint.key_variable or 'api_key_env'}"
+    elif isinstance(error, exceptions.ModelNotFoundError):
+        advice = f"{endpoint.base_url or endpoint.table.provider} does not have it. Check its name and base_url"
+    elif found.kind is ErrorKind.BAD_ARGUMENT:
+        advice = 'it lacks a feature. Try tools = "json" or "text"'
+    return found.failure(f"model {endpoint}", answered=answered, advice=advice)

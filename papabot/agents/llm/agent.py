@@ -28,6 +28,8 @@ _SUMMARISE = (
 
 
 class ModelAgent:
+    takes_messages = True
+
     def __init__(self, spec: Spec) -> None:
         if not spec.table.model:
             raise BadInput(f'agent {spec.name} has no model. Set "model" under [agents.{spec.name}]')
@@ -43,19 +45,20 @@ class ModelAgent:
     def reply(self, request: Message, site: Site) -> Message:
         table = self._endpoints[0].table
         with self._open_chat(self._endpoints, site) as chat:
-            session = _Session(chat, Toolbox(site, shell=self._shell), site, table.tools, table.context_window)
+            session = _Session(chat, Toolbox(site, shell=self._shell), site, table.tools)
             return request.answer(printable(session.run(request)).strip())
 
 
 class _Session:
     """Holds the history of one exchange between the model and its tools."""
 
-    def __init__(self, chat: Chat, toolbox: Toolbox, site: Site, mode: str, window: int) -> None:
+    def __init__(self, chat: Chat, toolbox: Toolbox, site: Site, mode: str) -> None:
         self._chat = chat
         self._toolbox = toolbox
         self._log = site.supervisor.log
+        self._inbox = site.inbox
         self._mode = mode
-        self._window = window
+        self._window = chat.window
         self._history: list[UserMessage | Turn] = []
         self._prompt = ""
 
@@ -68,6 +71,8 @@ class _Session:
         self._history = [UserMessage(self._prompt)]
         malformed = 0
         while malformed < MAX_MALFORMED:
+            if message := self._inbox.take():
+                self._history.append(UserMessage(message))
             turn = self._ask()
             self._history.append(turn)
             if native and turn.text:
@@ -135,7 +140,9 @@ class _Session:
         except TooLong:
             return False
         self._log.say("[papabot] older turns were summarised")
-        self._history = [UserMessage(f"{self._prompt}\n\n## Your work so far\n\n{summary}"), *self._history[cut:]]
+        # A person's messages are kept whole, like the task.
+        start = f"{self._prompt}\n\n## Your work so far\n\n{summary}\n\n{self._inbox.taken}".strip()
+        self._history = [UserMessage(start), *self._history[cut:]]
         return True
 
 

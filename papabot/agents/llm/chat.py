@@ -52,5 +52,8 @@ class TooLong(Exception):
 
 
 class Chat(Protocol):
+    # How many tokens the model's context holds.
+    window: int
+
     def ask(self, history: History, tools: Sequence[Tool] = (), schema: dict[str, Any] | None = None) -> Turn:
         """Filter the history for secrets, send it, and count the usage. Raises TooLong or Failure."""

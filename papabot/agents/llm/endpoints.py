@@ -26,6 +26,13 @@ class Endpoint:
     key: str | None = field(repr=False)
     key_variable: str | None
 
+    @property
+    def base_url(self) -> str | None:
+        """Return where the model is served, or None to leave that to the provider's SDK."""
+        if self.table.provider == "ollama":
+            return self.table.base_url or os.environ.get("OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1")
+        return self.table.base_url
+
     def __str__(self) -> str:
         return f"{self.table.provider}:{self.table.name}"
 

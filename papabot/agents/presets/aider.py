@@ -4,11 +4,14 @@ import json
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
+from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
-from papabot.agents.presets.base import Event, Preset, Reader
-from papabot.core.usage import Usage, total
+from papabot.agents.presets.base import Preset
+from papabot.agents.presets.reader import Event, Reader
+from papabot.core.usage import Usage
 
 _EVENTS = "aider-events.jsonl"
 _QUIET = (
@@ -18,24 +21,28 @@ _QUIET = (
 
 
 class AiderReader(Reader):
-    def __init__(self, spec: Spec, site: Site) -> None:
-        super().__init__(spec, site)
+    def __init__(self, spec: Spec, site: Site, prompt: str) -> None:
+        super().__init__(spec, site, prompt)
         self._prose: list[str] = []
-        self._retries = 0
+        self._events = site.scratch / _EVENTS
+        self._events.unlink(missing_ok=True)
 
     def line(self, text: str) -> None:
         self.say(text)
+        self.note_life()
         if text.startswith("Tokens: "):
             # A reply has come, so all since the last one was the model's, even if it looked like an error.
             self.summary = re.split(r"\n\S+\n(?:```|<<<<<<<)", "\n".join(self._prose))[0]
-            self._prose, self._retries, self.error, self.started = [], 0, "", True
+            self._prose, self.error = [], None
+            self.note_answer()
+            # From here on it may be running the checks, and it does not say when.
+            self.open_tools.add("checks")
         elif re.match(r"litellm\.\w+Error", text) or text.startswith("No LLM model was specified"):
-            self.error = text
+            self.error = classify(text)
         elif text.startswith("Retrying in ") and self.error:
-            self._retries += 1
-            self.retrying(self.error, self._retries)
+            self.retrying(self.error.text)
         elif self.error:
-            self.error = f"{self.error} {text}"[:2000]
+            self.error = classify(f"{self.error.text} {text}"[:2000])
         elif match := re.match(r"(?:Main m|M)odel: (\S+)", text):
             self.meter.model = match[1]
         elif text.startswith("Repo-map:"):
@@ -47,13 +54,12 @@ class AiderReader(Reader):
     def event(self, event: Event) -> None:
         """Do nothing, since aider's output has no events."""
 
-    def close(self) -> None:
-        events = map(json.loads, (self.site.scratch / _EVENTS).read_bytes().splitlines())
-        sends = [event["properties"] for event in events if event["event"] == "message_send"]
-        self.meter.usage = total(
-            Usage(input_tokens=s["prompt_tokens"], output_tokens=s["completion_tokens"], cost=s["cost"] or None)
-            for s in sends
-        )
+    def count_spend(self) -> None:
+        with suppress(OSError):
+            events = map(json.loads, self._events.read_bytes().splitlines())
+            for number, send in enumerate(event["properties"] for event in events if event["event"] == "message_send"):
+                counts = Usage(input_tokens=send["prompt_tokens"], output_tokens=send["completion_tokens"])
+                self.tally.count_reply(str(number), self.meter.model, counts.replace(cost=send["cost"] or None))
 
 
 class Aider(Preset):

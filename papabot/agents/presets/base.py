@@ -1,176 +1,174 @@
 """Runs a coding CLI, and works out from its output why it failed, since exit codes do not say."""
 
-import json
 import re
+import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from enum import Enum
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
 from papabot.agents.presets import INSTALL
+from papabot.agents.presets.reader import Reader, RunEnded
+from papabot.agents.prices import load_prices
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.text import one_line, printable
-from papabot.core.usage import Usage
-from papabot.process.supervisor import Unstartable
-
-Event = dict[str, Any]
-# A CLI may ride out a short rate limit by itself, which keeps its session.
-MAX_RETRIES = 2
-MAX_RETRY_SECONDS = 30
+from papabot.core.text import printable
+from papabot.core.usage import Usage, total
+from papabot.process.environment import child_environment
+from papabot.process.supervisor import Outcome, Supervisor, Unstartable
 
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"[^"]*"|>&|[^&|;\n])+""")
+_LOGIN_CHECK_SECONDS = 30
 
 
-class Diagnosis(Enum):
-    """Names a failure of the CLI or its provider, which is not the task's fault. The value is shown to the user."""
-
-    NO_CREDIT = "its account is empty or out of quota. Top it up"
-    REFUSED_LOGIN = "its key or login was refused. Set its key, or run it by hand and log in"
-    UNREACHABLE = "it cannot reach its server. Check the network and its base URL"
-    RATE_LIMITED = "it is rate limited"
-    BAD_ARGUMENT = "it does not know that model or argument. Check its table in papabot.toml, and its version"
-
-    @property
-    def is_transient(self) -> bool:
-        return self in (Diagnosis.UNREACHABLE, Diagnosis.RATE_LIMITED)
+def simple_commands(script: str) -> list[str]:
+    """Split a shell command at its pipes and separators."""
+    return [command for part in _SIMPLE_COMMAND.findall(script) if (command := part.strip())]
 
 
-# The first match wins, since an empty account often comes as a 429.
-_SYMPTOMS = {
-    Diagnosis.NO_CREDIT: r"credit balance|insufficient.(quota|balance)|billing.error|plan and billing"
-    r"|daily quota|TerminalQuota|\b402\b",
-    Diagnosis.REFUSED_LOGIN: r"\b40[13]\b|authenticat|unauthori[sz]ed"
-    r"|(invalid|incorrect|missing).{0,20}(api.?key|auth)|key not valid|not logged in|/login|auth (method|type)"
-    r"|api.?key.{0,30}(not set|must be set|not found|is missing)|missing environment variable",
-    Diagnosis.UNREACHABLE: r"ECONNREFUSED|ENOTFOUND|connection.?(refused|error|failed)|(unable to|cannot) connect"
-    r"|fetch failed|error sending request",
-    Diagnosis.RATE_LIMITED: r"\b(429|50[0234]|529)\b|high demand|server.error|rate.?limit|too many requests"
-    r"|usage limit|hit your.{0,20}limit|overloaded|exhausted",
-    Diagnosis.BAD_ARGUMENT: r"\b404\b|model.{0,60}(not.?found|not exist)|unknown model"
-    r"|(unknown|unrecognized|unexpected) (option|argument)",
-}
-
-
-def diagnose(error: str) -> Diagnosis | None:
-    """Return what a CLI's error means, or None if the failure may be the task's."""
-    return next((found for found, pattern in _SYMPTOMS.items() if re.search(pattern, error, re.IGNORECASE)), None)
-
-
-class Reader(ABC):
-    """Follows one run of a CLI. It turns events into readable progress, and notes the outcome."""
-
-    def __init__(self, spec: Spec, site: Site) -> None:
-        self.spec = spec
-        self.site = site
-        self.meter = site.meter
-        self.summary = ""
-        # This is the CLI's own account of why it failed, never the model's words, which may mention any error.
-        self.error = ""
-        self.retry_after: float | None = None
-        self.started = False
-
-    @abstractmethod
-    def event(self, event: Event) -> None: ...
-
-    def read(self, text: str, is_error: bool) -> None:
-        if is_error:
-            self.say(text)
-            self.error_line(text)
-        else:
-            self.line(text)
-
-    def error_line(self, text: str) -> None:  # noqa: B027 (few CLIs say anything of use there)
-        """Read a line of stderr."""
-
-    def line(self, text: str) -> None:
-        try:
-            event = json.loads(text)
-        except (ValueError, RecursionError):
-            event = None
-        if not isinstance(event, dict):
-            return self.say(text)
-        try:
-            return self.event(event)
-        except (LookupError, TypeError, AttributeError, ValueError):
-            return self.say(f"[papabot] an event that this version cannot read: {one_line(text, 200)}")
-
-    def close(self) -> None:  # noqa: B027 (most readers have nothing left to do)
-        """Finish reading. It is called however the run ended."""
-
-    def say(self, text: str) -> None:
-        if text.strip():
-            self.site.supervisor.log.say(text.rstrip())
-
-    def tool(self, name: str, arguments: object) -> None:
-        """Log a tool call. The model will be called again, so this is the moment to stop at a limit."""
-        values = arguments.values() if isinstance(arguments, dict) else [arguments]
-        keys = ("command", "file_path", "filePath", "path", "pattern")
-        named = [arguments[key] for key in keys if isinstance(arguments, dict) and key in arguments]
-        subject = str(next(iter([*named, *values]), "")).replace(f"{self.site.worktree}/", "")
-        self.started = True
-        self.say(f"> {name} {one_line(subject, 160)}")
-
-    def retrying(self, error: str, attempt: int, seconds: float | None = None) -> None:
-        """Stop a CLI whose retries are not worth waiting for. Left alone, CLIs retry even a bad key for minutes."""
-        self.retry_after = seconds
-        waited_enough = attempt > MAX_RETRIES or (seconds or 0) > MAX_RETRY_SECONDS
-        if (diagnosis := diagnose(error)) and (waited_enough or not diagnosis.is_transient):
-            raise self.failure(diagnosis, error)
-
-    def failure(self, diagnosis: Diagnosis, error: str) -> Failure:
-        what, said = f"agent {self.spec.name}", one_line(error, 300)
-        if diagnosis is Diagnosis.RATE_LIMITED:
-            return Failure(f"{what} is rate limited", said, Cause.RATE_LIMIT, self.retry_after)
-        return Failure(f"{what} cannot start: {diagnosis.value} ({said})", cause=Cause.UNAVAILABLE)
+class _SessionLost(Exception):
+    """The CLI cannot go on with the session that it was asked to resume."""
 
 
 class Preset(ABC):
     program: ClassVar[str]
     reader: ClassVar[type[Reader]]
     model_flag: ClassVar[str] = "--model"
+    # If this variable is set, the CLI pays with it even though it has a subscription.
+    key_variable: ClassVar[str | None] = None
+    # The arguments with which the CLI says how it is logged in, and what it then prints for a subscription.
+    login_check: ClassVar[tuple[tuple[str, ...], str]] = ((), "")
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._command = spec.command(self.program, f"Install it: {INSTALL[self.program]}")
+        self._command = self.command()
+
+    def command(self) -> list[str]:
+        return self.spec.command(self.program, f"Install it: {INSTALL[self.program]}")
 
     @abstractmethod
     def arguments(self, site: Site, prompt: Path) -> list[str]: ...
+
+    def last_arguments(self, site: Site) -> list[str]:
+        """Return the arguments that follow the user's own."""
+        return []
 
     def variables(self, site: Site) -> dict[str, str]:
         return {}
 
     def allowed(self, site: Site) -> list[str]:
         """Return the commands that it may run, with any arguments. CLIs judge each part of a pipeline alone."""
-        parts = (part.strip() for check in site.rules.checks for part in _SIMPLE_COMMAND.findall(check))
-        plain = [part for part in parts if part and not re.search(r"[(),*{}]", part)]
+        parts = (part for check in site.rules.checks for part in simple_commands(check))
+        plain = [part for part in parts if not re.search(r"[(),*{}]", part)]
         return list(dict.fromkeys([*plain, *self.spec.table.allow]))
 
+    @property
+    def takes_messages(self) -> bool:
+        return self.reader.is_interactive
+
+    @property
+    def payer(self) -> str | None:
+        """Say what pays for this agent, if the CLI has a choice between a subscription and a key."""
+        if self._has_stray_key:
+            return f"its subscription, and not {self.key_variable}"
+        if self.key_variable and (child_environment() | self.spec.env).get(self.key_variable):
+            return self.key_variable
+        return self.key_variable and "its own login"
+
+    @cached_property
+    def _has_stray_key(self) -> bool:
+        """Whether the CLI has a subscription, and the environment a key that the agent's table does not name."""
+        env, (arguments, subscribed) = child_environment(), self.login_check
+        if not self.key_variable or self.key_variable in self.spec.table.env or not env.pop(self.key_variable, None):
+            return False
+        with suppress(OSError, subprocess.SubprocessError), tempfile.TemporaryDirectory() as folder:
+            status = subprocess.run(
+                [*self._command, *arguments],
+                cwd=folder,
+                env=env | self.spec.env,
+                input=b"",
+                capture_output=True,
+                timeout=_LOGIN_CHECK_SECONDS,
+            )
+            return not status.returncode and bool(re.search(subscribed.encode(), status.stdout + status.stderr))
+        return False
+
     def reply(self, request: Message, site: Site) -> Message:
-        table, what = self.spec.table, f"agent {self.spec.name}"
-        prompt = site.scratch / "prompt.md"
-        prompt.write_text(request.content, "utf-8")
-        model = [self.model_flag, table.model] if table.model else []
-        argv = [*self._command, *self.arguments(site, prompt), *model, *table.args]
-        reader = self.reader(self.spec, site)
+        load_prices()
+        if site.session.id:
+            site.supervisor.log.say(f"[papabot] resuming session {site.session.id}")
+            try:
+                return request.answer(self._run(site, site.session.follow_up))
+            except _SessionLost:
+                site.supervisor.log.say("[papabot] the session cannot be resumed, so it starts from the full prompt")
+                site.session.forget()
+        return request.answer(self._run(site, request.content))
+
+    def make_reader(self, site: Site, prompt: str) -> Reader:
+        return self.reader(self.spec, site, prompt)
+
+    def supervisor(self, site: Site) -> Supervisor:
+        """Return the supervisor that runs the CLI."""
+        supervisor = site.supervisor
+        if self._has_stray_key:
+            return replace(supervisor, env={k: v for k, v in supervisor.env.items() if k != self.key_variable})
+        return supervisor
+
+    def _run(self, site: Site, prompt: str) -> str:
+        """Run the CLI once, and return its summary."""
+        table, session, is_resumed = self.spec.table, site.session, site.session.id is not None
+        site.meter.check()
         site.meter.model = table.model
+        (prompt_file := site.scratch / "prompt.md").write_text(prompt, "utf-8")
+        model = [self.model_flag, table.model] if table.model and self.model_flag else []
+        argv = [*self._command, *self.arguments(site, prompt_file), *model, *table.args, *self.last_arguments(site)]
+        reader = self.make_reader(site, prompt)
+        reader.start()
         try:
-            env = {"NO_COLOR": "1", **self.variables(site), **table.env}
-            outcome = site.supervisor.run(what, argv, stdin=prompt, env=env, read=reader.read)
+            outcome = replace(self.supervisor(site), wanted=reader.is_wanted).run(
+                reader.name,
+                argv,
+                stdin=reader.input if reader.is_interactive else prompt_file,
+                env={"NO_COLOR": "1", **self.variables(site), **self.spec.env},
+                read=reader.read,
+                tick=reader.tick,
+            )
         except Unstartable as error:
             raise Failure(str(error), cause=Cause.UNAVAILABLE) from None
+        except RunEnded:
+            outcome = Outcome(0, "")
+        except Failure as failure:
+            # Time that ran out while the provider was failing is not the task's fault.
+            if failure.cause is Cause.FAILED and reader.retried_error:
+                raise reader.failure(reader.retried_error) from None
+            raise
         finally:
-            with suppress(OSError, ValueError, LookupError):
-                reader.close()
-            if (usage := site.meter.usage) and (price := table.price(usage)) is not None:
-                site.meter.usage = usage.replace(cost=price, partial=False)
-        if not reader.error and not outcome.code:
+            reader.update_spend()
+            session.usage = total([session.usage, reader.tally.usage])
+            if reader.answered:
+                session.follow_up = ""
+            elif not is_resumed:
+                # The CLI may not have stored the prompt, and nothing is lost with such a session.
+                session.forget()
+        if reader.has_succeeded(outcome):
             site.meter.usage = site.meter.usage or Usage()
-            return request.answer(printable(reader.summary).strip())
+            return printable(reader.summary).strip()
         site.meter.check()
-        # Once it has begun, stderr also carries the output of its commands, which proves nothing.
-        account = reader.error or ("" if reader.started else outcome.output)
-        if diagnosis := diagnose(account):
-            raise reader.failure(diagnosis, account)
-        raise Failure(f"{what} failed: {one_line(reader.error, 300) or outcome.ending}", outcome.output)
+        raise _failure(reader, outcome, is_resumed=is_resumed)
+
+
+def _failure(reader: Reader, outcome: Outcome, *, is_resumed: bool) -> Exception:
+    """Work out why a run has failed."""
+    error = reader.error or reader.retried_error
+    # Once the model has answered, stderr also carries the output of its commands, which proves nothing.
+    if error is None and outcome.output and not reader.answered:
+        error = classify(outcome.output)
+    if is_resumed and not reader.answered and (error is None or error.kind.may_be_the_sessions):
+        return _SessionLost()
+    if error:
+        return reader.failure(error)
+    return Failure(f"{reader.name} failed: it {outcome.ending}", outcome.output)

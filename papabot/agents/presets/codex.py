@@ -1,72 +1,89 @@
 """Drives Codex. Its own sandbox confines writes to the worktree and /tmp, so it needs no list of commands."""
 
-import json
-import os
+from datetime import date
 from pathlib import Path
 
-from papabot.agents.interface import Site
-from papabot.agents.presets.base import Event, Preset, Reader
+from papabot.agents.errors import classify
+from papabot.agents.interface import Site, Spec
+from papabot.agents.presets.base import Preset
+from papabot.agents.presets.reader import Event, Reader
+from papabot.agents.presets.tally import Transcripts
 from papabot.core.usage import Usage
 
 
 class CodexReader(Reader):
-    _outages = 0
-    _thread = ""
-    _offset = 0
+    def __init__(self, spec: Spec, site: Site, prompt: str) -> None:
+        super().__init__(spec, site, prompt)
+        self._transcripts = Transcripts(b'"token_')
+        self._sessions = self.state_folder("CODEX_HOME", ".codex") / "sessions"
+        self._thread = ""
+        self._own_files: list[Path] = []
 
     def event(self, event: Event) -> None:
         item = event.get("item") or {}
         match event.get("type"), item.get("type"):
             case "thread.started", _:
-                self._thread = event["thread_id"]
-            case "item.started", "command_execution":
-                self._step("run", item["command"])
-            case "item.completed", "file_change":
-                self._step("edit", ", ".join(change["path"] for change in item["changes"]))
-            case "item.completed", "agent_message":
-                self.summary = item["text"]
-                self.say(self.summary)
+                self._thread = self.site.session.id = event["thread_id"]
+            case "item.started", kind:
+                self.open_tools.add(item["id"])
+                if kind == "command_execution":
+                    self.tool("run", item["command"])
+            case "item.completed", kind:
+                self.open_tools.discard(item.get("id", ""))
+                if kind == "file_change":
+                    self.tool("edit", ", ".join(change["path"] for change in item["changes"]))
+                elif kind == "agent_message":
+                    self.note_answer()
+                    self.summary = item["text"]
+                    self.say(self.summary)
             case "turn.completed", _:
-                self._count(event["usage"])
-                self._thread = ""
+                self.note_answer()
+                self.update_spend()
+                self.tally.count_total(self.tally.since_resume(_usage(event["usage"])))
             case "turn.failed", _:
-                self.error = event["error"]["message"]
+                self.error = classify(event["error"]["message"])
             case "error", _:
                 # Retries and warnings come as errors too. Without a network, it would retry for ever.
                 self.say(event["message"])
                 if "waiting for network" in event["message"]:
-                    self._outages += 1
-                    self.retrying(event["message"], self._outages)
+                    self.retrying(event["message"])
+                elif event["message"].startswith("Reconnecting"):
+                    self.retried_error = classify(event["message"])
 
-    def close(self) -> None:
-        self._follow_session()
+    def count_spend(self) -> None:
+        """Read each reply's usage from the session files, since the output has only a total at the very end."""
+        if not self._thread:
+            return
+        self._own_files = self._own_files or list(self._sessions.glob(f"*/*/*/*{self._thread}.jsonl"))
+        # A subagent has a file of its own, in the folder of the day on which it starts.
+        todays_files = self._sessions.glob(f"{date.today():%Y/%m/%d}/*.jsonl")
+        for record in self._transcripts.new_records({*self._own_files, *todays_files}):
+            payload = record["payload"]
+            if record["type"] == "token_usage_record" and payload["session_id"] == self._thread:
+                self.note_answer()
+                self.note_life()
+                if payload["thread_id"] == self._thread:
+                    self.meter.model = payload["model"]
+                self.tally.count_reply(payload["response_id"], payload["model"], _usage(payload["usage"]))
+            elif (payload.get("rate_limits") or {}).get("plan_type"):
+                self.tally.is_subscription = True
 
-    def _step(self, name: str, subject: str) -> None:
-        self.tool(name, subject)
-        self._follow_session()
-        self.meter.check()
 
-    def _follow_session(self) -> None:
-        """Read the usage so far from the session file, since the output has it only at the very end."""
-        home = Path((os.environ | self.spec.table.env).get("CODEX_HOME") or Path.home() / ".codex")
-        for path in home.glob(f"sessions/*/*/*/*{self._thread}.jsonl") if self._thread else ():
-            with path.open("rb") as file:
-                file.seek(self._offset)
-                lines = file.read().rpartition(b"\n")[0]
-            self._offset += len(lines)
-            for line in lines.splitlines():
-                if b'"token_count"' in line and (info := json.loads(line)["payload"].get("info")):
-                    self._count(info["total_token_usage"])
-
-    def _count(self, counts: Event) -> None:
-        reads = counts.get("cached_input_tokens", 0)
-        fresh = max(counts["input_tokens"] - reads, 0)
-        self.meter.usage = Usage(input_tokens=fresh, output_tokens=counts["output_tokens"], cache_read_tokens=reads)
+def _usage(counts: Event) -> Usage:
+    reads = counts.get("cached_input_tokens", 0)
+    fresh = max(counts["input_tokens"] - reads, 0)
+    return Usage(input_tokens=fresh, output_tokens=counts["output_tokens"], cache_read_tokens=reads)
 
 
 class Codex(Preset):
     program = "codex"
     reader = CodexReader
+    key_variable = "CODEX_API_KEY"
+    login_check = (("login", "status"), "using ChatGPT")
 
     def arguments(self, site: Site, prompt: Path) -> list[str]:
-        return ["exec", "--json", "--sandbox", "workspace-write", "-c", 'approval_policy="never"', "-"]
+        return ["exec", "--json", "--sandbox", "workspace-write", "-c", 'approval_policy="never"']
+
+    def last_arguments(self, site: Site) -> list[str]:
+        # Without --cd, a resumed session runs its commands in its old folder, which may be another task's by now.
+        return ["--cd", str(site.worktree), "resume", site.session.id, "-"] if site.session.id else ["-"]

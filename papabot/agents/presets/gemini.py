@@ -4,41 +4,69 @@ import json
 import re
 from pathlib import Path
 
-from papabot.agents.interface import Site
-from papabot.agents.presets.base import Event, Preset, Reader
+from papabot.agents.errors import classify
+from papabot.agents.interface import Site, Spec
+from papabot.agents.presets.base import Preset
+from papabot.agents.presets.reader import Event, Reader
+from papabot.agents.presets.tally import Transcripts
 from papabot.core.usage import Usage
 
 _RULE = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = {}\ndecision = "allow"\npriority = 100\n'
 
 
 class GeminiReader(Reader):
+    def __init__(self, spec: Spec, site: Site, prompt: str) -> None:
+        super().__init__(spec, site, prompt)
+        self._transcripts = Transcripts(b'"tokens"')
+        self._session = ""
+
     def event(self, event: Event) -> None:
         match event.get("type"):
             case "init":
-                self.meter.model = event.get("model")
+                self.meter.model, self._session = event.get("model"), event["session_id"]
             case "message" if event["role"] == "assistant":
+                self.note_answer()
                 self.summary += event["content"]
             case "tool_use":
                 # The answer is what it says after its last tool.
                 self.say(self.summary)
                 self.summary = ""
+                self.open_tools.add(event.get("tool_id", ""))
                 self.tool(event["tool_name"], event.get("parameters"))
+            case "tool_result":
+                self.open_tools.discard(event.get("tool_id", ""))
+                # Only now is the reply that called this tool sure to be in the session file.
+                self.update_spend()
+                self.meter.check()
             case "result":
                 self.say(self.summary)
-                stats = event.get("stats") or {}
-                reads = stats.get("cached", 0)
-                if stats.get("total_tokens"):
-                    # Thinking tokens are counted only in the total.
-                    output = stats["total_tokens"] - stats["input_tokens"]
-                    self.meter.add(
-                        Usage(input_tokens=stats["input_tokens"] - reads, output_tokens=output, cache_read_tokens=reads)
-                    )
+                self.update_spend()
+                if (stats := event.get("stats") or {}).get("total_tokens"):
+                    self.tally.count_total(_usage(stats["total_tokens"], stats["input_tokens"], stats.get("cached", 0)))
                 if event["status"] != "success":
-                    self.error = " ".join(map(str, event["error"].values()))
+                    self.error = classify(" ".join(map(str, event["error"].values())))
 
     def error_line(self, text: str) -> None:
-        if match := re.match(r"Attempt (\d+) failed", text):
-            self.retrying(text, int(match[1]))
+        if re.match(r"Attempt \d+ failed", text):
+            # It retries only what passes, but a limit by the minute has the same words as an empty account.
+            self.retrying(text.replace("plan and billing", "rate limit"))
+
+    def count_spend(self) -> None:
+        """Read each reply's usage from the session files, since the output has only a total at the very end."""
+        if not self._session:
+            return
+        projects = self.state_folder("GEMINI_CLI_HOME", "") / ".gemini/tmp"
+        patterns = (f"*/chats/session-*-{self._session[:8]}.jsonl", f"*/chats/{self._session}/*.jsonl")
+        for record in self._transcripts.new_records(path for pattern in patterns for path in projects.glob(pattern)):
+            if counts := record.get("tokens"):
+                usage = _usage(counts["total"], counts["input"], counts["cached"])
+                self.meter.model = record["model"]
+                self.tally.count_reply(record["id"], record["model"], usage)
+
+
+def _usage(total: int, prompt: int, cached: int) -> Usage:
+    # Thinking tokens are counted only in the total.
+    return Usage(input_tokens=prompt - cached, output_tokens=total - prompt, cache_read_tokens=cached)
 
 
 class Gemini(Preset):

@@ -1,10 +1,13 @@
 """Drives opencode."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
+from papabot.agents.errors import classify
 from papabot.agents.interface import Site
-from papabot.agents.presets.base import Event, Preset, Reader
+from papabot.agents.presets.base import Preset
+from papabot.agents.presets.reader import Event, Reader
 from papabot.core.usage import Usage
 
 
@@ -12,12 +15,18 @@ class OpencodeReader(Reader):
     def event(self, event: Event) -> None:
         part = event.get("part") or {}
         match event.get("type"):
+            case "step_start":
+                # It reports a tool only once that has returned, so any step may be running a command.
+                self.open_tools.add("step")
             case "text":
+                self.note_answer()
                 self.summary = part["text"]
                 self.say(self.summary)
             case "tool_use":
-                self.tool(part["tool"], part["state"].get("input"))
+                self.note_answer()
+                self.log_tool(part["tool"], part["state"].get("input"))
             case "step_finish":
+                self.open_tools.clear()
                 tokens = part["tokens"]
                 usage = Usage(
                     input_tokens=tokens["input"] + tokens["cache"]["write"],
@@ -26,14 +35,15 @@ class OpencodeReader(Reader):
                     # It says 0 for a model whose price it does not know.
                     cost=part.get("cost") or None,
                 )
-                self.meter.add(usage)
+                self.tally.count_reply(part["id"], self.meter.model, usage)
                 if part["reason"] != "stop":
                     self.meter.check()
             case "error":
                 data = event["error"].get("data") or {}
-                self.error = f"{data.get('statusCode', event['error']['name'])} {data.get('message', '')}"
+                self.error = classify(f"{data.get('statusCode', event['error']['name'])} {data.get('message', '')}")
                 wait = str((data.get("responseHeaders") or {}).get("retry-after", ""))
-                self.retry_after = float(wait) if wait.isdecimal() else None
+                if wait.isdecimal():
+                    self.error = replace(self.error, retry_after=float(wait))
 
 
 class Opencode(Preset):
