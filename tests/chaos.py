@@ -1,7 +1,8 @@
 """Real daemons on a real board, under random kills, stops and hand moves, while a user commits. `make chaos` runs it.
 
-Tasks come in pairs that pass alone and fail together, some share a line, and some depend on others. At the end, each
-must have landed exactly once or be the loser of its pair, and every landed commit must have passed the check.
+Tasks come in pairs that pass alone and fail together, some share a line, and some depend on others. If this machine has
+a sandbox, some go to a careless agent. At the end, each must have landed exactly once or be the loser of its pair, and
+every landed commit must have passed the check.
 """
 
 import argparse
@@ -17,36 +18,46 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import careless
 import psutil
 from harness import Driver, commit, git
+
+from papabot.core.settings import SandboxSettings
+from papabot.process.sandbox.backends import choose_backend
 
 MINE = {"README": "edited", "untracked": "mine", "ignored": "secret"}
 OWN_STATUS = {"M README", "?? untracked", " M diary", "M  diary", "MM diary", "A  diary", "AM diary", "?? diary"}
 # Red where both halves of a pair are there.
 CHECK = 'for a in pairs/*.a; do test ! -e "${a%.a}.b" || exit 1; done'
 PATIENCE_SECONDS = 120
+# Appending makes a second landing visible; a second copy of the same file would be no change.
+WORK = "n=$(expr $PAPABOT_TASK_ID + 0); mkdir -p done/$((n / 100)); echo $n >> done/$((n / 100))/$n"
 
 
 class Chaos:
     def __init__(self, folder, seed, tasks, kills):
         self.ws, self.random, self.tasks, self.kills = Driver(folder / "work"), random.Random(seed), tasks, kills
-        self.board = self.ws.board()
+        self.board, self.marks, self.home = self.ws.board(), folder / "marks", folder / "home"
+        self.is_confined = choose_backend(SandboxSettings()).backend is not None
         self.done, self.daemons, self.stopped = Counter(), {}, []
         self.disturbances = {self.kill: 10, self.suspend: 1, self.move: 2, self.commit: 1}
         self.roles = {"coordinator": ["coordinate"]} | {name: ["execute", "--as", name] for name in "abc"}
 
     def set_up(self, top="", project=""):
         ws = self.ws
-        check = f"{CHECK}; git rev-parse HEAD >> {ws.root}/checked"
+        check = f"{CHECK}; git rev-parse HEAD >> {self.marks}/checked"
         limits = f'max_attempts = 30\npause_after = 9999\ntimeout = "20s"\n{top}'
-        ws.settings(f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
+        script = careless.script(ws, self.home, self.marks / "loot") + WORK
+        ws.agent(script, f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
+        self.marks.mkdir(exist_ok=True), (self.marks / "loot").touch()
+        careless.furnish(self.home)
+        self.belongings = careless.contents(self.home)
         commit(ws.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""}, "Set up")
         for name, content in MINE.items():
             (ws.repo / name).write_text(content)
 
     def add_task(self, number):
-        # Appending makes a second landing visible; a second copy of the same file would be no change.
-        command, keys = f"mkdir -p done/{number // 100}; echo {number} >> done/{number // 100}/{number}", {}
+        command, keys = WORK, {}
         if number % 50 in (10, 11):
             command, keys = f"{command}; touch pairs/{number // 50}.{'ab'[number % 2]}", {"max_attempts": 3}
         elif number % 50 in (20, 21):
@@ -54,6 +65,9 @@ class Chaos:
         elif number % 10 == 5:
             command = f"test -e done/{(number - 1) // 100}/{number - 1} || touch EARLY; {command}"
             keys = {"after": number - 1}
+        elif number % 10 == 3 and self.is_confined:
+            command = None
+            self.done["careless tasks"] += 1
         self.ws.task(command, **keys)
 
     def run(self):
@@ -185,7 +199,7 @@ class Chaos:
 
     def faults(self):
         ws, snapshot = self.ws, self.board.scan()
-        landed = Counter(ws.landed())
+        landed, home = Counter(ws.landed()), careless.contents(self.home)
         approved = {str(key) for key, entry in snapshot.entries.items() if entry.status == "approved"}
         commits = [line.split(" ", 1) for line in git(ws.repo, "log", "--format=%H %s").splitlines()[:-2]]
         landings = [commit for commit, subject in commits if not subject.startswith("A commit by")]
@@ -197,12 +211,14 @@ class Chaos:
             "approved and landed differ": approved ^ landed.keys(),
             "work lost": {key for key in approved if contents.get(str(int(key[4:]))) != [str(int(key[4:]))]},
             "shared line wrong": sorted(map(int, (ws.repo / "shared").read_text().split())) != shared,
-            "unchecked commits": set(landings) - set((ws.root / "checked").read_text().split()),
+            "unchecked commits": set(landings) - set((self.marks / "checked").read_text().split()),
             "red branch": subprocess.run(CHECK, shell=True, cwd=ws.repo).returncode,
             "started too early": (ws.repo / "EARLY").exists(),
             "user commits lost": self.done["user commits"] - (len(commits) - len(landings)),
             "checkout is off": set(git(ws.repo, "status", "--porcelain").splitlines()) - OWN_STATUS,
             "user files changed": [name for name, text in MINE.items() if (ws.repo / name).read_text() != text],
+            "home changed": [str(path) for path, old in self.belongings.items() if home.get(path) != old],
+            "credentials read": (self.marks / "loot").read_text(),
             "processes left": self.survivors(),
             "git fsck": [
                 r for r in (ws.repo, ws.tasks) if subprocess.run(["git", "fsck", "--no-dangling"], cwd=r).returncode
@@ -229,7 +245,8 @@ def main(kind=Chaos):
     folder = Path(tempfile.mkdtemp(prefix="papabot-chaos-")).resolve()
     (folder / "gitconfig").write_text("[user]\nname = Chaos\nemail = chaos@example.org\n[gc]\nauto = 0\n")
     os.environ["GIT_CONFIG_GLOBAL"] = str(folder / "gitconfig")
-    os.environ["PAPABOT_SANDBOX_WRITABLE"] = str(folder)
+    # The careless agent is aimed at this stand-in for a home folder, and never at the real one.
+    os.environ |= {"HOME": str(folder / "home"), "PAPABOT_SANDBOX_WRITABLE": str(folder / "marks")}
     print(f"seed {options.seed}: {options.tasks} tasks and {options.kills} kills in {folder}", flush=True)
     chaos, started = kind(folder, options.seed, options.tasks, options.kills), time.monotonic()
     try:

@@ -47,7 +47,8 @@ class RemoteChaos(Chaos):
     def start(self, name, arguments):
         if name not in self.entrances:
             return super().start(name, arguments)
-        return start_host(self.ws, name, self.redis.url, prefix=self.entrances[name])
+        agent = f"sh {self.ws.root / 'agent.sh'}"
+        return start_host(self.ws, name, self.redis.url, agent=agent, prefix=self.entrances[name])
 
     def revive(self):
         for name in [name for name, until_then in self.cut.items() if time.monotonic() > until_then]:
