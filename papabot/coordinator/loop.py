@@ -40,7 +40,7 @@ class Coordinator:
         self._board = board
         self._wakeup = wakeup
         self._uptime = uptime
-        self._pool = CheckoutPool(board.workspace)
+        self._pool = CheckoutPool(board.workspace, lambda: board.settings)
         self._reconciler = Reconciler(board, self._pool, uptime)
         self._started_at = time.time()
         # There is one train for each project and branch.

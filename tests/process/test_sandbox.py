@@ -89,6 +89,7 @@ def test_settings_open_paths_and_variables(ws, home, monkeypatch):
     ws.settings(f"""
         agent = "script"
         agents.script.command = ["{script}"]
+        projects.app.checks = ["{script}"]
         [sandbox]
         writable = ["~/Documents", "~/made"]
         readable = ["~/.aws"]
