@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-clis test-model test-crash test-spin test-page chaos chaos-remote bench lint docs
+.PHONY: demo test test-slow test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -23,6 +23,11 @@ test-spin: .venv/installed
 # Needs Chromium. It leaves screenshots in build/screenshots.
 test-page: .venv/installed
 	$(BIN)/pytest -q -m browser
+
+# A real Gitea, a GitHub double that GitHub's published schemas check, and a GitLab double. Needs micromamba and npm.
+test-forges: .venv/installed build/gitea/bin/gitea build/github/installed
+	TEST_GITEA="$(CURDIR)/build/gitea/bin/gitea" TEST_GITHUB_SCHEMAS="$(CURDIR)/build/github" \
+		$(BIN)/pytest -q -m forges
 
 # For more: make chaos CHAOS="--tasks 2000 --kills 1000 --seed 7"
 chaos: .venv/installed
@@ -72,6 +77,18 @@ build/clis/installed: tests/clis/package.json
 	mkdir -p build/clis
 	cp $< build/clis/
 	cd build/clis && npm install --no-audit --no-fund --no-package-lock
+	touch $@
+
+build/gitea/bin/gitea:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/gitea" --channel conda-forge 'gitea>=1.25,<2'
+
+# Each package is packed and not installed, since one of its files is needed and all of them take 400 MB.
+build/github/installed:
+	mkdir -p build/github
+	cd build/github && npm pack --silent @octokit/graphql-schema@16.0.0 @octokit/openapi@24.0.0
+	cd build/github && tar -xzf octokit-graphql-schema-*.tgz --strip-components=1 package/schema.graphql
+	cd build/github && tar -xzf octokit-openapi-*.tgz --strip-components=2 package/generated/api.github.com.json
+	rm build/github/*.tgz
 	touch $@
 
 build/llama/bin/llama-server:

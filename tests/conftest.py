@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from forge_hosts.fixtures import gitea_server, host  # noqa: F401 (pytest finds fixtures here)
 from harness import Driver
 from hosts import Origin, Redis
 from hypothesis import settings

@@ -57,6 +57,10 @@ def _size(value: object) -> int:
     raise ValueError('should be a size of at least 1 kB with its unit, such as "50 MB"')
 
 
+def _forgejo_is_gitea(value: object) -> object:
+    return "gitea" if value == "forgejo" else value
+
+
 def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
@@ -64,6 +68,7 @@ def _words(value: object) -> object:
 Patterns = Annotated[tuple[Annotated[Argument, AfterValidator(_inside)], ...], OneOrMany]
 RoleName = Annotated[Name, Keyword]
 Pipeline = Annotated[tuple[RoleName, ...], OneOrMany, AfterValidator(_stages)]
+ForgeKind = Literal["github", "gitlab", "gitea"]
 Size = Annotated[int, BeforeValidator(_size)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -105,6 +110,13 @@ class ProjectSettings(Limits):
     enforced_rules: Arguments = ()
     pipeline: Pipeline = (DEV,)
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"
+    pull_requests: bool = False
+    max_pull_requests: Count = 10
+    issue_label: Annotated[Argument | None, BlankIsNone] = None
+    forge: Annotated[ForgeKind | None, BeforeValidator(_forgejo_is_gitea), Keyword] = None
+    forge_url: Annotated[str, AfterValidator(_url)] | None = None
+    forge_token_env: Argument | None = None
+    forge_poll: PositiveDuration = 60
 
 
 class FilterSettings(SettingsModel):
@@ -235,7 +247,7 @@ class Settings(Limits):
 
 def parse_settings(raw: bytes) -> Settings:
     try:
-        return Settings.model_validate(tomllib.loads(raw.decode("utf-8-sig")))
+        settings = Settings.model_validate(tomllib.loads(raw.decode("utf-8-sig")))
     except UnicodeError:
         raise Invalid("it is not valid UTF-8 text", "Save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -248,6 +260,20 @@ def parse_settings(raw: bytes) -> Settings:
         choices = finding.get("ctx", {}).get("expected", "").split("'")[1::2]
         meant = nearest(str(finding["input"]), choices)
         raise Invalid(explain(finding), f'Did you mean "{meant}"?' if meant else "Correct it") from None
+    for name, project in settings.projects.items():
+        _check_forge_keys(f"[projects.{name}]", project)
+    return settings
+
+
+def _check_forge_keys(table: str, project: ProjectSettings) -> None:
+    if project.pull_requests and not project.remote:
+        raise Invalid(f'{table} has "pull_requests" but no "remote"', 'Add remote = "origin"')
+    if project.issue_label and "pull_requests" not in project.model_fields_set:
+        raise Invalid(f'{table} has "issue_label" but no "pull_requests"', "Add pull_requests = true")
+    # The message does not repeat the value, which may be the token itself.
+    name = project.forge_token_env
+    if name and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,30}", name):
+        raise Invalid(f'"forge_token_env" of {table} is not the name of a variable', "Name one that holds the token")
 
 
 def _keys(table: type[SettingsModel]) -> list[str]:

@@ -17,6 +17,12 @@ _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 # and so must a key that has since been taken out of the settings.
 _secrets_of_settings: set[str] = set()
 _private_values_of_settings: set[str] = set()
+_forge_token_variables: set[str] = set()
+# These are all the variables that a forge's token is taken from when the settings name none.
+_USUAL_FORGE_VARIABLES = (
+    *("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+    *("GITLAB_TOKEN", "GITEA_TOKEN", "FORGEJO_TOKEN"),
+)
 
 
 def remember_secrets(settings: Settings) -> None:
@@ -29,8 +35,24 @@ def remember_secrets(settings: Settings) -> None:
         _private_values_of_settings.update(v for v in agent.env.values() if looks_random(v) and not v.startswith("/"))
     names = [model.api_key_env for model in settings.models.values()]
     names += [channel.url_env for channel in settings.notify.values()]
+    for project in settings.projects.values():
+        if project.forge_token_env:
+            names.append(project.forge_token_env)
+            _forge_token_variables.add(project.forge_token_env)
+        elif project.pull_requests:
+            _forge_token_variables.update(_USUAL_FORGE_VARIABLES)
     for value in [*(os.environ.get(name) for name in names if name), *(c.url for c in settings.notify.values())]:
         _secrets_of_settings.update(secret_variables({"secret": value or ""}))
+
+
+def remember_secret(value: str) -> None:
+    """Make a secret that papabot has obtained, such as a login's token, known in the same way."""
+    _secrets_of_settings.update(secret_variables({"secret": value}))
+
+
+def forge_token_variables() -> list[str]:
+    """Return the variables that may hold the token with which papabot opens pull requests."""
+    return sorted(_forge_token_variables)
 
 
 def secrets_of_process() -> list[str]:

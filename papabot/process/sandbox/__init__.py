@@ -15,6 +15,7 @@ from papabot.core.workspace import Workspace
 from papabot.process.sandbox import locations
 from papabot.process.sandbox.backends import Backend, choose_backend, mode_of
 from papabot.process.sandbox.policy import SHARED_TMP, Access, Policy
+from papabot.process.secrets import forge_token_variables
 
 # This variable lists further writable folders, for paths that belong to one machine and not in shared settings.
 WRITABLE_VARIABLE = "PAPABOT_SANDBOX_WRITABLE"
@@ -132,7 +133,8 @@ def make_sandbox(
     `folders` names the command's own folders. `protected` paths stay read-only even if they lie in a cache or /tmp.
     """
     backend, env = choose_backend(settings).backend, os.environ
-    logins = [] if mode_of(settings) == "off" else filter(_FORGE_LOGINS.fullmatch, env)
+    logins = [name for name in forge_token_variables() if name in env]
+    logins += [] if mode_of(settings) == "off" else filter(_FORGE_LOGINS.fullmatch, env)
     if backend is None:
         return Sandbox(settings).withholding(logins)
     of_machine = filter(None, env.get(WRITABLE_VARIABLE, "").split(os.pathsep))

@@ -1,0 +1,1 @@
+"""Talks to GitHub, GitLab and Gitea through one interface."""
