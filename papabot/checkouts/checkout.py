@@ -11,7 +11,7 @@ from typing import Self
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checkouts.search_paths import redirected_variables
 from papabot.checkouts.setup import SetupInputs, SetupRecord
-from papabot.checkouts.work import SavedWork, UnsavedWork, left_out
+from papabot.checkouts.work import SavedWork, UnsavedWork, hidden_files_note, left_out
 from papabot.core.message import Failure
 from papabot.core.patterns import literal_pattern
 from papabot.core.settings import FilterSettings, ProjectSettings, TaskSettings
@@ -63,6 +63,7 @@ class Checkout:
         self._home = pool.workspace.worktrees(repository.path)
         self.path = self._home / project / self._slot_state.name
         self.slot = self._slot_state.slot
+        self._log: Log | None = None
         self._scratch = pool.workspace.scratch / "benches" / str(self.slot)
 
     def __enter__(self) -> Self:
@@ -119,10 +120,10 @@ class Checkout:
         `setup` is skipped if its inputs are unchanged since it last ran here. With `fresh`, it starts from nothing.
         """
         worktree, source = self._open_worktree(commit, rules), self._repository.path
-        record = self._slot_state.setup
-        if record and (fresh or not rules.setup or not record.is_intact(self.path)):
+        record, may_skip = self._slot_state.setup, rules.setup_inputs is not None
+        if record and (fresh or not rules.setup or (may_skip and not record.is_intact(self.path))):
             record = self._remember_setup(None)
-        made = map(literal_pattern, (*record.ignored, *record.untracked) if record else ())
+        made = map(literal_pattern, (*record.ignored, *record.untracked) if record and may_skip else ())
         worktree.reset(self._repository, commit, [*rules.keep, *made], may_push=may_push)
         inputs = None
         if rules.setup:
@@ -134,7 +135,7 @@ class Checkout:
         filter_settings = rules.filter if isinstance(rules, TaskSettings) else FilterSettings()
         supervisor.log.filter = load_filter(filter_settings, source, rules.copy_)
         copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
-        setup = None if record and rules.setup_inputs is not None else rules.setup
+        setup = None if record and may_skip else rules.setup
         if setup:
             supervisor.shell("setup", setup)
         elif rules.setup:
@@ -179,7 +180,7 @@ class Checkout:
         self, assignment: Assignment, tree: str | None, supervisor: Supervisor, *, external: bool = False
     ) -> None:
         """Prepare the worktree for an attempt. `tree` is the earlier work, if there is any."""
-        rules, repository = assignment.rules, self._repository
+        rules, repository, self._log = assignment.rules, self._repository, supervisor.log
         is_users_command = bool(assignment.run) and assignment.agent is None
         # Setup sees the head alone: earlier work that broke it could otherwise never be fixed.
         worktree, copies = self.prepare(assignment.base, rules, supervisor, may_push=is_users_command)
@@ -198,6 +199,7 @@ class Checkout:
             copies=tuple(copies),
             keep=rules.keep,
             edits=assignment.role.edits,
+            ignored_before=None if is_users_command else tuple(map(literal_pattern, record.ignored if record else ())),
         )
         if tree:
             worktree.lay_over(tree)
@@ -212,6 +214,8 @@ class Checkout:
     def save(self) -> SavedWork:
         saved = self._slot_state.unsaved.save() if self._slot_state.unsaved else SavedWork(None, [])
         self._slot_state = self._slot_state.replace(unsaved=None)
+        if saved.hidden and self._log:
+            self._log.say(f"[papabot] {hidden_files_note(saved.hidden)}")
         return saved
 
     def _copy(self, pattern: str, log: Log) -> list[str]:

@@ -50,10 +50,10 @@ class SetupInputs:
     def record(self, copies: Sequence[str]) -> SetupRecord:
         """Describe the worktree as `setup` has just left it."""
         worktree, keep = self._worktree, self._rules.keep
-        if self._rules.setup_inputs is None:
-            return SetupRecord(fingerprint=self.fingerprint, files={})
         # Python trusts bytecode whose source has the same size and second, so that of another commit must not stay.
         ignored = [path for path in worktree.ignored(keep) if not path.endswith("__pycache__/")]
+        if self._rules.setup_inputs is None:
+            return SetupRecord(fingerprint=self.fingerprint, files={}, ignored=ignored)
         untracked = sorted(set(worktree.untracked([*keep, "__pycache__/"])) - set(copies))
         files = _digests(worktree.path, [*self._paths, *untracked])
         return SetupRecord(fingerprint=self.fingerprint, files=files, ignored=ignored, untracked=untracked)

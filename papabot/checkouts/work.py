@@ -6,7 +6,10 @@ from pathlib import Path
 
 from pydantic import Field
 
+from papabot.checkouts.hidden_files import hidden_source_files
 from papabot.core.model import FrozenModel
+from papabot.core.patterns import literal_pattern
+from papabot.core.text import listed, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import submodules
 from papabot.vcs.repository import Repository
@@ -14,6 +17,11 @@ from papabot.vcs.worktree import Worktree
 
 # Merely running Python or aider leaves these, and many repositories do not ignore them.
 _ALWAYS_IGNORED = ("__pycache__/", ".aider.tags.cache.*/")
+_HIDDEN_TRAILER = "Papabot-Ignored"
+
+
+def hidden_files_note(paths: Sequence[str]) -> str:
+    return f"these new files are not part of the work, because git ignores them: {listed(paths, len(paths))}"
 
 
 def left_out(keep: Sequence[str], copy: Sequence[str] = ()) -> list[str]:
@@ -25,9 +33,11 @@ def left_out(keep: Sequence[str], copy: Sequence[str] = ()) -> list[str]:
 class SavedWork:
     # The commit is None if nothing changed and there was no earlier work.
     commit: str | None
-    # These git repositories are inside the worktree, so their files are not in the commit.
+    # These submodules and linked worktrees have changes, which are not in the commit.
     left_out: list[str]
     is_empty: bool = True
+    # These new source files are not in the commit, because git ignores them.
+    hidden: Sequence[str] = ()
 
 
 class UnsavedWork(FrozenModel):
@@ -48,6 +58,8 @@ class UnsavedWork(FrozenModel):
     keep: tuple[str, ...]
     # A review does not edit, so its changes are discarded.
     edits: bool = True
+    # These patterns match the ignored files that `setup` made. With None, nobody looks for hidden source files.
+    ignored_before: tuple[str, ...] | None = None
 
     def save(self) -> SavedWork:
         """Commit the files as they are, on top of the base, and keep the commit under a ref."""
@@ -58,13 +70,16 @@ class UnsavedWork(FrozenModel):
         tree, nested = worktree.write_tree(left_out(self.keep))
         nested += submodules.changed(worktree.git)
         tree, is_empty = self._only_work(repository, tree)
+        expected = [*left_out(self.keep), *map(literal_pattern, self.copies), *(self.ignored_before or ())]
+        hidden = [] if self.ignored_before is None else hidden_source_files(worktree, expected)
         # An attempt that took all earlier work back gets an empty commit, or that earlier work would count again.
         if is_empty and self.starts_from is None:
-            return SavedWork(None, nested)
+            return SavedWork(None, nested, hidden=hidden)
         message = f"{self.title}\n\nWork of {self.attempt_id.key}, attempt {self.attempt_id.attempt}."
-        commit = repository.commit(tree, self.base, message)
+        trailers = "".join(f"\n{_HIDDEN_TRAILER}: {one_line(path)}" for path in hidden)
+        commit = repository.commit(tree, self.base, f"{message}\n{trailers}".rstrip())
         repository.keep_work(self.refs, self.attempt_id.attempt, commit)
-        return SavedWork(commit, nested, is_empty)
+        return SavedWork(commit, nested, is_empty, hidden)
 
     def current_tree(self) -> str:
         """Return the tree that `save` would commit now, without disturbing whoever works on it."""
@@ -76,6 +91,7 @@ class UnsavedWork(FrozenModel):
         changed = repository.changed(self.base, tree)
         unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
         if changed:
+            unwanted.update(Worktree(self.worktree, self.git_dir).untouched(changed))
             # An agent may have staged these by force.
             unwanted.update(repository.changed(self.base, tree, left_out(self.keep), only="A"))
         if changed and self.prepared != self.base:
@@ -90,7 +106,7 @@ class Resumed:
     conflicts: list[str] = field(default_factory=list)
     # Changes that could never land are not worth resuming, so they are not in the tree.
     protected: list[str] = field(default_factory=list)
-    # The roles that judge the work are shown this diff.
+    # The roles that judge the work are shown its diff. Every role is told here of source files that git ignored.
     diff: str = ""
 
 
@@ -102,4 +118,7 @@ def resume(assignment: Assignment) -> Resumed:
     protected = repository.changed(assignment.base, tree, assignment.rules.protect)
     tree = repository.restore_paths(tree, protected, assignment.base)
     diff = "" if assignment.role.develops else repository.patch(assignment.base, tree)
+    trailers = f"--format=%(trailers:key={_HIDDEN_TRAILER},valueonly)"
+    if hidden := repository.git("log", "-1", "--no-show-signature", trailers, assignment.earlier_work, "--").strip():
+        diff = f"Note that {hidden_files_note(hidden.splitlines())}\n\n{diff}"
     return Resumed(tree, [path for path in conflicts if path not in protected], protected, diff)

@@ -85,6 +85,12 @@ class PrivateGit:
         # The copy keeps the mtime, which git compares to find files changed in the same instant.
         shutil.copy2(index, self.index)
 
+    def set_sparse(self, patterns: Path) -> None:
+        if not (self.path / "info/sparse-checkout").exists():
+            with (self.path / "config").open("a", encoding="utf-8") as config:
+                config.write(_config_file([("core.sparsecheckout", "true"), ("core.sparsecheckoutcone", "false")]))
+        shutil.copyfile(patterns, self.path / "info/sparse-checkout")
+
     def copy_hooks(self, folder: Path) -> None:
         """Copy the user's hooks in, since a hook may look for its helpers in the git directory."""
         with suppress(FileNotFoundError):

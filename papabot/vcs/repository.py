@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from papabot.core.errors import BadInput
-from papabot.core.patterns import literal_pattern
 from papabot.core.text import one_line
 from papabot.vcs.conflicts import CONFLICT_MARKER as CONFLICT_MARKER
 from papabot.vcs.conflicts import SideNames
@@ -75,31 +73,10 @@ def enclosing_repository(folder: Path) -> Path | None:
 
 
 class Repository:
-    def __init__(self, path: Path, prefix: str = "") -> None:
-        """`path` is the top of the checkout. If the project is one folder of it, `prefix` is that folder."""
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.prefix = prefix
-        self.project_folder = path / prefix
         self.git = Git(path)
         self._as_configured = Git(path, ())
-
-    @classmethod
-    def of_folder(cls, folder: Path) -> Self:
-        """Return the repository that tracks files in the folder, or else the one that is or will be at the folder."""
-        top = next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), folder)
-        if top != folder and (around := cls(top, folder.relative_to(top).as_posix())).tracks_anything(folder):
-            return around
-        return cls(folder)
-
-    def from_top(self, patterns: Iterable[str]) -> tuple[str, ...]:
-        """Rewrite the project's patterns to count from the top. One with no inner slash matches anywhere as it is."""
-
-        def rewritten(pattern: str) -> str:
-            sign, path = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-            is_anchored = "/" in path.rstrip("/") and not path.startswith("**/")
-            return f"{sign}{literal_pattern(self.prefix)}/{path.lstrip('/')}" if is_anchored else pattern
-
-        return tuple(map(rewritten, patterns) if self.prefix else patterns)
 
     def create(self, branch: str) -> None:
         """Make the repository, or finish making it, with an empty first commit."""
@@ -113,6 +90,19 @@ class Repository:
         if (self.path / ".git/objects").is_dir():
             return (self.path / ".git").resolve()
         return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+
+    @cached_property
+    def git_dir(self) -> Path:
+        """Return the checkout's own git directory, which is not `common_dir` if it is a linked worktree."""
+        if self.path / ".git" == self.common_dir:
+            return self.common_dir
+        return Path(self.git("rev-parse", "--absolute-git-dir"))
+
+    def sparse_patterns(self) -> bytes | None:
+        """Return the patterns of the user's sparse checkout, or None if it has all files."""
+        file = self.git_dir / "info/sparse-checkout"
+        is_sparse = file.exists() and self.git.ask("config", "--type=bool", "core.sparseCheckout") == "true"
+        return file.read_bytes() if is_sparse else None
 
     @property
     def uses_reftable(self) -> bool:

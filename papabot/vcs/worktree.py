@@ -3,18 +3,25 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from papabot.core.patterns import literal_pattern
 from papabot.process.files import make_writable, remove_tree, write_atomically
+from papabot.vcs.filter_keys import copy_keys
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.private_git import PrivateGit
 from papabot.vcs.repository import Repository, pathspecs, temporary_index
+from papabot.vcs.trees import changes_between, edit_tree, write_blob
 
 # A crash, or an agent of an older version, can leave this state in an entry, and `checkout -f` keeps it.
-_LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "info/sparse-checkout")
+_LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "had-inner-repository")
+_SPARSE_FILE = "info/sparse-checkout"
+# git can match the patterns of cone mode one by one too, which lets single files be added to them.
+_SPARSE = ("core.sparseCheckout=true", "core.sparseCheckoutCone=false", "index.sparse=false")
 _UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 
 
@@ -29,9 +36,15 @@ class Worktree:
         self.path = path
         self.git_dir = git_dir
         self.git = Git(path, GIT_DIR=str(git_dir), GIT_WORK_TREE=str(path))
+        if self._is_sparse:
+            self.git = self.git.configured(*_SPARSE)
         self._private = PrivateGit(path)
         # This is the commit of the last `reset`.
         self._commit = ""
+
+    @property
+    def _is_sparse(self) -> bool:
+        return (self.git_dir / _SPARSE_FILE).exists()
 
     @classmethod
     def find(cls, repository: Repository, path: Path) -> "Worktree | None":
@@ -66,7 +79,6 @@ class Worktree:
             write(git_dir / "HEAD", b"ref: refs/heads/.invalid\n")
             # `git worktree prune` drops an entry whose worktree has no `.git`.
             (path / ".git").mkdir(parents=True)
-            # Projects may not use it, but a remote executor's own clone may, since nothing lands there.
             if repository.uses_reftable:
                 (git_dir / "reftable").mkdir()
             worktree.git("update-ref", "--no-deref", "HEAD", commit)
@@ -79,11 +91,22 @@ class Worktree:
 
     def reset(self, repository: Repository, commit: str, keep: Sequence[str], *, may_push: bool = False) -> None:
         """Check the commit out, delete all other files except those to `keep`, and renew the private git directory."""
+        copy_keys(repository.common_dir, self.git_dir)
+        if (patterns := repository.sparse_patterns()) is not None or self._is_sparse:
+            self._set_sparse(b"/*\n" if patterns is None else patterns, repository.resolve("HEAD") or commit, commit)
         self._overwrite("checkout", "--quiet", "--force", "--detach", commit)
         self.clean(keep)
         self._commit = commit
         self._private.create(repository, commit, may_push=may_push)
+        copy_keys(repository.common_dir, self._private.path)
         self._share_index()
+
+    def _set_sparse(self, patterns: bytes, old: str, new: str) -> None:
+        """Limit the worktree to these patterns, and to the files that differ between two trees, which are the work."""
+        changed = self.git.paths("diff-tree", "-r", "-z", "--name-only", old, new)
+        lines = [patterns, *(os.fsencode(literal_pattern(path)) for path in changed), b""]
+        write_atomically(self.git_dir / _SPARSE_FILE, b"\n".join(lines), durable=False)
+        self.git = self.git.configured(*_SPARSE)
 
     def clean(self, keep: Sequence[str] = ()) -> None:
         """Delete all that git does not track, except what matches a pattern to `keep`."""
@@ -113,6 +136,7 @@ class Worktree:
     def restore_tracked(self) -> list[str]:
         """Undo all changes to tracked files, the index and HEAD since `reset`, and return the files' paths."""
         changed = self.git.paths("diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--")
+        changed = sorted(set(changed) - set(self.untouched(changed)))
         if changed:
             self.git("reset", "--quiet", "--hard")
         self._share_head(self._commit)
@@ -130,16 +154,39 @@ class Worktree:
 
     def tracked_tree(self) -> str:
         """Return the tree of the tracked and staged files as they are now, such as after a hook has changed them."""
-        return self.write_tree(["*"])[0]
+        tree = self.write_tree(["*"])[0]
+        originals = {change.path: change.old for change in changes_between(self.git, self._commit, tree)}
+        untouched = {path: originals[path] for path in self.untouched(list(originals))}
+        return edit_tree(self.git, tree, untouched) if untouched else tree
+
+    def untouched(self, changed: Sequence[str]) -> list[str]:
+        """Return those of the changed paths whose files are still as the checkout wrote them.
+
+        git sees a change in a file that was committed with other line endings than .gitattributes now asks for.
+        """
+        if any(path.endswith(".gitattributes") for path in changed):
+            return []
+        suspects = [path for path in changed if _starts_with_crlf_text(self.path / path)]
+        if not suspects:
+            return []
+        with temporary_index(self.git_dir) as env:
+            originals = Path(env["GIT_INDEX_FILE"]).with_name("files")
+            self.git("read-tree", "HEAD", env=env)
+            # It fails for the paths that are new, and writes the others.
+            options = ("--quiet", f"--prefix={originals}/", "-z", "--stdin")
+            self.git.run("checkout-index", *options, stdin=_lines(suspects), env=env, ok=(0, 1))
+            return [path for path in suspects if _is_same_file(originals / path, self.path / path)]
 
     def lay_over(self, tree: str) -> None:
         """Make the files those of a tree, leaving the difference from HEAD uncommitted."""
+        if self._is_sparse:
+            self._set_sparse((self.git_dir / _SPARSE_FILE).read_bytes(), "HEAD", tree)
         self.git("read-tree", "--reset", "-u", tree)
         self.git("reset", "--quiet", "--intent-to-add")
         self._share_index()
 
     def write_tree(self, skip: Sequence[str]) -> tuple[str, list[str]]:
-        """Return the files as a tree, and the nested repositories, which a tree cannot hold.
+        """Return the files as a tree, and the new submodules and linked worktrees, which it leaves out.
 
         It works on a copy of the index, so it needs no lock and disturbs nobody who still works here.
         """
@@ -151,15 +198,34 @@ class Worktree:
                 shutil.copy2(self.git_dir / "index", env["GIT_INDEX_FILE"])
             except FileNotFoundError:
                 self.git("read-tree", self.git.ask("rev-parse", "--quiet", "--verify", "HEAD") or "--empty", env=env)
-            self.git("add", "--update", env=env)
+            self.git("add", "--update", "--sparse", env=env)
             new, dropped = self._new_and_dropped(skip, env)
             if dropped:
                 self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_lines(dropped), env=env)
+            new = self._open_inner_repositories(new, skip, env)
             if files := [path for path in new if self._is_file(path)]:
                 options = ("--add", "--remove", "--replace", "-z", "--stdin")
                 self.git("update-index", *options, stdin=_lines(files), env=env)
             nested = [path for path in new if os.path.lexists(self.path / path / ".git")]
             return self.git("write-tree", env=env), nested
+
+    def _open_inner_repositories(self, new: list[str], skip: Sequence[str], env: dict[str, str]) -> list[str]:
+        """Replace each folder that has its own `.git` folder, as scaffolders make, by the files in it."""
+        inner = [path.rstrip("/") for path in new if (self.path / path / ".git").is_dir() and not self._is_file(path)]
+        if not inner:
+            return new
+        # `git clean` never deletes a `.git` in a tracked folder, so the worktree is not used again.
+        (self.git_dir / "had-inner-repository").touch()
+        # git looks into such a folder once the index has a file in it.
+        stand_ins = [f"{folder}/{secrets.token_hex(8)}" for folder in inner]
+        blob = write_blob(self.git, b"")
+        entries = [f"100644 {blob}\t{path}" for path in stand_ins]
+        self.git("update-index", "--replace", "-z", "--index-info", stdin=_lines(entries), env=env)
+        folders = [f":(literal){folder}" for folder in inner]
+        inside = self.git.paths(*_UNTRACKED, *_excluding(skip), "--", *folders, env=env)
+        inside = self._open_inner_repositories(inside, skip, env)
+        self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_lines(stand_ins), env=env)
+        return [*(path for path in new if path.rstrip("/") not in inner), *inside]
 
     def _new_and_dropped(self, skip: Sequence[str], env: dict[str, str]) -> tuple[list[str], list[str]]:
         """Return the paths to start tracking, and those to stop tracking.
@@ -188,6 +254,21 @@ class Worktree:
     def _share_index(self) -> None:
         if self._private.is_intact:
             self._private.set_index(self.git_dir / "index")
+            if self._is_sparse:
+                self._private.set_sparse(self.git_dir / _SPARSE_FILE)
+
+
+def _starts_with_crlf_text(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        start = stream.read(1024 * 1024)
+    return b"\r\n" in start and b"\0" not in start
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    is_executable = {bool(file.stat().st_mode & stat.S_IXUSR) for file in (one, other) if file.is_file()}
+    return one.is_file() and len(is_executable) == 1 and one.read_bytes() == other.read_bytes()
 
 
 def _excluding(patterns: Sequence[str]) -> list[str]:
@@ -199,7 +280,7 @@ def _lines(paths: Sequence[str]) -> str:
 
 
 def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> None:
-    """Remove the worktrees at or below `home`. One with a torn entry breaks the whole repository.
+    """Remove the worktrees at or below `home`, or only the torn entries, since one breaks the whole repository.
 
     `git worktree prune` would also drop the user's unmounted worktrees.
     """
@@ -207,7 +288,9 @@ def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> 
         with suppress(FileNotFoundError):
             if path.is_relative_to(home) and not (broken_only and _is_whole(git_dir) and path.exists()):
                 remove_tree(git_dir)
-                remove_tree(path)
+                # The folder of a torn entry may hold work that nobody has saved yet.
+                if not broken_only:
+                    remove_tree(path)
 
 
 def _entries(repository: Repository) -> Iterator[tuple[Path, Path]]:
