@@ -14,18 +14,21 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 from pydantic_core import PydanticSerializationError
+from starlette.exceptions import HTTPException
 
 from papabot import __version__
 from papabot.board.board import Board
 from papabot.board.watch import watch
 from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError, describe
 from papabot.core.text import printable
-from papabot.gateway import api, page
+from papabot.gateway import api, page, task_page
 from papabot.gateway.guard import Guard
+from papabot.gateway.rendering import render
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.wakeup import Wakeup
 
 _CODES = {NotFound: 404, Forbidden: 403, BadInput: 400, PapabotError: 409}
+_UNKNOWN_ADDRESS = "There is nothing at this address."
 
 
 def serve(board: Board, host: str, port: int, hosts: Sequence[str], announce: Callable[[str], None]) -> None:
@@ -59,12 +62,21 @@ def _app(board: Board) -> FastAPI:
     app = FastAPI(title="papabot", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.include_router(api.routes(board), prefix="/api")
     app.include_router(page.routes(board), include_in_schema=False)
+    app.include_router(task_page.routes(board), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
     def error_response(request: Request, code: int, reason: str) -> Response:
         if request.url.path.startswith("/api/"):
             return JSONResponse({"detail": reason}, code)
-        return page.render("refusal.html", code, reason=reason, workspace=board.workspace.root.name)
+        heading = "Not found" if code == 404 else "That did not work"
+        return render("refusal.html", code, heading=heading, reason=reason, workspace=board.workspace.root.name)
+
+    @app.exception_handler(HTTPException)
+    def misdirected(request: Request, error: HTTPException) -> Response:
+        is_unknown = error.status_code in (404, 405) and not request.url.path.startswith("/api/")
+        response = error_response(request, error.status_code, _UNKNOWN_ADDRESS if is_unknown else error.detail)
+        response.headers.update(error.headers or {})
+        return response
 
     @app.exception_handler(PapabotError)
     def refuse(request: Request, error: PapabotError) -> Response:
@@ -80,7 +92,9 @@ def _app(board: Board) -> FastAPI:
 
     # FastAPI's own answer repeats the input, which fails for NaN or for half of a surrogate pair.
     @app.exception_handler(RequestValidationError)
-    def reject(_: Request, error: RequestValidationError) -> Response:
+    def reject(request: Request, error: RequestValidationError) -> Response:
+        if not request.url.path.startswith("/api/"):
+            return error_response(request, 422, _UNKNOWN_ADDRESS)
         return JSONResponse({"detail": [printable(f"{found['loc']}: {found['msg']}") for found in error.errors()]}, 422)
 
     @app.exception_handler(UnicodeError)

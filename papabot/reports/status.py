@@ -144,11 +144,12 @@ class View:
         state = self.snapshot.entries[key].state
         return offered(state) if any_state else awaited(state)
 
-    def warnings(self) -> list[str]:
+    def warnings(self, *, expects_decisions: bool = False) -> list[str]:
+        """Say what keeps work from moving. With `expects_decisions`, a task that waits for a person counts as work."""
         board_state, found = self.board_state, []
-        if not board_state.coordinator and (
-            self.snapshot.ready_keys or any(e.status is not Status.ESCALATED for e in self.snapshot.under_way.values())
-        ):
+        is_moving = any(e.status is not Status.ESCALATED for e in self.snapshot.under_way.values())
+        has_work = self.snapshot.unfinished if expects_decisions else self.snapshot.ready_keys or is_moving
+        if has_work and not board_state.coordinator:
             found.append("No coordinator is running, so nothing lands or is retried. Start one: papabot run")
         found += [board_state.bus_failure] if board_state.bus_failure else []
         served = {entry.key for info in board_state.executors for entry in startable(board_state, info)}
@@ -173,12 +174,6 @@ class View:
     def problem(self, problem: Problem) -> Data:
         file = self._board.workspace.relative(problem.path)
         return {"file": str(file), "cause": problem.cause, "fix": problem.fix}
-
-    def patch(self, entry: Entry, *, stat: bool = False) -> tuple[str | None, str]:
-        """Return the commit and the diff of the task's unlanded work, or else of what it landed."""
-        project = self._board.projects.open(entry.key.project)
-        commit = project.work(entry.key, entry.state) or entry.state.landed
-        return commit, project.repository.patch(f"{commit}^", commit, stat=stat) if commit else ""
 
     def prompt(self, entry: Entry) -> str:
         """Return the prompt of the task's next attempt."""

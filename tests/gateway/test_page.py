@@ -1,32 +1,16 @@
 """The page, in a real browser. `make test-page` runs this, and leaves screenshots in build/screenshots."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
 from api_client import Api
 from harness import PAPABOT, ROOT, until
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
 HOSTILE = "Show <script>alert(1)</script> in a title as text"
 ASKING = json.dumps({"question": "Should drafts be listed too, or only published articles?"})
-expect.set_options(timeout=180_000)
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-        page, troubles = browser.new_page(viewport={"width": 1280, "height": 860}), []
-        page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("dialog", troubles.append)
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or troubles.append(request.url))
-        yield page
-        assert troubles == []
 
 
 def photograph(page, url, views):
@@ -73,10 +57,12 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
     expect(page.locator("article[id^=need-]")).to_have_count(2)
     views = {
         "overview": "/",
+        "report": "/report",
         "board": "/board",
         "graph": "/graph",
         "health": "/health",
         "task": "/tasks/simple-blog/005",
+        "review": "/tasks/site/001",
     }
     photograph(page, api.url, views)
 
@@ -92,8 +78,10 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
     expect(page.locator('[id="landed-site/003"]')).to_be_visible()
     expect(answer).to_be_focused()
     page.keyboard.press("Tab"), page.keyboard.press("Enter")
-    page.locator("article", has_text=HOSTILE).get_by_role("button", name="Approve").click()
+    for number in ("001", "002"):
+        page.locator("article:not(.gone)", has_text=f"site/{number}").get_by_role("link", name="Review").click()
+        page.get_by_role("button", name="Approve").click()
+        expect(page.locator("#heading .pill")).to_have_text("approved")
+        page.goto(api.url)
     expect(page.locator('[id="landed-site/001"]')).to_contain_text(HOSTILE)
-    page.locator("article", has_text="RSS").get_by_role("button", name="Approve").click()
-    expect(page.locator('[id="landed-site/002"]')).to_be_visible()
     assert (ws.root / "papabot-projects/site/answer").read_text() == "Answer: Only published\n"
