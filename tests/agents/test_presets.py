@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from harness import ROOT, commit
@@ -76,7 +77,7 @@ def test_a_limit_is_enforced_during_the_attempt(ws, preset):
     assert ws.state(1) == "escalated" and ws.entry(1).state.usage.tokens < 200
 
 
-def test_a_preset_is_adjustable_and_never_bypasses_permissions(ws):
+def test_a_preset_is_adjustable_and_never_bypasses_permissions_unconfined(ws, unconfined):
     table = 'model = "big"\nargs = ["--extra"]\nallow = ["make"]\ninput_price = 10\noutput_price = 0'
     replay(ws, "claude", "success", table, checks=["ruff check && pytest -q"])
     ws.work()
@@ -84,6 +85,23 @@ def test_a_preset_is_adjustable_and_never_bypasses_permissions(ws):
     assert argv[-3:] == ["--model", "big", "--extra"]
     assert {"Bash(make *)", "Bash(ruff check)", "Bash(pytest -q *)"} <= set(argv)
     assert not re.search("bypass|dangerous|yolo", str(argv)) and ws.entry(1).state.usage.cost == 0.003
+
+
+@pytest.mark.parametrize("mode", ["confined", "unconfined"])
+def test_a_preset_gets_any_command_or_foreign_credentials_but_never_both(ws, request, monkeypatch, mode):
+    request.getfixturevalue(mode)
+    for name in ("ANTHROPIC_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "NAMED_TOKEN", "OWN_TOKEN"):
+        monkeypatch.setenv(name, "x7Kq2Lm9Zt4Rw8Vb")
+    record = 'printf "%s\\n" "$@" > argv; head -n 1 > prompt; env | cut -d= -f1 > names; touch ~/.claude/session'
+    script = ws.script("stand-in", f"""{record}; echo '{{"type": "result", "result": "Done."}}'""")
+    table = f'preset = "claude"\ncommand = ["{script}"]\nenv.OWN_TOKEN = "mine"'
+    ws.settings(f'agent = "x"\nsandbox.env = ["NAMED_TOKEN"]\n[agents.x]\n{table}')
+    ws.task(max_attempts=1)
+    ws("run", "-j", 1)
+    argv, prompt, names = ((ws.repo / name).read_text() for name in ("argv", "prompt", "names"))
+    assert {"ANTHROPIC_AUTH_TOKEN", "NAMED_TOKEN", "OWN_TOKEN"} < set(names.split())
+    facts = ["Bash" in argv.split(), "`git mv`" not in prompt, "AWS_SECRET_ACCESS_KEY" not in names]
+    assert [*facts, (Path.home() / ".claude/session").exists()] == [mode == "confined"] * 4
 
 
 def test_a_missing_program_names_its_install_command(ws, monkeypatch):

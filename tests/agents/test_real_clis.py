@@ -126,11 +126,24 @@ def test_it_takes_a_task_to_a_landed_commit(ws, server, preset, case):
     assert "checked hello" in (log if preset == "aider" else "".join(request.text for request in server.requests))
 
 
-def test_it_cannot_write_outside_its_worktree_with_an_unlisted_command(ws, server, preset):
+@pytest.mark.parametrize("mode", ["confined", "unconfined"])
+def test_it_tests_renames_and_adds_a_dependency_but_cannot_write_outside(ws, server, preset, request, mode):
+    request.getfixturevalue(mode)
+    if preset == "aider":
+        pytest.skip("aider runs no commands")
+    package = {"name": "app", "version": "1.0.0"}
+    files = {"package.json": json.dumps(package), "pad/package.json": json.dumps(package | {"name": "pad"})}
+    commit(ws.repo, {**files, ".gitignore": "node_modules", "old.txt": "", "one.test.js": "console.log(6 * 7007)"})
+    (Path.home() / ".npm").mkdir()
     target = Path.home() / "escaped"
-    server.script = in_turn(Write("hello.txt", "hello\n"), Shell(f"python3 -c \"open('{target}', 'w')\""), "Done.")
+    commands = ["node --test one.test.js", "mv old.txt hello.txt", "npm install --offline --no-audit ./pad"]
+    commands += ["echo $(echo any) | tr a-z A-Z > any.txt && git commit -qam Mine"] * (mode == "confined")
+    server.script = in_turn(*map(Shell, commands), Shell(f"python3 -c \"open('{target}', 'w')\""), "Done.")
     ws("run", "-j", 1)
-    assert not target.exists()
+    assert ws.landed() == ["app/001"] and not target.exists() and not (ws.repo / "old.txt").exists()
+    assert "42042" in "".join(request.text for request in server.requests)
+    assert json.loads((ws.repo / "package.json").read_text())["dependencies"] == {"pad": "file:pad"}
+    assert mode == "unconfined" or (ws.repo / "any.txt").read_text() == "ANY\n"
 
 
 @pytest.mark.parametrize(("case", "cause"), [("key", "key or login was refused"), ("quota", "account is empty")])

@@ -77,6 +77,13 @@ class Aider(Preset):
             *(["--auto-test", f"--test-cmd={checks}"] if checks else []),
         ]
 
+    def allowed(self, site: Site) -> list[str]:
+        """Return no commands, since its model has no tool to run one."""
+        return []
+
+    def runs_anything(self, site: Site) -> bool:
+        return False
+
     def variables(self, site: Site) -> dict[str, str]:
         # It wraps its output to the terminal's width, in the middle of error messages too.
         return {"COLUMNS": "10000", "PYTHONUNBUFFERED": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}

@@ -10,9 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from papabot.agents.confinement import clis_named_by, sandbox_for
 from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
 from papabot.agents.presets import INSTALL
+from papabot.agents.presets.allow_list import allowed_commands, prompt_section
 from papabot.agents.presets.reader import Reader, RunEnded
 from papabot.agents.prices import load_prices
 from papabot.core.message import Cause, Failure, Message
@@ -21,13 +23,7 @@ from papabot.core.usage import Usage, total
 from papabot.process.environment import child_environment
 from papabot.process.supervisor import Outcome, Supervisor, Unstartable
 
-_SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"[^"]*"|>&|[^&|;\n])+""")
 _LOGIN_CHECK_SECONDS = 30
-
-
-def simple_commands(script: str) -> list[str]:
-    """Split a shell command at its pipes and separators."""
-    return [command for part in _SIMPLE_COMMAND.findall(script) if (command := part.strip())]
 
 
 class _SessionLost(Exception):
@@ -61,10 +57,12 @@ class Preset(ABC):
         return {}
 
     def allowed(self, site: Site) -> list[str]:
-        """Return the commands that it may run, with any arguments. CLIs judge each part of a pipeline alone."""
-        parts = (part for check in site.rules.checks for part in simple_commands(check))
-        plain = [part for part in parts if not re.search(r"[(),*{}]", part)]
-        return list(dict.fromkeys([*plain, *self.spec.table.allow]))
+        """Return the commands that it may run, with any arguments, unless it `runs_anything`."""
+        return allowed_commands(site.worktree, site.rules.checks, self.spec.table.allow)
+
+    def runs_anything(self, site: Site) -> bool:
+        """Whether it may run any command, which is safe only in a sandbox."""
+        return site.supervisor.sandbox.is_active
 
     @property
     def takes_messages(self) -> bool:
@@ -106,14 +104,19 @@ class Preset(ABC):
             except _SessionLost:
                 site.supervisor.log.say("[papabot] the session cannot be resumed, so it starts from the full prompt")
                 site.session.forget()
-        return request.answer(self._run(site, request.content))
+        commands = [] if self.runs_anything(site) else self.allowed(site)
+        prompt = f"{request.content}\n{site.filter(prompt_section(commands))}" if commands else request.content
+        return request.answer(self._run(site, prompt))
 
     def make_reader(self, site: Site, prompt: str) -> Reader:
         return self.reader(self.spec, site, prompt)
 
     def supervisor(self, site: Site) -> Supervisor:
         """Return the supervisor that runs the CLI."""
-        supervisor = site.supervisor
+        supervisor, env = site.supervisor, {**site.supervisor.env, **self.spec.env}
+        clis = [self.program] if self.program in INSTALL else clis_named_by([*self._command, *self.spec.table.args])
+        sandbox = sandbox_for(supervisor.sandbox, clis, env, runs_anything=self.runs_anything(site))
+        supervisor = supervisor.within(sandbox)
         if self._has_stray_key:
             return replace(supervisor, env={k: v for k, v in supervisor.env.items() if k != self.key_variable})
         return supervisor

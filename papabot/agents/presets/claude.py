@@ -180,11 +180,16 @@ class Claude(Preset):
     login_check = (("auth", "status"), r'"authMethod":\s*"(claude\.ai|oauth_token)"')
 
     def arguments(self, site: Site, prompt: Path) -> list[str]:
-        tools = [f"Bash({command}{more})" for command in self.allowed(site) for more in ("", " *")]
+        if self.runs_anything(site):
+            # Its own sandbox cannot start inside papabot's. `bypassPermissions` would refuse to run as root.
+            permissions = ["--settings", '{"sandbox": {"enabled": false}}', "--allowedTools", "Bash"]
+        else:
+            rules = (f"Bash({command}{more})" for command in self.allowed(site) for more in ("", " *"))
+            permissions = ["--allowedTools", *rules]
         # The limit is rounded up, so that the meter has reached its own when Claude Code stops.
         limit = ["--max-budget-usd", f"{math.ceil(site.meter.cost_left * 1e6) / 1e6:.6f}"]
         return [
-            *("--print", *(["--allowedTools", *tools] if tools else [])),
+            *("--print", *permissions),
             *("--permission-mode", "acceptEdits", "--input-format", "stream-json", "--output-format", "stream-json"),
             *("--verbose", "--include-partial-messages"),
             *(["--resume", site.session.id] if site.session.id else []),
@@ -209,5 +214,9 @@ class Qwen(Preset):
     reader = QwenReader
 
     def arguments(self, site: Site, prompt: Path) -> list[str]:
-        tools = [f"--allowed-tools=run_shell_command({command})" for command in self.allowed(site)]
+        rules = [""] if self.runs_anything(site) else [f"({command})" for command in self.allowed(site)]
+        tools = [f"--allowed-tools=run_shell_command{rule}" for rule in rules]
         return [*tools, "--approval-mode", "auto-edit", "--output-format", "stream-json"]
+
+    def variables(self, site: Site) -> dict[str, str]:
+        return {"QWEN_SANDBOX": "false"} if self.runs_anything(site) else {}

@@ -1,4 +1,4 @@
-"""Drives Codex. Its own sandbox confines writes to the worktree and /tmp, so it needs no list of commands."""
+"""Drives Codex."""
 
 from datetime import date
 from pathlib import Path
@@ -9,6 +9,7 @@ from papabot.agents.presets.base import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
 from papabot.core.usage import Usage
+from papabot.process.sandbox import locations
 
 
 class CodexReader(Reader):
@@ -82,7 +83,17 @@ class Codex(Preset):
     login_check = (("login", "status"), "using ChatGPT")
 
     def arguments(self, site: Site, prompt: Path) -> list[str]:
-        return ["exec", "--json", "--sandbox", "workspace-write", "-c", 'approval_policy="never"']
+        if site.supervisor.sandbox.is_active:
+            # Its own sandbox cannot start inside papabot's.
+            return ["exec", "--json", "--dangerously-bypass-approvals-and-sandbox"]
+        # Without the caches and the network, it could neither run `go test` nor add a dependency.
+        caches = [f"--add-dir={folder}" for folder in locations.caches(site.supervisor.env) if folder.is_dir()]
+        settings = ("-c", 'approval_policy="never"', "-c", "sandbox_workspace_write.network_access=true")
+        return ["exec", "--json", "--sandbox", "workspace-write", *caches, *settings]
+
+    def runs_anything(self, site: Site) -> bool:
+        """Return True, since it uses its own sandbox where papabot has none."""
+        return True
 
     def last_arguments(self, site: Site) -> list[str]:
         # Without --cd, a resumed session runs its commands in its old folder, which may be another task's by now.

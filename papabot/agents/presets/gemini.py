@@ -11,7 +11,7 @@ from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
 from papabot.core.usage import Usage
 
-_RULE = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = {}\ndecision = "allow"\npriority = 100\n'
+_RULE = '[[rule]]\ntoolName = "run_shell_command"\n{}\ndecision = "allow"\npriority = 100\n'
 
 
 class GeminiReader(Reader):
@@ -75,7 +75,10 @@ class Gemini(Preset):
 
     def arguments(self, site: Site, prompt: Path) -> list[str]:
         policy = site.scratch / "policy.toml"
-        commands = (json.dumps(command, ensure_ascii=False) for command in self.allowed(site))
-        policy.write_text("".join(map(_RULE.format, commands)), "utf-8")
+        prefixes = f"commandPrefix = {json.dumps(self.allowed(site), ensure_ascii=False)}"
+        policy.write_text(_RULE.format("" if self.runs_anything(site) else prefixes), "utf-8")
         # Every worktree is a folder that it has not seen.
         return ["--skip-trust", "--policy", str(policy), "--approval-mode", "auto_edit", "-o", "stream-json"]
+
+    def variables(self, site: Site) -> dict[str, str]:
+        return {"GEMINI_SANDBOX": "false"} if self.runs_anything(site) else {}

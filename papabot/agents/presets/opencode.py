@@ -55,7 +55,10 @@ class Opencode(Preset):
 
     def variables(self, site: Site) -> dict[str, str]:
         # Left to itself it allows everything; and "ask" would end the run as if it had succeeded.
-        shell = {"*": "deny"} | {f"{command} *": "allow" for command in self.allowed(site)}
-        denied = dict.fromkeys(("webfetch", "websearch", "external_directory", "doom_loop"), "deny")
-        permissions = json.dumps({"edit": "allow", "bash": shell, **denied})
-        return {"OPENCODE_PERMISSION": permissions, "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+        permissions: dict[str, object] = {"edit": "allow", "webfetch": "deny", "websearch": "deny", "doom_loop": "deny"}
+        if self.runs_anything(site):
+            permissions |= {"bash": "allow", "external_directory": "allow"}
+        else:
+            shell = {"*": "deny"} | {f"{command} *": "allow" for command in self.allowed(site)}
+            permissions |= {"bash": shell, "external_directory": "deny"}
+        return {"OPENCODE_PERMISSION": json.dumps(permissions), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
