@@ -53,7 +53,9 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
         LocalDesk(board, ExecutorInfo(name=name)),
         bool(entry and (entry.task.run or entry.task.allow_empty)),
     )
-    steps.finish(desk, CheckoutPool(board.workspace), attempt_id, reply, role, may_be_empty=may_be_empty)
+    steps.finish(
+        desk, CheckoutPool(board.workspace, lambda: board.settings), attempt_id, reply, role, may_be_empty=may_be_empty
+    )
     return attempt_id
 
 
@@ -77,7 +79,10 @@ def ask(board: Board, reference: str, question: str) -> None:
     state = snapshot.state(key)
     if state and state.status is Status.RUNNING:
         # The work is saved first, so that whoever gets the answer also gets the work.
-        attempt_id, pool = AttemptId(key=key, attempt=state.attempt), CheckoutPool(board.workspace)
+        attempt_id, pool = (
+            AttemptId(key=key, attempt=state.attempt),
+            CheckoutPool(board.workspace, lambda: board.settings),
+        )
         pool.recover_work(lambda other: other == attempt_id)
     decisions.ask(board, key, question)
 
@@ -112,7 +117,7 @@ def deliver(board: Board, reference: str, attempt: int, patch: str | None, bundl
 
 def _unsaved_work(board: Board, reference: str, attempt: int) -> UnsavedWork:
     attempt_id = AttemptId(key=board.scan().find(reference), attempt=attempt)
-    slot_state = CheckoutPool(board.workspace).external_slot(attempt_id)
+    slot_state = CheckoutPool(board.workspace, lambda: board.settings).external_slot(attempt_id)
     if slot_state is None or slot_state.unsaved is None:
         raise Refused(f"attempt {attempt} of {attempt_id.key} is refused: it is not an open claim")
     return slot_state.unsaved

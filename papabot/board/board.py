@@ -91,6 +91,7 @@ class Board:
 
     def state(self, also: Iterable[str] = ()) -> BoardState:
         """Gather everything that the scheduler and `status` need. `also` adds projects that have no open task."""
+        files.ensure_not_moved(self.workspace.root)
         snapshot, settings = self.scan(), self.settings
         projects = sorted(
             {*also, *settings.projects, *(requirements.project for requirements in snapshot.graph.all_requirements)}

@@ -24,6 +24,7 @@ _NOT_HISTORY = "heartbeat.json\n*.intent\nrecords/*/[0-9]*.state\n.*\n!.gitignor
 
 def workspace_at(root: Path) -> Workspace:
     root = root.resolve()
+    files.remember_root(root)
     return Workspace(root, state_home().resolve(), open_store(root))
 
 
@@ -86,7 +87,7 @@ def make_board(workspace: Workspace) -> str:
     board = workspace.board
     board_id = read_board_id(workspace)
     for folder in (*Status, ARCHIVE):
-        (board / folder).mkdir(parents=True, exist_ok=True)
+        files.make_folder(board / folder)
     ignores = {board / ".gitignore": _NOT_HISTORY, workspace.scratch / ".gitignore": "*\n"}
     if board_id and (board / ".git/HEAD").exists() and all(path.exists() for path in ignores):
         return board_id

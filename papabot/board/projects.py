@@ -15,7 +15,7 @@ from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings, Settings
 from papabot.core.text import composed, listed, nearest
 from papabot.core.times import Instant
-from papabot.core.workspace import OWN_FOLDERS, PROJECTS, Workspace
+from papabot.core.workspace import OWN_FOLDERS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.board_state import RedHead
@@ -127,7 +127,7 @@ class Projects:
         return name
 
     def path(self, name: str) -> Path:
-        return (self._workspace.root / Path(self._rules(name).path or f"{PROJECTS}/{name}").expanduser()).resolve()
+        return self._workspace.repository(self._settings(), name)
 
     def problems(self, names: Iterable[str]) -> dict[str, Problem]:
         """Return what keeps each project from being used. This changes nothing on disk."""

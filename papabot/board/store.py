@@ -1,4 +1,4 @@
-"""Keeps a workspace's own files safe from `git clean` and `git stash` when the workspace is a git repository.
+"""Keeps a workspace's own files safe from `git clean` and `git stash` when it is a repository or a folder of one.
 
 Those commands take whatever is untracked, but nothing in the git directory. So the board, the archives and the
 scratch folder are stored there, with symbolic links in their usual places, and so is a copy of papabot.toml.
@@ -12,37 +12,62 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from papabot.core.errors import BadInput, PapabotError
 from papabot.core.settings import SETTINGS_FILE
-from papabot.core.workspace import BOARD, BOARD_FILE, OWN_FOLDERS, POINTER, Workspace
+from papabot.core.workspace import BOARD, BOARD_FILE, OWN_FOLDERS, POINTER, PROJECTS, Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
-from papabot.vcs.repository import Repository
+from papabot.vcs.repository import Repository, checkout_top
 from papabot.vcs.trees import read_blobs
 
 log = logging.getLogger(__name__)
 # Some editors save by renaming the file away and writing a new one.
 _SAVE_SECONDS = 0.5
 _REPAIR_SECONDS = 5
+_FOLDER_STORES = "papabot-folders"
 
 
 def store_of(root: Path) -> Path | None:
-    """Return the folder for papabot's files in the git directory, or None if `root` is not the top of a repository."""
-    git_dir = root / ".git"
+    """Return the place for papabot's files in the git directory, or None if `root` is in no repository."""
+    top = checkout_top(root)
+    git_dir = top / ".git"
     if git_dir.is_file():
-        git_dir = root / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir: ").rstrip("\n")
-    return git_dir.resolve() / "papabot" if (git_dir / "HEAD").exists() else None
+        git_dir = top / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir: ").rstrip("\n")
+    if not os.path.exists(git_dir / "HEAD"):  # noqa: PTH110 (Path.exists raises in another user's repository.)
+        return None
+    name = "papabot" if top == root else f"{_FOLDER_STORES}/{quote(root.relative_to(top).as_posix(), safe='')}"
+    return git_dir.resolve() / name
+
+
+def _may_make(root: Path, store: Path) -> bool:
+    """Return whether the workspace is to get a store. One that merely lies inside a repository gets none."""
+    top = checkout_top(root)
+    if top != root:
+        _follow_renamed_folder(root, store)
+        if (root / PROJECTS).exists() or not Repository(top).tracks_anything(root):
+            return store.exists()
+    return _has_symlinks(root)
+
+
+def _follow_renamed_folder(root: Path, store: Path) -> None:
+    """Rename the store of a folder that has moved within its repository. The board's link still has the old name."""
+    if (root / BOARD).is_symlink() and (target := (root / BOARD).readlink()).parent.parent.name == _FOLDER_STORES:
+        old_name = target.parent.name
+        if not os.path.lexists(checkout_top(root) / unquote(old_name) / BOARD):
+            with suppress(FileNotFoundError):
+                store.with_name(old_name).rename(store)
 
 
 def open_store(root: Path) -> Path | None:
     """Move papabot's folders into the store and link them. Return the store, or None if they stay where they are."""
     store = store_of(root)
-    if store and not store.exists() and not _has_symlinks(root):
-        return None
+    if store and not store.exists() and not _may_make(root, store):
+        store = None
     if store and not _is_linked(root, store):
         # A board that the repository tracks is safe already, and moving it would delete the user's files.
-        if _is_folder(root / BOARD) and Repository(root).tracks_anything(root / BOARD):
+        if _is_folder(root / BOARD) and Repository(checkout_top(root)).tracks_anything(root / BOARD):
             return None
         try:
             _link_folders(root, store)
@@ -133,17 +158,21 @@ def _aside(path: Path) -> Path:
 
 def _has_symlinks(root: Path) -> bool:
     """Return whether the file system has symbolic links, which git finds out when it makes a repository."""
-    return Repository(root).git.run("config", "--type=bool", "core.symlinks", ok=(0, 1, 128))[1].strip() != "false"
+    return (
+        Repository(checkout_top(root)).git.run("config", "--type=bool", "core.symlinks", ok=(0, 1, 128))[1].strip()
+        != "false"
+    )
 
 
 def _held_by_git(root: Path, names: Sequence[str]) -> set[str]:
     """Return the names that a stash or a branch has. Putting one back would break `git stash pop` or `git switch`."""
-    repository = Repository(root)
+    repository = Repository(checkout_top(root))
     # A stash keeps its untracked files in its third parent.
     stashes = [f"{stash}^3" for stash in repository.git("stash", "list", "--format=%H").split()]
     trees = [*stashes, *repository.refs("refs/heads")]
-    found = read_blobs(repository.git, (f"{tree}:{name}" for tree in trees for name in names))
-    return {name.rpartition(":")[2] for name in found}
+    folder = root.relative_to(repository.path)
+    wanted = {f"{tree}:{folder / name}": name for tree in trees for name in names}
+    return {wanted[found] for found in read_blobs(repository.git, wanted)}
 
 
 def _broken_link(link: Path) -> BadInput:
@@ -176,7 +205,7 @@ def _link_folders(root: Path, store: Path) -> None:
     with Lock(store / "lock"):
         # The pointer lets papabot find the workspace from inside the board.
         files.write_atomically(store / POINTER, os.fsencode(os.path.relpath(root, store)))
-        Repository(root).exclude([root / name for name in OWN_FOLDERS])
+        Repository(checkout_top(root)).exclude([root / name for name in OWN_FOLDERS])
         stashed = _held_by_git(root, [name for name in OWN_FOLDERS if not os.path.lexists(root / name)])
         for name in (name for name in OWN_FOLDERS if name not in stashed):
             link, stored, target = root / name, store / name, _link_target(root, store, name)

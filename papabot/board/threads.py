@@ -14,6 +14,7 @@ from papabot.core.names import Key
 from papabot.core.secrets import Filter
 from papabot.core.times import Clock
 from papabot.core.workspace import Workspace
+from papabot.process.files import make_folder
 from papabot.process.locks import Lock
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import COORDINATOR, HAND
@@ -30,7 +31,7 @@ class Threads:
         message = message.filtered(self._filter_of(key.project))
         line = message.replace(created_at=message.created_at or self._clock()).model_dump_json().encode() + b"\n"
         path = self._path(key)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         with Lock(self._workspace.lock("threads", key.project, key.id)), path.open("a+b") as file:
             file.seek(0)
             if b'"message_id":%s' % json.dumps(message.message_id).encode() in file.read():

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from papabot.checkouts.pool import CheckoutPool
+from papabot.checkouts.pool import CheckoutPool, set_aside
 from papabot.checkouts.search_paths import redirected_variables
 from papabot.checkouts.setup import SetupInputs, SetupRecord
 from papabot.checkouts.work import SavedWork, UnsavedWork, hidden_files_note, left_out
@@ -18,7 +18,7 @@ from papabot.core.settings import FilterSettings, ProjectSettings, TaskSettings
 from papabot.core.text import listed
 from papabot.core.workspace import POINTER
 from papabot.process.environment import child_environment
-from papabot.process.files import write_atomically
+from papabot.process.files import make_folder, write_atomically
 from papabot.process.locks import Lock
 from papabot.process.log import Log
 from papabot.process.sandbox import make_sandbox
@@ -78,7 +78,7 @@ class Checkout:
     def empty_scratch(self) -> Path:
         """Return an emptied folder for files that belong to this use of the checkout, but not in its worktree."""
         shutil.rmtree(self._scratch, ignore_errors=True)
-        self._scratch.mkdir(parents=True, exist_ok=True)
+        make_folder(self._scratch)
         return self._scratch
 
     def variables(self, attempt_id: AttemptId, executor: str | None, role: str | None) -> dict[str, str]:
@@ -152,6 +152,8 @@ class Checkout:
         if worktree is None:
             self._remember_setup(None)
             workspace = self._pool.workspace
+            if self._slot_state.new and self.path.exists():
+                set_aside(self.path, "nothing says whether they are saved")
             with Lock(workspace.lock("worktrees"), wait=600):
                 write_atomically(self._home / POINTER, os.fsencode(workspace.root), durable=False)
                 forget(self._repository, self._home, broken_only=True)

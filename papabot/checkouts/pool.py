@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from papabot.checkouts.relocation import Location, Relocation, in_current_repository
 from papabot.checkouts.setup import SetupRecord
 from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import PapabotError
@@ -18,7 +19,7 @@ from papabot.core.names import Key
 from papabot.core.settings import Settings
 from papabot.core.text import slug
 from papabot.core.workspace import Workspace
-from papabot.process.files import remove_tree
+from papabot.process.files import ensure_not_moved, make_folder, remove_tree
 from papabot.process.locks import Busy, Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.process.supervisor import end_tagged
@@ -69,9 +70,13 @@ class CheckoutPool:
         self.workspace = workspace
         self.settings = settings
         self._folder = workspace.scratch / "benches"
+        self._location_file = self._folder / "location.json"
+        self._is_located = False
 
     def take(self, owner: str, project: str) -> tuple[SlotState, Lock]:
         """Lock and return one of the owner's slots that nobody else can be writing to."""
+        make_folder(self._folder)
+        self._follow_move()
         with Lock(self.workspace.lock("benches")):
             slot_state, lock = self._free_or_new(owner, project)
         try:
@@ -110,7 +115,7 @@ class CheckoutPool:
                         self._clear(seen)
                         self.write(seen.replace(recovered=True) if seen.external else seen.vacated())
             elif force:
-                _save(seen.unsaved)
+                self._save(seen.unsaved)
             else:
                 complete = False
         return complete
@@ -150,10 +155,48 @@ class CheckoutPool:
                 with Lock(self._lock_path(slot_state.slot)):
                     if self._read(slot_state.slot) == slot_state:
                         if attempt is None:
-                            _save(slot_state.unsaved)
+                            self._save(slot_state.unsaved)
                         self.write(slot_state.vacated())
 
     def slot_states(self) -> Iterator[SlotState]:
+        self._follow_move()
+        return self._read_all()
+
+    def _follow_move(self) -> None:
+        """Update the slots, once, if the workspace has been moved or copied since they were last used."""
+        if self._is_located or not self._folder.is_dir():
+            return
+        here = Location.of(self.workspace)
+        if read_model(self._location_file, Location, disposable=True) != here:
+            with Lock(self.workspace.lock("relocation")):
+                old = read_model(self._location_file, Location, disposable=True)
+                if old and old.root != here.root:
+                    self._relocate(old)
+                write_model(self._location_file, here)
+        self._is_located = True
+
+    def _relocate(self, old: Location) -> None:
+        originals = old.scratch / self._folder.name
+        is_copy = (originals / self._location_file.name).exists() and not originals.samefile(self._folder)
+        relocation, slot_states = Relocation(old, self.workspace, is_copy=is_copy), list(self._read_all())
+        relocation.move_worktrees({self.workspace.repository(self.settings(), s.project) for s in slot_states})
+        for slot_state in slot_states:
+            # In a copy, the tag marks the original's processes.
+            tag, unsaved = None if is_copy else slot_state.tag, slot_state.unsaved
+            if unsaved and is_copy and unsaved.worktree.is_relative_to(old.outside_worktrees):
+                # This worktree was not copied, so the work is taken from the original's, if that still holds it.
+                original = read_model(originals / f"{slot_state.slot}.json", SlotState, disposable=True)
+                if original and original.unsaved == unsaved:
+                    with suppress(PapabotError):
+                        in_current_repository(unsaved, self.workspace, self.settings()).save()
+                self.write(slot_state.vacated())
+                continue
+            if unsaved:
+                unsaved = in_current_repository(unsaved, self.workspace, self.settings())
+                unsaved = unsaved.replace(worktree=relocation.moved(unsaved.worktree))
+            self.write(slot_state.replace(tag=tag, unsaved=unsaved))
+
+    def _read_all(self) -> Iterator[SlotState]:
         slots = sorted(int(file.stem) for file in self._folder.glob("[0-9]*.json"))
         return filter(None, map(self._read, slots))
 
@@ -165,7 +208,7 @@ class CheckoutPool:
             end_tagged(slot_state.tag)
             slot_state.remove_tmp()
         if slot_state.unsaved:
-            _save(slot_state.unsaved)
+            self._save(slot_state.unsaved)
 
     def _read(self, slot: int) -> SlotState | None:
         return read_model(self._folder / f"{slot}.json", SlotState, disposable=True)
@@ -179,13 +222,19 @@ class CheckoutPool:
         except Busy:
             return None
 
+    def _save(self, unsaved: UnsavedWork) -> None:
+        """Save the work. If git cannot read the worktree, move it aside whole, since the next use would wipe it."""
+        if not unsaved.git_dir.exists():
+            unsaved = in_current_repository(unsaved, self.workspace, self.settings())
+        try:
+            unsaved.save()
+        except PapabotError as error:
+            ensure_not_moved(self._folder)
+            if unsaved.worktree.exists():
+                set_aside(unsaved.worktree, f"the work of {unsaved.attempt_id.key} cannot be saved: {error}")
 
-def _save(unsaved: UnsavedWork) -> None:
-    """Save the work. If git cannot read the worktree, move it aside whole, since the next use would wipe it."""
-    try:
-        unsaved.save()
-    except PapabotError as error:
-        if unsaved.worktree.exists():
-            aside = unsaved.worktree.with_name(f"{unsaved.worktree.name}-unsaved-{secrets.token_hex(3)}")
-            unsaved.worktree.rename(aside)
-            log.warning("%s: its files are kept in %s, since %s", unsaved.attempt_id.key, aside, error)
+
+def set_aside(worktree: Path, reason: str) -> None:
+    aside = worktree.with_name(f"{worktree.name}-unsaved-{secrets.token_hex(3)}")
+    worktree.rename(aside)
+    log.warning("the files of a worktree are kept in %s, since %s", aside, reason)

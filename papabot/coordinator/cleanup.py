@@ -1,4 +1,4 @@
-"""Removes what finished tasks leave behind: refs, logs and worktrees. Work that has not landed is never removed."""
+"""Removes what finished tasks leave behind: refs, logs, locks and worktrees. Work that has not landed stays."""
 
 import shutil
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from papabot.board.board import Board
 from papabot.board.projects import Project, ProjectProblem
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.names import Key
-from papabot.process.locks import Busy
+from papabot.process.locks import Busy, remove_unused
 from papabot.scheduling.board_state import BoardState
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import FINISHED, Status, TransitionCause
@@ -21,6 +21,7 @@ def plan_cleanup(board: Board, pool: CheckoutPool, board_state: BoardState) -> l
     snapshot, age = board_state.snapshot, board_state.settings.archive_after
     pool.recover_work(lambda attempt_id: not board.is_running(attempt_id))
     _release_external_claims(pool, board_state)
+    jobs: list[Callable[[], object]] = [partial(_remove_task_locks, board)]
     for name in board.projects.names():
         with suppress(ProjectProblem):
             project = board.projects.open(name)
@@ -28,14 +29,24 @@ def plan_cleanup(board: Board, pool: CheckoutPool, board_state: BoardState) -> l
             pool.repair(project.repository)
             pool.retire(name, project.repository, unused_since=board_state.now - max(age, 3600))
             drop_landed_work(project, snapshot)
+            jobs.append(project.repository.pack_loose_objects)
     finished = [entry for entry in snapshot.entries.values() if entry.status in FINISHED]
     old = [
         entry for entry in finished if entry.summary.folder == Status.APPROVED and board_state.now - entry.since >= age
     ]
     return [
+        *jobs,
         *(partial(_store_state, board, entry.key) for entry in finished if not entry.summary.has_state),
         *(partial(archive, board, pool, entry.key) for entry in old),
     ]
+
+
+def _remove_task_locks(board: Board) -> None:
+    """Delete the lock files of finished tasks, which would otherwise number one for each task that there ever was."""
+    unfinished = {(key.project, key.id) for key in board.scan().unfinished}
+    for path in board.workspace.lock("tasks").with_suffix("").glob("*/*.lock"):
+        if (path.parent.name, path.stem) not in unfinished:
+            remove_unused(path)
 
 
 def _release_external_claims(pool: CheckoutPool, board_state: BoardState) -> None:

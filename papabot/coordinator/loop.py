@@ -16,6 +16,7 @@ from papabot.coordinator.red_head import let_one_try
 from papabot.core.errors import DISK_ERRORS, PapabotError, describe
 from papabot.core.times import Clock
 from papabot.landing.train import PROBE_SECONDS, MergeTrain, TrainInput
+from papabot.process.files import ensure_not_moved
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import BoardState
@@ -85,6 +86,7 @@ class Coordinator:
         """
         self._waits_for_disk = until is None
         while not self._wakeup.stopped:
+            ensure_not_moved(self._board.workspace.root)
             seen = self._wakeup.generation
             self._pause, self._moving = PROBE_SECONDS, False
             with self._carrying_on():

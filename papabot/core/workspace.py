@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from papabot.core.names import Key
-from papabot.core.settings import SETTINGS_FILE
+from papabot.core.settings import SETTINGS_FILE, Settings
 
 BOARD = "papabot-tasks"
 BOARD_FILE = "board.toml"
@@ -67,6 +67,10 @@ class Workspace:
     def scratch(self) -> Path:
         return (self.store or self.root) / SCRATCH
 
+    def repository(self, settings: Settings, project: str) -> Path:
+        """Return the top of a project's repository."""
+        return (self.root / Path(settings.project(project).path or f"{PROJECTS}/{project}").expanduser()).resolve()
+
     def lock(self, *parts: str) -> Path:
         return self.scratch.joinpath("locks", *parts[:-1], parts[-1] + ".lock")
 
@@ -93,6 +97,10 @@ class Workspace:
         """
         if not self.store and not self.root.is_relative_to(repository):
             return self.scratch / "worktrees"
+        return self.outside_worktrees
+
+    @cached_property
+    def outside_worktrees(self) -> Path:
         digest = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:8]
         return self.state_home / "papabot" / f"{self.root.name}-{digest}"
 

@@ -111,7 +111,7 @@ def _agents(board: Board) -> Iterator[Finding]:
 def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:
     rules, head = board.settings.project(project.name), board.projects.head(project)
     repository = project.repository
-    CheckoutPool(board.workspace).repair(repository)
+    CheckoutPool(board.workspace, lambda: board.settings).repair(repository)
     repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
     if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
         yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
@@ -128,7 +128,7 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
         Path(folder, "sitecustomize.py").write_text(_IMPORT_RECORDER, "utf-8")
         env = {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
         job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(project.name), hook=hook, env=env)
-        failed = run_checks(CheckoutPool(board.workspace), job, log_path=path).result.failed
+        failed = run_checks(CheckoutPool(board.workspace, lambda: board.settings), job, log_path=path).result.failed
         imported = _imports_from_checkout(Path(folder, "imported"), project)
     if failed:
         yield Finding("fault", project.name, f"on {project.branch} as it is, {failed.failure}. See {path}")

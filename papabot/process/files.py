@@ -8,10 +8,33 @@ import shutil
 import sys
 from pathlib import Path
 
+from papabot.core.errors import BadInput
+
 # These are the flags of renameat2 (Linux) and renamex_np (macOS).
 _NO_REPLACE, _EXCHANGE = (4, 2) if sys.platform == "darwin" else (1, 2)
 _AT_FDCWD = -100
 _libc = ctypes.CDLL(None, use_errno=True)
+# These are the workspaces that this process has opened.
+_roots: set[Path] = set()
+
+
+def remember_root(root: Path) -> None:
+    """Keep `make_folder` from making this folder anew once it has gone, which would start a second, empty board."""
+    if root.is_dir():
+        _roots.add(root)
+
+
+def ensure_not_moved(path: Path) -> None:
+    """Raise BadInput if the path is in a workspace that is no longer there."""
+    if root := next((folder for folder in (path, *path.parents) if folder in _roots and not folder.exists()), None):
+        raise BadInput(f"{root} has been moved or deleted. Run papabot again in its new place")
+
+
+def make_folder(path: Path) -> None:
+    """Make a folder and its parents, if they are missing."""
+    if not path.is_dir():
+        ensure_not_moved(path)
+        path.mkdir(parents=True, exist_ok=True)
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -32,7 +55,7 @@ def create(path: Path, data: bytes) -> None:
 
 def move(source: Path, target: Path) -> None:
     """Rename without replacing anything. Raises FileExistsError or FileNotFoundError."""
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     if not _rename(source, target, _NO_REPLACE):
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
@@ -95,7 +118,7 @@ def _put_back(staged: Path, path: Path, ours: bytes) -> None:
 
 
 def _staged(path: Path, data: bytes, *, durable: bool = True) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     staged = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
         with staged.open("xb") as file:

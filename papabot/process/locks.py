@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from papabot.core.errors import Refused
+from papabot.process.files import make_folder
 
 
 class Busy(Refused):
@@ -24,7 +25,7 @@ class Lock:
         from filelock import lock_descriptor  # It is slow to import, and read-only commands take no lock.
 
         deadline, pause = time.monotonic() + wait, 0.001
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         while True:
             self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             while not lock_descriptor(self.descriptor, blocking=False):

@@ -7,6 +7,7 @@ from typing import BinaryIO, Self
 
 from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
+from papabot.process.files import make_folder
 from papabot.process.secrets import secrets_of_process
 
 HEAD_BYTES = 8 * 1024 * 1024
@@ -18,7 +19,7 @@ _MAX_SECRET_BYTES = 16 * 1024
 
 def open_log(path: Path) -> BinaryIO:
     """Open a file to append to, and keep other users from reading it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     file = open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     # The file may be from a version that made it readable by all.
     with suppress(PermissionError):

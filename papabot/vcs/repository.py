@@ -67,6 +67,11 @@ def temporary_index(git_dir: Path) -> Iterator[dict[str, str]]:
         yield {"GIT_INDEX_FILE": f"{folder}/index"}
 
 
+def checkout_top(folder: Path) -> Path:
+    """Return the nearest folder at or above this one that has a `.git`, or else the folder itself. It runs no git."""
+    return next((path for path in (folder, *folder.parents) if os.path.lexists(path / ".git")), folder)
+
+
 def enclosing_repository(folder: Path) -> Path | None:
     code, top = Git(folder, GIT_CEILING_DIRECTORIES="").run("rev-parse", "--show-toplevel", ok=(0, 128))
     return None if code else Path(top.removesuffix("\n"))

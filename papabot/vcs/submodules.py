@@ -1,7 +1,9 @@
 """Checks submodules out in a worktree from the user's own, so that no host is called and no setting changes."""
 
+import os
 from pathlib import Path
 
+from papabot.process.files import remove_tree
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.private_git import NO_PUSH_URL
 
@@ -15,6 +17,8 @@ def mirror(git: Git, source: Path) -> None:
         mode, commit, _ = info.split()
         if mode == "160000" and (source / path / ".git").exists():
             inner = Git(git.folder / path)
+            if _has_lost_its_source(inner.folder / ".git"):
+                remove_tree(inner.folder)
             if not (inner.folder / ".git").exists():
                 options = ("--quiet", "--shared", "--no-checkout", f"--config=remote.origin.pushurl={NO_PUSH_URL}")
                 Git(source)("clone", *options, str(source / path), str(inner.folder))
@@ -23,6 +27,12 @@ def mirror(git: Git, source: Path) -> None:
             inner("checkout", "--quiet", "--force", "--detach", commit)
             inner("clean", "-ffdxq")
             mirror(inner, source / path)
+
+
+def _has_lost_its_source(git_dir: Path) -> bool:
+    """Return whether a clone borrows its objects from a repository that has since moved."""
+    alternates = git_dir / "objects/info/alternates"
+    return alternates.exists() and not Path(os.fsdecode(alternates.read_bytes()).partition("\n")[0]).exists()
 
 
 def changed(git: Git) -> list[str]:

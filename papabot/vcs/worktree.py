@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -291,6 +291,13 @@ def forget(repository: Repository, home: Path, *, broken_only: bool = False) -> 
                 # The folder of a torn entry may hold work that nobody has saved yet.
                 if not broken_only:
                     remove_tree(path)
+
+
+def relink(repository: Repository, moved: Callable[[Path], Path]) -> None:
+    """Point each entry at the place to which its worktree has moved."""
+    for git_dir, path in _entries(repository):
+        if (new := moved(path)) != path:
+            write_atomically(git_dir / "gitdir", b"%s\n" % bytes(new / ".git"), durable=False)
 
 
 def _entries(repository: Repository) -> Iterator[tuple[Path, Path]]:
