@@ -97,7 +97,7 @@ def _with_report(reply: Message) -> Message:
     if not asked or reply.msg_type != "result" or reply.metadata.report or reply.type != "text":
         return reply
     prose, document = split_final_object(reply.content)
-    if not document or not document.keys() & {"summary", "question", "verdict", "tasks"}:
+    if not document or not _is_report(document):
         if re.search(r'(?i)"verdict"\s*:\s*"revise"', reply.content):
             raise Failure("the reply asks for a revision, but does not end with that JSON object", reply.content)
         return reply
@@ -111,6 +111,14 @@ def _with_report(reply: Message) -> Message:
         return reply  # In the middle of a sentence, the object may be a quotation too.
     content = "\n\n".join(filter(None, [report.summary, prose.strip()]))
     return reply.replace(content=content, metadata=reply.metadata.replace(report=report))
+
+
+def _is_report(document: dict[str, object]) -> bool:
+    # Many other objects have a "message", so that key alone counts only if no foreign key stands beside it.
+    return (
+        bool(document.keys() & {"summary", "question", "verdict", "tasks"})
+        or document.keys() <= Report.model_fields.keys()
+    )
 
 
 def report_of(reply: Message) -> Report:

@@ -1,8 +1,9 @@
-"""Builds an agent's prompt. The rules and the task are given whole; everything else is cut to a budget."""
+"""Builds an agent's prompt. The rules, the task and a person's notes are given whole; the rest is cut to a budget."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from papabot.checkouts.work import Resumed
 from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.settings import SETTINGS_FILE
 from papabot.core.text import abridged, printable
@@ -10,7 +11,7 @@ from papabot.scheduling.desk import Assignment
 from papabot.tasks.state import COORDINATOR
 
 # The budgets are in characters.
-PREDECESSORS_BUDGET = 4_000
+SUMMARY_BUDGET = 4_000
 FEEDBACK_BUDGET = 8_000
 DIFF_BUDGET = 40_000
 
@@ -18,17 +19,34 @@ JSON_ANSWER = (
     "End your reply with one JSON object on a line of its own "
     "(or write it to $PAPABOT_RESULT_FILE, if that is set):\n\n"
 )
+_UNATTENDED = "Nobody is watching, so do not wait for a go-ahead. Make small decisions yourself."
+_NOTES = (
+    '"notes" are for the person who reads the report: what you could not run, a doubt, or a bug that you saw '
+    "elsewhere. Usually there are none."
+)
+_QUESTION = 'Only if you cannot go on without an answer, say what you found and end with {"question": "..."} instead.'
 # No example is itself a valid verdict, so an agent that merely echoes its prompt approves nothing.
 _VERDICT = JSON_ANSWER + (
     '{"verdict": "approve or revise", "summary": "...", "risk": "low, medium or high", '
-    '"findings": [{"file": "...", "line": 1, "change": "what to change, and why"}]}\n\n'
-    "With revise, the developer gets your findings. With approve, give none."
+    '"findings": [{"file": "...", "line": 1, "change": "what to change, and why"}], "notes": []}\n\n'
+    f"With revise, the developer gets your findings. With approve, give none. {_NOTES}"
 )
-_SUMMARY = (
-    "End with a summary of what you did, in a few sentences. Only if you cannot go on without an answer, "
-    'end with {"question": "..."} instead.'
+_RESULT = JSON_ANSWER + '{"summary": "...", "notes": []}\n\n'
+_FIRST_SUMMARY = (
+    '"summary" becomes the body of the commit, under the task\'s title. In a few plain sentences, say what the whole '
+    "change does and why, as you would to the project's maintainer, and not what steps you took. "
+    'If the project\'s commits follow a convention that the title does not, add "message": the whole commit message.'
+)
+_LATER_SUMMARY = (
+    '"summary" says what you changed in this attempt. The summary under "Earlier work" stays the body of the commit. '
+    'Only if that is no longer true of the whole change, add "new_summary" to replace it.'
+)
+_NEW_MESSAGE = (
+    'Add "message" with a whole commit message that the hook accepts: a subject, an empty line and a body. '
+    "The files need no change."
 )
 _ANSWER = 'End with your answer. If only a person can decide, end with {"question": "..."} instead.'
+_REQUEST = "This task is one part of the request below. Do only that part, within all that the request demands."
 _RED_HEAD = (
     "This failure was there before you started. Nothing can land until it is gone, so fix its cause as well if you "
     "can. Do not weaken a test to get past it."
@@ -45,7 +63,7 @@ class GuardEvidence(NamedTuple):
 
 
 def request_for(
-    assignment: Assignment, conflicts: Sequence[str] = (), diff: str = "", guard: GuardEvidence | None = None
+    assignment: Assignment, resumed: Resumed | None = None, guard: GuardEvidence | None = None, guides: str = ""
 ) -> Message:
     role = assignment.role
     return Message(
@@ -54,7 +72,7 @@ def request_for(
         from_agent=COORDINATOR,
         to_agent=assignment.executor,
         task=Subject(name=assignment.title, input=assignment.run or ""),
-        content=_prompt(assignment, conflicts, diff, guard),
+        content=_prompt(assignment, resumed or Resumed(), guard, guides),
         context=Context(ref=str(assignment.attempt_id.key), token_limit=assignment.rules.token_limit),
         enforced_rules=assignment.rules.enforced_rules,
         metadata=Metadata(
@@ -70,32 +88,73 @@ def request_for(
     )
 
 
-def _prompt(assignment: Assignment, conflicts: Sequence[str], diff: str, guard: GuardEvidence | None) -> str:
+def _prompt(assignment: Assignment, resumed: Resumed, guard: GuardEvidence | None, guides: str) -> str:
     rules, role = assignment.rules, assignment.role
-    earlier = "Your earlier work is in the files, uncommitted. Carry on from it." if assignment.earlier_work else ""
-    if conflicts:
-        earlier += f" It conflicts with what has landed since. Resolve, leaving no markers:\n{bullets(conflicts)}"
     red_head = assignment.red_head and f"{_RED_HEAD}\n\n{abridged(assignment.red_head, FEEDBACK_BUDGET)}"
     return compose(
         {
             "Enforced rules": bullets(rules.enforced_rules),
-            "Role": role.text,
+            "Role": f"{role.text}\n\n{_UNATTENDED}",
+            "The project's conventions": guides,
             f"Task: {assignment.title}": assignment.text or assignment.title,
             "Command that does the task": assignment.run,
-            "Checks that must pass": bullets(rules.checks),
+            "The request that it came from": assignment.request and f"{_REQUEST}\n\n{_quoted(assignment.request)}",
+            "Checks that must pass": _checks(assignment),
             "Paths that must not change": bullets(path for path in rules.protect if path != SETTINGS_FILE),
-            "Already landed": abridged(bullets(assignment.predecessors), PREDECESSORS_BUDGET),
-            "Earlier work": earlier if role.develops else abridged(assignment.summary, PREDECESSORS_BUDGET),
-            "The changes so far": abridged(diff, DIFF_BUDGET),
+            "Already landed": abridged(bullets(assignment.predecessors), SUMMARY_BUDGET),
+            "Left to other tasks": _other_tasks(assignment),
+            "Earlier work": _earlier_work(assignment),
+            "Earlier attempts": bullets(assignment.attempts) if role.develops else "",
+            "Conflicts to resolve": _conflicts(resumed) if role.develops else "",
+            "The changes so far": abridged(resumed.diff, DIFF_BUDGET),
             "It changes what the checks demand": guard and _guard_section(guard),
             "The branch was failing before this task": red_head if role.develops else "",
             "The last revision that was asked for": abridged(assignment.findings, FEEDBACK_BUDGET),
-            "What went wrong last time": abridged(assignment.feedback, FEEDBACK_BUDGET),
+            "What went wrong last time": _failure(assignment),
             "Notes and answers": assignment.user_notes,
-            "The question for you": assignment.question,
-            "Output": _ANSWER if role.answers else _VERDICT if role.is_asked_for_verdict or guard else _SUMMARY,
+            "The question for you": _paragraphs(assignment.question, assignment.question and assignment.reasoning),
+            "Output": _output(assignment, is_judge=role.is_asked_for_verdict or guard is not None),
         }
     )
+
+
+def _checks(assignment: Assignment) -> str:
+    advice = "Run them before you end, and fix what your work breaks." if assignment.role.develops else ""
+    return _paragraphs(bullets(assignment.rules.checks), advice) if assignment.rules.checks else ""
+
+
+def _other_tasks(assignment: Assignment) -> str:
+    return _paragraphs(
+        assignment.beside and f"Beside this one:\n{bullets(assignment.beside)}",
+        assignment.later and f"After this one:\n{bullets(assignment.later)}",
+    )
+
+
+def _earlier_work(assignment: Assignment) -> str:
+    is_resumed = assignment.earlier_work and assignment.role.develops
+    return _paragraphs(
+        is_resumed and "The earlier work on this task is in the files, uncommitted. Carry on from it.",
+        assignment.summary and f"Its summary:\n{_quoted(abridged(assignment.summary, SUMMARY_BUDGET))}",
+        assignment.message and f"Its commit message:\n{_quoted(abridged(assignment.message, SUMMARY_BUDGET))}",
+        assignment.update and f"What the last attempt changed:\n{_quoted(abridged(assignment.update, SUMMARY_BUDGET))}",
+        assignment.concerns and f"Noted so far:\n{abridged(bullets(assignment.concerns), SUMMARY_BUDGET)}",
+    )
+
+
+def _conflicts(resumed: Resumed) -> str:
+    if not resumed.conflicts:
+        return ""
+    return _paragraphs(
+        f"The work conflicts with what has landed since. Resolve, leaving no markers:\n{bullets(resumed.conflicts)}",
+        resumed.collided_with
+        and f"The other side comes from these commits. Keep what they do:\n{bullets(resumed.collided_with)}",
+    )
+
+
+def _failure(assignment: Assignment) -> str:
+    # The log is on the board's machine, which need not be this one.
+    has_log = assignment.feedback and assignment.log and assignment.log.is_file()
+    return _paragraphs(abridged(assignment.feedback, FEEDBACK_BUDGET), has_log and f"The whole log: {assignment.log}")
 
 
 def _guard_section(guard: GuardEvidence) -> str:
@@ -104,6 +163,31 @@ def _guard_section(guard: GuardEvidence) -> str:
         f"{abridged(guard.diff, DIFF_BUDGET)}\n\nWithout them, {abridged(guard.failure, FEEDBACK_BUDGET)}\n\n"
         "Approve only if the task calls for these changes. If they merely hide a failure, ask for a revision."
     )
+
+
+def _output(assignment: Assignment, *, is_judge: bool) -> str:
+    if assignment.role.answers:
+        return _ANSWER
+    if is_judge:
+        return _VERDICT
+    if not assignment.role.develops:
+        summary = ""
+    elif assignment.message_refused:
+        summary = _NEW_MESSAGE
+    elif assignment.summary:
+        summary = _LATER_SUMMARY + (' With it, give a new "message" too.' if assignment.message else "")
+    else:
+        summary = _FIRST_SUMMARY
+    return _RESULT + _paragraphs(summary, _NOTES, _QUESTION)
+
+
+def _paragraphs(*parts: object) -> str:
+    return "\n\n".join(str(part) for part in parts if part)
+
+
+def _quoted(text: str) -> str:
+    """Mark a text as a quotation, so that its own headings are not taken for those of the prompt."""
+    return "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
 
 
 def compose(sections: Mapping[str, str | None]) -> str:

@@ -1,15 +1,24 @@
 """Gathers everything that an attempt needs to know."""
 
+import itertools
+from collections.abc import Iterable, Iterator
+
 from papabot.board.board import Board
 from papabot.core.check_results import Step
 from papabot.core.names import Key
 from papabot.core.roles import DEV
-from papabot.core.text import one_line
+from papabot.core.text import abridged, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
+from papabot.tasks import account
 from papabot.tasks.entry import Entry
 from papabot.tasks.snapshot import TaskSnapshot
+from papabot.tasks.state import TaskState, TransitionCause
 
 SUMMARY_CHARACTERS = 600
+REQUEST_CHARACTERS = 20_000
+_MOST_LISTED = 12
+_ROUTINE = (TransitionCause.CLAIMED, TransitionCause.RETRY, TransitionCause.CHECKS_PASSED, TransitionCause.REFERRED)
+_WITH_OUTPUT = (TransitionCause.FAILED, TransitionCause.RED, TransitionCause.MESSAGE)
 
 
 def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor: str, agent: str | None) -> Assignment:
@@ -22,6 +31,9 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
     if red and red.result.failed and red.result.failed.step is Step.SETUP:
         # The task may be the one that repairs the setup, so it must be able to start.
         rules = rules.replace(setup=None)
+    told = state if state.may_have_work else account.cleared(state)
+    later = {key: other for key, other in snapshot.unfinished.items() if entry.key in other.summary.predecessors}
+    failed = next((step for step in reversed(state.history) if step.cause in _WITH_OUTPUT), None)
     return Assignment(
         attempt_id=AttemptId(key=entry.key, attempt=state.attempt + 1),
         executor=executor,
@@ -37,7 +49,17 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         refs=project.refs(entry.key),
         earlier_work=None if command else project.work(entry.key, state),
         predecessors=tuple(_summary(snapshot, key) for key in entry.summary.predecessors),
-        summary=state.summary,
+        request=abridged(board.threads.request(entry), REQUEST_CHARACTERS),
+        beside=_titles(other for other in _neighbours(snapshot, entry) if other.key not in later),
+        later=_titles(later.values()),
+        attempts=_attempts(state),
+        summary=told.summary,
+        update=told.update,
+        message=told.message,
+        message_refused=state.message_refused,
+        concerns=tuple(concern.text for concern in told.concerns if not concern.risk),
+        log=board.workspace.log(entry.key, failed.attempt) if failed else None,
+        reasoning=state.reasoning,
         findings=state.findings,
         feedback=state.feedback,
         user_notes=state.user_notes,
@@ -50,6 +72,27 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         guard_approval=state.guard_approval,
         plan=plan if isinstance(plan, str) else None,
     )
+
+
+def _neighbours(snapshot: TaskSnapshot, entry: Entry) -> Iterator[Entry]:
+    """Yield the project's other tasks that are under way, or could start now."""
+    for key in itertools.chain(snapshot.under_way, snapshot.ready_keys):
+        if key != entry.key and key.project == entry.key.project:
+            yield snapshot.entries[key]
+
+
+def _titles(entries: Iterable[Entry]) -> tuple[str, ...]:
+    first = sorted(itertools.islice(entries, _MOST_LISTED), key=lambda entry: entry.key)
+    return tuple(f"{entry.key}: {one_line(entry.summary.title, 200)}" for entry in first)
+
+
+def _attempts(state: TaskState) -> tuple[str, ...]:
+    """Say what became of the latest attempts on the work that is being resumed."""
+    notes: dict[int, list[str]] = {}
+    for step in state.history:
+        if step.attempt > state.resume_after_attempt and step.note and step.cause not in _ROUTINE:
+            notes.setdefault(step.attempt, []).append(step.note.rstrip("."))
+    return tuple(f"Attempt {number}: {'; then '.join(steps)}" for number, steps in notes.items())[-_MOST_LISTED:]
 
 
 def _summary(snapshot: TaskSnapshot, key: Key) -> str:

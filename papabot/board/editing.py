@@ -12,6 +12,7 @@ from papabot.core.strict_json import parse_object, render
 from papabot.core.text import listed
 from papabot.core.times import format_instant
 from papabot.process import files
+from papabot.tasks.decisions import retitle
 from papabot.tasks.entry import Entry
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Status
@@ -50,6 +51,8 @@ def edit_task(
         document = {name: value for name, value in document.items() if name != "depends_on"}
         document |= {"depends_on": further} if further else {}
         _write(board, task, entry, document, in_name)
+        if edited.title != entry.task.title:
+            task.write(retitle(task.state, edited.title, board.clock()))
 
 
 def _validated(document: Mapping[str, Any]) -> Task:

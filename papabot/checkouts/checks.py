@@ -1,4 +1,4 @@
-"""Runs a project's setup, pre-commit hook and checks on one commit, in a worktree that no agent uses."""
+"""Runs a project's setup, hooks and checks on one commit, in a worktree that no agent uses."""
 
 import hashlib
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from papabot.checkouts.checkout import open_checkout
 from papabot.checkouts.pool import CheckoutPool
@@ -13,15 +14,24 @@ from papabot.core.check_results import CheckResult, CommandResult, Step
 from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings
-from papabot.core.text import listed
+from papabot.core.text import listed, one_line
+from papabot.process.files import write_atomically
 from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import AttemptId
+from papabot.vcs.hooks import Hook
 from papabot.vcs.repository import Repository, hook_command
 from papabot.vcs.worktree import Worktree
 
 # All checks share the worktrees of this owner. No executor may have this name.
 _OWNER = "checks"
+
+
+class MessageCheck(NamedTuple):
+    """A commit message, and the commit-msg hook that must accept it."""
+
+    hook: Hook
+    text: str
 
 
 @dataclass(frozen=True)
@@ -41,12 +51,13 @@ class CheckJob:
     # In a run with the head's tests, these are the paths that were put back.
     guarded_paths: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    message: MessageCheck | None = None
 
     def fingerprint(self) -> str:
         """Hash everything that the result depends on."""
         rules, source = self.rules, self.repository.path
         digest = hashlib.sha256(ascii((self.attempt_id.key, self.tree, self.base)).encode())
-        digest.update(ascii((rules.checks, rules.setup, rules.keep, self.hook)).encode())
+        digest.update(ascii((rules.checks, rules.setup, rules.keep, self.hook, self.message)).encode())
         files = [source / name for name in sorted(copied_files(source, rules.copy_))]
         for path in [*files, self.hook] if self.hook else files:
             with suppress(OSError), path.open("rb") as file:
@@ -59,6 +70,8 @@ class CheckReport:
     result: CheckResult
     # If the pre-commit hook changed files, this is the tree that it left. The result is then a failure.
     reformatted_tree: str | None = None
+    # Likewise, this is the message as the commit-msg hook rewrote it.
+    reworded: str | None = None
 
 
 def no_task(project: str) -> AttemptId:
@@ -102,6 +115,9 @@ def run_checks(
             if job.hook:
                 with _recording(commands, Step.HOOK, str(job.hook)):
                     _run_hook(job, job.hook, worktree, next_phase())
+            if job.message:
+                with _recording(commands, Step.MESSAGE, str(job.message.hook)):
+                    _run_message_hook(job, job.message, worktree, next_phase())
             checker = replace(next_phase(), env={**supervisor.env, **job.env})
             for command in rules.checks:
                 with _recording(commands, Step.CHECK, command):
@@ -111,9 +127,10 @@ def run_checks(
             if failure.cause is Cause.STOPPED:
                 log.say("[papabot] no longer needed")
                 raise
+            reworded = failure.text if isinstance(failure, _Reworded) else None
             tree = failure.tree if isinstance(failure, _Reformatted) else None
             log.say("[papabot] the pre-commit hook has changed files" if tree else f"[papabot] {headline}")
-            return CheckReport(result.replace(commands=commands, output=output.strip()), tree)
+            return CheckReport(result.replace(commands=commands, output=output.strip()), tree, reworded)
         log.say("[papabot] the checks passed")
     return CheckReport(result.replace(commands=commands))
 
@@ -150,3 +167,23 @@ def _run_hook(job: CheckJob, hook: Path, worktree: Worktree, supervisor: Supervi
         raise _Reformatted(tree, job.repository.changed(job.commit, tree))
     if outcome.code:
         raise Failure(f"the pre-commit hook refuses it, and {outcome.ending}", outcome.output)
+
+
+class _Reworded(Failure):
+    def __init__(self, text: str) -> None:
+        super().__init__("the commit-msg hook has rewritten the message")
+        self.text = text
+
+
+def _run_message_hook(job: CheckJob, message: MessageCheck, worktree: Worktree, supervisor: Supervisor) -> None:
+    supervisor.log.say(f"[papabot] hook: {message.hook}")
+    # Some tools ignore the hook's argument, and read the file from where git keeps it.
+    file = worktree.path / ".git" / "COMMIT_EDITMSG"
+    write_atomically(file, f"{message.text}\n".encode(), durable=False)
+    with worktree.staged_on(job.base):
+        outcome = supervisor.run("the commit-msg hook", message.hook.argv(str(file)))
+    if outcome.code:
+        subject = one_line(message.text.partition("\n")[0], 100)
+        raise Failure(f'the commit-msg hook refuses the message "{subject}"', outcome.output)
+    if (text := file.read_text("utf-8", "replace").strip()) not in ("", message.text):
+        raise _Reworded(text)

@@ -11,7 +11,8 @@ from papabot.core.model import FrozenModel
 from papabot.core.patterns import literal_pattern
 from papabot.core.text import listed, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
-from papabot.vcs import submodules
+from papabot.vcs import history, submodules
+from papabot.vcs.conflicts import CONFLICT_MARKER, SideNames
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
@@ -108,17 +109,30 @@ class Resumed:
     protected: list[str] = field(default_factory=list)
     # The roles that judge the work are shown its diff. Every role is told here of source files that git ignored.
     diff: str = ""
+    # The latest commits that changed the conflicting files, each in one line.
+    collided_with: Sequence[str] = ()
 
 
 def resume(assignment: Assignment) -> Resumed:
     if assignment.earlier_work is None:
         return Resumed()
     repository = Repository(assignment.repository)
-    tree, conflicts = repository.merge(assignment.earlier_work, assignment.base)
+    names = SideNames(assignment.branch, f"{assignment.attempt_id.key} {assignment.title}")
+    tree, unmerged = repository.merge(assignment.earlier_work, assignment.base, names)
     protected = repository.changed(assignment.base, tree, assignment.rules.protect)
     tree = repository.restore_paths(tree, protected, assignment.base)
     diff = "" if assignment.role.develops else repository.patch(assignment.base, tree)
     trailers = f"--format=%(trailers:key={_HIDDEN_TRAILER},valueonly)"
     if hidden := repository.git("log", "-1", "--no-show-signature", trailers, assignment.earlier_work, "--").strip():
         diff = f"Note that {hidden_files_note(hidden.splitlines())}\n\n{diff}"
-    return Resumed(tree, [path for path in conflicts if path not in protected], protected, diff)
+    # An attempt that was interrupted while it resolved a conflict has saved the markers as part of its work.
+    marked = repository.paths_adding(assignment.base, tree, CONFLICT_MARKER) if assignment.role.develops else []
+    conflicts = [path for path in dict.fromkeys([*unmerged, *marked]) if path not in protected]
+    collided_with = _collisions(repository, assignment, conflicts) if conflicts else ()
+    return Resumed(tree, conflicts, protected, diff, collided_with)
+
+
+def _collisions(repository: Repository, assignment: Assignment, paths: Sequence[str]) -> list[str]:
+    since_work = history.log(repository.git, f"{assignment.earlier_work}^..{assignment.base}", paths[:100], limit=5)
+    commits = since_work or history.log(repository.git, assignment.base, paths[:100])
+    return [f"{commit.id[:10]} {commit.task or 'by a person'}: {one_line(commit.subject, 200)}" for commit in commits]

@@ -7,6 +7,7 @@ from papabot.cli.output import Line, Styled, line, table
 from papabot.core.text import listed, one_line, plural
 from papabot.core.times import format_duration, parse_instant
 from papabot.reports.status import Data
+from papabot.tasks.risks import RiskKind
 
 _RED_HEAD_LINES = 8
 
@@ -21,6 +22,17 @@ def needs_you(status: Data) -> list[Line]:
     for channel, why in status["notification_failures"].items():
         lines.append(line("  ", Styled(f"notify.{channel}", "bold"), f": {why}"))
     return _section("Needs you", "yellow", lines) + _section("Problems", "red", problems(status["problems"]))
+
+
+def risks(found: Sequence[Data], most: int = 5) -> list[Line]:
+    """Show the first risks. They stop nothing, so they are apart from what needs a person."""
+    ordered = sorted(found, key=lambda risk: list(RiskKind).index(risk["kind"]))
+    lines = [
+        line("  ", Styled(listed(risk["tasks"], 3), "bold"), f": {one_line(risk['text'], 200)}")
+        for risk in ordered[:most]
+    ]
+    more = f"and {len(found) - most} more: " if len(found) > most else ""
+    return _section("Risks", "yellow", lines and [*lines, line(Styled(f"  {more}papabot report", "dim"))])
 
 
 def problems(found: Sequence[Data]) -> list[Line]:

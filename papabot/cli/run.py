@@ -15,6 +15,7 @@ from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.core.usage import dollars
 from papabot.reports.status import Data, View
+from papabot.tasks.risks import RiskKind
 
 
 def run(
@@ -41,6 +42,7 @@ def run_board(
     board: Board, jobs: int | None, agent: str | None, budget: float | None = None, *, as_json: bool = False
 ) -> int:
     """Run a coordinator and executors until nothing can move, print the result, and return the exit code."""
+    from papabot.reports.report import make_report
     from papabot.runner import Runner, executor_names
 
     progress = Progress(board, quiet=as_json)
@@ -54,11 +56,15 @@ def run_board(
     status, spent = view.status(), runner.budget.spent
     entries = (view.snapshot.entries.get(item.key) for item in progress.approved)
     landed = [view.task(entry) for entry in entries if entry]
+    report = make_report(board, progress.started, view=view).model_dump(mode="json")
     if as_json:
-        print_json(status | {"landed": landed, "spent": spent and spent.model_dump()})
+        print_json(status | {"landed": landed, "spent": spent and spent.model_dump(), "risks": report["risks"]})
     else:
         _show_landed(landed)
-        show_lines([*overview.needs_you(status), *overview.checks(status), *overview.waiting(status, 10)])
+        # The other two kinds have lines of their own here.
+        risks = [risk for risk in report["risks"] if risk["kind"] not in (RiskKind.FLAKY, RiskKind.UNCHECKED)]
+        show_lines([*overview.needs_you(status), *overview.risks(risks)])
+        show_lines([*overview.checks(status), *overview.waiting(status, 10)])
         if runner.budget.is_exhausted and not view.is_done:
             say(Styled(f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)

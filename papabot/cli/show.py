@@ -49,6 +49,8 @@ def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
         ("pipeline", " → ".join(stages) if len(stages) > 1 else ""),
         ("so far", ", ".join(overview.setbacks(task))),
         ("after", ", ".join(task["predecessors"])),
+        ("group", entry.task.group),
+        ("reverted by", task["reverted_by"]),
         ("only for", task["executor"]),
         ("run", entry.task.run),
         *(("check", check) for check in rules.checks),
@@ -78,6 +80,10 @@ def _show_texts(entry: Entry, task: Data) -> None:
     sections = {
         "Description": "" if repeats_title else entry.task.text,
         "Summary": task["summary"],
+        "Commit message": task["message"],
+        "Risks": "\n".join(f"- {risk['text']}" for risk in task["risks"]),
+        "Notes and answers": task["user_notes"],
+        "What led to its question": task["reasoning"],
         "Revision asked for": task["findings"],
         "What went wrong": task["feedback"],
     }

@@ -21,7 +21,9 @@ def status(as_json: AsJson = False) -> None:
     if as_json:
         print_json(data)
         return
-    show_lines(overview.needs_you(data) or ["Nothing needs you.", ""])
+    risks = overview.risks(data["risks"])
+    show_lines(overview.needs_you(data) or ["No task waits for you." if risks else "Nothing needs you.", ""])
+    show_lines(risks)
     show_lines([*overview.checks(data), *overview.at_work(data), *overview.waiting(data, _WAITING_SHOWN)])
     coordinator = "coordinator running" if data["coordinator"] else "no coordinator"
     paused = " · paused" if data["paused"] else ""

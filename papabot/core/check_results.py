@@ -9,6 +9,8 @@ from papabot.core.times import Instant
 class Step(StrEnum):
     SETUP = "setup"
     HOOK = "hook"
+    # The commit-msg hook.
+    MESSAGE = "message"
     CHECK = "check"
 
 

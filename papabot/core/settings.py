@@ -110,6 +110,7 @@ class ProjectSettings(Limits):
     enforced_rules: Arguments = ()
     pipeline: Pipeline = (DEV,)
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"
+    signoff: bool = False
     pull_requests: bool = False
     max_pull_requests: Count = 10
     issue_label: Annotated[Argument | None, BlankIsNone] = None

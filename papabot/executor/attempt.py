@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from papabot.agents.calling import as_failure, call, report_of
+from papabot.agents.guides import guides_in
 from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
 from papabot.checkouts.checkout import Checkout, open_checkout
@@ -78,8 +79,6 @@ def open_attempt(
     started, role = time.monotonic(), assignment.role
     found = before_review(pool, assignment, secrets, wanted) if role.builds_on_dev else PreReview()
     resumed = resume(assignment)
-    request = request_for(assignment, resumed.conflicts, resumed.diff, found.guard)
-    request = request.replace(metadata=request.metadata.replace(checks=found.checks)).filtered(secrets)
     with open_checkout(
         pool,
         assignment.executor,
@@ -99,6 +98,8 @@ def open_attempt(
             if failure.cause is Cause.FAILED:
                 failure.cause = Cause.SETUP
             raise
+        request = request_for(assignment, resumed, found.guard, guides_in(checkout.path))
+        request = request.replace(metadata=request.metadata.replace(checks=found.checks)).filtered(secrets)
         yield OpenAttempt(checkout, supervisor, request, resumed)
 
 
@@ -113,7 +114,9 @@ def conclude(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: bool
     if reply.msg_type != "result":
         return reply
     if report.question:
-        return reply.replace(msg_type="query", content=printable(report.question))
+        # What the agent said before its question is kept as the summary.
+        facts = reply.metadata.replace(report=report.replace(summary=reply.content))
+        return reply.replace(msg_type="query", content=printable(report.question), metadata=facts)
     if saved.left_out:
         flaw = f"{listed(saved.left_out)} is a submodule or a nested repository, so changes in it cannot be committed"
     elif role.develops and saved.is_empty and not may_be_empty:
@@ -128,11 +131,14 @@ def conclude(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: bool
 
 
 def _only_resolved(assignment: Assignment, resumed: Resumed, reply: Message) -> bool:
-    """Whether the attempt resolved its conflicts and changed nothing outside them."""
+    """Whether the attempt resolved its conflicts, or gave a new commit message, and changed nothing else."""
     commit = reply.metadata.commit
-    if not (resumed.conflicts and resumed.tree and commit and reply.msg_type == "result"):
+    if not (resumed.tree and commit and reply.msg_type == "result"):
         return False
-    return only_resolves(Repository(assignment.repository), resumed.tree, commit)
+    repository = Repository(assignment.repository)
+    if resumed.conflicts:
+        return only_resolves(repository, resumed.tree, commit)
+    return assignment.message_refused and repository.tree(commit) == resumed.tree
 
 
 def _say(pool: CheckoutPool, assignment: Assignment, text: str) -> None:

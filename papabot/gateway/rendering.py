@@ -11,9 +11,9 @@ from papabot.board.board import Board
 from papabot.core.text import listed, plural, printable
 from papabot.core.times import format_duration, format_instant
 from papabot.gateway.diff_view import pieces
-from papabot.reports.report_text import RISK_NAMES
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
+from papabot.tasks.risks import RiskKind
 
 # This limit keeps a page small, however large the board is.
 MAX_ITEMS = 40
@@ -49,7 +49,7 @@ _templates.filters.update(
     printable=printable,
     url=task_url,
 )
-_templates.globals.update(limit=MAX_ITEMS, risk_names=RISK_NAMES)
+_templates.globals.update(limit=MAX_ITEMS, risk_names={kind: kind.label for kind in RiskKind})
 
 
 def render(template: str, code: int = 200, /, **values: Any) -> HTMLResponse:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from papabot.board.board import Board
 from papabot.board.projects import Project
-from papabot.checkouts.checks import CheckJob
+from papabot.checkouts.checks import CheckJob, MessageCheck
+from papabot.core.commit_message import TASK_TRAILER, compose_message, with_trailers
 from papabot.core.settings import Settings, TaskSettings
 from papabot.landing.back_off import BackOff
 from papabot.landing.guard import guard_job, guarded_changes
@@ -13,7 +14,7 @@ from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HAND, Status, Work
 from papabot.vcs.landing_target import LandingTarget
-from papabot.vcs.repository import Unsigned
+from papabot.vcs.repository import Repository, Unsigned
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class LandingInputs:
     attempt_id: AttemptId
     work: Work | None
     title: str
+    message: str
     rules: TaskSettings
 
 
@@ -49,7 +51,7 @@ def landing_inputs(entry: Entry | None, settings: Settings) -> LandingInputs | N
     if entry is None or entry.status is not Status.SUCCESS or entry.requested_status not in (None, Status.APPROVED):
         return None
     attempt_id = AttemptId(key=entry.key, attempt=entry.state.attempt)
-    return LandingInputs(attempt_id, entry.state.work, entry.task.title, entry.rules(settings))
+    return LandingInputs(attempt_id, entry.state.work, entry.task.title, entry.state.message, entry.rules(settings))
 
 
 class CandidateBuilder:
@@ -66,8 +68,12 @@ class CandidateBuilder:
         inputs: LandingInputs,
         parent: str,
         work: str | None,
+        reworded: str | None = None,
     ) -> Candidate:
-        """Squash `work` onto `parent`. Raises Failure if it breaks a rule, and other errors while it must wait."""
+        """Squash `work` onto `parent`. Raises Failure if it breaks a rule, and other errors while it must wait.
+
+        `reworded` is the message as the commit-msg hook has left it, if it has.
+        """
         repository, rules, state = project.repository, inputs.rules, entry.state
         tree = merge_work(repository, work, parent, rules, self._board.filter(project.name)) if work else None
         if tree is None:
@@ -81,19 +87,33 @@ class CandidateBuilder:
         if state.hold:
             # The task was blocked before, and checking it again is pointless while it still is.
             target.ensure_unblocked(parent, tree)
+        message = reworded or _message(entry, repository, rules)
         with self._signing.trying():
-            commit = repository.commit_as_user(tree, parent, commit_message(entry))
+            commit = repository.commit_as_user(tree, parent, with_trailers(message, _trailers(entry)))
         hook = repository.pre_commit_hook()
         job = CheckJob(repository, commit, tree, parent, rules, inputs.attempt_id, state.author or HAND, hook)
         candidate = Candidate(inputs, parent, commit, job if rules.checks or hook else None)
+        if not (reworded or state.has_stages_left) and (message_hook := repository.hook("commit-msg")):
+            candidate = replace(candidate, job=replace(job, message=MessageCheck(message_hook, message)))
         is_guarded = rules.checks and entry.is_guarded
         if is_guarded and (changes := guarded_changes(repository, parent, tree, rules.guard, rules.checks)):
             return replace(candidate, guard_job=guard_job(job, changes), guard_digest=changes.digest)
         return candidate
 
 
-def commit_message(entry: Entry) -> str:
+def _message(entry: Entry, repository: Repository, rules: TaskSettings) -> str:
+    """Return the message as the commit-msg hook gets it, which is without papabot's own trailers."""
+    task, state = entry.task, entry.state
+    reverts = f"This reverts commit {task.reverts_commit}.\n\n" if task.reverts_commit else ""
+    message = compose_message(task.title, reverts + state.summary, state.message)
+    return with_trailers(message, [f"Signed-off-by: {repository.committer()}"] if rules.signoff else [])
+
+
+def _trailers(entry: Entry) -> list[str]:
     state, claim = entry.state, entry.state.last_dev_claim
-    trailers = [("Task", entry.key), ("Executor", state.author or HAND), ("Attempt", claim.attempt if claim else 0)]
-    lines = [f"Papabot-{name}: {value}" for name, value in trailers]
-    return "\n".join([entry.task.title, "", *lines, *(f"Papabot-Reviewer: {who}" for who in state.reviewers)])
+    return [
+        f"{TASK_TRAILER}: {entry.key}",
+        f"Papabot-Executor: {state.author or HAND}",
+        f"Papabot-Attempt: {claim.attempt if claim else 0}",
+        *(f"Papabot-Reviewer: {who}" for who in state.reviewers),
+    ]

@@ -50,6 +50,7 @@ class Check:
         self.run: CheckRun | None = None
         self.error: Exception | None = None
         self.reformatted_tree: str | None = None
+        self.reworded: str | None = None
 
     @property
     def runs(self) -> Runs:
@@ -71,6 +72,7 @@ class Check:
             evidence.learn(result, self.results)
             self.results.append(result)
             self.reformatted_tree = run.report.reformatted_tree
+            self.reworded = run.report.reworded
 
     def stop(self) -> None:
         if self.run:

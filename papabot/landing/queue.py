@@ -33,6 +33,8 @@ class QueuedTask:
     candidate: Candidate | None = None
     # By parent: the work as the pre-commit hook left it. What a hook writes may depend on the parent.
     reformatted: dict[str, str] = field(default_factory=dict)
+    # The message as the commit-msg hook left it.
+    reworded: str | None = None
     # By fingerprint: the runs that passed, even if their entry was dropped afterwards.
     passes: dict[str, CheckResult] = field(default_factory=dict)
     _paths: list[str] | None = None

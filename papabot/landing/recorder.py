@@ -9,7 +9,7 @@ from papabot.board.locked import LockedTask
 from papabot.board.recovery import recover_landing
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import PapabotError
-from papabot.core.message import Failure, MessageType
+from papabot.core.message import Cause, Failure, MessageType
 from papabot.landing.candidate import Candidate, LandingInputs, landing_inputs
 from papabot.tasks import lifecycle
 from papabot.tasks.state import AWAITING_APPROVAL, COORDINATOR, HAND, GuardFailure, Hold, TaskState
@@ -25,6 +25,13 @@ class Outdated(PapabotError):
 
 def needs_approval(state: TaskState, inputs: LandingInputs) -> bool:
     return inputs.rules.approval == "manual" and not state.approval
+
+
+def _changed_tests(state: TaskState, candidate: Candidate) -> tuple[str, ...]:
+    """Return the guarded files that the candidate changes, unless it has passed with the head's versions of them."""
+    paths = candidate.guard_job.guarded_paths if candidate.guard_job else ()
+    latest = next((result for result in reversed(state.checks) if result.guarded_paths == paths), None)
+    return () if latest and latest.passed else paths
 
 
 class LandingRecorder:
@@ -48,7 +55,7 @@ class LandingRecorder:
             if needs_approval(state, self._inputs):
                 task.write(state.replace(hold=AWAITING_APPROVAL))
                 return False
-            state = state.replace(checked=candidate.is_checked)
+            state = state.replace(checked=candidate.is_checked, changed_tests=_changed_tests(state, candidate))
             if commit:
                 # If papabot dies from here on, recovery asks git whether the branch has the candidate.
                 task.write(state.replace(candidate=commit))
@@ -75,6 +82,12 @@ class LandingRecorder:
             now, rules = self._board.clock(), self._inputs.rules
             self._tell(task, str(failure), cause=failure.cause)
             task.write(lifecycle.fail(state, failure.cause, str(failure), COORDINATOR, now, rules, failure.conflicts))
+
+    def refuse_message(self, reason: str) -> None:
+        with self._confirmed() as (task, state):
+            now, has_agent = self._board.clock(), task.readable_entry().is_agents_work
+            self._tell(task, reason, cause=Cause.FAILED)
+            task.write(lifecycle.refuse_message(state, reason, now, self._inputs.rules, has_agent=has_agent))
 
     def require_review(self, failure: GuardFailure) -> None:
         self._change(lambda state: lifecycle.require_review(state, failure, self._board.clock(), self._inputs.rules))

@@ -11,6 +11,7 @@ from papabot.board.board import Board
 from papabot.board.bugs import TaskStopped
 from papabot.board.projects import MissingWork, Project
 from papabot.checkouts.pool import CheckoutPool
+from papabot.core.check_results import Step
 from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Failure
 from papabot.core.text import one_line
@@ -156,6 +157,8 @@ class MergeTrain:
                         check.reformatted_tree, parent, task.inputs.title
                     )
                     task.candidate = None
+                if check.reworded and not task.reworded:
+                    task.reworded, task.candidate = check.reworded, None
         if head_check := self._head.check:
             head_check.collect(self._evidence)
             if head_check.error and not self._wakeup.stopped:
@@ -216,7 +219,9 @@ class MergeTrain:
         try:
             if candidate is None or candidate.parent != parent or not entry.state.hold:
                 work = task.reformatted.get(parent) or project.work(entry.key, entry.state)
-                candidate = self._builder.build(project, project.target, entry, task.inputs, parent, work)
+                candidate = self._builder.build(
+                    project, project.target, entry, task.inputs, parent, work, task.reworded
+                )
             elif candidate.commit != parent:
                 project.target.ensure_unblocked(parent, candidate.commit)
             for result in entry.state.checks:
@@ -286,6 +291,8 @@ class MergeTrain:
             recorder.require_review(GuardFailure(digest=candidate.guard_digest, feedback=feedback))
         elif do is Do.HOLD_FOR_RED_HEAD and self._head.red and last:
             recorder.hold_for_red_head(candidate.parent, self._head.red.headline, last)
+        elif not error and last and last.failed and last.failed.step is Step.MESSAGE:
+            recorder.refuse_message(last.feedback)
         else:
             recorder.reject(error or Failure(last.feedback if last else ""))
 

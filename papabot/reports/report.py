@@ -4,7 +4,6 @@ It reads only the board, and runs no git process.
 """
 
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 
 from papabot.board.board import Board
 from papabot.core.errors import BadInput
@@ -15,7 +14,9 @@ from papabot.core.usage import Usage, total
 from papabot.reports.groups import tasks_of_group
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import FINISHED, Status, TransitionCause
+from papabot.tasks.reverts import reverted_by
+from papabot.tasks.risks import RiskKind, risks_of, was_taken_as_done
+from papabot.tasks.state import FINISHED, Status
 
 DEFAULT_SECONDS = 24 * 3600
 
@@ -31,16 +32,6 @@ class Need(FrozenModel):
     # With a question: what led the agent to ask it.
     reasoning: str = ""
     action: str
-
-
-class RiskKind(StrEnum):
-    """The kinds of risk, in the order in which they are listed."""
-
-    REVIEW = "review"
-    CHANGED_TESTS = "changed_tests"
-    NOTE = "note"
-    FLAKY = "flaky"
-    UNCHECKED = "unchecked"
 
 
 class Risk(FrozenModel):
@@ -135,8 +126,8 @@ def make_report(
         group=group,
         request=next(filter(None, (board.threads.request(entry) for entry in entries)), "") if group else "",
         needs_you=tuple(_needs(view, unfinished, with_problems=group is None)),
-        risks=risks([*done, *awaiting]),
-        landed=tuple(_landed(view, entry) for entry in done if not _was_taken_as_done(entry)),
+        risks=risks([entry for entry in (*done, *awaiting) if not _is_undone(view, entry)]),
+        landed=tuple(_landed(view, entry) for entry in done if not was_taken_as_done(entry.state)),
         unfinished=tuple(
             OpenTask(id=str(entry.key), title=entry.summary.title, status=entry.status, remark=view.remark(entry))
             for entry in unfinished
@@ -151,16 +142,19 @@ def _was_done_here(entry: Entry) -> bool:
     return entry.status is Status.APPROVED and bool(entry.state.history)
 
 
-def _was_taken_as_done(entry: Entry) -> bool:
-    return entry.status is Status.APPROVED and entry.state.cause is TransitionCause.REQUESTED
+def _is_undone(view: View, entry: Entry) -> bool:
+    revert = reverted_by(view.snapshot, entry.key)
+    return revert is not None and revert not in view.snapshot.unfinished
 
 
 def _needs(view: View, entries: Sequence[Entry], *, with_problems: bool) -> Iterator[Need]:
     by_id = {str(entry.key): entry for entry in entries}
     for need in view.needs():
         if tasks := tuple(name for name in need["tasks"] if name in by_id):
-            title = by_id[tasks[0]].summary.title if len(tasks) == 1 else ""
-            yield Need(tasks=tasks, title=title, reason=need["reason"], action=need["action"])
+            only = by_id[tasks[0]] if len(tasks) == 1 else None
+            title = only.summary.title if only else ""
+            reasoning = only.state.reasoning if only and only.state.question else ""
+            yield Need(tasks=tasks, title=title, reason=need["reason"], reasoning=reasoning, action=need["action"])
     for problem in map(view.problem, view.board_state.problems if with_problems else ()):
         yield Need(reason=f"{problem['file']}: {problem['cause']}", action=problem["fix"])
 
@@ -169,22 +163,14 @@ def risks(entries: Sequence[Entry]) -> tuple[Risk, ...]:
     """Return the risks in these tasks' work. One that several tasks share is listed once."""
     tasks: dict[tuple[RiskKind, str], list[str]] = {}
     for entry in entries:
-        for risk in _risks_of(entry):
+        for risk in risks_of(entry.state):
             tasks.setdefault(risk, []).append(str(entry.key))
     found = (Risk(kind=kind, tasks=tuple(names), text=text) for (kind, text), names in tasks.items())
     return tuple(sorted(found, key=lambda risk: list(RiskKind).index(risk.kind)))
 
 
-def _risks_of(entry: Entry) -> Iterator[tuple[RiskKind, str]]:
-    state = entry.state
-    if _was_taken_as_done(entry):
-        yield RiskKind.UNCHECKED, "marked as done by a person, with no work"
-    elif state.status is Status.APPROVED and state.landed and not state.checked:
-        yield RiskKind.UNCHECKED, "landed with no checks"
-
-
 def _landed(view: View, entry: Entry) -> LandedTask:
-    state = entry.state
+    state, revert = entry.state, reverted_by(view.snapshot, entry.key)
     return LandedTask(
         id=str(entry.key),
         title=entry.task.title,
@@ -193,6 +179,7 @@ def _landed(view: View, entry: Entry) -> LandedTask:
         at=entry.since,
         summary=state.summary,
         reviewers=state.reviewers,
+        reverted_by=str(revert) if _is_undone(view, entry) else None,
     )
 
 

@@ -6,15 +6,8 @@ from collections.abc import Sequence
 
 from papabot.core.markdown import code, inline, paragraphs
 from papabot.core.text import abridged, listed, one_line, plural
-from papabot.reports.report import LandedTask, Need, Risk, RiskKind, WorkReport
+from papabot.reports.report import LandedTask, Need, Risk, WorkReport
 
-RISK_NAMES = {
-    RiskKind.REVIEW: "Review",
-    RiskKind.CHANGED_TESTS: "Changed tests",
-    RiskKind.NOTE: "Note",
-    RiskKind.FLAKY: "Flaky check",
-    RiskKind.UNCHECKED: "Unchecked",
-}
 # A forge takes about 65,000 characters for the body of a pull request. Each section is kept within this.
 _PUBLIC_CHARACTERS = 12_000
 _TEXT_CHARACTERS = 2000
@@ -49,7 +42,7 @@ def markdown(report: WorkReport, *, public: bool = False) -> str:
 def head(report: WorkReport, most: int = 3) -> list[str]:
     """Return the headline, and the first few needs and risks, as plain lines."""
     needs = [f"Needs you: {about(need.tasks)}{one_line(need.reason, 200)}" for need in report.needs_you]
-    risks = [f"{RISK_NAMES[risk.kind]}: {about(risk.tasks)}{one_line(risk.text, 200)}" for risk in report.risks]
+    risks = [f"{risk.kind.label}: {about(risk.tasks)}{one_line(risk.text, 200)}" for risk in report.risks]
     return [report.headline, *needs[:most], *risks[:most]]
 
 
@@ -71,7 +64,7 @@ def _need(need: Need) -> str:
 
 
 def _risk(risk: Risk) -> str:
-    return f"- **{RISK_NAMES[risk.kind]}** ({listed(map(code, risk.tasks))}): {inline(risk.text)}"
+    return f"- **{risk.kind.label}** ({listed(map(code, risk.tasks))}): {inline(risk.text)}"
 
 
 def _landed(task: LandedTask) -> str:

@@ -17,10 +17,14 @@ from papabot.scheduling.start_rules import startable
 from papabot.scheduling.wait_reasons import Wait, waits
 from papabot.tasks.decisions import Decision, awaited, offered
 from papabot.tasks.entry import ARCHIVE, Entry
+from papabot.tasks.reverts import reverted_by
+from papabot.tasks.risks import RiskKind, risks_of
 from papabot.tasks.state import FINISHED, Status
+from papabot.vcs.repository import Repository
+from papabot.vcs.trees import list_paths
 
 Data = dict[str, Any]
-_RECENTLY_FLAKY_SECONDS = 24 * 3600
+_RECENT_SECONDS = 24 * 3600
 
 
 def flaky_checks(board: Board, since: float = 0) -> list[Data]:
@@ -110,7 +114,13 @@ class View:
             "summary": state.summary,
             "feedback": state.feedback,
             "findings": state.findings,
+            "message": state.message or None,
+            "notes": [concern.text for concern in state.concerns if not concern.risk],
+            "risks": [{"kind": kind.value, "text": text} for kind, text in risks_of(state)],
+            "user_notes": state.user_notes,
             "question": state.question or None,
+            "reasoning": (state.question and state.reasoning) or None,
+            "reverted_by": (revert := reverted_by(self.snapshot, entry.key)) and str(revert),
             "history": [step.model_dump(mode="json", exclude_none=True) for step in state.history],
         }
 
@@ -120,6 +130,7 @@ class View:
         board_state = self.board_state
         return {
             "needs_you": self.needs(),
+            "risks": self._recent_risks(),
             "problems": [self.problem(problem) for problem in board_state.problems],
             "notification_failures": self.notification_failures(),
             "bus_failure": board_state.bus_failure,
@@ -129,7 +140,7 @@ class View:
             "paused_projects": dict(board_state.paused),
             "red_heads": {name: self._red_head(name, red) for name, red in board_state.red_heads.items()},
             "checking_heads": [name for name, train in self._trains.items() if train.checking_head],
-            "flaky": flaky_checks(self._board, board_state.now - _RECENTLY_FLAKY_SECONDS),
+            "flaky": flaky_checks(self._board, board_state.now - _RECENT_SECONDS),
             "executors": [self._executor(info) for info in board_state.executors],
             "active": [self.task(e) for e in self.snapshot.under_way.values() if e.key not in self.waits],
             "waiting_count": len(waiting),
@@ -138,6 +149,19 @@ class View:
                 for key in sorted(waiting)[:most]
             ],
         }
+
+    def _recent_risks(self) -> list[Data]:
+        """List the risks of the unfinished tasks, and of those that landed within a day."""
+        start = self.board_state.now - _RECENT_SECONDS
+        return [
+            {"tasks": [str(key)], "kind": kind.value, "text": text}
+            for key, entry in self.snapshot.entries.items()
+            if entry.summary.has_concerns and entry.status is not Status.CANCELLED
+            if key in self.snapshot.unfinished or entry.since >= start
+            for kind, text in risks_of(entry.state)
+            # Flaky checks have a section of their own, and a project with no checks would fill this one.
+            if kind not in (RiskKind.FLAKY, RiskKind.UNCHECKED)
+        ]
 
     def decisions(self, key: Key, *, any_state: bool = False) -> list[Decision]:
         """Return the decisions that the task waits for. With `any_state`, also those that a person may just want."""
@@ -177,15 +201,15 @@ class View:
 
     def prompt(self, entry: Entry) -> str:
         """Return the prompt of the task's next attempt."""
+        from papabot.agents.guides import guides_among
         from papabot.agents.prompt import request_for
         from papabot.checkouts.work import resume
         from papabot.executor.before_review import known_guard_evidence
 
         assignment = next_assignment(self._board, self.snapshot, entry, "", None)
         resumed = resume(assignment)
-        request = request_for(
-            assignment, resumed.conflicts, resumed.diff, known_guard_evidence(assignment, resumed.tree)
-        )
+        paths = list_paths(Repository(assignment.repository).git, resumed.tree or assignment.base)
+        request = request_for(assignment, resumed, known_guard_evidence(assignment, resumed.tree), guides_among(paths))
         return request.filtered(self._board.filter(entry.key.project)).content
 
     @property

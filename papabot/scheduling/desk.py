@@ -43,11 +43,24 @@ class Assignment(FrozenModel):
     refs: Annotated[str, Field(pattern=r"^refs/papabot/[\w%/-]+$")]
     earlier_work: Commit | None = None
     predecessors: tuple[str, ...] = ()
+    # The request that the task was planned from, and the ids and titles of the tasks around it.
+    request: str = ""
+    beside: tuple[str, ...] = ()
+    later: tuple[str, ...] = ()
+    # What became of its earlier attempts, in one line each.
+    attempts: tuple[str, ...] = ()
     summary: str = ""
+    update: str = ""
+    message: str = ""
+    message_refused: bool = False
+    concerns: tuple[str, ...] = ()
     findings: str = ""
     feedback: str = ""
+    # The log that the feedback was taken from.
+    log: Path | None = None
     user_notes: str = Field(default="", alias="advice")
     question: str = ""
+    reasoning: str = ""
     budget_usage: Usage | None = Field(default=None, alias="charged")
     # If the branch is red: the failure, and its output.
     red_head: str = ""

@@ -67,16 +67,21 @@ def _problem(board: BoardState, entry: Entry) -> Wait | None:
 
 
 def _for_person(board: BoardState, entry: Entry) -> Wait | None:
-    """Explain a task that has an open question or is escalated."""
+    """Explain a task that has an open question, is taken over or is escalated."""
     key, state, name = entry.key, entry.state, shlex.quote(str(entry.key))
     if state.question and not _is_being_answered(board, entry):
         return Wait(f"asks: {state.question}", f'papabot reply {name} "..."', f"{key} waits for an answer")
+    if state.is_taken:
+        action = f"papabot take {name} shows its worktree; then papabot done {name}"
+        return Wait("you have taken it over", action, f"you have taken {key} over")
     if entry.status is not Status.ESCALATED:
         return None
     if state.cause is TransitionCause.MISSING_WORK:
         action = (
             f"fetch refs/papabot/* from the old repository and papabot retry {name}, or papabot retry {name} --discard"
         )
+    elif state.cause is TransitionCause.MESSAGE:
+        action = f'papabot show {name}, then papabot edit {name} --title "..."'
     elif awaited(state)[0] is Decision.APPROVE:
         action = f"papabot diff {name}, then papabot approve {name} or papabot retry {name} --note TEXT"
     else:

@@ -3,10 +3,11 @@
 from enum import StrEnum
 
 from papabot.core.message import Cause
-from papabot.core.roles import DEV
+from papabot.core.roles import DEV, REVIEW
 from papabot.core.settings import TaskSettings
+from papabot.core.text import one_line
 from papabot.tasks import lifecycle
-from papabot.tasks.state import Claim, HoldCause, Status, TaskState, TransitionCause
+from papabot.tasks.state import USER, Claim, Concern, HoldCause, Status, TaskState, TransitionCause
 
 
 class Decision(StrEnum):
@@ -66,6 +67,9 @@ def request_status(state: TaskState, status: Status, by: str, note: str, now: fl
     # A task between stages has work to keep. Otherwise whoever claims it with `mv` brings their own.
     between_stages = state.stage not in ("", DEV) or bool(state.history and state.history[-1].passed)
     if status in (Status.SUCCESS, Status.APPROVED):
+        if state.cause is TransitionCause.MAX_ROUNDS:
+            overruled = Concern(role=REVIEW, text=f"a person overruled this objection: {one_line(state.findings)}")
+            state = state.replace(concerns=(*state.concerns, overruled))
         state = _leave_pipeline(state)
     match status:
         case Status.RUNNING:
@@ -83,6 +87,22 @@ def request_status(state: TaskState, status: Status, by: str, note: str, now: fl
         case Status.APPROVED:
             return move(state.replace(checked=False), status, "taken as done")
     return move(state, status)
+
+
+def take_over(state: TaskState, pipeline: tuple[str, ...], now: float) -> TaskState:
+    """Start a dev attempt for a person, whatever the task was doing. No other task waits for its turn on a conflict."""
+    state = lifecycle.back_to_dev(_with_fresh_budget(state, "")).replace(conflict_paths=())
+    return lifecycle.start(state, Claim(executor=USER, pipeline=pipeline), now, clean=False, why="taken over")
+
+
+def retitle(state: TaskState, title: str, now: float) -> TaskState:
+    """Give the commit the task's new title. Work that waits for a title that the hook accepts then goes on."""
+    if state.message:
+        state = state.replace(message="\n".join([title, *state.message.strip().split("\n")[1:]]))
+    if state.status is Status.ESCALATED and state.cause is TransitionCause.MESSAGE:
+        state = state.replace(feedback="")
+        return lifecycle.move(state, Status.SUCCESS, TransitionCause.REQUESTED, USER, "it has a new title", now)
+    return state
 
 
 def _with_fresh_budget(state: TaskState, note: str) -> TaskState:

@@ -11,7 +11,7 @@ from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import SETTINGS_FILE, Settings, TaskSettings
 from papabot.tasks.decisions import request_status
 from papabot.tasks.pipeline import next_stage
-from papabot.tasks.state import FINAL, FINISHED, HAND, AttemptOutcome, Status, TaskState
+from papabot.tasks.state import FINAL, FINISHED, HAND, USER, AttemptOutcome, Status, TaskState
 from papabot.tasks.task import Task
 
 ARCHIVE = "completed"
@@ -100,6 +100,8 @@ class TaskSummary(NamedTuple):
     needs_reconcile: bool
     landed: str | None
     checked: bool
+    revert: int | None
+    has_concerns: bool
     outcomes: tuple[AttemptOutcome, ...]
 
     @property
@@ -160,6 +162,8 @@ class Entry:
             needs_reconcile=bool(state.pending_move or state.candidate or lacks_state or renamed or not self.in_sync),
             landed=state.landed,
             checked=state.checked,
+            revert=state.revert,
+            has_concerns=bool(state.concerns or state.changed_tests or state.guard_failure),
             outcomes=tuple((a.claim.by, a.claim.role or DEV, a.claim.agent, bool(a.succeeded)) for a in attempts),
         )
 
@@ -175,9 +179,14 @@ class Entry:
         return self.summary.since
 
     @property
+    def is_agents_work(self) -> bool:
+        """Whether its work comes from an agent, and not from a `run` command, from `revert` or from a person."""
+        return not self.task.run and self.state.author not in (None, HAND, USER)
+
+    @property
     def is_guarded(self) -> bool:
-        """Whether the head's tests judge its work too. A `run` command and a person's own work are exempt."""
-        return not self.task.run and self.state.author not in (None, HAND)
+        """Whether the head's tests judge its work too. A revert takes tests back, even once an agent has helped."""
+        return self.is_agents_work and not self.task.reverts_commit
 
     @property
     def in_sync(self) -> bool:

@@ -8,8 +8,9 @@ from papabot.core.message import Cause, Message, Metadata
 from papabot.core.report import Report
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import TaskSettings
-from papabot.core.text import plural
+from papabot.core.text import abridged, plural
 from papabot.core.usage import overrun, total
+from papabot.tasks import account
 from papabot.tasks.pipeline import next_stage
 from papabot.tasks.state import (
     COORDINATOR,
@@ -30,6 +31,7 @@ from papabot.tasks.state import (
 MAX_CONFLICTS = 10
 MAX_REFERRALS = 2
 _KEPT_CHECK_RESULTS = 6
+_REASONING_CHARACTERS = 4000
 
 # These are the transitions that papabot makes by itself. A person may ask for any status.
 TRANSITIONS = {
@@ -70,6 +72,8 @@ def start(state: TaskState, claim: Claim, now: float, *, clean: bool, why: str =
     """Start the next attempt. A `clean` attempt does not resume the earlier work."""
     if clean:
         state = state.replace(resume_after_attempt=state.attempt, work=None)
+    if not state.may_have_work:
+        state = account.cleared(state)
     if claim.edits:
         state = state.replace(reviewers=(), checks_confirmed=False)
     elif state.work and state.work.attempt == state.attempt:
@@ -85,8 +89,12 @@ def start(state: TaskState, claim: Claim, now: float, *, clean: bool, why: str =
 def submit(state: TaskState, commit: str | None, reply: Message, now: float, rules: TaskSettings) -> TaskState:
     """End the running attempt with a result or a question. `commit` is None if the task changes nothing."""
     claim = state.claim or Claim(executor=state.worker or USER)
+    report = reply.metadata.report or Report()
+    state = account.with_concerns(state, claim.role, report, reply.content)
     if reply.msg_type == "query":
-        return ask(state, reply.content, claim.executor, now)
+        # If the requirement role passes a question on, what the first agent said still applies.
+        reasoning = "\n\n".join(filter(None, [state.question and state.reasoning, report.summary]))
+        return ask(state, reply.content, claim.executor, now, abridged(reasoning, _REASONING_CHARACTERS))
     if claim.role == REQUIREMENT:
         state, note = with_answer(state, reply.content), f"answered: {reply.content}"
         state = _go_on(state, TransitionCause.ANSWERED, claim.executor, note, now, rules)
@@ -116,10 +124,10 @@ def _finish_stage(state: TaskState, claim: Claim, reply: Message, now: float, ru
 
 def _after_dev(state: TaskState, reply: Message) -> TaskState:
     """Keep the developer's summary. If the attempt only resolved a conflict, the earlier stages still stand."""
-    before = state.before_conflict
+    before, state = state.before_conflict, account.with_summary(state, reply.metadata.report or Report(), reply.content)
     if before and before.attempt + 1 == state.attempt and reply.metadata.only_resolved:
-        return state.replace(stages_done=before.done, reviewers=before.reviewers, before_conflict=None)
-    return state.replace(summary=reply.content, before_conflict=None)
+        state = state.replace(stages_done=before.done, reviewers=before.reviewers)
+    return state.replace(before_conflict=None, message_refused=False)
 
 
 def finish_pipeline(state: TaskState, by: str, note: str, now: float) -> TaskState:
@@ -141,9 +149,10 @@ def _revise(state: TaskState, claim: Claim, findings: str, now: float, rules: Ta
     return _repeat(state, TransitionCause.REVISE, claim.executor, note, now, rules)
 
 
-def ask(state: TaskState, question: str, by: str, now: float) -> TaskState:
+def ask(state: TaskState, question: str, by: str, now: float, reasoning: str = "") -> TaskState:
     """Park the task with a question. Once the requirement role has passed one on, only a person gets the next."""
-    state = state.replace(question=question, referrals=MAX_REFERRALS if state.question else state.referrals)
+    referrals = MAX_REFERRALS if state.question else state.referrals
+    state = state.replace(question=question, reasoning=reasoning, referrals=referrals)
     return move(state, Status.ESCALATED, TransitionCause.QUESTION, by, f"asks: {question}", now)
 
 
@@ -164,7 +173,8 @@ def answer(state: TaskState, text: str, now: float, rules: TaskSettings) -> Task
 
 def with_answer(state: TaskState, text: str) -> TaskState:
     """Close the open question, and keep it with its answer for later prompts."""
-    return with_note(state, f"Question: {state.question}\nAnswer: {text}").replace(question="")
+    why = f"What led to the question: {state.reasoning}\n" if state.reasoning else ""
+    return with_note(state, f"{why}Question: {state.question}\nAnswer: {text}").replace(question="", reasoning="")
 
 
 def with_note(state: TaskState, text: str) -> TaskState:
@@ -196,7 +206,7 @@ def fail(
     state, why = state.replace(approval=False), TransitionCause(cause)
     if state.question and state.status is Status.RUNNING and cause in (Cause.FAILED, Cause.BUDGET):
         # The requirement role could not answer, so the question goes to a person.
-        return ask(state, state.question, by, now)
+        return ask(state, state.question, by, now, state.reasoning)
     match cause:
         case Cause.FAILED | Cause.RED:
             if cause is Cause.RED or state.status is Status.SUCCESS:
@@ -225,15 +235,31 @@ def fail(
 def _conflict(
     state: TaskState, reason: str, by: str, now: float, rules: TaskSettings, paths: Sequence[str]
 ) -> TaskState:
-    is_finished = state.status is Status.SUCCESS and not state.has_stages_left
-    done = rules.pipeline if is_finished else state.stages_done
-    before = StagesBeforeConflict(attempt=state.attempt, done=done, reviewers=state.reviewers)
-    state = back_to_dev(state).replace(conflicts=state.conflicts + 1, feedback=reason)
-    state = state.replace(conflict_paths=tuple(paths), before_conflict=before)
+    state = _back_for_repair(state, reason, rules).replace(conflicts=state.conflicts + 1, conflict_paths=tuple(paths))
     if state.conflicts > MAX_CONFLICTS:
         note = f"over {MAX_CONFLICTS} conflicts: {reason}"
         return move(state, Status.ESCALATED, TransitionCause.MAX_CONFLICTS, by, note, now)
     return _repeat(state, TransitionCause.CONFLICT, by, reason, now, rules)
+
+
+def _back_for_repair(state: TaskState, reason: str, rules: TaskSettings) -> TaskState:
+    """Go back to dev, and remember the stages that need not be done again if it changes nothing else."""
+    is_finished = state.status is Status.SUCCESS and not state.has_stages_left
+    done = rules.pipeline if is_finished else state.stages_done
+    before = StagesBeforeConflict(attempt=state.attempt, done=done, reviewers=state.reviewers)
+    return back_to_dev(state).replace(feedback=reason, before_conflict=before)
+
+
+def refuse_message(state: TaskState, reason: str, now: float, rules: TaskSettings, *, has_agent: bool) -> TaskState:
+    """Ask for another commit message, because the hook refused this one. The first time uses no attempt."""
+    if not has_agent or rules.once:
+        return move(state.replace(feedback=reason), Status.ESCALATED, TransitionCause.MESSAGE, COORDINATOR, reason, now)
+    state = _back_for_repair(state, reason, rules)
+    state = state.replace(message_refusals=state.message_refusals + 1, message_refused=True, approval=False)
+    if state.message_refusals == 1:
+        return _go_on(state, TransitionCause.MESSAGE, COORDINATOR, reason, now, rules)
+    state = state.replace(failures=state.failures + 1)
+    return move(state, Status.FAILED, TransitionCause.MESSAGE, COORDINATOR, reason, now)
 
 
 def _give_up_on_red_head(
@@ -326,7 +352,7 @@ def land(state: TaskState, commit: str | None, now: float) -> TaskState:
     """Approve a task whose commit is on the branch. `commit` is None if there was nothing to land."""
     note = f"landed as {commit[:10]}" if commit else "nothing to land"
     note += "" if state.checked else ", unchecked"
-    state = _close_work(state).replace(landed=commit, approval=False, user_notes="")
+    state = _close_work(state).replace(landed=commit, revert=None, approval=False, user_notes="")
     return move(state, Status.APPROVED, TransitionCause.LANDED, COORDINATOR, note, now)
 
 
@@ -345,4 +371,7 @@ def _close_work(state: TaskState) -> TaskState:
         stages_done=(),
         guard_failure=None,
         conflict_paths=(),
+        before_conflict=None,
+        message_refusals=0,
+        message_refused=False,
     )

@@ -49,6 +49,8 @@ class TransitionCause(StrEnum):
     GUARD = "guard"
     # The task tries again, in case it can fix a branch that was red before it.
     RED_HEAD = "red_head"
+    # The commit-msg hook refused the commit's message.
+    MESSAGE = "message"
     LANDED = "landed"
     # A person asked for the status, by a command or a hand edit.
     REQUESTED = "requested"
@@ -173,8 +175,20 @@ class GuardFailure(FrozenModel):
     feedback: str
 
 
+class Concern(FrozenModel):
+    """Something that an agent wants a person to know, although it does not block the work."""
+
+    role: str
+    text: str
+    # If a review approved with more than a low risk: its word for that risk.
+    risk: str | None = None
+
+
 class StagesBeforeConflict(FrozenModel):
-    """The stages that were done when a conflict sent the task back. They stand if it is only resolved."""
+    """The stages that were done when a conflict or a refused message sent the task back.
+
+    They stand if the next attempt puts only that right.
+    """
 
     attempt: int
     done: tuple[str, ...]
@@ -243,11 +257,23 @@ class TaskState(FrozenModel):
     conflict_paths: tuple[str, ...] = ()
     before_conflict: StagesBeforeConflict | None = None
 
-    # These texts go into later prompts.
+    # How often the commit-msg hook has sent the task back, and whether the next attempt is for that.
+    message_refusals: int = 0
+    message_refused: bool = False
+    # The guarded files that its commit changed, if the head's tests failed on it or were skipped.
+    changed_tests: tuple[str, ...] = ()
+    concerns: tuple[Concern, ...] = ()
+
+    # These texts go into later prompts. The summary is of the whole task, and the update is of its last attempt.
     summary: str = ""
+    update: str = ""
+    # The agent's own commit message, if it gave one.
+    message: str = ""
     findings: str = ""
     feedback: str = ""
     question: str = ""
+    # What the agent said before its question.
+    reasoning: str = ""
     user_notes: str = Field(default="", alias="advice")
 
     # The work that was last handed in. A later attempt that ended early may have left newer work under its ref.
@@ -261,6 +287,8 @@ class TaskState(FrozenModel):
     candidate: str | None = None
     landed: str | None = None
     checked: bool = False
+    # The number of the task that `revert` added to undo the landed commit.
+    revert: int | None = None
 
     @field_validator("hold", mode="before")
     @classmethod
@@ -296,6 +324,11 @@ class TaskState(FrozenModel):
     def cause(self) -> TransitionCause | None:
         """Return the cause of the last transition."""
         return self.history[-1].cause if self.history else None
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether a person has taken the task over, and still has it."""
+        return self.claim is not None and self.claim.executor == USER
 
     @property
     def may_have_work(self) -> bool:
@@ -349,9 +382,11 @@ class TaskState(FrozenModel):
         known = len(old.history)
         steps = [step.replace(note=one_line(for_history(step.note or ""), 300)) for step in self.history[known:]]
         changes: dict[str, object] = {"history": (*self.history[:known], *steps)}
-        for name in ("summary", "feedback", "findings", "question", "user_notes"):
+        for name in ("summary", "update", "message", "feedback", "findings", "question", "reasoning", "user_notes"):
             if (text := getattr(self, name)) != getattr(old, name):
                 changes[name] = for_prompts(text)
+        if self.concerns != old.concerns:
+            changes["concerns"] = [concern.replace(text=for_prompts(concern.text)) for concern in self.concerns]
         if self.guard_failure and self.guard_failure != old.guard_failure:
             changes["guard_failure"] = self.guard_failure.replace(feedback=for_prompts(self.guard_failure.feedback))
         if self.hold and self.hold != old.hold:

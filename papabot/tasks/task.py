@@ -19,7 +19,7 @@ from papabot.tasks.state import Status, Transition
 # People write these for a real key, but they are too different from it for a spelling match.
 _MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}
 # Near misses of these keys are allowed: words such as "story" resemble them, and no safeguard depends on them.
-_HARMLESS = {"history", "status", "task", "task_id", "project", "group"}
+_HARMLESS = {"history", "status", "task", "task_id", "project", "group", "reverts_commit"}
 
 
 def _title(value: object) -> object:
@@ -45,6 +45,7 @@ class Task(FrozenModel):
     enforced_rules: Arguments = ()
     depends_on: Annotated[tuple[Reference, ...], OneOrMany] = ()
     group: StoredGroup = None
+    reverts_commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
     priority: int = 0
     timeout: PositiveDuration | None = None
     max_attempts: Count | None = None

@@ -1,0 +1,46 @@
+"""Finds what a person should know about a task's work, although it stopped nothing."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from papabot.core.text import listed
+from papabot.tasks.state import Status, TaskState, TransitionCause
+
+
+class RiskKind(StrEnum):
+    """The kinds of risk, in the order in which they are listed."""
+
+    REVIEW = "review"
+    CHANGED_TESTS = "changed_tests"
+    NOTE = "note"
+    FLAKY = "flaky"
+    UNCHECKED = "unchecked"
+
+    @property
+    def label(self) -> str:
+        return {RiskKind.FLAKY: "Flaky check"}.get(self) or self.replace("_", " ").capitalize()
+
+
+def was_taken_as_done(state: TaskState) -> bool:
+    return state.status is Status.APPROVED and state.cause is TransitionCause.REQUESTED
+
+
+def risks_of(state: TaskState) -> Iterator[tuple[RiskKind, str]]:
+    if was_taken_as_done(state):
+        yield RiskKind.UNCHECKED, "marked as done by a person, with no work"
+        return
+    for concern in state.concerns:
+        if concern.risk:
+            yield RiskKind.REVIEW, f"approved with {concern.risk} risk: {concern.text}".removesuffix(": ")
+        else:
+            yield RiskKind.NOTE, concern.text
+    if state.changed_tests:
+        approver = "a review" if state.guard_approval else "a person"
+        paths = listed(state.changed_tests, 10)
+        yield RiskKind.CHANGED_TESTS, f"it changes what the checks demand, in {paths}; {approver} approved that"
+    elif state.guard_failure:
+        yield RiskKind.CHANGED_TESTS, "it passes only with its own changes to the tests, which nobody has approved yet"
+    for command in state.flaky:
+        yield RiskKind.FLAKY, f"`{command}` failed, and then passed on the same files"
+    if state.status is Status.APPROVED and state.landed and not state.checked:
+        yield RiskKind.UNCHECKED, "landed with no checks"

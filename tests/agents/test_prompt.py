@@ -1,0 +1,79 @@
+"""What each agent is told, and what becomes of what it says."""
+
+from harness import commit, git
+from teams import prompt, result, team
+
+
+def kept_prompts(ws, script, settings=""):
+    ws.agent(f"cat > {ws.root}/prompt-$PAPABOT_TASK_ID-$PAPABOT_ATTEMPT\n{script}", settings)
+    return lambda number, attempt: (ws.root / f"prompt-{number:03d}-{attempt}").read_text()
+
+
+def test_a_developer_is_told_the_request_the_other_tasks_and_the_guides(ws):
+    commit(ws.repo, {"AGENTS.md": "Tabs.\n", ".github/CONTRIBUTING.md": "Hello.\n"})
+    tasks = [{"task": "Model"}, {"task": "Styles"}, {"task": "Page", "depends_on": [1]}]
+    team(ws, ["dev"], project='checks = ["true"]', requirement=result({"tasks": tasks}))
+    ws("plan", "A blog.\n## Limits\nNo new dependency.", "--yes")
+    assert "Read AGENTS.md, .github/CONTRIBUTING.md first" in prompt(ws, 0)
+    shown = ws("show", 1, "--prompt").out
+    ws.work()
+    assert shown == prompt(ws, 1)
+    for text in (
+        "> ## Limits\n> No new dependency.",
+        "Beside this one:\n- app/002: Styles\n\nAfter this one:\n- app/003: Page",
+        "Read AGENTS.md",
+        "Nobody is watching",
+        "Run them before you end",
+    ):
+        assert text in shown
+
+
+def test_a_failure_is_shown_from_both_ends_and_the_fix_does_not_replace_the_summary(ws):
+    first, fix = result({"summary": "Add the model.", "notes": "mypy is missing"}), result({"summary": "Fix a typo."})
+    check = "test ! -e work -o -e fixed || { echo first error; seq 50000; echo last words; false; }"
+    told = kept_prompts(
+        ws,
+        f"if test -e work; then touch fixed $PAPABOT_TASK_ID; {fix}; else touch work; {first}; fi",
+        f'[projects.app]\nchecks = ["{check}"]',
+    )
+    ws.task()
+    ws.task(after=1)
+    assert "mypy is missing" in ws("run").out
+    failure = told(1, 2).partition("## What went wrong last time")[2].partition("\n\n")[2]
+    assert "\nfirst error\n1\n" in failure and "50000\nlast words" in failure and "logs/app/001/1.log" in failure
+    assert "- Attempt 1: Add the model; then check" in told(1, 2)
+    assert "Add the model." in told(2, 1) and "typo" not in told(2, 1)
+    assert git(ws.repo, "log", "-1", "--format=%b", "main^").startswith("Add the model.\n\nPapabot-Task: app/001")
+
+
+def test_a_conflict_names_the_other_task_even_after_an_interruption(ws):
+    resolved = result({"summary": "Resolved the merge conflict", "message": "Resolve"})
+    told = kept_prompts(
+        ws,
+        f"""case $PAPABOT_ATTEMPT in
+        1) echo $PAPABOT_TASK_ID > same; {result({"summary": "The real work."})};;
+        2) cp same {ws.root}/markers; exit 1;;
+        3) echo both > same; {resolved};;
+        esac""",
+    )
+    ws.task(task="First")
+    ws.task(task="Second")
+    ws.work()
+    ws.work()
+    ws("run")
+    markers = (ws.root / "markers").read_text()
+    assert "<<<<<<< main (" in markers and ">>>>>>> app/002 Second (" in markers
+    for attempt in (2, 3):
+        assert "no markers:\n- same" in told(2, attempt) and "app/001: First" in told(2, attempt)
+    assert git(ws.repo, "log", "-1", "--format=%B").startswith("Second\n\nThe real work.\n")
+
+
+def test_a_question_keeps_its_reasoning(ws):
+    asks = """echo 'Both drivers are installed.'; echo '{"question": "Which database?"}'"""
+    team(ws, ["dev"], dev=f"if test $PAPABOT_ATTEMPT = 1; then {asks}; else touch work; fi")
+    ws.task()
+    ws("run", code=1)
+    assert "Both drivers" in ws("report").out and "Both drivers" in ws("show", 1).out
+    ws("reply", 1, "SQLite")
+    ws("run")
+    assert "Both drivers are installed.\nQuestion: Which database?\nAnswer: SQLite" in prompt(ws, 2)
