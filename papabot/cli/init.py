@@ -1,13 +1,23 @@
 """`papabot init` sets up a workspace or a project."""
 
 import os
+import shutil
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from papabot.cli.base import workspace_option
-from papabot.cli.output import Styled, say, show_lines, table
+from papabot.cli.output import Styled, is_terminal, say, show_lines, table
+from papabot.core.text import listed
+from papabot.core.times import format_duration
+
+if TYPE_CHECKING:
+    from papabot.board.board import Board
+    from papabot.onboarding.init import Draft, Initialised
+
+_OUTPUT_LINES = 8
 
 
 def init(
@@ -15,26 +25,34 @@ def init(
         str | None,
         typer.Option(metavar="B", help="Land on this branch, made if it is new. Default: the one checked out."),
     ] = None,
+    trial: Annotated[
+        bool | None,
+        typer.Option(
+            "--try/--no-try",
+            help="Run the guessed commands, and leave out linters that fail already. Default: ask, on a terminal.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Make this repository a project, with the setup and checks that fit it; or this folder a workspace.
 
-    Example: papabot init --branch agents
+    In a folder of a monorepo that has a manifest of its own, that folder becomes a project.
+
+    Example: papabot init --branch agents --try
     """
     from papabot.agents import presets
     from papabot.onboarding.init import init as initialize
 
     made = initialize(workspace_option.get() or Path(os.environ.get("PAPABOT_WORKSPACE") or "."), branch)
     board, steps = made.board, []
-    say("Wrote " if made.wrote_settings else "Kept ", Styled(str(board.workspace.settings), "bold"))
+    say(f"{made.action} ", Styled(str(board.workspace.settings), "bold"))
     if made.project:
-        rules = board.settings.project(made.project)
-        facts = [("project", made.project), ("branch", board.projects.open(made.project).branch)]
-        facts += [("setup", rules.setup)] if rules.setup else []
-        facts += [("check", check) for check in rules.checks]
-        facts += [("protect", " ".join(rules.protect))] if rules.protect else []
-        show_lines(table(([Styled(key, "dim"), value] for key, value in facts), "  "))
-        if not rules.checks:
-            say(Styled('No tests were found. Set "checks" there, or work lands unchecked.', "yellow"))
+        _show_project(made, made.project)
+        has_passed = made.draft and _complete(board, made.draft, trial)
+        if trial and not made.draft:
+            say("These are not the commands that `init` guessed, so they are left for `papabot doctor` to try.")
+        if not has_passed and board.settings.project(made.project).checks:
+            steps.append("papabot doctor    # tries the setup and checks")
     elif not board.projects.names():
         steps.append("mkdir papabot-projects/my-app    # or clone a repository there")
     found = presets.installed()
@@ -45,6 +63,67 @@ def init(
     else:
         steps += ['papabot add "Say hello" --run "echo hello > hello.txt"', "papabot run"]
     show_next_steps("Next", steps)
+
+
+def _show_project(made: "Initialised", project: str) -> None:
+    rules = made.board.settings.project(project)
+    facts = [("project", project), ("branch", made.board.projects.open(project).branch)]
+    facts += [("setup", rules.setup)] if rules.setup else []
+    facts += [("check", check) for check in rules.checks]
+    facts += [("protect", " ".join(rules.protect))] if rules.protect else []
+    facts += [("sandbox", f"opens {exception.value}, since {exception.reason}") for exception in made.exceptions]
+    show_lines(table(([Styled(key, "dim"), value] for key, value in facts), "  "))
+    if not rules.checks and not made.draft:
+        _warn('It has no "checks", so its work lands unchecked.')
+
+
+def _complete(board: "Board", draft: "Draft", trial: bool | None) -> bool:
+    """Ask for what is missing from the guess, and try it if the user wants. Return whether it was tried and passed."""
+    from papabot.onboarding.init import revise
+
+    can_ask = sys.stdin.isatty() and is_terminal()
+    if not draft.guess.tests:
+        question = "No tests were found. Which command runs them? (Enter for none)"
+        if can_ask and (command := typer.prompt(question, "", show_default=False).strip()):
+            revise(board, draft, test=command)
+        else:
+            effect = "only the linters judge the work" if draft.checks else "work lands unchecked"
+            _warn(f'No tests were found. Add their command to "checks" there, or {effect}.')
+    if missing := [tool for tool in draft.guess.tools if not shutil.which(tool)]:
+        _warn(f"Not installed, or not on your PATH: {listed(missing)}. The commands above cannot pass without.")
+    if trial is None:
+        trial = can_ask and not missing and bool(draft.checks) and typer.confirm("Try these now?", default=True)
+    if not trial and draft.guess.linters:
+        say("The linters are untried. `papabot init --try` leaves out any that fails already.")
+    return trial and _try(board, draft)
+
+
+def _try(board: "Board", draft: "Draft") -> bool:
+    from papabot.onboarding.init import revise
+    from papabot.onboarding.trial import log_path, try_checks
+
+    say("Trying them in a worktree. Their output goes to ", str(board.workspace.relative(log_path(board, draft.name))))
+    passed = True
+    for result, output in try_checks(board, draft.name, draft.checks):
+        name = result.command if result.command in draft.checks else result.step.value
+        if not result.failure:
+            took = format_duration(round(result.seconds))
+            say("  ", Styled("passed  ", "green"), "  ", name, Styled(f"  {took}", "dim"))
+        elif result.command in draft.guess.linters:
+            revise(board, draft, left_out={result.command: f"it failed on {draft.branch}"})
+            ending = result.failure.removeprefix(f"check `{result.command}` ")
+            say("  ", Styled("left out", "yellow"), "  ", name, Styled(f"  {ending} on {draft.branch} as it is", "dim"))
+        else:
+            passed = False
+            say("  ", Styled("failed  ", "red"), "  ", result.failure)
+            show_lines(" " * 12 + text for text in output.split("\n")[-_OUTPUT_LINES:] if text.strip())
+    if not passed:
+        _warn("Nothing can land until that passes. Correct the command in papabot.toml, or the code.")
+    return passed
+
+
+def _warn(text: str) -> None:
+    say(Styled(text, "yellow"))
 
 
 def show_next_steps(title: str, commands: list[str]) -> None:

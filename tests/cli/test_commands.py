@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -36,29 +35,6 @@ def test_init_keeps_existing_settings_and_makes_a_new_branch(ws, repo):
     assert "Kept" in ws("init", folder=repo).out
     assert (repo / "papabot.toml").read_bytes() == before
     assert git(repo, "branch", "--format=%(refname:short)%(HEAD)").split() == ["agents", "main*"]
-
-
-@pytest.mark.parametrize(
-    ("files", "setup", "checks"),
-    [
-        (
-            {"pyproject.toml": "[project.optional-dependencies]\ntests = []", "tests/test_a.py": ""},
-            "-e '.[tests]' pytest",
-            [".venv/bin/python -m pytest -q"],
-        ),
-        (
-            {"package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""},
-            "npm ci",
-            ["CI=1 npm run test"],
-        ),
-        ({"Cargo.toml": ""}, "", ["cargo test --quiet"]),
-    ],
-)
-def test_init_fits_the_toolchain(ws, repo, files, setup, checks):
-    commit(repo, files)
-    ws("init", folder=repo)
-    table = tomllib.loads((repo / "papabot.toml").read_text())["projects"]["my-repo"]
-    assert setup in table.get("setup", "") and table["checks"] == checks
 
 
 def test_add_names_the_file_and_never_reuses_an_id(ws):

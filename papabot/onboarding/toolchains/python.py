@@ -1,0 +1,111 @@
+"""Guesses the tests and linters of a Python project."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from papabot.onboarding.toolchains.folder import Folder, table
+from papabot.onboarding.toolchains.guess import Guess, in_folder, path_argument
+from papabot.onboarding.toolchains.python_environment import declared_text, environment, members
+
+# pytest finds the first kind of file by itself. The second must be named, and is what unittest and Django look for.
+_COLLECTED = r"(.+/)?(test_[^/]*|[^/]*_test)\.py"
+_NOT_COLLECTED = r"([^/]+/){0,2}tests?\.py|tests?/test[^/]*\.py"
+_PYTEST = "python -m pytest -q"
+
+
+class _Linter(NamedTuple):
+    # This names the package, its [tool.NAME] table, and its section in setup.cfg or tox.ini.
+    name: str
+    # Any of these files also configures it.
+    files: tuple[str, ...]
+    command: str
+
+
+_LINTERS = (
+    _Linter("ruff", ("ruff.toml", ".ruff.toml"), "ruff check ."),
+    _Linter("flake8", (".flake8",), "flake8 {sources}"),
+    _Linter("black", (), "black --check ."),
+    _Linter("isort", (".isort.cfg",), "isort --check ."),
+    _Linter("mypy", ("mypy.ini", ".mypy.ini"), "mypy {sources}"),
+    _Linter("pyright", ("pyrightconfig.json",), "pyright --pythonpath .venv/bin/python"),
+)
+
+
+def guess(folder: Folder) -> Guess:
+    linters = [linter for linter in _LINTERS if _is_configured(folder, linter)]
+    # Ruff replaces these, and projects that have moved to it often leave their old tables behind.
+    if linters and linters[0].name == "ruff":
+        replaced = [name for name in ("flake8", "black", "isort") if name not in folder.automation]
+        linters = [linter for linter in linters if linter.name not in replaced]
+    tests = _tests(folder)
+    programs = {"pytest": "pytest"} if any("pytest" in command for _, command in tests) else {}
+    programs |= {linter.name: linter.name + _hook_version(folder, linter.name) for linter in linters}
+    installed = environment(folder, programs)
+    commands = [linter.command.format(sources=_sources(folder, linter.name)).strip() for linter in linters]
+    if "ruff" in programs and re.search(r"ruff[ -]format", folder.automation):
+        commands.insert(1, "ruff format --check .")
+    return Guess(
+        setup=installed.setup,
+        setup_inputs=installed.inputs,
+        linters=[installed.prefix + command for command in commands],
+        tests=[in_folder(name, installed.prefix + command) for name, command in tests],
+        tools=[installed.tool],
+    )
+
+
+def _tests(folder: Folder) -> list[tuple[str, str]]:
+    """Return each test command, after the folder to run it in."""
+    managers = folder.matching(r"([^/]+/)?manage\.py")
+    uses_pytest = "pytest" in declared_text(folder) or folder.has("pytest.ini", "conftest.py")
+    if managers and not uses_pytest and folder.matching(r"(.+/)?test[^/]*\.py"):
+        # Django looks for tests below the current folder, unless it is given another.
+        manager = min(managers, key=len)
+        start = "" if manager == "manage.py" else " " + path_argument(str(PurePosixPath(manager).parent))
+        return [(".", f"python {path_argument(manager)} test --noinput{start}")]
+    pytest_settings = folder.text("pyproject.toml", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini")
+    # Members often give their test modules the same names, which one run of pytest cannot import together.
+    if (names := members(folder)) and "testpaths" not in pytest_settings:
+        tests = [(name, _PYTEST) for name in names if folder.inner(name).matching(_COLLECTED)]
+        outside = _top_names(folder.matching(_COLLECTED)) - _top_names(names)
+        return tests + ([(".", f"{_PYTEST} {_arguments(outside)}")] if outside else [])
+    if folder.matching(_COLLECTED) or "python_files" in pytest_settings:
+        return [(".", _PYTEST)]
+    return [(".", f"{_PYTEST} -o 'python_files=test*.py'")] if folder.matching(_NOT_COLLECTED) else []
+
+
+def _is_configured(folder: Folder, linter: _Linter) -> bool:
+    in_pyproject = linter.name in table(folder.toml("pyproject.toml"), "tool")
+    in_hooks = re.search(rf"id: *{linter.name}(-check)?\b", folder.text(".pre-commit-config.yaml"))
+    return bool(
+        in_pyproject or in_hooks or folder.has(*linter.files) or linter.name in folder.ini("setup.cfg", "tox.ini")
+    )
+
+
+def _hook_version(folder: Folder, name: str) -> str:
+    """Return the version that pre-commit pins, as in `==1.2`, since a newer linter often finds new faults."""
+    repository = rf"repo: \S*/(?:mirrors-)?{name}(?:-pre-commit[\w-]*)?(?:\.git)?"
+    pattern = repository + r"""\s+rev: *(?:\S+ +# frozen: )?['"]?v?(\d+\.[\d.]+)"""
+    version = re.search(pattern, folder.text(".pre-commit-config.yaml"))
+    return f"=={version[1]}" if version else ""
+
+
+def _sources(folder: Folder, linter: str) -> str:
+    """Return the paths to give a linter that would otherwise read the virtual environment too."""
+    if linter == "mypy":
+        settings = table(folder.toml("pyproject.toml"), "tool", "mypy")
+        settings |= folder.ini("setup.cfg", "mypy.ini", ".mypy.ini").get("mypy", {})
+        if settings.keys() & {"files", "packages", "modules"}:
+            return ""
+    packages = _top_names(folder.matching(r"src/.+\.py|[^/]+/__init__\.py")) - {"tests", "test", "docs", "examples"}
+    modules = folder.matching(r"(?!setup\.|conftest\.|noxfile\.|test)[^/]+\.py")
+    return _arguments(packages or modules or ["."])
+
+
+def _top_names(paths: Iterable[str]) -> set[str]:
+    return {path.partition("/")[0] for path in paths}
+
+
+def _arguments(paths: Iterable[str]) -> str:
+    return " ".join(map(path_argument, sorted(paths)))

@@ -1,0 +1,173 @@
+"""What `init` guesses from a project's files."""
+
+import json
+
+import pytest
+
+from papabot.onboarding.sandbox_exceptions import find_exceptions
+from papabot.onboarding.toolchains import detect
+from papabot.onboarding.toolchains.folder import Folder
+
+PYTEST = ".venv/bin/python -m pytest -q"
+UV_PYTEST = "uv run --no-sync python -m pytest -q"
+PROJECT = '[project]\nname = "a"\n'
+TESTS = {"tests/test_a.py": ""}
+UV_WORKSPACE = {
+    "pyproject.toml": '[tool.uv.workspace]\nmembers = ["p/*"]\nexclude = ["p/old"]',
+    "uv.lock": "",
+    **{f"p/{name}/{file}": "" for name in ("a", "b", "old") for file in ("pyproject.toml", "tests/test_it.py")},
+}
+
+
+def package(scripts=None, **keys):
+    return json.dumps({"scripts": scripts or {}} | keys)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def make(files):
+        for name, text in files.items():
+            (tmp_path / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "repo" / name).write_text(text)
+        return Folder(tmp_path / "repo", frozenset(files))
+
+    return make
+
+
+CHECKS = {
+    "tests inside src": ({"pyproject.toml": PROJECT, "src/a/tests/test_a.py": ""}, [PYTEST]),
+    "no manifest": (TESTS, [PYTEST]),
+    "tests.py": ({"setup.py": "", "tests.py": ""}, [f"{PYTEST} -o 'python_files=test*.py'"]),
+    "django": ({"manage.py": "", "polls/tests.py": ""}, [".venv/bin/python manage.py test --noinput"]),
+    "pytest-django": ({"manage.py": "", "requirements.txt": "pytest-django", **TESTS}, [PYTEST]),
+    "uv workspace": (UV_WORKSPACE, [f"cd p/a && {UV_PYTEST}", f"cd p/b && {UV_PYTEST}"]),
+    "linters": (
+        {"pyproject.toml": "[tool.ruff]\n[tool.black]\n[tool.mypy]", "src/a/__init__.py": "", **TESTS},
+        [".venv/bin/ruff check .", ".venv/bin/mypy src", PYTEST],
+    ),
+    "linters in setup.cfg": (
+        {"setup.cfg": "[flake8]\n[mypy]\nfiles = a", "a/__init__.py": "", **TESTS},
+        [".venv/bin/flake8 a", ".venv/bin/mypy", PYTEST],
+    ),
+    "npm's stub": ({"package.json": package({"test": "echo 'Error: no test specified' && exit 1"})}, []),
+    "scripts": (
+        {"package.json": package({"test": "x", "lint": "eslint --fix", "type-check": "tsc"}), "bun.lockb": ""},
+        ["CI=1 bun run type-check", "CI=1 bun run test"],
+    ),
+    "a linter that the tests run": (
+        {"package.json": package({"test": "npm run lint && x", "lint": "y"})},
+        ["CI=1 npm run test"],
+    ),
+    "typescript": (
+        {
+            "package.json": package({"test": "x", "build": "y"}, main="dist/a.js", devDependencies={"typescript": ""}),
+            "tsconfig.json": "",
+        },
+        ["CI=1 npm run build", "npx --no-install tsc --noEmit", "CI=1 npm run test"],
+    ),
+    "pnpm workspace": (
+        {"package.json": "{}", "pnpm-workspace.yaml": "packages: ['p/*']", "p/a/package.json": package({"test": "x"})},
+        ["CI=1 pnpm -r run test"],
+    ),
+    "yarn 1 workspace": (
+        {"package.json": package(workspaces=["p/*"]), "yarn.lock": "", "p/a/package.json": package({"test": "x"})},
+        ["cd p/a && CI=1 yarn run test"],
+    ),
+    "cargo workspace": (
+        {"Cargo.toml": "[package]\n[workspace.lints.clippy]\nall = 'deny'", "util/Cargo.toml": ""},
+        ["cargo clippy --workspace --quiet", "cargo test --workspace --quiet"],
+    ),
+    "go.work": (
+        {"go.work": "", "a/go.mod": ""},
+        [f"go {verb} $(go list -m -f '{{{{.Path}}}}/...')" for verb in ("vet", "test")],
+    ),
+    "parts": (
+        {
+            "my api/setup.py": "",
+            "my api/test_a.py": "",
+            "web/package.json": package({"test": "x"}),
+            "examples/a/go.mod": "",
+        },
+        [f"cd 'my api' && {PYTEST}", "cd web && CI=1 npm run test"],
+    ),
+    "gradle": ({"build.gradle.kts": "", "gradlew": ""}, ["./gradlew --no-daemon check"]),
+    "make": ({"Makefile": "test := 1\ncheck: a\n"}, ["make check"]),
+    "broken manifests": ({"pyproject.toml": "tool = 1\n[", "package.json": '{"scripts": 3, "workspaces": 4}'}, []),
+}
+
+
+@pytest.mark.parametrize(("files", "checks"), CHECKS.values(), ids=CHECKS)
+def test_checks(folder, files, checks):
+    assert detect(folder(files)).checks == checks
+
+
+CONFLICTS = """
+[dependency-groups]
+dev = ["pytest"]
+[tool.uv]
+conflicts = [[{extra = "cpu"}, {extra = "gpu"}], [{extra = "old"}, {group = "dev"}]]
+"""
+HOOKS = "- repo: https://example.org/ruff-pre-commit\n  rev: v0.9.1\n  hooks:\n  - id: ruff\n"
+SETUPS = {
+    "extras": (
+        {"pyproject.toml": "[project.optional-dependencies]\ntests = []\ndev = []", **TESTS},
+        "-e '.[tests]' pytest",
+        ["/pyproject.toml"],
+    ),
+    "conflicting extras": (
+        {"pyproject.toml": CONFLICTS, "uv.lock": "", **TESTS},
+        "uv sync --quiet --frozen --all-extras --no-extra gpu --no-extra old",
+        ["/pyproject.toml", "/uv.lock"],
+    ),
+    "pinned linter": (
+        {"requirements.txt": "", ".pre-commit-config.yaml": HOOKS, **TESTS},
+        "ruff==0.9.1",
+        ["/requirements.txt"],
+    ),
+    "tox": ({"tox.ini": "[testenv]\ndeps =\n  mock\n  py38: old", **TESTS}, "check mock pytest", ["/tox.ini"]),
+    "c extension": ({"setup.py": "setup(ext_modules=[])", **TESTS}, "-e . pytest", None),
+    "npm": (
+        {"package.json": package({"test": "x", "prepare": "husky"}), "package-lock.json": ""},
+        "npm ci --prefer-offline --no-audit --no-fund",
+        ["package.json", "/package-lock.json"],
+    ),
+    "prepare": (
+        {"package.json": package({"test": "x", "prepare": "tsc"}), "yarn.lock": "", ".yarnrc.yml": ""},
+        "yarn install --immutable",
+        None,
+    ),
+    "part": ({"api/setup.py": "", "api/test_a.py": ""}, "-e . pytest)", ["/api/setup.py"]),
+}
+
+
+@pytest.mark.parametrize(("files", "ending", "inputs"), SETUPS.values(), ids=SETUPS)
+def test_setup(folder, files, ending, inputs):
+    guess = detect(folder(files))
+    assert guess.setup[-1].endswith(ending) and guess.setup_inputs == inputs
+
+
+def test_a_member_of_a_workspace_is_installed_from_the_top(folder):
+    files = {"package.json": package(workspaces=["p/*"]), "yarn.lock": "", "p/a/package.json": package({"test": "x"})}
+    guess = detect(folder(files).inner("p/a"))
+    assert (guess.setup, guess.setup_inputs) == (["(cd ../.. && yarn install --frozen-lockfile)"], None)
+
+
+@pytest.mark.parametrize(
+    ("files", "opened"),
+    [
+        ({"requirements.txt": "testcontainers"}, ["~/.docker"]),
+        ({".npmrc": "@a:registry=https://npm.example.org\n//npm.example.org/:_authToken=${A}"}, ["~/.npmrc", "A"]),
+        (
+            {"pyproject.toml": '[[tool.uv.index]]\nname = "our-own"\nurl = "https://example.org"'},
+            ["UV_INDEX_OUR_OWN_USERNAME", "UV_INDEX_OUR_OWN_PASSWORD", "~/.netrc"],
+        ),
+        ({"requirements.txt": "a @ git+ssh://git@example.org/a"}, ["SSH_AUTH_SOCK"]),
+        ({".npmrc": "//registry.npmjs.org/:_authToken=${NPM_TOKEN}"}, []),
+        ({"package.json": package({"image": "docker build ."}, repository="git@example.org:a/b")}, []),
+    ],
+)
+def test_sandbox_exceptions(folder, tmp_path, monkeypatch, files, opened):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    for name in (".docker", ".npmrc", ".netrc"):
+        (tmp_path / "home" / name).touch()
+    assert [exception.value for exception in find_exceptions(folder(files))] == opened
