@@ -1,6 +1,7 @@
 """Runs commands with a time limit and a log, and leaves none of their processes behind."""
 
 import os
+import re
 import selectors
 import signal
 import socket
@@ -28,6 +29,9 @@ _TICK_SECONDS = 0.25
 _WRITE_AGAIN_SECONDS = 0.01
 # Past the deadline by this much, the guardian itself is stuck.
 _OVERTIME_SECONDS = 10
+# A shell or `env` exits with this code, and prints one of these lines, if it cannot find a program.
+_NOT_FOUND_CODE = 127
+_NOT_FOUND = re.compile(r"(?m): ['\u2018]?([\w./+-]+)['\u2019]?: (?:(?:command )?not found|No such file or directory)$")
 
 
 class Unstartable(Failure):
@@ -48,6 +52,8 @@ class Outcome:
     def ending(self) -> str:
         if self.code < 0:
             return f"was killed ({signal.strsignal(-self.code)})"
+        if self.code == _NOT_FOUND_CODE and (missing := _NOT_FOUND.findall(self.tail[-2000:])):
+            return f"exited {self.code}, since `{missing[-1]}` is not installed or not on the PATH"
         return f"exited {self.code}"
 
 

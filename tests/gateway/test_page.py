@@ -32,8 +32,12 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
         api = Api(ws, token=None)
         page.goto(api.link)
         expect(page.locator("[id^=active-]").first).to_be_visible()
-        expect(page.locator("[id^=landed-]")).to_have_count(10)
+        # The demo installs packages, which can take minutes on a loaded machine.
+        expect(page.locator("[id^=landed-]").nth(6)).to_be_visible(timeout=600_000)
+        # docs/page.png is a copy of this picture.
+        page.screenshot(path=ROOT / "build/screenshots/demo.png")
     assert demo.returncode == 0
+    expect(page.locator("[id^=landed-]")).to_have_count(10)
 
     page.get_by_role("link", name="Add the new article form").click()
     expect(page.locator(".diff .added", has_text="form.title.data.strip()")).to_be_visible()

@@ -10,7 +10,7 @@ def cargo(folder: Folder) -> Guess:
     manifest = folder.toml("Cargo.toml")
     # Without the flag, a workspace that is also a package tests only that package.
     scope = " --workspace" if "workspace" in manifest else ""
-    found = Guess(tests=[f"cargo test{scope} --quiet"], keep=["target"], tools=["cargo"])
+    found = Guess(tests=[f"cargo test{scope} --quiet"], keep=["/target"], tools=["cargo"])
     if folder.has("rustfmt.toml", ".rustfmt.toml") or re.search(r"cargo (\+\S+ )?fmt", folder.automation):
         found.linters.append(f"cargo fmt{' --all' if scope else ''} --check")
     configures_clippy = table(manifest, "lints", "clippy") or table(manifest, "workspace", "lints", "clippy")
