@@ -12,6 +12,7 @@ from papabot.agents.presets.tally import Transcripts
 from papabot.core.usage import Usage
 
 _RULE = '[[rule]]\ntoolName = "run_shell_command"\n{}\ndecision = "allow"\npriority = 100\n'
+_ANY_SYNTAX = "allowRedirection = true\nallowCommandSubstitution = true"
 
 
 class GeminiReader(Reader):
@@ -76,7 +77,7 @@ class Gemini(Preset):
     def arguments(self, site: Site, prompt: Path) -> list[str]:
         policy = site.scratch / "policy.toml"
         prefixes = f"commandPrefix = {json.dumps(self.allowed(site), ensure_ascii=False)}"
-        policy.write_text(_RULE.format("" if self.runs_anything(site) else prefixes), "utf-8")
+        policy.write_text(_RULE.format(_ANY_SYNTAX if self.runs_anything(site) else prefixes), "utf-8")
         # Every worktree is a folder that it has not seen.
         return ["--skip-trust", "--policy", str(policy), "--approval-mode", "auto_edit", "-o", "stream-json"]
 
