@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
+.PHONY: demo test test-slow test-sandbox test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -10,8 +10,16 @@ demo: build/demo-venv/installed
 test: .venv/installed
 	$(BIN)/pytest -q -n 3
 
-test-slow: .venv/installed
-	$(BIN)/pytest -q -m slow --timeout 1800
+# Needs npm and micromamba, which install the toolchains that it tries.
+test-slow: .venv/installed build/tools/installed
+	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -m slow --timeout 1800
+
+# Needs Linux and bubblewrap. Each backend runs as root and as an ordinary user; a user namespace gives the other one.
+test-sandbox: .venv/installed
+	runs=$$(mktemp -d) && trap 'rm -rf "$$runs"' EXIT && other=$$([ "$$(id -u)" = 0 ] && echo 1000 || echo 0); \
+	for backend in bubblewrap landlock; do for user in "" "unshare --map-user=$$other --map-group=$$other"; do \
+		TEST_SANDBOX=$$backend $$user $(BIN)/pytest -q -n 3 --basetemp="$$runs" tests/process/test_sandbox.py || exit 1; \
+	done; done
 
 test-crash: .venv/installed
 	$(BIN)/pytest -q -m crash --timeout 1800 -n 3
@@ -77,6 +85,16 @@ build/clis/installed: tests/clis/package.json
 	mkdir -p build/clis
 	cp $< build/clis/
 	cd build/clis && npm install --no-audit --no-fund --no-package-lock
+	touch $@
+
+build/tools/installed:
+	rm -rf build/tools && mkdir -p build/tools/bin
+	$(PYTHON) -m venv build/tools/python
+	build/tools/python/bin/pip install --quiet --disable-pip-version-check uv poetry pre-commit
+	npm install --prefix build/tools/node --no-audit --no-fund pnpm yarn
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/tools/go" --channel conda-forge go-nocgo
+	cd build/tools/bin && ln -s ../python/bin/uv ../python/bin/poetry ../python/bin/pre-commit ../go/bin/go \
+		../node/node_modules/.bin/pnpm ../node/node_modules/.bin/yarn .
 	touch $@
 
 build/gitea/bin/gitea:
