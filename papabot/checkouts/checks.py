@@ -13,9 +13,10 @@ from papabot.checkouts.pool import CheckoutPool
 from papabot.core.check_results import CheckResult, CommandResult, Step
 from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
-from papabot.core.settings import ProjectSettings
+from papabot.core.settings import ProjectSettings, SandboxSettings
 from papabot.core.text import listed, one_line
 from papabot.process.files import write_atomically
+from papabot.process.sandbox import Sandbox, describe_sandbox
 from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import AttemptId
@@ -53,10 +54,10 @@ class CheckJob:
     env: Mapping[str, str] = field(default_factory=dict)
     message: MessageCheck | None = None
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, sandbox: SandboxSettings) -> str:
         """Hash everything that the result depends on."""
         rules, source = self.rules, self.repository.path
-        digest = hashlib.sha256(ascii((self.attempt_id.key, self.tree, self.base)).encode())
+        digest = hashlib.sha256(ascii((self.attempt_id.key, self.tree, self.base, describe_sandbox(sandbox))).encode())
         digest.update(ascii((rules.checks, rules.setup, rules.keep, self.hook, self.message)).encode())
         files = [source / name for name in sorted(copied_files(source, rules.copy_))]
         for path in [*files, self.hook] if self.hook else files:
@@ -85,23 +86,27 @@ def run_checks(
     wanted: Callable[[], bool] = lambda: True,
     log_path: Path | None = None,
     seconds: float | None = None,
+    confined: bool = True,
 ) -> CheckReport:
     """Run the job's commands until one fails. Raises Failure only if `wanted` stops it.
 
     The setup, the hook and the checks each get the project's `timeout`, unless `seconds` limits all of them together.
+    Without `confined`, they run outside the sandbox, in a worktree whose `setup` no other check reuses.
     """
     rules, commands = job.rules, list[CommandResult]()
     result = CheckResult(
-        fingerprint=job.fingerprint(),
+        fingerprint=job.fingerprint(pool.settings().sandbox),
         tree=job.tree,
         base=job.base,
         started_at=time.time(),
         guarded_paths=job.guarded_paths,
     )
+    owner = _OWNER if confined else f"{_OWNER} unconfined"
     with open_checkout(
-        pool, _OWNER, job.repository, job.attempt_id, rules, log_path=log_path, executor=job.executor, wanted=wanted
+        pool, owner, job.repository, job.attempt_id, rules, log_path=log_path, executor=job.executor, wanted=wanted
     ) as (checkout, supervisor):
-        log = supervisor.log
+        supervisor = supervisor if confined else supervisor.within(Sandbox())
+        log, result = supervisor.log, result.replace(confined=supervisor.sandbox.is_active)
         log.say(f"[papabot] checking {job.commit[:10]}" + (" with the head's tests" if job.guarded_paths else ""))
         if seconds is not None:
             supervisor = replace(supervisor, started=time.monotonic() + seconds - supervisor.timeout)

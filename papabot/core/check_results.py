@@ -40,6 +40,8 @@ class CheckResult(FrozenModel):
     output: str = ""
     # Whether other checks of the project may have run at the same time, and so may have taken a port that it needed.
     ran_concurrently: bool = False
+    # Whether it ran in a sandbox.
+    confined: bool = False
     # In a run with the head's tests, these are the paths that were put back.
     guarded_paths: tuple[str, ...] = ()
 

@@ -10,7 +10,7 @@ from papabot.checkouts.checks import CheckJob
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import PapabotError
 from papabot.core.names import Key
-from papabot.core.settings import Settings
+from papabot.core.settings import SandboxSettings, Settings
 from papabot.landing.candidate import Candidate, LandingInputs, landing_inputs
 from papabot.landing.check_run import Check
 from papabot.landing.recorder import needs_approval
@@ -27,6 +27,8 @@ class QueuedTask:
 
     entry: Entry
     inputs: LandingInputs
+    # A pass is reused only if it had these settings.
+    sandbox: SandboxSettings
     # The monotonic time at which a held task is tried again.
     retry_at: float = 0.0
     # The last candidate, which is reused while its parent stays the same.
@@ -64,7 +66,7 @@ class QueuedTask:
         """Return the job with what is already known of it from runs that started after `since`."""
         if job is None:
             return None
-        state, fingerprint = self.entry.state, job.fingerprint()
+        state, fingerprint = self.entry.state, job.fingerprint(self.sandbox)
         stored = [result for result in state.checks if result.fingerprint == fingerprint and result.started_at >= since]
         if passed := self.passes.get(fingerprint) or next((result for result in stored if result.passed), None):
             return Check(job, [passed])
@@ -118,10 +120,10 @@ class Queue:
                 known.inputs if known and known.entry is entry and same_settings else landing_inputs(entry, settings)
             )
             if known and known.inputs == inputs:
-                known.entry = entry
+                known.entry, known.sandbox = entry, settings.sandbox
                 self._tasks[entry.key] = known
             elif inputs:
-                self._tasks[entry.key] = QueuedTask(entry, inputs)
+                self._tasks[entry.key] = QueuedTask(entry, inputs, settings.sandbox)
 
     def __contains__(self, task: QueuedTask) -> bool:
         return self._tasks.get(task.entry.key) is task

@@ -91,12 +91,27 @@ def test_settings_open_paths_and_variables(ws, home, monkeypatch):
         agents.script.command = ["{script}"]
         projects.app.checks = ["{script}"]
         [sandbox]
-        writable = ["~/Documents", "~/made"]
+        writable = ["~/Documents", "~/made", "~/server.sock"]
         readable = ["~/.aws"]
         env = ["GH_TOKEN"]
     """)
     ws.task(max_attempts=1)
     ws("run", "-j", 1)
+    assert (home / "made/new").exists() and not (home / "server.sock").exists()
+
+
+@pytest.mark.parametrize(("change", "runs"), [("", 1), ('env = ["GH_TOKEN"]', 2)])
+def test_a_pass_is_reused_only_under_the_same_sandbox(ws, confined, change, runs):
+    review, marks = ws.gate(), ws.root.parent / "gates/runs"
+    script = f"""touch a; test $PAPABOT_ROLE = dev || {{ {review.command}; echo '{{"verdict": "approve"}}'; }}"""
+    settings = f"[projects.app]\npipeline = ['dev', 'review']\nchecks = ['echo >> {marks}']\n[sandbox]\n"
+    ws.agent(script, settings)
+    ws.task()
+    run = ws.start("run", "-j", "1")
+    review.reached()
+    ws.settings((ws.root / "papabot.toml").read_text().replace("[sandbox]", f"[sandbox]\n{change}"))
+    review.open()
+    assert run.wait(60) == 0 and marks.read_text() == "\n" * runs
 
 
 def test_a_run_command_is_not_confined_but_its_setup_is(ws, home, monkeypatch):

@@ -19,6 +19,7 @@ from papabot.process.secrets import forge_token_variables
 
 # This variable lists further writable folders, for paths that belong to one machine and not in shared settings.
 WRITABLE_VARIABLE = "PAPABOT_SANDBOX_WRITABLE"
+ADVICE_OPENING = "The sandbox may have caused this."
 # These variables would let a command push, merge or log in to another machine as the user.
 _FORGE_LOGINS = re.compile(
     r"SSH_AUTH_SOCK|CI_JOB_TOKEN|(GH|GITHUB|GITLAB|GL|GLAB|GITEA|FORGEJO|BITBUCKET)_(\w+_)?(TOKEN|PAT|PASSWORD)"
@@ -103,7 +104,7 @@ class Sandbox:
             needs.append('add the folder that it must write to "writable"')
         if not needs:
             return None
-        return f"The sandbox may have caused this. If so, {', and '.join(needs)} under [sandbox] in papabot.toml."
+        return f"{ADVICE_OPENING} If so, {', and '.join(needs)} under [sandbox] in papabot.toml."
 
     def _paths_in_the_way(self, output: str) -> tuple[list[str], list[str]]:
         """Return the paths in the output that the command could not write, and those that it could not see."""
@@ -137,10 +138,9 @@ def make_sandbox(
     logins += [] if mode_of(settings) == "off" else filter(_FORGE_LOGINS.fullmatch, env)
     if backend is None:
         return Sandbox(settings).withholding(logins)
-    of_machine = filter(None, env.get(WRITABLE_VARIABLE, "").split(os.pathsep))
     readable, writable = (
         [Path(os.path.realpath(workspace.root / os.path.expanduser(path))) for path in paths]  # noqa: PTH111
-        for paths in (settings.readable, (*settings.writable, *of_machine))
+        for paths in (settings.readable, _writable(settings))
     )
     # A folder that the user has made writable is so throughout, even if it holds the workspace.
     read_only = [
@@ -148,14 +148,26 @@ def make_sandbox(
         for path in (Path.home(), workspace.root, workspace.scratch, folders.git_dir, *protected)
         if not any(path.is_relative_to(folder) for folder in (*writable, folders.worktree))
     ]
+    # A name with a suffix is a file or a socket. A folder in its place would keep its server from starting.
+    _created([*(path for path in writable if not path.suffix), folders.scratch, folders.tmp])
     policy = (
         folders.granting(Access.HIDDEN, [SHARED_TMP, *locations.credentials(env)])
         .showing(read_only)
         .granting(Access.WRITE, _created(locations.caches(env)))
         .granting(Access.READ, [*read_only, *readable])
-        .granting(Access.WRITE, [*_created([*writable, folders.scratch, folders.tmp]), folders.worktree])
+        .granting(Access.WRITE, [*writable, folders.scratch, folders.tmp, folders.worktree])
     )
     return Sandbox(settings, backend, policy).withholding(logins)
+
+
+def describe_sandbox(settings: SandboxSettings) -> str:
+    """Return a text that changes with the backend, and with every setting that opens something to a command."""
+    backend = choose_backend(settings).backend
+    return ascii((backend and backend.name, mode_of(settings) == "off", _writable(settings), settings))
+
+
+def _writable(settings: SandboxSettings) -> list[str]:
+    return [*settings.writable, *filter(None, os.environ.get(WRITABLE_VARIABLE, "").split(os.pathsep))]
 
 
 def _created(folders: list[Path]) -> list[Path]:
