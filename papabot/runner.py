@@ -21,6 +21,7 @@ from papabot.executor.loop import Executor
 from papabot.notifications import EventDetector, Notifier
 from papabot.process.sandbox.backends import announce_backend
 from papabot.process.wakeup import Wakeup, stopping_on_signals
+from papabot.pull_requests.poller import Poller
 from papabot.scheduling.board_state import BoardState, executor_info
 from papabot.scheduling.budget import Budget
 from papabot.scheduling.outages import waits_for_outage
@@ -77,7 +78,12 @@ class Runner:
         resources.callback(self._wakeup.stop)
         self._start_notifying(Notifier(self._board).verified())
         ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
-        self._jobs.append((lambda: coordinator.serve(ends[until]), resources))
+        is_over, poller = ends[until], resources.enter_context(Poller(self._board, self._wakeup))
+
+        def may_end(board_state: BoardState) -> bool:
+            return bool(is_over and is_over(board_state)) and poller.finds_nothing()
+
+        self._jobs.append((lambda: coordinator.serve(may_end if is_over else None), resources))
 
     def _start_notifying(self, notifier: Notifier) -> None:
         """Send notifications from a thread that outlives the jobs, so that their last events are sent too."""

@@ -15,6 +15,7 @@ from papabot.core.text import printable
 from papabot.core.times import format_instant
 from papabot.process import files
 from papabot.process.small_files import read_model, write_model
+from papabot.scheduling.group_choice import GroupChooser
 from papabot.tasks.plan import NewTask
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Status
@@ -44,6 +45,7 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
     used += [key for entry in snapshot.unfinished.values() for key in entry.summary.predecessors]
     last = max([board.projects.state(project).last_id, *(key.number for key in used if key.project == project)])
     made: dict[str, NewFile] = {}
+    grouping = GroupChooser(board.groups(), snapshot) if board.settings.project(project).pull_requests else None
     layers = {key: entry.summary.layer for key, entry in snapshot.entries.items()}
     for number, task in enumerate(tasks, last + 1):
         key = Key(project, number)
@@ -61,6 +63,8 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
             "executor": None,
             "description": {"objective": title},
         } | {name: value for name, value in {**task.keys, "depends_on": further}.items() if value}
+        if grouping and not document.get("once"):
+            document["group"] = grouping.choose(key, title, document.get("group"), before)
         _validate(document)
         name = format_file_name(now[:10].replace("-", ""), key, FileName(layers[key], tuple(in_name)), title)
         path = f"{document['status']}/{name}"

@@ -24,10 +24,14 @@ _WITH_OUTPUT = (TransitionCause.FAILED, TransitionCause.RED, TransitionCause.MES
 def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor: str, agent: str | None) -> Assignment:
     """Return the assignment of the attempt that a claim would start now. Raises MissingWork."""
     state, rules = entry.state, entry.rules(board.settings)
-    project, role = board.projects.open(entry.key.project), entry.summary.requirements.role(board.settings) or DEV
+    project, role = board.projects.open_for(entry), entry.summary.requirements.role(board.settings) or DEV
     command = entry.task.run if role == DEV else None
     plan = entry.file.document.get("plan")
-    red = board.projects.state(project.name).red_head
+    base, group = board.projects.head(project), project.started_group()
+    red = board.projects.state(project.name).red_head_of(group)
+    if is_merge := bool(entry.task.generated_for.merge):
+        # The project's branch may bring changes to any path. The landing judges what the agent adds to them.
+        rules = rules.replace(protect=())
     if red and red.result.failed and red.result.failed.step is Step.SETUP:
         # The task may be the one that repairs the setup, so it must be able to start.
         rules = rules.replace(setup=None)
@@ -44,10 +48,10 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         run=command,
         rules=rules,
         repository=project.repository.path,
-        branch=project.branch,
-        base=board.projects.head(project),
+        branch=project.base.branch if project.group and not group else project.branch,
+        base=base,
         refs=project.refs(entry.key),
-        earlier_work=None if command else project.work(entry.key, state),
+        earlier_work=None if command else project.work(entry.key, state) or project.given_work(entry, base),
         predecessors=tuple(_summary(snapshot, key) for key in entry.summary.predecessors),
         request=abridged(board.threads.request(entry), REQUEST_CHARACTERS),
         beside=_titles(other for other in _neighbours(snapshot, entry) if other.key not in later),
@@ -67,7 +71,7 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         budget_usage=state.budget_usage,
         red_head=red.result.feedback if red else "",
         checks_confirmed=state.checks_confirmed,
-        is_guarded=entry.is_guarded,
+        is_guarded=entry.is_guarded and not is_merge,
         guard_failure=state.guard_failure,
         guard_approval=state.guard_approval,
         plan=plan if isinstance(plan, str) else None,

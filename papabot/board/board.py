@@ -31,7 +31,9 @@ from papabot.process.locks import Lock
 from papabot.process.secrets import load_filter, remember_secrets
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.desk import AttemptId
+from papabot.scheduling.groups import Groups, branch_id
 from papabot.tasks.entry import ARCHIVE
+from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND, Status
 
@@ -114,13 +116,28 @@ class Board:
             coordinator=self.executors.has_coordinator(),
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
-            red_heads={name: state.red_head for name, state in states.items() if state.red_head},
+            red_heads={
+                branch_id(name, group): red
+                for name, state in states.items()
+                for group in (None, *(state.group_red_heads if settings.project(name).pull_requests else ()))
+                if (red := state.red_head_of(group))
+            },
+            forges=self._forge_states(states),
             trains=self.trains.read(states),
             project_problems=problems,
             role_problems={r: found for r in sorted(roles) if isinstance(found := self.roles.find(r), Problem)},
             limited=self.rate_limits.ends(),
             task_problems=self.bugs.problems(snapshot),
         )
+
+    def groups(self) -> Groups:
+        """Return the groups alone, which is quicker than `state`."""
+        snapshot, names = self.scan(), self.settings.projects.keys()
+        return Groups(snapshot, self._forge_states(names - self.projects.problems(names).keys()))
+
+    def _forge_states(self, projects: Iterable[str]) -> dict[str, ForgeState]:
+        settings = self.settings
+        return {name: self.projects.forge_state(name) for name in projects if settings.project(name).pull_requests}
 
     @contextmanager
     def lock(self, key: Key, wait: float = 30) -> Iterator[LockedTask]:

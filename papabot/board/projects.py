@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from papabot.core.errors import BadInput, PapabotError, Problem, Refused
 from papabot.core.model import FrozenModel
@@ -19,13 +20,17 @@ from papabot.core.workspace import OWN_FOLDERS, Workspace
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.board_state import RedHead
+from papabot.scheduling.groups import group_name
+from papabot.tasks.entry import Entry
+from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.state import TaskState
+from papabot.vcs.forks import changes_since_fork
 from papabot.vcs.git import Disowned, GitError
-from papabot.vcs.landing_target import LandingTarget, LocalTarget, PushTarget
+from papabot.vcs.landing_target import BaseTarget, GroupTarget, LandingTarget, LocalTarget, PushTarget, RemoteTarget
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
 
-_Identity = tuple[str, Path, str | None, str | None]
+_Identity = tuple[str, Path, str | None, str | None, bool]
 
 
 class ProjectState(FrozenModel):
@@ -38,14 +43,27 @@ class ProjectState(FrozenModel):
     streak: int = 0
     last_id: int = 0
     red_head: RedHead | None = None
+    # The same for each group's branch that is red.
+    group_red_heads: dict[str, RedHead] = Field(default_factory=dict)
     # The last commit that passed the checks as the bare head.
     passed_head: str | None = None
     # For each flaky command, the times at which it last failed and then passed on the same tree.
     flaky: dict[str, tuple[Instant, ...]] = Field(default_factory=dict)
 
     def with_recheck(self) -> "ProjectState":
-        """Ask the coordinator to check a red head again now."""
-        return self.replace(red_head=self.red_head and self.red_head.replace(recheck=True))
+        """Ask the coordinator to check the red heads again now."""
+        of_groups = {group: red.replace(recheck=True) for group, red in self.group_red_heads.items()}
+        return self.replace(red_head=self.red_head and self.red_head.replace(recheck=True), group_red_heads=of_groups)
+
+    def red_head_of(self, group: str | None) -> RedHead | None:
+        """Return the record of a group's red branch, or without a group that of the project's own."""
+        return self.group_red_heads.get(group) if group else self.red_head
+
+    def with_red_head(self, group: str | None, red: RedHead | None) -> "ProjectState":
+        if group is None:
+            return self.replace(red_head=red)
+        changed = self.group_red_heads | {group: red}
+        return self.replace(group_red_heads={name: found for name, found in changed.items() if found})
 
 
 class ProjectProblem(BadInput):
@@ -63,9 +81,26 @@ class Project:
     name: str
     repository: Repository
     board_id: str
-    # The target for the project's own branch.
+    # The target for the project's own branch, or for the group's if it was opened for one.
     target: LandingTarget
     remote: Remote | None = None
+    group: str | None = None
+    # By branch: the targets that are in use. The project and its copies for groups share them.
+    _targets: dict[str, GroupTarget] = field(default_factory=dict, compare=False)
+
+    @property
+    def base(self) -> RemoteTarget:
+        """Return the project's own branch on its remote, which it must have."""
+        target = self.target.base if isinstance(self.target, GroupTarget) else self.target
+        assert isinstance(target, RemoteTarget)
+        return target
+
+    def group_target(self, branch: str) -> GroupTarget:
+        return self._targets.get(branch) or self._targets.setdefault(branch, GroupTarget(self.base, branch))
+
+    def started_group(self) -> str | None:
+        """Return the group if its branch exists. Until then its head, red or green, is that of the project's."""
+        return self.group if isinstance(self.target, GroupTarget) and self.target.fetched_head() else None
 
     @property
     def branch(self) -> str:
@@ -93,6 +128,19 @@ class Project:
         if commit and not self.repository.resolve(f"{commit}^{{commit}}"):
             raise MissingWork(f"its work, commit {commit[:10]}, is not in {self.repository.path}")
         return commit
+
+    def given_work(self, entry: Entry, head: str) -> str | None:
+        """Return the work that a generated task starts with, which git supplies. Raises MissingWork."""
+        purpose = entry.task.generated_for
+        commit = purpose.merge or purpose.cherry_pick
+        if commit and not self.repository.resolve(f"{commit}^{{commit}}"):
+            raise MissingWork(f"its work, commit {commit[:10]}, is not in {self.repository.path}")
+        return changes_since_fork(self.repository, purpose.merge, head) if purpose.merge else commit
+
+
+@lru_cache(maxsize=16)
+def _parse_forge_state(raw: bytes) -> ForgeState:
+    return ForgeState.model_validate_json(raw)
 
 
 class Projects:
@@ -135,6 +183,8 @@ class Projects:
         for name in names:
             try:
                 self.state(name)
+                if self._rules(name).pull_requests:
+                    self.forge_state(name)
                 if (identity := self._identity(name)) not in self._valid:
                     self._examine(name)
                     self._valid.add(identity)
@@ -147,8 +197,23 @@ class Projects:
                     found[meant] = error.problem
         return found
 
-    def open(self, name: str) -> Project:
-        """Return the project, first making a repository in an empty folder. Raises ProjectProblem."""
+    def open(self, name: str, group: str | None = None) -> Project:
+        """Return the project, first making a repository in an empty folder. Raises ProjectProblem.
+
+        With a group, its target is that group's branch.
+        """
+        project = self._open(name)
+        if group is None or not self._rules(name).pull_requests:
+            return project
+        target = project.group_target(self.forge_state(name).group(group).branch(group))
+        return replace(project, target=target, group=group)
+
+    def open_for(self, entry: Entry) -> Project:
+        """Return the project with the target that this task lands on."""
+        name = entry.key.project
+        return self.open(name, group_name(entry) if self._rules(name).pull_requests else None)
+
+    def _open(self, name: str) -> Project:
         identity = self._identity(name)
         if identity not in self._opened:
             workspace, repository = self._workspace, Repository(self.path(name))
@@ -162,7 +227,8 @@ class Projects:
                     self.save(name, state.replace(branch=branch))
                 if workspace.root.is_relative_to(repository.path):
                     repository.exclude(workspace.root / folder for folder in OWN_FOLDERS)
-            target = PushTarget(repository, branch, remote) if remote else LocalTarget(repository, branch)
+            on_remote = BaseTarget if self._rules(name).pull_requests else PushTarget
+            target = on_remote(repository, branch, remote) if remote else LocalTarget(repository, branch)
             self._opened[identity] = Project(name, repository, self._board_id(), target, remote)
         return self._opened[identity]
 
@@ -181,7 +247,7 @@ class Projects:
         if self._rules(name).remote and (identity := self._identity(name)) not in self._fetched:
             with suppress(PapabotError):
                 target = self.open(name).target
-                if isinstance(target, PushTarget) and target.fetched_head():
+                if isinstance(target, RemoteTarget) and target.fetched_head():
                     self._fetched.add(identity)
         return bool(self._rules(name).remote) and self._identity(name) in self._fetched
 
@@ -206,6 +272,25 @@ class Projects:
                 self.save(name, new)
             return new
 
+    def forge_state(self, name: str) -> ForgeState:
+        """Return what is stored about the project's groups and pull requests. Raises ProjectProblem."""
+        try:
+            return _parse_forge_state(self._forge_path(name).read_bytes())
+        except FileNotFoundError:
+            return ForgeState()
+        except ValidationError:
+            cause, fix = "papabot's record of the pull requests is damaged", "Restore it from the board's git history"
+            raise ProjectProblem(self._forge_path(name), cause, fix) from None
+
+    def update_forge(self, name: str, change: Callable[[ForgeState], ForgeState]) -> None:
+        with self.lock(name):
+            old = self.forge_state(name)
+            if (new := change(old)) != old:
+                write_model(self._forge_path(name), new)
+
+    def _forge_path(self, name: str) -> Path:
+        return self._workspace.records / name / "forge.state"
+
     def _state_path(self, name: str) -> Path:
         return self._workspace.records / name / "project.state"
 
@@ -213,7 +298,8 @@ class Projects:
         return self._settings().project(name)
 
     def _identity(self, name: str) -> _Identity:
-        return name, self.path(name), self._rules(name).branch, self._rules(name).remote
+        rules = self._rules(name)
+        return name, self.path(name), rules.branch, rules.remote, rules.pull_requests
 
     def _examine(self, name: str) -> tuple[str, bool]:
         """Return the project's branch, and whether its repository has yet to be made. Raises ProjectProblem."""

@@ -22,7 +22,8 @@ def recover_landing(task: LockedTask, projects: Projects, clock: Clock) -> None:
     state = task.state
     if state.candidate is None:
         return
-    target = projects.open(task.key.project).target
+    project = projects.open(task.key.project)
+    target = project.group_target(state.branch) if state.branch and project.remote else project.target
     # The landing's git process held the task's lock too, so it has ended and its lock files are stale.
     target.repository.release_dead_landing(target.branch, state.candidate)
     try:

@@ -32,6 +32,7 @@ from papabot.cli import (
     mcp,
     pause,
     plan,
+    prs,
     replay,
     report,
     run,
@@ -54,6 +55,7 @@ _PANELS: dict[str, list[Command]] = {
     "Look": [
         status.status,
         report.report,
+        prs.prs,
         list_.list_,
         show.show,
         logs.logs,

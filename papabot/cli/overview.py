@@ -3,19 +3,20 @@
 import time
 from collections.abc import Sequence
 
-from papabot.cli.output import Line, Styled, line, table
+from papabot.cli.output import Line, Part, Styled, line, table
 from papabot.core.text import listed, one_line, plural
 from papabot.core.times import format_duration, parse_instant
 from papabot.reports.status import Data
 from papabot.tasks.risks import RiskKind
 
 _RED_HEAD_LINES = 8
+_PULL_STYLES = {"open": "green", "merged": "magenta", "unopened": "yellow"}
 
 
 def needs_you(status: Data) -> list[Line]:
     lines = []
     for need in status["needs_you"]:
-        lines.append(line("  ", Styled(listed(need["tasks"], 3), "bold"), f": {need['reason']}"))
+        lines.append(line("  ", Styled(need.get("subject") or listed(need["tasks"], 3), "bold"), f": {need['reason']}"))
         lines.append(line("    ", Styled(f"→ {need['action']}", "cyan")))
     if status["bus_failure"]:
         lines.append(line("  ", status["bus_failure"]))
@@ -89,6 +90,30 @@ def checks(status: Data) -> list[Line]:
 def flaky(found: Sequence[Data]) -> list[Line]:
     rows = ([check["project"], one_line(check["command"], 80), plural(check["times"], "time")] for check in found)
     return _section("Flaky checks", "yellow", table(rows, "  "))
+
+
+def pull_requests(status: Data) -> list[Line]:
+    return _section("Pull requests", "bold", pull_request_table(status["pull_requests"], "  "))
+
+
+def pull_request_table(pulls: Sequence[Data], indent: str = "") -> list[Line]:
+    """Show each pull request on one line, and below it its group and address unless it has been merged."""
+    rows: list[list[Part]] = [
+        [
+            Styled(pull["project"] + (f" #{pull['number']}" if pull["number"] else ""), "bold"),
+            Styled(
+                "draft" if pull["draft"] else pull["status"].replace("_", " "), _PULL_STYLES.get(pull["status"], "red")
+            ),
+            one_line(pull["title"], 50),
+            Styled(pull["remark"], "dim"),
+        ]
+        for pull in pulls
+    ]
+    lines = []
+    for pull, row in zip(pulls, table(rows, indent), strict=True):
+        place = line(Styled(f"{indent}  {pull['branch']}  {pull['url'] or ''}".rstrip(), "dim"))
+        lines += [row] if pull["status"] == "merged" else [row, place]
+    return lines
 
 
 def waiting(status: Data, limit: int) -> list[Line]:

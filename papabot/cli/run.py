@@ -64,7 +64,7 @@ def run_board(
         # The other two kinds have lines of their own here.
         risks = [risk for risk in report["risks"] if risk["kind"] not in (RiskKind.FLAKY, RiskKind.UNCHECKED)]
         show_lines([*overview.needs_you(status), *overview.risks(risks)])
-        show_lines([*overview.checks(status), *overview.waiting(status, 10)])
+        show_lines([*overview.checks(status), *overview.pull_requests(status), *overview.waiting(status, 10)])
         if runner.budget.is_exhausted and not view.is_done:
             say(Styled(f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)

@@ -24,7 +24,14 @@ def status(as_json: AsJson = False) -> None:
     risks = overview.risks(data["risks"])
     show_lines(overview.needs_you(data) or ["No task waits for you." if risks else "Nothing needs you.", ""])
     show_lines(risks)
-    show_lines([*overview.checks(data), *overview.at_work(data), *overview.waiting(data, _WAITING_SHOWN)])
+    show_lines(
+        [
+            *overview.checks(data),
+            *overview.at_work(data),
+            *overview.pull_requests(data),
+            *overview.waiting(data, _WAITING_SHOWN),
+        ]
+    )
     coordinator = "coordinator running" if data["coordinator"] else "no coordinator"
     paused = " · paused" if data["paused"] else ""
     say(overview.counts(data), Styled(f" · {coordinator}{paused}", "dim"))

@@ -15,11 +15,13 @@ from papabot.coordinator.reconcile import Reconciler
 from papabot.coordinator.red_head import let_one_try
 from papabot.core.errors import DISK_ERRORS, PapabotError, describe
 from papabot.core.times import Clock
+from papabot.landing.check_run import CheckRun, CheckRunner
 from papabot.landing.train import PROBE_SECONDS, MergeTrain, TrainInput
 from papabot.process.files import ensure_not_moved
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import BoardState
+from papabot.scheduling.groups import split_branch_id
 from papabot.scheduling.turns import turn_holders
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HoldCause, Status
@@ -44,8 +46,9 @@ class Coordinator:
         self._pool = CheckoutPool(board.workspace, lambda: board.settings)
         self._reconciler = Reconciler(board, self._pool, uptime)
         self._started_at = time.time()
-        # There is one train for each project and branch.
+        # There is one train for each branch, under the branch's id and its name in git.
         self._trains: dict[tuple[str, str], MergeTrain] = {}
+        self._check_runs: dict[str, set[CheckRun]] = defaultdict(set)
         self._heartbeat_at = float("-inf")
         self._cleanups: list[Callable[[], object]] = []
         self._cleanup_at = self._cleaned_at = float("-inf")
@@ -76,7 +79,7 @@ class Coordinator:
                 train.stop()
             self._committer.close()
             with self._carrying_on():
-                for name in {name for name, _ in self._trains}:
+                for name in self._check_runs:
                     drop_landed_work(self._board.projects.open(name), self._board.scan())
 
     def serve(self, until: Callable[[BoardState], bool] | None = None) -> None:
@@ -139,46 +142,51 @@ class Coordinator:
     def _step_trains(self, board_state: BoardState) -> None:
         finished = self._finished_tasks(board_state)
         setup_failures = [entry for entry in board_state.started if entry.state.is_held_for(HoldCause.SETUP)]
-        names = {*finished, *board_state.red_heads, *(entry.key.project for entry in setup_failures)}
+        names = {*finished, *board_state.red_heads, *map(board_state.groups.starts_from, setup_failures)}
         names |= {name for name, rules in board_state.settings.projects.items() if rules.remote}
         if board_state.settings_problem:
             names, finished = set(), {}
-        names -= board_state.project_problems.keys()
+        names = {name for name in names if split_branch_id(name)[0] not in board_state.project_problems}
         for name in sorted(names):
             with self._carrying_on():
-                failures = [entry for entry in setup_failures if entry.key.project == name]
+                failures = [entry for entry in setup_failures if board_state.groups.starts_from(entry) == name]
                 train = self._train(name)
                 self._step_train(train, TrainInput(finished.get(name, ()), turn_holders(board_state, name), failures))
                 if name in board_state.red_heads and not train.busy and let_one_try(self._board, board_state, name):
                     self._again(0)
                 if failures:
                     self._again(PROBE_SECONDS)
-        for (name, _), train in list(self._trains.items()):
-            if name not in names and train.busy:
+        for (name, branch), train in list(self._trains.items()):
+            if name not in names:
                 with self._carrying_on():
-                    self._step_train(train, TrainInput())
+                    if train.busy:
+                        self._step_train(train, TrainInput())
+                    elif split_branch_id(name)[1] and not _has_tasks_under_way(board_state, name):
+                        self._trains.pop((name, branch)).stop()
 
     def _finished_tasks(self, board_state: BoardState) -> dict[str, list[Entry]]:
-        """Return each project's tasks in success/ whose work is saved, in the order in which they should land."""
+        """Return each branch's tasks in success/ whose work is saved, in the order in which they should land."""
         finished = defaultdict(list)
         for entry in sorted(board_state.having(Status.SUCCESS), key=lambda entry: (-entry.task.priority, entry.since)):
             state = entry.state
             # A task that was moved here by hand while it ran may have work that is not saved yet.
             if (state.work and state.work.attempt == state.attempt) or self._reconciler.save_work(entry):
-                finished[entry.key.project].append(entry)
+                finished[board_state.groups.lands_on(entry)].append(entry)
             else:
                 self._again(_SOON_SECONDS)
             if not state.is_held_for(HoldCause.APPROVAL):
                 self._pause = min(self._pause, PROBE_SECONDS)
         return finished
 
-    def _train(self, project: str) -> MergeTrain:
-        """Return the train for the project's branch. If the branch setting has changed, the old train is stopped."""
-        key = project, self._board.projects.open(project).branch
+    def _train(self, branch_id: str) -> MergeTrain:
+        """Return the train for a branch's id. If that now stands for another branch, the old train is stopped."""
+        project = self._board.projects.open(*split_branch_id(branch_id))
+        key = branch_id, project.branch
         if key not in self._trains:
-            for old in [other for other in self._trains if other[0] == project]:
+            for old in [other for other in self._trains if other[0] == branch_id]:
                 self._trains.pop(old).stop()
-            self._trains[key] = MergeTrain(self._board, self._pool, self._wakeup, project, self._started_at)
+            runner = CheckRunner(self._pool, self._wakeup, self._check_runs[project.name])
+            self._trains[key] = MergeTrain(self._board, runner, self._wakeup, branch_id, self._started_at)
         return self._trains[key]
 
     def _step_train(self, train: MergeTrain, tasks: TrainInput) -> None:
@@ -225,3 +233,7 @@ class Coordinator:
             if describe(error) not in self._logged:
                 self._logged.add(describe(error))
                 log.warning("%s", describe(error))
+
+
+def _has_tasks_under_way(board_state: BoardState, branch_id: str) -> bool:
+    return any(board_state.groups.lands_on(entry) == branch_id for entry in board_state.snapshot.under_way.values())

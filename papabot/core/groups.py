@@ -3,9 +3,13 @@
 import re
 import secrets
 import unicodedata
+import zlib
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import BeforeValidator
+
+from papabot.core.names import Key
 
 MAX_LENGTH = 80
 _WORDS_IN_NEW_NAME = 4
@@ -20,8 +24,17 @@ def parse_group(text: str) -> str:
 
 def new_group(text: str) -> str:
     """Make a name from the first words of a request or title, with a random suffix."""
-    words = "-".join(_words(text[:1000])[:_WORDS_IN_NEW_NAME])[:32].strip("-")
-    return f"{words or 'tasks'}-{secrets.token_hex(3)}"
+    return f"{_first_words(text)}-{secrets.token_hex(3)}"
+
+
+@lru_cache(maxsize=20_000)
+def own_group(title: str, key: Key) -> str:
+    """Name the group of a task whose file names none. Every process must get the same name, so it is not random."""
+    return f"{_first_words(title)}-{key.id}-{zlib.crc32(ascii((key, title)).encode()) % 16**4:04x}"
+
+
+def _first_words(text: str) -> str:
+    return "-".join(_words(text[:1000])[:_WORDS_IN_NEW_NAME])[:32].strip("-") or "tasks"
 
 
 def _words(text: str) -> list[str]:

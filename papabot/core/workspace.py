@@ -74,9 +74,9 @@ class Workspace:
     def lock(self, *parts: str) -> Path:
         return self.scratch.joinpath("locks", *parts[:-1], parts[-1] + ".lock")
 
-    def head_log(self, project: str) -> Path:
-        """Return the log of the latest check of the project's bare head."""
-        return self.scratch / "logs" / project / "head.log"
+    def head_log(self, project: str, group: str | None = None) -> Path:
+        """Return the log of the latest check of the project's bare head, or of a group's."""
+        return self.scratch / "logs" / project / (f"head-{group}.log" if group else "head.log")
 
     def logs(self, key: Key) -> Path:
         return self.scratch / "logs" / key.project / key.id

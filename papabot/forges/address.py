@@ -42,8 +42,13 @@ class Address(NamedTuple):
         return self.url + {"github": "/api/v3", "gitlab": "/api/v4", "gitea": "/api/v1"}[self.kind]
 
 
-def find_address(remote_url: str, kind: ForgeKind | None = None, forge_url: str | None = None) -> Address:
-    """Return the address of the remote's repository. `kind` and `forge_url` are the settings. Raises ForgeError."""
+def find_address(
+    remote_url: str, kind: ForgeKind | None = None, forge_url: str | None = None, *, may_ask: bool = True
+) -> Address:
+    """Return the address of the remote's repository. `kind` and `forge_url` are the settings. Raises ForgeError.
+
+    With `may_ask`, a server whose name does not tell its kind is asked.
+    """
     try:
         origin, path = _split(remote_url)
         if forge_url:
@@ -57,7 +62,9 @@ def find_address(remote_url: str, kind: ForgeKind | None = None, forge_url: str 
         raise ForgeRefusal("the remote's URL or forge_url is not a valid address") from None
     if origin is None or "/" not in path:
         raise ForgeRefusal('the remote is not a repository on a forge; set "forge" and "forge_url"')
-    kind = kind or _kind_by_name(origin) or _kind_by_asking(origin)
+    kind = kind or _kind_by_name(origin) or (_kind_by_asking(origin) if may_ask else None)
+    if kind is None:
+        raise ForgeRefusal(f'cannot tell which forge {origin} is; set "forge" to "github", "gitlab" or "gitea"')
     if kind == "gitlab":
         return Address(kind, origin, path)
     # Only GitLab nests its repositories, so elsewhere the first parts are where the forge is served.
@@ -100,7 +107,7 @@ def _kind_by_name(url: str) -> ForgeKind | None:
     return next((kind for pattern, kind in _KINDS_BY_HOST.items() if re.fullmatch(pattern, host)), None)
 
 
-def _kind_by_asking(url: str) -> ForgeKind:
+def _kind_by_asking(url: str) -> ForgeKind | None:
     """Tell the kind by the API that the server has. No token is sent, since it might be another forge's."""
     probes: dict[ForgeKind, str] = {"gitea": "/api/v1/version", "gitlab": "/api/v4/version", "github": "/api/v3/meta"}
     guarded: list[ForgeKind] = []
@@ -115,6 +122,4 @@ def _kind_by_asking(url: str) -> ForgeKind:
                 continue
             else:
                 return kind
-    if len(guarded) == 1:
-        return guarded[0]
-    raise ForgeRefusal(f'cannot tell which forge {url} is; set "forge" to "github", "gitlab" or "gitea"')
+    return guarded[0] if len(guarded) == 1 else None

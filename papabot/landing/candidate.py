@@ -6,8 +6,10 @@ from papabot.board.board import Board
 from papabot.board.projects import Project
 from papabot.checkouts.checks import CheckJob, MessageCheck
 from papabot.core.commit_message import TASK_TRAILER, compose_message, with_trailers
+from papabot.core.forge_text import without_closing_keywords
 from papabot.core.settings import Settings, TaskSettings
 from papabot.landing.back_off import BackOff
+from papabot.landing.base_merge import merge_base_branch
 from papabot.landing.guard import guard_job, guarded_changes
 from papabot.landing.work_rules import merge_work
 from papabot.scheduling.desk import AttemptId
@@ -75,7 +77,14 @@ class CandidateBuilder:
         `reworded` is the message as the commit-msg hook has left it, if it has.
         """
         repository, rules, state = project.repository, inputs.rules, entry.state
-        tree = merge_work(repository, work, parent, rules, self._board.filter(project.name)) if work else None
+        purpose, secrets = entry.task.generated_for, self._board.filter(project.name)
+        # The rules judge the difference from this commit.
+        tree, judged_from = None, parent
+        if not purpose.merge:
+            work = work or project.given_work(entry, parent)
+            tree = merge_work(repository, work, parent, rules, secrets) if work else None
+        elif not repository.is_ancestor(purpose.merge, parent):
+            tree, judged_from = merge_base_branch(repository, purpose.merge, work, parent, rules, secrets)
         if tree is None:
             # A person's approval of a task with no work is taken at its word.
             if not rules.checks or (state.approval and not work):
@@ -88,15 +97,18 @@ class CandidateBuilder:
             # The task was blocked before, and checking it again is pointless while it still is.
             target.ensure_unblocked(parent, tree)
         message = reworded or _message(entry, repository, rules)
+        if project.group:
+            # A forge closes the issues that a merged commit says it fixes. Only the pull request's body may do that.
+            message = without_closing_keywords(message)
         with self._signing.trying():
-            commit = repository.commit_as_user(tree, parent, with_trailers(message, _trailers(entry)))
+            commit = repository.commit_as_user(tree, parent, with_trailers(message, _trailers(entry)), purpose.merge)
         hook = repository.pre_commit_hook()
         job = CheckJob(repository, commit, tree, parent, rules, inputs.attempt_id, state.author or HAND, hook)
         candidate = Candidate(inputs, parent, commit, job if rules.checks or hook else None)
         if not (reworded or state.has_stages_left) and (message_hook := repository.hook("commit-msg")):
             candidate = replace(candidate, job=replace(job, message=MessageCheck(message_hook, message)))
         is_guarded = rules.checks and entry.is_guarded
-        if is_guarded and (changes := guarded_changes(repository, parent, tree, rules.guard, rules.checks)):
+        if is_guarded and (changes := guarded_changes(repository, judged_from, tree, rules.guard, rules.checks)):
             return replace(candidate, guard_job=guard_job(job, changes), guard_digest=changes.digest)
         return candidate
 
@@ -104,6 +116,9 @@ class CandidateBuilder:
 def _message(entry: Entry, repository: Repository, rules: TaskSettings) -> str:
     """Return the message as the commit-msg hook gets it, which is without papabot's own trailers."""
     task, state = entry.task, entry.state
+    if (original := task.generated_for.cherry_pick) and not state.message:
+        lines = repository.git("log", "-1", "--no-show-signature", "--format=%B", original).splitlines()
+        return "\n".join(line for line in lines if not line.startswith("Papabot-")).strip()
     reverts = f"This reverts commit {task.reverts_commit}.\n\n" if task.reverts_commit else ""
     message = compose_message(task.title, reverts + state.summary, state.message)
     return with_trailers(message, [f"Signed-off-by: {repository.committer()}"] if rules.signoff else [])

@@ -82,7 +82,9 @@ class Check:
 class CheckRunner:
     """Starts the runs of one train, and knows which of them have processes."""
 
-    def __init__(self, pool: CheckoutPool, wakeup: Wakeup) -> None:
+    def __init__(self, pool: CheckoutPool, wakeup: Wakeup, of_project: set[CheckRun]) -> None:
+        """`of_project` is shared by a project's trains, since their runs share its limit, ports and databases."""
+        self._of_project = of_project
         self._pool = pool
         self._wakeup = wakeup
         self._runs: list[CheckRun] = []
@@ -91,11 +93,16 @@ class CheckRunner:
         """Count the runs that have not ended, including stopped ones."""
         return sum(not run.is_over for run in self._runs)
 
+    def count_of_project(self) -> int:
+        return sum(not run.is_over for run in self._of_project.copy())
+
     def start(self, check: Check) -> None:
         check.run = CheckRun(check.job, check.log_path, self._pool, self._wakeup)
         self._runs = [*(run for run in self._runs if not run.is_over), check.run]
-        if len(self._runs) > 1:
-            for run in self._runs:
+        self._of_project -= {run for run in self._of_project.copy() if run.is_over}
+        self._of_project.add(check.run)
+        if len(together := self._of_project.copy()) > 1:
+            for run in together:
                 run.ran_concurrently = True
 
     def stop_all(self) -> None:

@@ -23,6 +23,8 @@ class HeadMonitor:
     def __init__(self, board: Board, project: str) -> None:
         self._board = board
         self._name = project
+        # The group whose record applies. A group that has no branch yet shares the record of the project's branch.
+        self._group: str | None = None
         self.red: RedHead | None = None
         # The check of the bare head, while one is under way.
         self.check: Check | None = None
@@ -34,14 +36,16 @@ class HeadMonitor:
 
     def update(self, project: Project, head: str, setup_failures: Sequence[Entry]) -> None:
         """Begin a check of the head if it is red and due for another, or if `setup` has failed for a task."""
-        self.red, rules = self._board.projects.state(self._name).red_head, self._board.settings.project(self._name)
+        self._group, rules = project.started_group(), self._board.settings.project(self._name)
+        self.red = self._board.projects.state(self._name).red_head_of(self._group)
         if self.check and (self.check.job.commit, self.check.job.rules) != (head, rules):
             self.cancel()
         unexplained = [entry for entry in setup_failures if not self._explain_setup_failure(entry)]
         is_due = self.red is not None and (
             self.red.recheck or self.red.result.base != head or rules != self._checked_rules or self.seconds_left <= 0
         )
-        if self.check is None and (is_due or unexplained):
+        # A record that is shared is kept up to date by the train of the project's branch.
+        if self.check is None and ((is_due and self._group == project.group) or unexplained):
             self.begin(project, head)
 
     @property
@@ -57,7 +61,7 @@ class HeadMonitor:
 
     def begin(self, project: Project, head: str) -> None:
         rules, repository = self._board.settings.project(self._name), project.repository
-        log_path = self._board.workspace.head_log(self._name)
+        log_path = self._board.workspace.head_log(self._name, self._group)
         log_path.unlink(missing_ok=True)
         job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(self._name))
         self.check = Check(job, log_path=log_path)
@@ -76,7 +80,7 @@ class HeadMonitor:
         self.report_flaky(check.flaky)
         self._note_passes(head, result)
         if result.passed:
-            self._store(red_head=None, passed_head=head)
+            self._update(lambda state: state.with_red_head(self._group, None).replace(passed_head=head))
             self._recheck_seconds = _FIRST_RECHECK_SECONDS
             return
         redact = self._board.filter(self._name)
@@ -87,16 +91,19 @@ class HeadMonitor:
         self._recheck_at = time.monotonic() + self._recheck_seconds
         self._recheck_seconds = min(2 * self._recheck_seconds, _LONGEST_RECHECK_SECONDS)
         facts = {"result": result, "passed_before": self._has_passed(head, result), "recheck": False}
-        self._update(lambda state: state.replace(red_head=(state.red_head or red).replace(**facts)))
+        self._update(
+            lambda state: state.with_red_head(self._group, (state.red_head_of(self._group) or red).replace(**facts))
+        )
 
-    def landed(self, commit: str, result: CheckResult | None) -> None:
+    def landed(self, project: Project, commit: str, result: CheckResult | None) -> None:
         """Note that a task has landed. If it passed the checks, the branch is green."""
+        self._group = project.started_group()
         if result is None:
-            self._store(streak=0)
+            self._update(lambda state: state.replace(streak=0))
         else:
             self.cancel()
             self._note_passes(commit, result)
-            self._store(streak=0, red_head=None)
+            self._update(lambda state: state.with_red_head(self._group, None).replace(streak=0))
 
     def report_flaky(self, commands: Sequence[str]) -> None:
         def add(state: ProjectState) -> ProjectState:
@@ -135,8 +142,5 @@ class HeadMonitor:
                 task.write(lifecycle.judge_setup_failure(task.state, is_elsewhere, board.clock(), rules))
         return True
 
-    def _store(self, **changes: object) -> None:
-        self._update(lambda state: state.replace(**changes))
-
     def _update(self, change: Callable[[ProjectState], ProjectState]) -> None:
-        self.red = self._board.projects.update(self._name, change).red_head
+        self.red = self._board.projects.update(self._name, change).red_head_of(self._group)

@@ -6,6 +6,7 @@ from typing import Any
 
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
+from papabot.board.projects import Project
 from papabot.board.recovery import recover_landing
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import PapabotError
@@ -45,7 +46,7 @@ class LandingRecorder:
         self._results = results
         self._flaky = flaky
 
-    def accept(self, candidate: Candidate, target: LandingTarget) -> bool:
+    def accept(self, candidate: Candidate, project: Project) -> bool:
         """Land a candidate that has passed, unless it still needs a review or a person. Return whether it landed."""
         board, commit = self._board, None if candidate.commit == candidate.parent else candidate.commit
         with self._confirmed() as (task, state):
@@ -56,10 +57,11 @@ class LandingRecorder:
                 task.write(state.replace(hold=AWAITING_APPROVAL))
                 return False
             state = state.replace(checked=candidate.is_checked, changed_tests=_changed_tests(state, candidate))
+            state = state.replace(group=project.group, branch=project.branch if project.group else None)
             if commit:
                 # If papabot dies from here on, recovery asks git whether the branch has the candidate.
                 task.write(state.replace(candidate=commit))
-                self._move_branch(task, target, candidate)
+                self._move_branch(task, project.target, candidate)
                 state = task.state
             task.write(lifecycle.land(state, commit, board.clock()))
             self._tell(task, task.state.note, commit=commit)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from papabot.board.board import Board
 from papabot.board.bugs import TaskStopped
 from papabot.board.projects import MissingWork, Project
-from papabot.checkouts.pool import CheckoutPool
 from papabot.core.check_results import Step
 from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Failure
@@ -26,6 +25,7 @@ from papabot.landing.train_rules import Action, Do, TrainState, next_action
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import RemoteTrouble, TrainStatus
+from papabot.scheduling.groups import split_branch_id
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import GuardFailure, Hold, HoldCause
 from papabot.vcs.fast_forward import LandingBlocked
@@ -56,17 +56,17 @@ class TrainInput:
 class MergeTrain:
     """It works on a thread of its own, so that a slow remote or signer holds up nothing else."""
 
-    def __init__(self, board: Board, pool: CheckoutPool, wakeup: Wakeup, project: str, started_at: float) -> None:
-        """Passes from before `started_at`, when the coordinator started, are not reused."""
+    def __init__(self, board: Board, runner: CheckRunner, wakeup: Wakeup, branch: str, started_at: float) -> None:
+        """`branch` is a `branch_id`. Passes from before `started_at`, when the coordinator started, are not reused."""
         self._board = board
         self._wakeup = wakeup
-        self._name = project
+        self._name, self._group = split_branch_id(branch)
         self._started_at = started_at
         self._queue = Queue()
         self._stack: list[StackedTask] = []
         self._builder = CandidateBuilder(board)
-        self._runner = CheckRunner(pool, wakeup)
-        self._head = HeadMonitor(board, project)
+        self._runner = runner
+        self._head = HeadMonitor(board, self._name)
         self._evidence = Evidence()
         self._fetching, self._pushing = BackOff(RemoteError, 2), BackOff(RemoteError, 2)
         self._remote_has_answered = False
@@ -105,12 +105,16 @@ class MergeTrain:
         self._stack.clear()
         self._head.cancel()
         self._runner.stop_all()
+        if self._group:
+            # The project's other trains go on, and this one's trouble must not hold them up.
+            self._fetching.reset()
+            self._pushing.reset()
         with suppress(OSError):
             self._publish()
 
     def _step(self, tasks: TrainInput) -> bool:
         self._queue.update(tasks.finished, self._board.settings)
-        project = self._board.projects.open(self._name)
+        project = self._board.projects.open(self._name, self._group)
         try:
             if not self._queue:
                 self._drop_from(0)
@@ -185,7 +189,7 @@ class MergeTrain:
             evidence=self._evidence,
             entries=[stacked.as_train_entry(is_current(stacked)) for stacked in self._stack],
             head_check=self._head.check.runs if self._head.check else None,
-            running=self._runner.count(),
+            running=self._runner.count_of_project(),
             limit=self._board.settings.project(self._name).parallel_checks,
             has_waiting_task=waiting is not None,
         )
@@ -283,9 +287,9 @@ class MergeTrain:
         last = stacked.checks.results[-1] if stacked.checks and stacked.checks.results else None
         if do is Do.ACCEPT:
             with self._pushing.trying():
-                landed = recorder.accept(candidate, project.target)
+                landed = recorder.accept(candidate, project)
             if landed:
-                self._head.landed(candidate.commit, last)
+                self._head.landed(project, candidate.commit, last)
         elif do is Do.REQUIRE_REVIEW and stacked.guard:
             feedback = stacked.guard.results[-1].feedback
             recorder.require_review(GuardFailure(digest=candidate.guard_digest, feedback=feedback))
@@ -336,7 +340,7 @@ class MergeTrain:
             remote=trouble,
         )
         if status != self._status:
-            self._board.trains.write(self._name, status)
+            self._board.trains.write(self._name, self._group, status)
             self._status = status
 
 

@@ -17,8 +17,9 @@ from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.text import listed, plural
 from papabot.notifications import Notifier
+from papabot.onboarding.forge import examine_forge
 from papabot.vcs.git import Git
-from papabot.vcs.landing_target import PushTarget
+from papabot.vcs.landing_target import RemoteTarget
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
 # Every Python that the checks start runs this, which records where its modules came from.
@@ -115,8 +116,9 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
     repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
     if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
         yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")
-    if isinstance(project.target, PushTarget):
+    if isinstance(project.target, RemoteTarget):
         project.target.fetch()
+    yield from (Finding(level, project.name, text) for level, text in examine_forge(project, rules))
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
     hook = repository.pre_commit_hook()

@@ -8,7 +8,7 @@ from papabot.tasks.snapshot import TaskSnapshot
 
 def tasks_of_group(snapshot: TaskSnapshot, group: str) -> list[Entry]:
     """Return the group's tasks in the order of their ids. Raises NotFound if it has none."""
-    groups = {key: entry.task.group for key, entry in sorted(snapshot.entries.items())}
+    groups = {key: entry.summary.group for key, entry in sorted(snapshot.entries.items())}
     if found := [snapshot.entries[key] for key, name in groups.items() if name == group]:
         return found
     newest_first = dict.fromkeys(filter(None, reversed(groups.values())))

@@ -12,7 +12,9 @@ from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.text import plural
 from papabot.core.times import format_duration, format_instant
+from papabot.reports.pull_requests import pull_request_needs, pull_request_of, pull_requests
 from papabot.scheduling.board_state import BoardState, ExecutorInfo, RedHead, TrainStatus
+from papabot.scheduling.groups import split_branch_id
 from papabot.scheduling.start_rules import startable
 from papabot.scheduling.wait_reasons import Wait, waits
 from papabot.tasks.decisions import Decision, awaited, offered
@@ -52,7 +54,8 @@ class View:
 
     @property
     def is_done(self) -> bool:
-        return not self.snapshot.unfinished and not self.board_state.problems
+        has_trouble = any(state.trouble for state in self.board_state.forges.values())
+        return not self.snapshot.unfinished and not self.board_state.problems and not has_trouble
 
     def entry(self, reference: str) -> Entry:
         key = self.snapshot.find(reference)
@@ -82,47 +85,56 @@ class View:
         """Return the keys of the task's file together with its state."""
         state, wait = entry.state, self.waits.get(entry.key)
         landed = entry.status is Status.APPROVED
-        return entry.file.document | {
-            "id": str(entry.key),
-            "task_id": entry.key.id,
-            "task": entry.task.title,
-            "status": entry.effective_status.value,
-            "executor": entry.task.executor,
-            "file": str(entry.file.path),
-            "archived": entry.file.archived,
-            "layer": entry.file.name.layer,
-            "predecessors": [str(key) for key in entry.summary.predecessors],
-            "ready": self.snapshot.is_ready(entry),
-            "attempt": state.attempt,
-            "failures": state.failures,
-            "max_attempts": entry.task.max_attempts
-            or self.board_state.settings.project(entry.key.project).max_attempts,
-            "rounds": state.rounds,
-            "role": None if entry.status in FINISHED else self.board_state.role(entry),
-            "worker": state.worker,
-            "since": format_instant(entry.since),
-            "waiting": wait and wait.reason,
-            "action": wait and wait.action,
-            "hold": state.hold and state.hold.cause.value,
-            "checking": self._is_being_checked(entry),
-            "checks": [result.model_dump(mode="json", exclude={"output"}) for result in state.checks],
-            "flaky": list(state.flaky),
-            "commit": state.landed if landed else None,
-            "checked": state.checked if landed else None,
-            "usage": state.usage and state.usage.model_dump(),
-            "filtered": state.filtered,
-            "summary": state.summary,
-            "feedback": state.feedback,
-            "findings": state.findings,
-            "message": state.message or None,
-            "notes": [concern.text for concern in state.concerns if not concern.risk],
-            "risks": [{"kind": kind.value, "text": text} for kind, text in risks_of(state)],
-            "user_notes": state.user_notes,
-            "question": state.question or None,
-            "reasoning": (state.question and state.reasoning) or None,
-            "reverted_by": (revert := reverted_by(self.snapshot, entry.key)) and str(revert),
-            "history": [step.model_dump(mode="json", exclude_none=True) for step in state.history],
+        group = self.board_state.groups.of(entry)
+        of_group = group and {
+            "group": group.name,
+            "pull_request": pull_request_of(self.board_state, group, state.landed),
         }
+        return (
+            entry.file.document
+            | (of_group or {})
+            | {
+                "id": str(entry.key),
+                "task_id": entry.key.id,
+                "task": entry.task.title,
+                "status": entry.effective_status.value,
+                "executor": entry.task.executor,
+                "file": str(entry.file.path),
+                "archived": entry.file.archived,
+                "layer": entry.file.name.layer,
+                "predecessors": [str(key) for key in entry.summary.predecessors],
+                "ready": self.snapshot.is_ready(entry),
+                "attempt": state.attempt,
+                "failures": state.failures,
+                "max_attempts": entry.task.max_attempts
+                or self.board_state.settings.project(entry.key.project).max_attempts,
+                "rounds": state.rounds,
+                "role": None if entry.status in FINISHED else self.board_state.role(entry),
+                "worker": state.worker,
+                "since": format_instant(entry.since),
+                "waiting": wait and wait.reason,
+                "action": wait and wait.action,
+                "hold": state.hold and state.hold.cause.value,
+                "checking": self._is_being_checked(entry),
+                "checks": [result.model_dump(mode="json", exclude={"output"}) for result in state.checks],
+                "flaky": list(state.flaky),
+                "commit": state.landed if landed else None,
+                "checked": state.checked if landed else None,
+                "usage": state.usage and state.usage.model_dump(),
+                "filtered": state.filtered,
+                "summary": state.summary,
+                "feedback": state.feedback,
+                "findings": state.findings,
+                "message": state.message or None,
+                "notes": [concern.text for concern in state.concerns if not concern.risk],
+                "risks": [{"kind": kind.value, "text": text} for kind, text in risks_of(state)],
+                "user_notes": state.user_notes,
+                "question": state.question or None,
+                "reasoning": (state.question and state.reasoning) or None,
+                "reverted_by": (revert := reverted_by(self.snapshot, entry.key)) and str(revert),
+                "history": [step.model_dump(mode="json", exclude_none=True) for step in state.history],
+            }
+        )
 
     def status(self, most: int | None = None) -> Data:
         """Return the data of `papabot status`, with at most `most` waiting tasks."""
@@ -141,6 +153,7 @@ class View:
             "red_heads": {name: self._red_head(name, red) for name, red in board_state.red_heads.items()},
             "checking_heads": [name for name, train in self._trains.items() if train.checking_head],
             "flaky": flaky_checks(self._board, board_state.now - _RECENT_SECONDS),
+            "pull_requests": pull_requests(board_state),
             "executors": [self._executor(info) for info in board_state.executors],
             "active": [self.task(e) for e in self.snapshot.under_way.values() if e.key not in self.waits],
             "waiting_count": len(waiting),
@@ -193,7 +206,8 @@ class View:
         for key in sorted(key for key, wait in self.waits.items() if wait.action and key not in shown):
             reason, action, _ = self.waits[key]
             groups.setdefault((reason, action or ""), []).append(str(key))
-        return [{"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()]
+        of_tasks = [{"tasks": keys, "reason": reason, "action": action} for (reason, action), keys in groups.items()]
+        return [*of_tasks, *pull_request_needs(self.board_state)]
 
     def problem(self, problem: Problem) -> Data:
         file = self._board.workspace.relative(problem.path)
@@ -228,7 +242,7 @@ class View:
             "since": format_instant(red.since),
             "failure": failed and failed.failure,
             "output": red.result.output,
-            "log": str(workspace.relative(workspace.head_log(project))),
+            "log": str(workspace.relative(workspace.head_log(*split_branch_id(project)))),
         }
 
     def _executor(self, info: ExecutorInfo) -> Data:

@@ -8,6 +8,7 @@ from papabot.core.errors import BadInput, PapabotError
 from papabot.core.message import Message
 from papabot.core.names import Key, parse_reference
 from papabot.core.text import listed
+from papabot.scheduling.groups import GroupId
 from papabot.vcs import history
 
 
@@ -16,10 +17,24 @@ def trace(board: Board, reference: str) -> list[Message]:
     if reference in board.projects.names():
         keys = [key for key in board.threads.tasks() if key.project == reference]
     else:
-        keys = [_task(board, reference)]
+        keys = _merged_by(board, reference) or [_task(board, reference)]
     # A plan's messages are at the start of each of its tasks' threads, so duplicates are removed.
     unique = {message.message_id: message for key in keys for message in board.threads.read(key)}
     return list(unique.values()) if len(keys) == 1 else sorted(unique.values(), key=lambda m: m.created_at or 0)
+
+
+def _merged_by(board: Board, reference: str) -> list[Key]:
+    """Find the tasks of the pull request that a commit has merged. A squashed commit has lost their trailers."""
+    groups = board.groups()
+    for name, state in groups.states.items() if not re.fullmatch(r"\d{1,6}|.*/\d+", reference) else ():
+        commit = board.projects.open(name).repository.resolve(f"{reference}^{{commit}}")
+        for group, record in state.groups.items():
+            # After a fast-forward, the commit is simply the last task's.
+            if landed := [
+                own for own, merge in record.merged.items() if merge == commit and merge not in record.merged
+            ]:
+                return [e.key for e in groups.members(GroupId(name, group)) if e.summary.landed in landed]
+    return []
 
 
 def _task(board: Board, reference: str) -> Key:

@@ -14,7 +14,9 @@ from papabot.core.names import Key
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.settings import Settings
 from papabot.core.times import Instant
+from papabot.scheduling.groups import Groups
 from papabot.tasks.entry import Entry
+from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Status
 
@@ -114,8 +116,11 @@ class BoardState:
     board_paused: bool = False
     # Why each paused project is paused.
     paused: Mapping[str, str] = field(default_factory=dict)
+    # The red branches, by their `branch_id`.
     red_heads: Mapping[str, RedHead] = field(default_factory=dict)
     trains: Mapping[str, TrainStatus] = field(default_factory=dict)
+    # What is stored for each project that has pull requests.
+    forges: Mapping[str, ForgeState] = field(default_factory=dict)
     # The projects whose remote has been fetched.
     fetched: Container[str] = ()
     bus_failure: str | None = None
@@ -131,7 +136,15 @@ class BoardState:
     def problems(self) -> list[Problem]:
         settings = [self.settings_problem] if self.settings_problem else []
         named = [*self.project_problems.values(), *self.role_problems.values(), *self.task_problems.values()]
-        return [*settings, *dict.fromkeys(named), *self.snapshot.problems]
+        return [*settings, *dict.fromkeys(named), *self.snapshot.problems, *self.groups.problems.values()]
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups(self.snapshot, self.forges)
+
+    def red_head_under(self, entry: Entry) -> RedHead | None:
+        """Return the record of the branch that the task starts from, if that is red."""
+        return self.red_heads.get(self.groups.starts_from(entry)) if self.red_heads else None
 
     def having(self, status: Status) -> list[Entry]:
         """Return the tasks with this status, except those that a bug has stopped."""
@@ -147,10 +160,11 @@ class BoardState:
         return [entry for entry in self.snapshot.ready if entry.summary.has_state]
 
     def problem_of(self, entry: Entry) -> Problem | None:
-        """Return a problem with the settings, or with the task's project or roles."""
+        """Return a problem with the settings, or with the task's project, roles or group."""
         roles = [*entry.summary.requirements.stages(self.settings), self.role(entry)] if self.role_problems else ()
         of_role = next((self.role_problems[role] for role in roles if role in self.role_problems), None)
-        return self.settings_problem or self.project_problems.get(entry.key.project) or of_role
+        of_project = self.project_problems.get(entry.key.project)
+        return self.settings_problem or of_project or of_role or self.groups.problems.get(entry.key)
 
     def role(self, entry: Entry) -> str:
         """Return the role of the task's running or next attempt."""

@@ -11,8 +11,8 @@ FIRST_CONTACT_SECONDS = 45.0
 
 def waits_for_outage(board: BoardState) -> bool:
     """Whether unfinished work is held up only by a remote that is down, or by a red head that has passed before."""
-    for project, red in board.red_heads.items():
-        has_work = any(key.project == project for key in board.snapshot.unfinished)
+    for branch, red in board.red_heads.items():
+        has_work = any(board.groups.starts_from(entry) == branch for entry in board.snapshot.unfinished.values())
         if red.passed_before and has_work and board.now < red.since + OUTAGE_SECONDS:
             return True
     for entry in board.having(Status.SUCCESS):

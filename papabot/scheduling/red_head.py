@@ -5,6 +5,7 @@ from collections.abc import Callable
 from papabot.core.roles import DEV
 from papabot.core.usage import overrun
 from papabot.scheduling.board_state import BoardState, RedHead
+from papabot.scheduling.groups import split_branch_id
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HoldCause, Status, TransitionCause
 
@@ -19,23 +20,24 @@ def may_start_on_red(board: BoardState, entry: Entry, red: RedHead) -> bool:
     return not board.needs_agent(entry) or entry.key.number == red.trying or _is_wanted_by_person(entry, red)
 
 
-def next_to_try(board: BoardState, project: str, is_served: Callable[[Entry], bool]) -> Entry | None:
-    """Return the agent task that should try next to fix the project's red branch, if any should.
+def next_to_try(board: BoardState, branch: str, is_served: Callable[[Entry], bool]) -> Entry | None:
+    """Return the agent task that should try next to fix the red branch with this id, if any should.
 
     `pause_after` tasks try, one at a time and `max_attempts` times each. So does any that a person adds or retries.
     """
-    red, snapshot = board.red_heads[project], board.snapshot
-    under_way = [entry for entry in snapshot.under_way.values() if entry.key.project == project]
+    red, snapshot = board.red_heads[branch], board.snapshot
+    under_way = [entry for entry in snapshot.under_way.values() if board.groups.starts_from(entry) == branch]
     if any(entry.status is not Status.ESCALATED and not entry.state.hold for entry in under_way):
         # Any work that is still running or unchecked may be the fix.
         return None
-    ready = [entry for entry in snapshot.ready if entry.key.project == project and is_served(entry)]
+    on_branch = (entry for entry in snapshot.ready if board.groups.starts_from(entry) == branch)
+    ready = [entry for entry in on_branch if is_served(entry) and not board.groups.block(entry)]
     if any(may_start_on_red(board, entry, red) for entry in ready):
         return None
     waiting = [entry for entry in under_way if _waits_for(entry, red) and is_served(entry)]
     candidates = sorted([*waiting, *ready], key=lambda entry: snapshot.graph.ranks[entry.key])
     chosen = [entry for entry in waiting if entry.key.number in red.tried or _is_wanted_by_person(entry, red)]
-    if len(red.tried) < board.settings.project(project).pause_after:
+    if len(red.tried) < board.settings.project(split_branch_id(branch)[0]).pause_after:
         chosen += candidates
     return next((entry for entry in chosen if _has_tries_left(board, entry)), None)
 

@@ -20,6 +20,7 @@ class BlockCause(Enum):
     NOT_PENDING = auto()
     PROBLEM = auto()
     PREDECESSORS = auto()
+    GROUP = auto()
     BOARD_PAUSED = auto()
     PROJECT_PAUSED = auto()
     NO_STAGE_LEFT = auto()
@@ -85,6 +86,8 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.PROBLEM
     if key not in board.snapshot.ready_keys:
         return BlockCause.PREDECESSORS
+    if board.groups.block(entry):
+        return BlockCause.GROUP
     if requirements.stages_done and requirements.role(board.settings) is None:
         return BlockCause.NO_STAGE_LEFT
     if board.board_paused:
@@ -95,7 +98,7 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.SETUP
     if (train := board.trains.get(key.project)) and train.remote and train.remote.refused and board.needs_agent(entry):
         return BlockCause.CANNOT_LAND
-    if (red := board.red_heads.get(key.project)) and not may_start_on_red(board, entry, red):
+    if (red := board.red_head_under(entry)) and not may_start_on_red(board, entry, red):
         return BlockCause.RED_HEAD
     return BlockCause.TURN if turn_in_the_way(board, entry) else None
 
@@ -104,7 +107,7 @@ def turn_in_the_way(board: BoardState, entry: Entry) -> Entry | None:
     """Return the task that must land before this one resolves its conflict."""
     if not entry.summary.has_state or not entry.state.conflict_paths:
         return None
-    return holder_in_the_way(turn_holders(board, entry.key.project), entry.key, entry.state.conflict_paths)
+    return holder_in_the_way(turn_holders(board, board.groups.lands_on(entry)), entry.key, entry.state.conflict_paths)
 
 
 def _mismatch(board: BoardState, entry: Entry, executor: ExecutorInfo) -> BlockCause | None:

@@ -11,7 +11,7 @@ from papabot.tasks.state import Status
 _BETWEEN_STAGES_SECONDS = 3.0
 
 
-def turn_holders(board: BoardState, project: str) -> list[Entry]:
+def turn_holders(board: BoardState, branch: str) -> list[Entry]:
     """Return the tasks that are resolving a conflict or having their resolution checked, oldest turn first."""
     between_stages = (
         entry
@@ -19,7 +19,7 @@ def turn_holders(board: BoardState, project: str) -> list[Entry]:
         if entry.state.stages_done and board.now - board.past(entry.since) < _BETWEEN_STAGES_SECONDS
     )
     active = [*board.running, *board.having(Status.SUCCESS), *between_stages]
-    holders = (e for e in active if e.key.project == project and e.state.conflict_paths and not e.state.hold)
+    holders = (e for e in active if e.state.conflict_paths and not e.state.hold and board.groups.lands_on(e) == branch)
     return sorted(holders, key=_turn_began)
 
 

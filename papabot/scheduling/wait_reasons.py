@@ -7,9 +7,11 @@ from papabot.core.names import Key
 from papabot.core.text import listed
 from papabot.core.times import format_duration
 from papabot.scheduling.board_state import BoardState, ExecutorInfo, executor_info
+from papabot.scheduling.groups import GroupBlock, GroupCause
 from papabot.scheduling.start_rules import Block, BlockCause, serves, turn_in_the_way, why_not_start
 from papabot.tasks.decisions import Decision, awaited
 from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.pull_request import PullStatus
 from papabot.tasks.state import HoldCause, Status, TransitionCause
 
 
@@ -100,7 +102,7 @@ def _held(board: BoardState, entry: Entry) -> Wait | None:
     if hold and hold.cause is HoldCause.APPROVAL:
         action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
         return Wait(hold.detail, action, f"{key} {hold.detail}")
-    if hold and hold.cause is HoldCause.RED_HEAD and key.project in board.red_heads:
+    if hold and hold.cause is HoldCause.RED_HEAD and board.red_head_under(entry):
         return _for_red_head(board, entry)
     if hold and hold.cause in (HoldCause.RED_HEAD, HoldCause.SETUP):
         reason = "the branch was red" if hold.cause is HoldCause.RED_HEAD else hold.detail.partition("\n")[0]
@@ -120,6 +122,8 @@ def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wai
     match block.cause:
         case BlockCause.PREDECESSORS:
             return _after_predecessors(board, entry, found)
+        case BlockCause.GROUP if held := board.groups.block(entry):
+            return _for_group(board, held)
         case BlockCause.BOARD_PAUSED:
             return Wait("the board is paused", "papabot resume", "the board is paused")
         case BlockCause.PROJECT_PAUSED:
@@ -146,8 +150,25 @@ def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wai
     )
 
 
+def _for_group(board: BoardState, block: GroupBlock) -> Wait:
+    """Explain a task that waits for a pull request. What that needs from a person is listed with the pull request."""
+    pull = board.groups.pull_request(block.group)
+    name = f"pull request #{pull.number} ({pull.url})" if pull else f"the pull request of {block.group.name}"
+    match block.cause:
+        case GroupCause.BASE:
+            return Wait(f"waits for its branch to get the merge of {block.predecessor}")
+        case GroupCause.CARRY:
+            return Wait(f"waits for {block.predecessor} to reach the new branch of {block.group.name}")
+        case GroupCause.DROPPED:
+            reason = f"the work of {block.predecessor} was dropped"
+            return Wait(reason, f"papabot retry {shlex.quote(str(block.predecessor))}, or cancel this task", reason)
+    is_open = pull is None or pull.status is PullStatus.OPEN
+    reason = f"waits for the merge of {name}" if is_open else f"{name} has ended without reaching the project's branch"
+    return Wait(reason, root=f"an earlier task {reason}" if is_open else reason)
+
+
 def _for_red_head(board: BoardState, entry: Entry) -> Wait:
-    reason = board.red_heads[entry.key.project].headline
+    reason = board.red_heads[board.groups.starts_from(entry)].headline
     then = "the rest then goes on by itself" if board.coordinator else "then papabot run"
     return Wait(
         reason, f"fix the branch, or add a task that does; {then}. If it passes for you: papabot doctor", reason

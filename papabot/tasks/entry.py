@@ -100,6 +100,11 @@ class TaskSummary(NamedTuple):
     needs_reconcile: bool
     landed: str | None
     checked: bool
+    once: bool
+    # The group that its file names, unless it has landed in another.
+    group: str | None
+    # The group's branch that it has landed on.
+    branch: str | None
     revert: int | None
     has_concerns: bool
     outcomes: tuple[AttemptOutcome, ...]
@@ -162,6 +167,9 @@ class Entry:
             needs_reconcile=bool(state.pending_move or state.candidate or lacks_state or renamed or not self.in_sync),
             landed=state.landed,
             checked=state.checked,
+            once=task.once,
+            group=(state.group or task.group) if self.status is Status.APPROVED else (task.group or state.group),
+            branch=state.branch,
             revert=state.revert,
             has_concerns=bool(state.concerns or state.changed_tests or state.guard_failure),
             outcomes=tuple((a.claim.by, a.claim.role or DEV, a.claim.agent, bool(a.succeeded)) for a in attempts),

@@ -286,6 +286,9 @@ class TaskState(FrozenModel):
     # This is stored just before the branch moves, so that recovery can ask git whether it did.
     candidate: str | None = None
     landed: str | None = None
+    # With pull requests: the group and the branch that the candidate is for, or that the task has landed on.
+    group: str | None = None
+    branch: str | None = None
     checked: bool = False
     # The number of the task that `revert` added to undo the landed commit.
     revert: int | None = None

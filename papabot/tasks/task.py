@@ -19,7 +19,8 @@ from papabot.tasks.state import Status, Transition
 # People write these for a real key, but they are too different from it for a spelling match.
 _MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}
 # Near misses of these keys are allowed: words such as "story" resemble them, and no safeguard depends on them.
-_HARMLESS = {"history", "status", "task", "task_id", "project", "group", "reverts_commit"}
+_HARMLESS = {"history", "status", "task", "task_id", "project", "group", "generated_for", "reverts_commit"}
+CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 
 
 def _title(value: object) -> object:
@@ -28,6 +29,20 @@ def _title(value: object) -> object:
 
 def _archived_is_approved(value: object) -> object:
     return Status.APPROVED if value == "completed" else value
+
+
+class GeneratedFor(FrozenModel):
+    """Says why papabot has written a task itself. For any other task it is empty."""
+
+    issue: int | None = None
+    # A follow-up names its pull request, and the comments or the CI run that it answers.
+    pull_request: int | None = None
+    answers: tuple[str, ...] = ()
+    is_for_ci: bool = False
+    # The commit of the project's branch that the task merges into its group's.
+    merge: CommitId | None = None
+    # The commit that the task brings over from an earlier branch of its group.
+    cherry_pick: CommitId | None = None
 
 
 class Task(FrozenModel):
@@ -45,7 +60,7 @@ class Task(FrozenModel):
     enforced_rules: Arguments = ()
     depends_on: Annotated[tuple[Reference, ...], OneOrMany] = ()
     group: StoredGroup = None
-    reverts_commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
+    reverts_commit: CommitId | None = None
     priority: int = 0
     timeout: PositiveDuration | None = None
     max_attempts: Count | None = None
@@ -53,6 +68,7 @@ class Task(FrozenModel):
     max_rounds: Count | None = None
     token_limit: Count | None = None
     cost_limit: Dollars | None = None
+    generated_for: GeneratedFor = Field(default_factory=GeneratedFor)
     history: Annotated[tuple[Transition, ...], OneOrMany] = ()
 
     @property

@@ -1,13 +1,18 @@
 """Where work lands: on a local branch, or on a remote's branch by a push."""
 
+import re
+import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from papabot.vcs.fast_forward import LandingBlocked, ensure_can_fast_forward, fast_forward
-from papabot.vcs.remote import Remote, RemoteError
+from papabot.vcs.remote import MissingRef, Remote, RemoteError
 from papabot.vcs.repository import Repository
+
+# These are the words with which GitHub, GitLab, Gitea and Bitbucket refuse a push to a protected branch.
+_PROTECTION = re.compile(r"(?i)protected branch|GH006|through (?:a )?(?:pull|merge) request|branch .* is protected")
 
 
 class LandingTarget(ABC):
@@ -60,8 +65,8 @@ class LocalTarget(LandingTarget):
         return self.repository.is_ancestor(commit, f"refs/heads/{self.branch}")
 
 
-class PushTarget(LandingTarget):
-    """Lands by pushing to the remote's branch. The user's own branch follows it."""
+class RemoteTarget(LandingTarget):
+    """A remote's branch, as of the last fetch. Nothing here touches the user's own branches."""
 
     def __init__(self, repository: Repository, branch: str, remote: Remote) -> None:
         super().__init__(repository, branch)
@@ -70,6 +75,8 @@ class PushTarget(LandingTarget):
         # This ref keeps the remote's head from before the last force push.
         self._dropped_ref = f"refs/papabot/dropped/{remote.name}/{branch}"
         self._fetched_at = float("-inf")
+        # Several threads fetch, and git fails if two of them update one ref.
+        self._updating = threading.RLock()
 
     def head(self) -> str:
         return self.fetched_head() or self.repository.head(self.branch)
@@ -79,15 +86,49 @@ class PushTarget(LandingTarget):
         return self.repository.resolve(self._fetched_ref)
 
     def fetch(self) -> None:
-        self._fetched_at, before = float("-inf"), self.fetched_head()
+        with self._updating:
+            self._fetched_at = float("-inf")
+            self._fetch()
+            self._fetched_at = time.monotonic()
+
+    def refresh(self, max_age: float) -> None:
+        with self._updating:
+            if time.monotonic() - self._fetched_at >= max_age:
+                self.fetch()
+
+    def land(self, old: str, new: str, locks: Sequence[int]) -> bool:
+        with self._updating:
+            try:
+                self._remote.push(new, f"refs/heads/{self.branch}")
+            except RemoteError:
+                # The push may have lost a race with a teammate's, or may have gone through although it seemed to fail.
+                self.fetch()
+                if self.head() == old:
+                    raise
+                return self.has_landed(new)
+            self.repository.git("update-ref", self._fetched_ref, new)
+            return True
+
+    def has_landed(self, commit: str) -> bool:
+        if not self.repository.is_ancestor(commit, self._fetched_ref):
+            self.fetch()
+        return self.repository.is_ancestor(commit, self._fetched_ref)
+
+    def ensure_unblocked(self, old: str, new: str) -> None:
+        """Do nothing, since no checkout is involved."""
+
+    def _fetch(self) -> None:
+        before = self.fetched_head()
         self._remote.fetch(f"+refs/heads/{self.branch}:{self._fetched_ref}")
         if before and not self.repository.is_ancestor(before, self._fetched_ref):
             self.repository.git("update-ref", self._dropped_ref, before)
-        self._fetched_at = time.monotonic()
+
+
+class PushTarget(RemoteTarget):
+    """Lands by pushing to the remote's branch. The user's own branch follows it."""
 
     def refresh(self, max_age: float) -> None:
-        if time.monotonic() - self._fetched_at >= max_age:
-            self.fetch()
+        super().refresh(max_age)
         local, head = self.repository.head(self.branch), self.head()
         if local == head:
             return
@@ -103,23 +144,20 @@ class PushTarget(LandingTarget):
     def land(self, old: str, new: str, locks: Sequence[int]) -> bool:
         self.ensure_unblocked(old, new)
         try:
-            self._remote.push(new, f"refs/heads/{self.branch}")
-        except RemoteError:
-            # The push may have lost a race with a teammate's, or may have gone through although it seemed to fail.
-            self.fetch()
-            if self.head() == old:
-                raise
-            return self.has_landed(new)
-        self.repository.git("update-ref", self._fetched_ref, new)
+            if not super().land(old, new, locks):
+                return False
+        except RemoteError as error:
+            if _PROTECTION.search(str(error)):
+                cure = f"{self.branch} is protected, so set pull_requests = true in the project's table"
+                raise RemoteError(f"the push was rejected: {cure}. {error}") from None
+            raise
         # The commit has landed now. The user's branch follows as soon as nothing is in its way.
         with suppress(LandingBlocked):
             fast_forward(self.repository, self.branch, old, new, locks)
         return True
 
-    def has_landed(self, commit: str) -> bool:
-        if not self.repository.is_ancestor(commit, self._fetched_ref):
-            self.fetch()
-        return self.repository.is_ancestor(commit, self._fetched_ref)
+    def ensure_unblocked(self, old: str, new: str) -> None:
+        ensure_can_fast_forward(self.repository, self.branch, old, new)
 
     def _has_dropped_commits(self) -> bool:
         """Whether the local branch has commits that someone has since force-pushed off the remote."""
@@ -127,3 +165,65 @@ class PushTarget(LandingTarget):
             return False
         shared = self.repository.git.ask("merge-base", self._dropped_ref, f"refs/heads/{self.branch}")
         return bool(shared) and not self.repository.is_ancestor(shared or "", self._fetched_ref)
+
+
+class BaseTarget(RemoteTarget):
+    """The branch that pull requests are made against. Only people move it."""
+
+    def land(self, old: str, new: str, locks: Sequence[int]) -> bool:
+        self.ensure_unblocked(old, new)
+        return False
+
+    def ensure_unblocked(self, old: str, new: str) -> None:
+        raise LandingBlocked(
+            f"it changes files, but a once task has no pull request and nothing else reaches {self.branch}; "
+            "to finish it without those changes, approve it with --discard"
+        )
+
+
+class GroupTarget(RemoteTarget):
+    """A group's branch. Its first push makes it, and until then its head is the base's.
+
+    If the forge deletes it, the last fetched head stays, since it may have commits that were never merged.
+    """
+
+    def __init__(self, base: RemoteTarget, branch: str) -> None:
+        super().__init__(base.repository, branch, base._remote)
+        self.base = base
+        self._merged_ref = f"refs/papabot/merged/{self._remote.name}/{branch}"
+
+    def head(self) -> str:
+        return self.fetched_head() or self.base.head()
+
+    def refresh(self, max_age: float) -> None:
+        super().refresh(max_age)
+        if not self.fetched_head():
+            self.base.refresh(max_age)
+
+    def merged_head(self, forge_ref: str) -> str | None:
+        """Fetch the commit that the branch's pull request was merged at, if the forge still keeps it at that ref."""
+        with suppress(MissingRef):
+            self._remote.fetch(f"+{forge_ref}:{self._merged_ref}")
+        return self.repository.resolve(self._merged_ref)
+
+    def delete(self, expendable: Collection[str]) -> None:
+        """Delete the refs of a merged branch. On the remote it stays if its last commit would otherwise be lost."""
+        with self._updating:
+            with suppress(MissingRef):
+                super()._fetch()
+                tip = self.head()
+                if tip in expendable or self.repository.is_ancestor(tip, self._merged_ref):
+                    self._delete_on_remote(tip)
+            self.repository.delete([self._fetched_ref, self._dropped_ref, self._merged_ref])
+
+    def _delete_on_remote(self, tip: str) -> None:
+        try:
+            self._remote.delete_branch(self.branch, tip)
+        except RemoteError as error:
+            # The forge may forbid deleting branches, which is no reason to hold anything up.
+            if not error.is_refusal:
+                raise
+
+    def _fetch(self) -> None:
+        with suppress(MissingRef):
+            super()._fetch()

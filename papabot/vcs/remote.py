@@ -22,7 +22,9 @@ class RemoteError(GitError):
         return bool(_REFUSAL.search(str(self)))
 
 
-class MissingBranch(RemoteError):
+class MissingRef(RemoteError):
+    """The remote does not have the ref that a fetch asked for."""
+
     @property
     def is_refusal(self) -> bool:
         return True
@@ -40,6 +42,12 @@ class Remote:
         if re.match(r"[^/]+:", url):
             return without_login(url)
         return str((self._repository.path / url).resolve())
+
+    @property
+    def forge_url(self) -> str:
+        """Return the URL that tells the forge. If `insteadOf` turns it into a folder, the configured one does."""
+        url = self.url
+        return self._repository.git.ask("config", f"remote.{self.name}.url") or url if url.startswith("/") else url
 
     def fetch(self, *refspecs: str) -> None:
         # These refs are papabot's own, and git locks one for an instant. An older lock is a killed git's.
@@ -59,9 +67,18 @@ class Remote:
             self._run("lfs", "push", self.name, commit)
         self._push(f"{commit}:{ref}")
 
+    def try_push(self, commit: str, ref: str) -> None:
+        """Log in as for a push, and send nothing. Raises RemoteError."""
+        self._run("push", "--dry-run", "--quiet", "--", self.name, f"{commit}:{ref}")
+
     def delete(self, refs: Iterable[str]) -> None:
         if refspecs := [f":{ref}" for ref in refs]:
             self._push(*refspecs)
+
+    def delete_branch(self, branch: str, tip: str) -> None:
+        """Delete a branch, unless someone has moved it from this commit."""
+        ref = f"refs/heads/{branch}"
+        self._run("push", "--quiet", f"--force-with-lease={ref}:{tip}", "--", self.name, f":{ref}")
 
     def refs(self, prefix: str) -> dict[str, str]:
         lines = self._run("ls-remote", "--", self.name, f"{prefix}/*").splitlines()
@@ -77,8 +94,9 @@ class Remote:
             output, errors = finish(process, seconds=NETWORK_SECONDS)
         except GitError as error:
             output, errors = "", str(error)
-        if missing := re.search(r"find remote ref refs/heads/(\S+)", errors):
-            raise MissingBranch(f"{self.name} has no branch {missing[1]}; push it there first")
+        if missing := re.search(r"find remote ref (refs/heads/)?(\S+)", errors):
+            what = f"branch {missing[2]}; push it there first" if missing[1] else missing[2]
+            raise MissingRef(f"{self.name} has no {what}")
         if process.returncode:
             lines = (line for line in errors.splitlines() if not line.startswith(("hint:", "To ", "error: failed")))
             raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(' '.join(lines), 400)}")

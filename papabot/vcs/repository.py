@@ -77,6 +77,10 @@ def enclosing_repository(folder: Path) -> Path | None:
     return None if code else Path(top.removesuffix("\n"))
 
 
+def _parent_options(*parents: str | None) -> list[str]:
+    return [word for parent in parents if parent for word in ("-p", parent)]
+
+
 class Repository:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -149,19 +153,20 @@ class Repository:
             raise GitError(f"git merge-base failed in {self.path}")
         return code == 0
 
-    def commit(self, tree: str, parent: str | None, message: str) -> str:
-        command = ["commit-tree", tree, *(["-p", parent] if parent else [])]
+    def commit(self, tree: str, parent: str | None, message: str, merging: str | None = None) -> str:
+        """Make a commit. `merging` is the second parent of a merge."""
+        command = ["commit-tree", tree, *_parent_options(parent, merging)]
         try:
             return self.git(*command, stdin=message + "\n")
         except GitError:
             # Asking for the identity takes two git processes, so it is done only if the user may have none.
             return self.git(*command, stdin=message + "\n", env=self.git.identity)
 
-    def commit_as_user(self, tree: str, parent: str, message: str) -> str:
+    def commit_as_user(self, tree: str, parent: str, message: str, merging: str | None = None) -> str:
         """Make a commit, and sign it if the repository's settings ask for that. Raises Unsigned."""
         if self._as_configured.ask("config", "--type=bool", "commit.gpgSign") != "true":
-            return self.commit(tree, parent, message)
-        argv = [*self.git.argv, "commit-tree", "--gpg-sign", tree, "-p", parent]
+            return self.commit(tree, parent, message, merging)
+        argv = [*self.git.argv, "commit-tree", "--gpg-sign", tree, *_parent_options(parent, merging)]
         process = self.git.start(argv, env=self.git.env | self.git.identity)
         try:
             commit, errors = finish(process, message + "\n", SIGNING_SECONDS)

@@ -20,7 +20,7 @@ from papabot.process.files import write_atomically
 from papabot.tasks.entry import Requirements, TaskSummary
 
 # Raise this whenever the fields of a cached value, or the rules that compute them, change.
-VERSION = 7
+VERSION = 8
 
 
 class CachedFile(NamedTuple):

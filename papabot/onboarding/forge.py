@@ -1,0 +1,60 @@
+"""What `init` and `doctor` find out about a project's forge."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Literal
+
+from papabot.board.projects import Project
+from papabot.core.errors import PapabotError
+from papabot.core.settings import ProjectSettings
+from papabot.core.text import listed
+from papabot.forges.address import Address, find_address
+from papabot.forges.connect import connect
+from papabot.vcs.remote import Remote
+from papabot.vcs.repository import Repository
+
+Remark = tuple[Literal["ok", "note", "fault"], str]
+
+
+def forge_of(repository: Repository, remote: str = "origin") -> Address | None:
+    """Return the forge that the remote is on, if its host's name tells. This calls no server."""
+    with suppress(PapabotError):
+        return find_address(Remote(repository, remote).forge_url, may_ask=False)
+    return None
+
+
+def examine_forge(project: Project, rules: ProjectSettings) -> Iterator[Remark]:
+    """Check the token, its rights, git's right to push, and the protection of the project's branch."""
+    if project.remote is None:
+        return
+    if rules.pull_requests:
+        yield from _with_pull_requests(project, project.remote, rules)
+    elif rules.forge or forge_of(project.repository, project.remote.name):
+        # A project that pushes directly needs no token, so having none is no fault.
+        with suppress(PapabotError), closing(connect(project.remote.forge_url, rules)) as connection:
+            if connection.forge.protection(project.branch).is_protected:
+                yield "note", f"{project.branch} is protected. Unless you may push to it, set pull_requests = true"
+
+
+def _with_pull_requests(project: Project, remote: Remote, rules: ProjectSettings) -> Iterator[Remark]:
+    try:
+        remote.try_push(project.target.head(), "refs/heads/papabot/doctor.trial")
+    except PapabotError as error:
+        yield "fault", f"git cannot push. It uses your own login, not the forge's token: {error}"
+    try:
+        with closing(connect(remote.forge_url, rules)) as connection:
+            forge, place = connection.forge, f"{connection.address.repository} on {connection.address.host}"
+            if (access := forge.access()).may_push:
+                yield "ok", f"pull requests go to {place}, as {access.login}"
+            else:
+                yield "fault", f"{access.login} may not write to {place}. Use the token of someone who may"
+            protection = forge.protection(project.branch)
+            if not protection.is_protected:
+                yield "note", f"{project.branch} is not protected, so a pull request can be merged with red CI"
+            else:
+                required = f", and requires {listed(protection.required_checks)}" if protection.required_checks else ""
+                yield "ok", f"{project.branch} is protected{required}"
+            if rules.issue_label:
+                yield "ok", f'open issues with the label "{rules.issue_label}": {len(forge.issues(rules.issue_label))}'
+    except PapabotError as error:
+        yield "fault", str(error)

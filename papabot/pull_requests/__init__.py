@@ -1,0 +1,1 @@
+"""Keeps groups and their pull requests in step with the forge."""
