@@ -39,6 +39,17 @@ CHECKS = {
     "no manifest": (TESTS, [PYTEST]),
     "tests.py": ({"setup.py": "", "tests.py": ""}, [f"{PYTEST} -o 'python_files=test*.py'"]),
     "django": ({"manage.py": "", "polls/tests.py": ""}, [".venv/bin/python manage.py test --noinput"]),
+    "django with hashed static files": (
+        {"src/manage.py": "", "src/site/settings.py": "ManifestStaticFilesStorage", "src/polls/tests.py": ""},
+        [
+            f".venv/bin/python src/manage.py {c}"
+            for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")
+        ],
+    ),
+    "a linter in a task": (
+        {"pyproject.toml": '[tool.poe.tasks]\nlint = "ruff check --fix"', **TESTS},
+        [".venv/bin/ruff check .", PYTEST],
+    ),
     "pytest-django": ({"manage.py": "", "requirements.txt": "pytest-django", **TESTS}, [PYTEST]),
     "uv workspace": (UV_WORKSPACE, [f"cd p/a && {UV_PYTEST}", f"cd p/b && {UV_PYTEST}"]),
     "linters": (

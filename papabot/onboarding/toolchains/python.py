@@ -44,7 +44,7 @@ def guess(folder: Folder) -> Guess:
     programs |= {linter.name: linter.name + _hook_version(folder, linter.name) for linter in linters}
     installed = environment(folder, programs)
     commands = [linter.command.format(sources=_sources(folder, linter.name)).strip() for linter in linters]
-    if "ruff" in programs and re.search(r"ruff[ -]format", folder.automation):
+    if "ruff" in programs and re.search(r"ruff[ -]format", folder.automation + _tasks(folder)):
         commands.insert(1, "ruff format --check .")
     return Guess(
         setup=installed.setup,
@@ -63,7 +63,11 @@ def _tests(folder: Folder) -> list[tuple[str, str]]:
         # Django looks for tests below the current folder, unless it is given another.
         manager = min(managers, key=len)
         start = "" if manager == "manage.py" else " " + path_argument(str(PurePosixPath(manager).parent))
-        return [(".", f"python {path_argument(manager)} test --noinput{start}")]
+        manage = f"python {path_argument(manager)}"
+        # With this storage, no page that links a static file can be rendered until the files have been collected.
+        needs_static = "ManifestStaticFilesStorage" in folder.text(*folder.matching(r".*settings(/\w+)?\.py"))
+        collect = [f"{manage} collectstatic --noinput --verbosity 0"] if needs_static else []
+        return [(".", command) for command in (*collect, f"{manage} test --noinput{start}")]
     pytest_settings = folder.text("pyproject.toml", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini")
     # Members often give their test modules the same names, which one run of pytest cannot import together.
     if (names := members(folder)) and "testpaths" not in pytest_settings:
@@ -76,11 +80,18 @@ def _tests(folder: Folder) -> list[tuple[str, str]]:
 
 
 def _is_configured(folder: Folder, linter: _Linter) -> bool:
-    in_pyproject = linter.name in table(folder.toml("pyproject.toml"), "tool")
+    tool = table(folder.toml("pyproject.toml"), "tool")
+    if linter.name in tool or folder.has(*linter.files) or linter.name in folder.ini("setup.cfg", "tox.ini"):
+        return True
+    # A linter needs no settings, so it also counts if a hook or one of the project's tasks runs it.
     in_hooks = re.search(rf"id: *{linter.name}(-check)?\b", folder.text(".pre-commit-config.yaml"))
-    return bool(
-        in_pyproject or in_hooks or folder.has(*linter.files) or linter.name in folder.ini("setup.cfg", "tox.ini")
-    )
+    return bool(in_hooks or re.search(rf"['\" ]{linter.name}['\" ]", _tasks(folder)))
+
+
+def _tasks(folder: Folder) -> str:
+    """Return the text of the tasks that pyproject.toml defines for a task runner."""
+    tool = table(folder.toml("pyproject.toml"), "tool")
+    return str([table(tool, "poe", "tasks"), table(tool, "pdm", "scripts"), table(tool, "taskipy", "tasks")])
 
 
 def _hook_version(folder: Folder, name: str) -> str:
