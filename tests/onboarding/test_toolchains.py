@@ -40,7 +40,12 @@ CHECKS = {
     "tests.py": ({"setup.py": "", "tests.py": ""}, [f"{PYTEST} -o 'python_files=test*.py'"]),
     "django": ({"manage.py": "", "polls/tests.py": ""}, [".venv/bin/python manage.py test --noinput"]),
     "django with hashed static files": (
-        {"src/manage.py": "", "src/site/settings.py": "ManifestStaticFilesStorage", "src/polls/tests.py": ""},
+        {
+            "requirements.txt": "",
+            "src/manage.py": "",
+            "src/site/settings.py": "ManifestStaticFilesStorage",
+            "src/polls/tests.py": "",
+        },
         [
             f".venv/bin/python src/manage.py {c}"
             for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")
