@@ -242,6 +242,7 @@ class View:
             "since": format_instant(red.since),
             "failure": failed and failed.failure,
             "output": red.result.output,
+            "confined": red.result.confined,
             "log": str(workspace.relative(workspace.head_log(*split_branch_id(project)))),
         }
 
