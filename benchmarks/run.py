@@ -7,6 +7,7 @@ import operator
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -30,6 +31,11 @@ from boards import (
     workspace,
 )
 
+from papabot.core.settings import SandboxSettings
+from papabot.process.log import Log
+from papabot.process.sandbox import make_sandbox
+from papabot.process.sandbox.policy import Policy
+from papabot.process.supervisor import Supervisor
 from papabot.tasks.state import Status
 
 CHAIN = 20
@@ -290,6 +296,21 @@ def crowd(executors=500, seconds=60):
     print(f"| The coordinator's CPU for each of those tasks | {used / executors:.3g} s | | | | |")
 
 
+def sandbox():
+    """Time a command that does nothing under each backend in turn, so that a change in load affects all alike."""
+    with workspace() as ws, Log(ws.root / "log") as log:
+        folders, times = Policy(ws.repo, ws.root / "scratch", ws.root / "tmp", ws.repo / ".git"), {}
+        for mode in ("off", "bubblewrap", "landlock") * 100:
+            confinement = make_sandbox(SandboxSettings(mode=mode), ws.board().workspace, folders)
+            supervisor = Supervisor(ws.repo, dict(os.environ), log, 60, "benchmark", sandbox=confinement)
+            started = time.perf_counter()
+            supervisor.shell("check", "true")
+            times.setdefault(mode, []).append(1000 * (time.perf_counter() - started))
+    bare = statistics.median(times.pop("off"))
+    for mode, found in times.items():
+        report(f"What {mode} adds to a command, against 30 ms", statistics.median(found) - bare, 30, "<= 1", "ms")
+
+
 def scheduling():
     learning, plain = simulation.compare()
     report("Simulated failed attempts, against first come, first served", learning.failures, plain.failures, "< 1", "")
@@ -309,6 +330,7 @@ BENCHMARKS = [
     many_executors,
     remote_hop,
     crowd,
+    sandbox,
     scheduling,
 ]
 
