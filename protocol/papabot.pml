@@ -21,7 +21,7 @@ mtype = { pending, running, success, approved, cancelled };
 byte head;
 bit checked[18];
 
-/* The records. */
+/* The tasks' states. */
 mtype status[TASKS] = pending;
 byte attempt[TASKS];
 byte candidate[TASKS];
@@ -80,7 +80,7 @@ end:
     od
 }
 
-/* A timeout, a dead executor and a move to pending/ are the same to the record, so one step stands for all three. */
+/* A timeout, a dead executor and a move to pending/ are the same to the state, so one step stands for all three. */
 active proctype world() {
     bit committed, moved;
     byte t;
@@ -104,28 +104,28 @@ end:
     od
 }
 
-/* The train: for each car its task, attempt, parent and commit, and whether its checks have passed. */
-byte cars, task[2], basis[2], parent[2], commit[2];
+/* The train: for each entry its task, attempt, parent and commit, and whether its checks have passed. */
+byte entries, task[2], of_attempt[2], parent[2], commit[2];
 bit passed[2];
 
-inline cut(place) {
-    task[1] = 0; basis[1] = 0; parent[1] = 0; commit[1] = 0; passed[1] = 0;
+inline drop_from(place) {
+    task[1] = 0; of_attempt[1] = 0; parent[1] = 0; commit[1] = 0; passed[1] = 0;
     if
-    :: place == 0 -> task[0] = 0; basis[0] = 0; parent[0] = 0; commit[0] = 0; passed[0] = 0
+    :: place == 0 -> task[0] = 0; of_attempt[0] = 0; parent[0] = 0; commit[0] = 0; passed[0] = 0
     :: else
     fi;
-    cars = place
+    entries = place
 }
 
-inline couple(t) {
-    task[cars] = t; basis[cars] = attempt[t];
-    parent[cars] = (cars -> commit[0] : head);
-    commit[cars] = parent[cars] + WEIGHT(t);
-    cars++
+inline enqueue(t) {
+    task[entries] = t; of_attempt[entries] = attempt[t];
+    parent[entries] = (entries -> commit[0] : head);
+    commit[entries] = parent[entries] + WEIGHT(t);
+    entries++
 }
 
-#define WAITS(t) (FREE(t) && status[t] == success && (cars == 0 || (cars == 1 && task[0] != t)))
-#define WANTED (FREE(task[0]) && status[task[0]] == success && attempt[task[0]] == basis[0])
+#define WAITS(t) (FREE(t) && status[t] == success && (entries == 0 || (entries == 1 && task[0] != t)))
+#define WANTED (FREE(task[0]) && status[task[0]] == success && attempt[task[0]] == of_attempt[0])
 #ifdef NO_SWAP
 #define ON_HEAD true
 #else
@@ -135,15 +135,15 @@ inline couple(t) {
 active proctype coordinator() {
 end:
     do
-    :: atomic { WAITS(0) -> couple(0) }
-    :: atomic { WAITS(1) -> couple(1) }
-    :: atomic { cars > 0 && !passed[0] -> passed[0] = 1; checked[commit[0]] = 1 }
-    :: atomic { cars > 1 && !passed[1] -> passed[1] = 1; checked[commit[1]] = 1 }
-    :: atomic { cars > 1 -> cut(1) }                            /* a suspect, or pointless */
-    :: atomic { cars > 0 -> cut(0) }                            /* the same, or a crash */
-    :: atomic { cars == 1 && !passed[0] && WANTED && ON_HEAD -> status[task[0]] = pending; cut(0) }
+    :: atomic { WAITS(0) -> enqueue(0) }
+    :: atomic { WAITS(1) -> enqueue(1) }
+    :: atomic { entries > 0 && !passed[0] -> passed[0] = 1; checked[commit[0]] = 1 }
+    :: atomic { entries > 1 && !passed[1] -> passed[1] = 1; checked[commit[1]] = 1 }
+    :: atomic { entries > 1 -> drop_from(1) }                   /* it failed, or is out of date */
+    :: atomic { entries > 0 -> drop_from(0) }                   /* the same, or a crash */
+    :: atomic { entries == 1 && !passed[0] && WANTED && ON_HEAD -> status[task[0]] = pending; drop_from(0) }
     :: atomic {
-            cars > 0 && passed[0] && WANTED -> locked[task[0]] = 1;
+            entries > 0 && passed[0] && WANTED -> locked[task[0]] = 1;
 #ifndef NO_RECORD
             candidate[task[0]] = commit[0]
 #endif
@@ -159,13 +159,13 @@ end:
             if
             :: atomic {
                     status[task[0]] = approved; candidate[task[0]] = 0; locked[task[0]] = 0;
-                    task[0] = task[1]; basis[0] = basis[1]; parent[0] = parent[1]; commit[0] = commit[1];
+                    task[0] = task[1]; of_attempt[0] = of_attempt[1]; parent[0] = parent[1]; commit[0] = commit[1];
                     passed[0] = passed[1];
-                    if :: cars == 2 -> cut(1) :: else -> cut(0) fi
+                    if :: entries == 2 -> drop_from(1) :: else -> drop_from(0) fi
                 }
-            :: atomic { locked[task[0]] = 0; cut(0) }           /* a crash after the branch has moved */
+            :: atomic { locked[task[0]] = 0; drop_from(0) }     /* a crash after the branch has moved */
             fi
-        :: atomic { locked[task[0]] = 0; cut(0) }               /* a crash before, or the head has moved */
+        :: atomic { locked[task[0]] = 0; drop_from(0) }         /* a crash before, or the head has moved */
         fi
     od
 }

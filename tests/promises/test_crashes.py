@@ -57,8 +57,8 @@ def die_at(step, root, arguments):
         os._exit(1)
 
 
-def one_task(ws, pipeline=("dev",), top="", dev=DEV, tasks=1):
-    checks = f'checks = ["git rev-parse HEAD >> {ws.root}/checked"]'
+def one_task(ws, pipeline=("dev",), top="", dev=DEV, tasks=1, check="true"):
+    checks = f"checks = ['{check} && git rev-parse HEAD^{{tree}} >> {ws.root}/checked']"
     team(ws, pipeline, f"max_attempts = 9\n{top}", checks, dev=dev, review=result(APPROVE), requirement=result(PLAN))
     for _ in range(tasks):
         ws.task()
@@ -83,6 +83,32 @@ def land(ws):
 
 def land_a_train(ws):
     one_task(ws, tasks=2)
+    ws.work(), ws.work()
+    return SWEEP
+
+
+def second_run(ws):
+    one_task(ws, check=f"! mkdir {ws.root}/failed-once")
+    ws.work()
+    return SWEEP
+
+
+def red_head(ws):
+    # The check fails on the head until the task's second attempt has added its line.
+    one_task(ws, check="test $(wc -l < file001) -ge 2")
+    ws.work()
+    return SWEEP
+
+
+def guard_review(ws):
+    commit(ws.repo, {"tests/test.sh": "test ! -e file001"})
+    one_task(ws, dev=f"{DEV}; echo true > tests/test.sh", check="sh tests/test.sh")
+    ws.work()
+    return SWEEP
+
+
+def conflict(ws):
+    one_task(ws, dev=f"{DEV}; echo $PAPABOT_TASK_ID > shared", tasks=2)
     ws.work(), ws.work()
     return SWEEP
 
@@ -116,9 +142,10 @@ def archive(ws):
     return SWEEP
 
 
-@pytest.mark.parametrize(
-    "operation", [claim_and_submit, stage_change, land, land_a_train, fail, retry, hand_move, plan, archive]
-)
+LANDINGS = [land, land_a_train, second_run, red_head, guard_review, conflict]
+
+
+@pytest.mark.parametrize("operation", [*LANDINGS, claim_and_submit, stage_change, fail, retry, hand_move, plan, archive])
 def test_every_crash_point_recovers(ws, operation, record_property):
     commit(ws.repo, {".gitignore": "ignored\n"})
     mine = {"README": "edited", "untracked": "mine", "ignored": "secret"}
@@ -143,13 +170,16 @@ def assert_promises(ws, expected, mine, when):
     assert len(entries) in expected, when
     assert sorted(ws.landed()) == sorted(map(str, entries)), when
     landings = git(ws.repo, "log", "--format=%H", "--grep=Papabot-Task").split()
-    assert not landings or set(landings) <= set((ws.root / "checked").read_text().split()), when
+    trees = {commit: git(ws.repo, "rev-parse", f"{commit}^{{tree}}") for commit in landings}
+    assert not landings or set(trees.values()) <= set((ws.root / "checked").read_text().split()), when
     for key, entry in entries.items():
         assert entry.in_sync and entry.state.landed in landings, when
+        assert any(run.passed and run.tree == trees[entry.state.landed] for run in entry.state.checks), when
         kept, written = ((folder / f"file{key.id}").read_text().split() for folder in (ws.repo, ws.root))
         assert set(written) <= set(kept) and len(kept) == len(set(kept)), when
         attempts = [step["attempt"] for step in json.loads(entry.file.raw)["history"] if step["status"] == "running"]
         assert attempts == sorted(set(attempts)), when
-        assert bool(entry.state.reviewers) == ("review" in entry.rules(ws.board().settings).pipeline), when
+        needs_review = "review" in entry.rules(ws.board().settings).pipeline or (ws.repo / "tests").exists()
+        assert bool(entry.state.reviewers) == needs_review, when
     assert {name: (ws.repo / name).read_text() for name in mine} == mine, when
     assert git(ws.repo, "status", "--porcelain") == "M README\n?? untracked", when
