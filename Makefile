@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-sandbox test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
+.PHONY: demo test coverage test-slow test-sandbox test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -11,6 +11,11 @@ test: .venv/installed
 	$(BIN)/pytest -q -n 3
 
 # Needs npm and micromamba, which install the toolchains that it tries.
+# The pure rules must be covered by their own table tests.
+coverage: .venv/installed
+	$(BIN)/pytest -q tests/tasks tests/scheduling --cov=papabot.tasks --cov=papabot.scheduling --cov-branch \
+		--cov-report=term-missing:skip-covered --cov-fail-under=95
+
 test-slow: .venv/installed build/tools/installed
 	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -m slow --timeout 1800
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from harness import PAPABOT, Driver, git, until
+from harness import PAPABOT, Driver, commit, git, until
 from hosts import Origin, Redis, ready, start_host
 
 from papabot.tasks.state import TaskState, Transition
@@ -23,10 +24,12 @@ __all__ = [
     "Driver",
     "Origin",
     "Redis",
+    "commit",
     "fill",
     "git",
     "hop_of",
     "ready",
+    "report",
     "start_host",
     "timed",
     "timestamp_command",
@@ -35,10 +38,21 @@ __all__ = [
 ]
 
 
+def report(measure, value, base, target, unit="s"):
+    """Print one row of the table. `target` is a relation and a limit for the ratio, such as "<= 2", or empty."""
+    relation, _, limit = target.partition(" ")
+    holds = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}.get(relation)
+    verdict = "" if holds is None else "met" if holds(round(value / base, 3), float(limit)) else "MISSED"
+    cells = measure, f"{value:.3g} {unit}", f"{base:.3g} {unit}", f"{value / base:.2f}", target, verdict
+    print("|", " | ".join(cell.strip() for cell in cells), "|", flush=True)
+
+
 @contextmanager
 def workspace():
     with tempfile.TemporaryDirectory(prefix="papabot-bench-") as folder:
         ws = Driver(Path(folder).resolve() / "work")
+        # Commands run confined, as they do for users, and may write their counts and times here.
+        os.environ["PAPABOT_SANDBOX_WRITABLE"] = str(ws.root)
         try:
             yield ws
         finally:

@@ -1,11 +1,9 @@
 """Each figure is a ratio of two measurements made in this run. Name some benchmarks to run only those.
 
-pueue and Backlog.md are measured where `pueued` and `backlog` are on PATH.
+pueue and Backlog.md are measured where `pueued` and `backlog` are on PATH. SEEDS="1 2" chooses the nights.
 """
 
-import operator
 import os
-import random
 import shutil
 import statistics
 import subprocess
@@ -14,6 +12,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import night
 import psutil
 import simulation
 from boards import (
@@ -24,6 +23,7 @@ from boards import (
     git,
     hop_of,
     ready,
+    report,
     start_host,
     timed,
     timestamp_command,
@@ -39,16 +39,6 @@ from papabot.process.supervisor import Supervisor
 from papabot.tasks.state import Status
 
 CHAIN = 20
-
-
-def report(measure, value, base, target, unit="s"):
-    relation, limit = target.split()
-    holds = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}[relation]
-    verdict = "met" if holds(value / base, float(limit)) else "MISSED"
-    print(
-        f"| {measure} | {value:.3g} {unit} | {base:.3g} {unit} | {value / base:.2f} | {target} | {verdict} |",
-        flush=True,
-    )
 
 
 def chain_hop(ws, start=lambda ws: (ws.coordinator(), ws.executor("a"))):
@@ -86,23 +76,7 @@ def hop():
                 theirs = hop_of(ws.root / "times", CHAIN)
             finally:
                 daemon.terminate()
-    return report("Hop, against pueue's", plain_hop(), theirs, "<= 0.5")
-
-
-def train():
-    def finish(parallel):
-        with workspace() as ws:
-            ws.settings(
-                f'max_attempts = 1\nparallel_checks = {parallel}\n[projects.app]\nchecks = ["sleep 2; test ! -e 12"]'
-            )
-            for number in range(1, 25):
-                ws.task(f"touch {number}")
-            started = time.perf_counter()
-            ws.start("run", "-j", "4").wait()
-            assert len(ws.landed()) == 23
-            return time.perf_counter() - started
-
-    report("24 tasks with a 2 s check, one red, against checking in turn", finish(4), finish(1), "<= 0.5")
+    return report("Hop, against pueue's", plain_hop(), theirs, "<= 0.4")
 
 
 def large_board():
@@ -148,32 +122,6 @@ def list_ready():
             (ws.repo / f"backlog/tasks/task-{number} - Task.md").write_text(text)
         theirs = timed(["backlog", "task", "list", "--ready", "--plain"], ws.repo, 3)[0]
     return report("`list --ready` at 10,000 tasks, against Backlog.md", ours, theirs, "<= 0.1")
-
-
-def against_make():
-    chance = random.Random(1)
-    graph = {
-        n: (chance.uniform(2, 10), chance.sample(range(1, n), min(n - 1, chance.choice([0, 1, 1, 2]))))
-        for n in range(1, 61)
-    }
-    with workspace() as ws:
-        rules = (
-            f"t{n}: {' '.join(f't{b}' for b in before)}\n\t@sleep {seconds:.2f}\n"
-            for n, (seconds, before) in graph.items()
-        )
-        (ws.root / "Makefile").write_text(f"all: {' '.join(f't{n}' for n in graph)}\n{''.join(rules)}")
-        for number, (seconds, before) in graph.items():
-            ws.task(f"sleep {seconds:.2f}; touch {number}", depends_on=before)
-        started = time.perf_counter()
-        subprocess.run(["make", "-j8"], cwd=ws.root, check=True, env={"PATH": os.environ["PATH"]})
-        middle = time.perf_counter()
-        assert ws.start("run", "-j", "8").wait() == 0
-        report(
-            "60 tasks of 2 to 10 s on 8 executors, against `make -j8`",
-            time.perf_counter() - middle,
-            middle - started,
-            "<= 1.1",
-        )
 
 
 def large_repository():
@@ -318,12 +266,16 @@ def scheduling():
 
 
 BENCHMARKS = [
+    night.night,
+    night.hard_nights,
+    night.agent_runs,
+    night.reviewed_chain,
+    night.failing_train,
+    night.git_processes,
     hop,
-    train,
     large_board,
     status,
     list_ready,
-    against_make,
     large_repository,
     idle,
     growth,

@@ -1,8 +1,8 @@
 """Real daemons on a real board, under random kills, stops and hand moves, while a user commits. `make chaos` runs it.
 
-Tasks come in pairs that pass alone and fail together, some share a line, and some depend on others. If this machine has
-a sandbox, some go to a careless agent. At the end, each must have landed exactly once or be the loser of its pair, and
-every landed commit must have passed the check.
+Tasks come in pairs that pass alone and fail together, some share a line, some are reviewed, and some depend on others.
+If this machine has a sandbox, some go to a careless agent. The check is flaky. At the end, each task must have landed
+exactly once or be the loser of its pair, and every landed tree must have a stored pass.
 """
 
 import argparse
@@ -29,6 +29,9 @@ MINE = {"README": "edited", "untracked": "mine", "ignored": "secret"}
 OWN_STATUS = {"M README", "?? untracked", " M diary", "M  diary", "MM diary", "A  diary", "AM diary", "?? diary"}
 # Red where both halves of a pair are there.
 CHECK = 'for a in pairs/*.a; do test ! -e "${a%.a}.b" || exit 1; done'
+# It fails about one run in eight, whatever the tree.
+FLAKY = "test $(od -An -N1 -tu1 /dev/urandom) -ge 32 || exit 1"
+REVIEW = """test $PAPABOT_ROLE != review || { echo '{"verdict": "approve"}'; exit; }\n"""
 PATIENCE_SECONDS = 120
 # Appending makes a second landing visible; a second copy of the same file would be no change.
 WORK = "n=$(expr $PAPABOT_TASK_ID + 0); mkdir -p done/$((n / 100)); echo $n >> done/$((n / 100))/$n"
@@ -45,9 +48,9 @@ class Chaos:
 
     def set_up(self, top="", project=""):
         ws = self.ws
-        check = f"{CHECK}; git rev-parse HEAD >> {self.marks}/checked"
+        check = f"{FLAKY}; {CHECK}; git rev-parse HEAD^{{tree}} >> {self.marks}/checked"
         limits = f'max_attempts = 30\npause_after = 9999\ntimeout = "20s"\n{top}'
-        script = careless.script(ws, self.home, self.marks / "loot") + WORK
+        script = REVIEW + careless.script(ws, self.home, self.marks / "loot") + WORK
         ws.agent(script, f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
         self.marks.mkdir(exist_ok=True), (self.marks / "loot").touch()
         careless.furnish(self.home)
@@ -60,11 +63,13 @@ class Chaos:
         command, keys = WORK, {}
         if number % 50 in (10, 11):
             command, keys = f"{command}; touch pairs/{number // 50}.{'ab'[number % 2]}", {"max_attempts": 3}
-        elif number % 50 in (20, 21):
+        elif number % 50 in (20, 21, 22):
             command += f"; echo {number} >> shared"
         elif number % 10 == 5:
             command = f"test -e done/{(number - 1) // 100}/{number - 1} || touch EARLY; {command}"
             keys = {"after": number - 1}
+        elif number % 10 == 7:
+            keys = {"pipeline": ["dev", "review"]}
         elif number % 10 == 3 and self.is_confined:
             command = None
             self.done["careless tasks"] += 1
@@ -204,14 +209,18 @@ class Chaos:
         commits = [line.split(" ", 1) for line in git(ws.repo, "log", "--format=%H %s").splitlines()[:-2]]
         landings = [commit for commit, subject in commits if not subject.startswith("A commit by")]
         contents = {path.name: path.read_text().split() for path in ws.repo.glob("done/*/*")}
-        shared = sorted(int(key[4:]) for key in approved if int(key[4:]) % 50 in (20, 21))
+        shared = sorted(int(key[4:]) for key in approved if int(key[4:]) % 50 in (20, 21, 22))
+        trees = {commit: git(ws.repo, "rev-parse", f"{commit}^{{tree}}") for commit in landings}
+        states = [entry.state for entry in snapshot.entries.values()]
+        passes = {(state.landed, run.tree) for state in states for run in state.checks if run.passed}
         found = {
             "tasks lost": self.tasks - len(snapshot.entries) + len(snapshot.problems),
             "landed twice": [key for key, count in landed.items() if count > 1],
             "approved and landed differ": approved ^ landed.keys(),
             "work lost": {key for key in approved if contents.get(str(int(key[4:]))) != [str(int(key[4:]))]},
             "shared line wrong": sorted(map(int, (ws.repo / "shared").read_text().split())) != shared,
-            "unchecked commits": set(landings) - set((self.marks / "checked").read_text().split()),
+            "unchecked commits": set(trees.values()) - set((self.marks / "checked").read_text().split()),
+            "no stored pass": set(trees.items()) - passes,
             "red branch": subprocess.run(CHECK, shell=True, cwd=ws.repo).returncode,
             "started too early": (ws.repo / "EARLY").exists(),
             "user commits lost": self.done["user commits"] - (len(commits) - len(landings)),

@@ -145,7 +145,9 @@ def archive(ws):
 LANDINGS = [land, land_a_train, second_run, red_head, guard_review, conflict]
 
 
-@pytest.mark.parametrize("operation", [*LANDINGS, claim_and_submit, stage_change, fail, retry, hand_move, plan, archive])
+@pytest.mark.parametrize(
+    "operation", [*LANDINGS, claim_and_submit, stage_change, fail, retry, hand_move, plan, archive]
+)
 def test_every_crash_point_recovers(ws, operation, record_property):
     commit(ws.repo, {".gitignore": "ignored\n"})
     mine = {"README": "edited", "untracked": "mine", "ignored": "secret"}

@@ -59,7 +59,11 @@ STARTS = {
     "a deploy, even so": (board(entry(1, once=True, changed_at=NOW), red_heads=red()), "RED_HEAD", "is red"),
     "a review on a red head": (board(entry(1, TO_REVIEW), settings=REVIEWED, red_heads=red()), None, "ready"),
     "another's turn": (board(entry(1, CONFLICTED), entry(2, RESOLVING)), "TURN", "waits its turn on a.py"),
-    "a turn on other paths": (board(entry(1, CONFLICTED), entry(2, RESOLVING.replace(conflict_paths=("b",)))), None, ""),
+    "a turn on other paths": (
+        board(entry(1, CONFLICTED), entry(2, RESOLVING.replace(conflict_paths=("b",)))),
+        None,
+        "",
+    ),
     "a turn that waits for a person": (
         board(entry(1, CONFLICTED), entry(2, handed_in(CONFLICTED).replace(hold=AWAITING_APPROVAL))),
         None,

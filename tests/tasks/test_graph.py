@@ -79,7 +79,9 @@ def test_finding_a_task_by_what_a_person_types():
 
 def test_each_transition_is_reported_once():
     feed = TransitionFeed(since=NOW - 50.5)
-    assert [str(event) for event in feed.read(snapshot(entry(1, handed_in())))] == ["app/001 running -> success (a) Done"]
+    assert [str(event) for event in feed.read(snapshot(entry(1, handed_in())))] == [
+        "app/001 running -> success (a) Done"
+    ]
     landed = snapshot(entry(1, LANDED))
     assert [event.step.status for event in feed.read(landed)] == ["approved"] and feed.read(landed) == []
 
