@@ -43,13 +43,15 @@ def show(
 def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
     rules = entry.rules(board.settings)
     stages = [f"[{role}]" if role == task["role"] else role for role in rules.pipeline]
+    group = view.board_state.groups.of(entry)
     facts = [
         ("status", f"{task['status']}  {view.remark(entry)}"),
         ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
         ("pipeline", " → ".join(stages) if len(stages) > 1 else ""),
         ("so far", ", ".join(overview.setbacks(task))),
         ("after", ", ".join(task["predecessors"])),
-        ("group", entry.task.group),
+        ("group", group.name if group else entry.task.group),
+        ("pull request", f"{pull['url']} ({pull['status']})" if group and (pull := task["pull_request"]) else ""),
         ("reverted by", task["reverted_by"]),
         ("only for", task["executor"]),
         ("run", entry.task.run),

@@ -10,7 +10,7 @@ from pydantic import Field
 from papabot.core.model import FrozenModel
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
-WebAddress = Annotated[str, Field(pattern=r"^https?://[!-~]+$", max_length=500)]
+WebAddress = Annotated[str, Field(pattern=r"^https?://[!-;=?-~]+$", max_length=500)]
 Review = Literal["approved", "changes_requested"]
 
 

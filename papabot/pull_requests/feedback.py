@@ -99,17 +99,17 @@ class Feedback:
         return pull.replace(answered=(*pull.answered, *task.keys["generated_for"]["answers"]))
 
     def _for_ci(self, groups: Groups, group: GroupId, pull: PullRequest, view: PullRequestView) -> NewTask | None:
-        if pull.ci.status is not CiStatus.FAILED or new_tasks.ci_run_id(pull) in pull.answered:
+        if not pull.awaits_repair:
             return None
         checks = view.checks or ()
         is_running = any(check.state is CheckState.RUNNING for check in checks)
         if is_running and self._board.clock() < pull.ci.since + _OTHER_CHECKS_SECONDS:
             return None
-        # A newer commit, or a merge of the base that is under way, gets a CI run of its own.
+        # A merge of the base that is under way gets a CI run of its own.
         is_merging = any(
             e.task.generated_for.merge and e.status is not Status.ESCALATED for e in groups.unfinished(group)
         )
-        if is_merging or view.head != self._branches.target(group.name).head():
+        if is_merging:
             return None
         failed = [check for check in checks if check.state is CheckState.FAILED]
         logs = [(c, self._forge.log_tail(c) if n < new_tasks.MAX_LOGS else "") for n, c in enumerate(failed)]

@@ -62,12 +62,8 @@ def for_failed_ci(
         *(quoted(check, log) for check, log in logs[:_MAX_LISTED]),
         _so_far(members),
     ]
-    made_for = GeneratedFor(pull_request=pull.number, answers=(ci_run_id(pull),), is_for_ci=True)
+    made_for = GeneratedFor(pull_request=pull.number, answers=(pull.ci_run,), is_for_ci=True)
     return _task(f"Repair the CI of #{pull.number}", group, "\n\n".join(parts), made_for, allow_empty=True)
-
-
-def ci_run_id(pull: PullRequest) -> str:
-    return f"ci-{pull.ci.head}"
 
 
 def for_merge(group: str, members: Sequence[Entry], base: str, commit: str, why: str) -> NewTask:
@@ -107,5 +103,5 @@ def _so_far(members: Sequence[Entry]) -> str:
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text)), 0)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

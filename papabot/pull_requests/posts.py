@@ -1,8 +1,6 @@
 """What papabot writes on a pull request: its title, its body, and the replies to feedback."""
 
-import hashlib
 import re
-from collections.abc import Sequence
 
 from papabot.board.board import Board
 from papabot.core.forge_text import inert_title
@@ -12,7 +10,6 @@ from papabot.reports.report import make_report
 from papabot.reports.report_text import markdown
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import FINAL
 
 # With the user's login, papabot's comments have the user's name. This mark at their start tells them apart.
 MARK = "<!-- papabot"
@@ -26,12 +23,6 @@ def title(board: Board, groups: Groups, group: GroupId) -> str:
     first = next(iter(groups.unmerged(group).values()))
     request = board.threads.request(first).strip().partition("\n")[0]
     return inert_title(board.filter(group.project)(request or first.task.title))
-
-
-def digest(members: Sequence[Entry]) -> str:
-    """Return a value that changes when the body should. A task's steps between two resting places do not count."""
-    facts = [(e.key, e.summary.title, e.summary.landed, e.status.value if e.status in FINAL else "") for e in members]
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def body(board: Board, groups: Groups, group: GroupId, old: str = "") -> str:

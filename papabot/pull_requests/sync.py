@@ -18,7 +18,8 @@ from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.feedback import Feedback, Writers, ci_of, owed_replies
 from papabot.pull_requests.issues import take_issues
 from papabot.scheduling.groups import GroupId, Groups
-from papabot.tasks.pull_request import ForgeTrouble, PullRequest, PullStatus
+from papabot.tasks.pull_request import ForgeState, ForgeTrouble, PullRequest, PullStatus
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.vcs.remote import RemoteError
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class ProjectSync:
         self._required: tuple[float, Sequence[str]] | None = None
         self._errors: list[Exception] = []
         self._poll_at = float("-inf")
+        # The board as it was before the last step. Until it changes, only a poll can bring anything to do.
+        self._seen: tuple[TaskSnapshot, ForgeState] | None = None
 
     def close(self) -> None:
         if self._connection:
@@ -47,6 +50,9 @@ class ProjectSync:
         board, now = self._board, self._board.clock()
         # The second condition holds after the clock has been set back.
         poll = poll or not now < self._poll_at <= now + self.rules.forge_poll
+        seen, self._seen = self._seen, (board.scan(), board.projects.forge_state(self._name))
+        if not poll and seen and seen[0] is self._seen[0] and seen[1] == self._seen[1]:
+            return
         if poll:
             self._poll_at, self._errors = now + self.rules.forge_poll, []
         # After a failure the forge is left alone until the next poll.
@@ -96,7 +102,7 @@ class ProjectSync:
         if (number := forge.find(branch)) is None:
             title, body = posts.title(self._board, groups, group), posts.body(self._board, groups, group)
             number = forge.open(branch, self._branches.base.branch, title, body, draft=unfinished)
-            described = posts.digest(groups.members(group))
+            described = groups.digest(group)
         if not (view := forge.look([number]).get(number)):
             raise ForgeError(f"the forge does not show pull request #{number} yet")
         facts = {"described": described, "unfinished": unfinished if described else view.draft}
@@ -114,6 +120,9 @@ class ProjectSync:
         target = self._branches.target(group.name)
         if view.head != target.head():
             target.fetch()
+        if view.head != (head := target.head()):
+            # The forge has yet to notice the last push, so what it says of the head is about an older commit.
+            view = view.replace(head=head, checks=(), must_update=False)
         groups = self._board.groups()
         ci = ci_of(view, self._required_checks(), pull.ci, self._board.clock())
         ci = ci.replace(names=tuple(map(self._board.filter(self._name), ci.names))) if ci.names else ci
@@ -131,7 +140,7 @@ class ProjectSync:
         return pull.replace(commits=(*pull.commits, *self._branches.contained(new, head)))
 
     def _describe(self, groups: Groups, group: GroupId, pull: PullRequest, view: PullRequestView) -> PullRequest:
-        described, unfinished = posts.digest(groups.members(group)), _is_unfinished(groups, group)
+        described, unfinished = groups.digest(group), _is_unfinished(groups, group)
         if described != pull.described and (body := posts.body(self._board, groups, group, view.body)) != view.body:
             self._forge.set_body(view, body)
         if unfinished != pull.unfinished and unfinished != view.draft:
@@ -227,6 +236,5 @@ def _is_unfinished(groups: Groups, group: GroupId) -> bool:
 
 
 def _has_news(groups: Groups, group: GroupId, pull: PullRequest) -> bool:
-    members = groups.members(group)
-    is_outdated = pull.described != posts.digest(members) or bool(owed_replies(members, pull))
+    is_outdated = pull.described != groups.digest(group) or bool(owed_replies(groups.members(group), pull))
     return pull.status is PullStatus.OPEN and is_outdated

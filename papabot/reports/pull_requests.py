@@ -1,7 +1,7 @@
 """The pull requests as plain data, and what each needs from a person. It reads only the board."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from papabot.core.text import listed, plural
@@ -10,6 +10,7 @@ from papabot.scheduling.groups import GroupId
 from papabot.tasks.pull_request import CiStatus, PullRequest, PullStatus
 
 Data = dict[str, Any]
+_CI_START_SECONDS = 120
 _CI_WORDS = {
     CiStatus.NONE: "no CI so far",
     CiStatus.RUNNING: "CI is running",
@@ -22,12 +23,18 @@ _CI_WORDS = {
 _REVIEW_WORDS = {"approved": "approved", "changes_requested": "changes requested", None: ""}
 
 
-def pull_requests(board: BoardState, *, ended: bool = False) -> list[Data]:
-    """List the pull requests that are not merged, and the groups that await one. `ended` adds the earlier ones."""
+def pull_requests(
+    board: BoardState, *, ended: bool = False, also: Container[tuple[str, str | None]] = ()
+) -> list[Data]:
+    """List each group's present pull request, and the groups that await one.
+
+    `ended` adds all that were merged or given up, and `also` those of these projects and branches.
+    """
     groups, rows = board.groups, []
     for project, state in groups.states.items():
         for name, record in state.groups.items():
-            shown = (pull for pull in record.pull_requests if ended or pull is record.current(name))
+            current = record.current(name)
+            shown = (p for p in record.pull_requests if ended or p is current or (project, p.branch) in also)
             rows += [_row(board, GroupId(project, name), pull) for pull in shown]
         unopened = (group for group in groups.with_unmerged_work(project) if not groups.pull_request(group))
         rows += [_row(board, group, None) for group in unopened]
@@ -55,17 +62,37 @@ def pull_request_needs(board: BoardState) -> Iterator[Data]:
                 yield {"tasks": [], **facts, "group": name, "reason": f"{pull.title} {need[0]}", "action": need[1]}
 
 
-def after_closing(group: GroupId) -> str:
+def pull_request_news(before: BoardState, now: BoardState) -> Iterator[tuple[str, str]]:
+    """Yield the project and the text of each pull request that has been opened or merged."""
+    for project in before.forges.keys() & now.forges.keys():
+        for name, record in now.forges[project].groups.items():
+            earlier = {pull.number: pull.status for pull in before.forges[project].group(name).pull_requests}
+            for pull in record.pull_requests:
+                if earlier.get(pull.number) is not pull.status and pull.status in (PullStatus.OPEN, PullStatus.MERGED):
+                    yield project, f"{project} #{pull.number} is {pull.status}: {pull.title} {pull.url}"
+
+
+def may_still_start_ci(board: BoardState, need: Data) -> bool:
+    """Whether the need is for a pull request whose head is so new that a missing CI run may yet come."""
+    pull = board.groups.pull_request(GroupId(need["project"], need["group"])) if "group" in need else None
+    if pull is None or pull.status is not PullStatus.OPEN:
+        return False
+    return pull.ci.status in (CiStatus.NONE, CiStatus.EXPECTED) and board.now < pull.ci.since + _CI_START_SECONDS
+
+
+def _after_closing(group: GroupId) -> str:
     name = f"{group.name} -p {shlex.quote(group.project)}"
     return f"papabot prs --again {name} for a new pull request, or papabot prs --drop {name}"
 
 
 def _need(board: BoardState, group: GroupId, pull: PullRequest) -> tuple[str, str] | None:
     if pull.status is PullStatus.CLOSED:
-        return "was closed without a merge", f"reopen {pull.url}, or {after_closing(group)}"
+        return "was closed without a merge", f"reopen {pull.url}, or {_after_closing(group)}"
     if pull.status is PullStatus.MERGED_ELSEWHERE:
-        return "was merged, but the project's branch lacks its commit", after_closing(group)
-    if board.groups.unfinished(group) or pull.ci.status is CiStatus.RUNNING:
+        return "was merged, but the project's branch lacks its commit", _after_closing(group)
+    # A task has changed since the last poll, or a follow-up is about to be added.
+    is_outdated = pull.described != board.groups.digest(group) or pull.awaits_repair
+    if is_outdated or board.groups.unfinished(group) or pull.ci.status is CiStatus.RUNNING:
         return None
     if pull.ci.status in (CiStatus.FAILED, CiStatus.STOPPED):
         return f"cannot be merged: {_ci(pull)}", f"look at its checks, and run them again: {pull.url}"
@@ -89,9 +116,8 @@ def _remark(board: BoardState, group: GroupId, pull: PullRequest | None) -> str:
     if pull.status is not PullStatus.OPEN:
         return ""
     left = len(board.groups.unfinished(group))
-    return ", ".join(
-        filter(None, [(left and f"{plural(left, 'task')} to go") or "", _ci(pull), _REVIEW_WORDS[pull.review]])
-    )
+    parts = [f"{plural(left, 'task')} to go" if left else "", _ci(pull), _REVIEW_WORDS[pull.review]]
+    return ", ".join(filter(None, parts))
 
 
 def _row(board: BoardState, group: GroupId, pull: PullRequest | None) -> Data:

@@ -12,6 +12,7 @@ from papabot.core.text import plural
 from papabot.core.times import Instant, parse_duration
 from papabot.core.usage import Usage, total
 from papabot.reports.groups import tasks_of_group
+from papabot.reports.pull_requests import pull_request_needs, pull_requests
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
 from papabot.tasks.reverts import reverted_by
@@ -63,6 +64,20 @@ class OpenTask(FrozenModel):
     remark: str
 
 
+class PullRequestLine(FrozenModel):
+    project: str
+    group: str
+    branch: str
+    # These are None while it has not been opened.
+    number: int | None
+    url: str | None
+    title: str
+    status: str
+    draft: bool
+    remark: str
+    tasks: tuple[str, ...]
+
+
 class WorkReport(FrozenModel):
     since: Instant | None
     until: Instant
@@ -74,6 +89,8 @@ class WorkReport(FrozenModel):
     # The oldest comes first.
     landed: tuple[LandedTask, ...]
     unfinished: tuple[OpenTask, ...]
+    # Those that are not merged, and those of the tasks that landed.
+    pull_requests: tuple[PullRequestLine, ...] = ()
     attempts: int
     usage: Usage | None
 
@@ -125,13 +142,14 @@ def make_report(
         until=view.board_state.now,
         group=group,
         request=next(filter(None, (board.threads.request(entry) for entry in entries)), "") if group else "",
-        needs_you=tuple(_needs(view, unfinished, with_problems=group is None)),
+        needs_you=(*_needs(view, unfinished, with_problems=group is None), *_pull_request_needs(view, project, group)),
         risks=risks([entry for entry in (*done, *awaiting) if not _is_undone(view, entry)]),
         landed=tuple(_landed(view, entry) for entry in done if not was_taken_as_done(entry.state)),
         unfinished=tuple(
             OpenTask(id=str(entry.key), title=entry.summary.title, status=entry.status, remark=view.remark(entry))
             for entry in unfinished
         ),
+        pull_requests=tuple(_pull_requests(view, project, group, done)),
         attempts=sum(step.status is Status.RUNNING and step.at >= start for e in recent for step in e.state.history),
         usage=_usage(board, recent, start),
     )
@@ -159,6 +177,18 @@ def _needs(view: View, entries: Sequence[Entry], *, with_problems: bool) -> Iter
         yield Need(reason=f"{problem['file']}: {problem['cause']}", action=problem["fix"])
 
 
+def _pull_request_needs(view: View, project: str | None, group: str | None) -> Iterator[Need]:
+    for need in pull_request_needs(view.board_state):
+        if project in (None, need["project"]) and group in (None, need.get("group", group)):
+            yield Need(reason=f"{need['subject']}: {need['reason']}", action=need["action"])
+
+
+def _pull_requests(view: View, project: str | None, group: str | None, done: Sequence[Entry]) -> list[PullRequestLine]:
+    branches = {(entry.key.project, entry.summary.branch) for entry in done}
+    shown = (row for row in pull_requests(view.board_state, also=branches) if project in (None, row["project"]))
+    return [PullRequestLine.model_validate(row) for row in shown if group in (None, row["group"])]
+
+
 def risks(entries: Sequence[Entry]) -> tuple[Risk, ...]:
     """Return the risks in these tasks' work. One that several tasks share is listed once."""
     tasks: dict[tuple[RiskKind, str], list[str]] = {}
@@ -174,7 +204,7 @@ def _landed(view: View, entry: Entry) -> LandedTask:
     return LandedTask(
         id=str(entry.key),
         title=entry.task.title,
-        group=entry.task.group,
+        group=entry.summary.group,
         commit=state.landed,
         at=entry.since,
         summary=state.summary,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from papabot.core.markdown import code, inline, paragraphs
 from papabot.core.text import abridged, listed, one_line, plural
-from papabot.reports.report import LandedTask, Need, Risk, WorkReport
+from papabot.reports.report import LandedTask, Need, PullRequestLine, Risk, WorkReport
 
 # A forge takes about 65,000 characters for the body of a pull request. Each section is kept within this.
 _PUBLIC_CHARACTERS = 12_000
@@ -28,6 +28,7 @@ def markdown(report: WorkReport, *, public: bool = False) -> str:
         # The reason for a wait may name paths of the user's machine.
         "Needs you": [] if public else [_need(need) for need in report.needs_you],
         "Risks": [_risk(risk) for risk in report.risks],
+        "Pull requests": [] if public else [_pull_request(pull) for pull in report.pull_requests],
         "Landed": [_landed(task) for task in report.landed],
         "Unfinished": _first(unfinished, _MAX_UNFINISHED),
         "Cost": [] if public else [_cost(report)],
@@ -65,6 +66,11 @@ def _need(need: Need) -> str:
 
 def _risk(risk: Risk) -> str:
     return f"- **{risk.kind.label}** ({listed(map(code, risk.tasks))}): {inline(risk.text)}"
+
+
+def _pull_request(pull: PullRequestLine) -> str:
+    facts = ", ".join(filter(None, ["draft" if pull.draft else pull.status.replace("_", " "), pull.remark]))
+    return f"- **{inline(pull.title)}** ({inline(facts)}) " + (f"<{pull.url}>" if pull.url else code(pull.branch))
 
 
 def _landed(task: LandedTask) -> str:

@@ -1,6 +1,7 @@
 """Which group a task belongs to, and how groups and their pull requests hold tasks back."""
 
 import graphlib
+import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,7 +16,7 @@ from papabot.core.names import Key
 from papabot.tasks.entry import Entry
 from papabot.tasks.pull_request import ForgeState, Group, PullRequest, PullStatus
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import Status
+from papabot.tasks.state import FINAL, Status
 
 
 class GroupId(NamedTuple):
@@ -105,6 +106,14 @@ class Groups:
         """Return the project's groups that have unmerged commits, oldest first."""
         found = (group for group in self._landed if group.project == project and self.unmerged(group))
         return sorted(found, key=lambda group: min(entry.since for entry in self._landed[group]))
+
+    def digest(self, group: GroupId) -> str:
+        """Return a value that changes when the group's report does. The steps of a task under way do not count."""
+        members = self.members(group)
+        facts = [
+            (e.key.number, e.summary.title, e.summary.landed, e.status in FINAL and e.status.value) for e in members
+        ]
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
     def has_branch(self, group: GroupId) -> bool:
         """Whether anything has landed on the group's branch. Until then, its tasks start from the project's."""

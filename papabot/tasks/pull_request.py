@@ -64,6 +64,16 @@ class PullRequest(FrozenModel):
     replied: tuple[int, ...] = ()
     is_cleaned_up: bool = False
 
+    @property
+    def ci_run(self) -> str:
+        """Return the name under which the CI run of its head counts as answered."""
+        return f"ci-{self.ci.head}"
+
+    @property
+    def awaits_repair(self) -> bool:
+        """Whether CI has failed, and no task has been added for that."""
+        return self.ci.status is CiStatus.FAILED and self.ci_run not in self.answered
+
 
 class Group(FrozenModel):
     # A group gets a new branch each time that its pull request has ended.
