@@ -1,0 +1,1 @@
+"""Drives any agent that speaks version 1 of the Agent Client Protocol."""
