@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
+from papabot.agents.interface import Agent
 from papabot.agents.registry import load_agents
 from papabot.board.board import Board
 from papabot.board.claims import LocalDesk
@@ -18,6 +19,7 @@ from papabot.coordinator.loop import Coordinator
 from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
 from papabot.executor.loop import Executor
+from papabot.executor.patience import Patience
 from papabot.notifications import EventDetector, Notifier
 from papabot.process.sandbox.backends import announce_backend
 from papabot.process.wakeup import Wakeup, stopping_on_signals
@@ -48,6 +50,9 @@ class Runner:
     def __init__(self, board: Board, budget: float | None = None) -> None:
         self.budget = Budget(budget)
         self._board = board
+        self._patience = Patience(board.settings.fallbacks)
+        # These are the agents that the executors use, by name.
+        self.agents: dict[str, Agent] = {}
         self._wakeup = Wakeup()
         self._stack = ExitStack()
         # Each job runs in its own thread, which closes the job's resources when it ends.
@@ -118,10 +123,11 @@ class Runner:
         board, settings = self._board, self._board.settings
         info = executor_info(settings, name, agent, [board.roles.get(role).name for role in roles])
         loaded = load_agents(info, settings, board.workspace)
+        self.agents |= loaded
         resources = self._stack.enter_context(ExitStack())
         info = resources.enter_context(board.executors.become_executor(info))
         pool = CheckoutPool(board.workspace, lambda: board.settings)
-        executor = Executor(LocalDesk(board, info, budget=self.budget), pool, self._wakeup, loaded)
+        executor = Executor(LocalDesk(board, info, budget=self.budget), pool, self._wakeup, loaded, self._patience)
         self._jobs.append((lambda: serve(executor), resources))
 
     def _is_at_rest(self, board_state: BoardState) -> bool:

@@ -21,7 +21,7 @@ from papabot.vcs.worktree import grep
 
 log = logging.getLogger(__name__)
 REPLY_CHARACTERS = 20_000
-_ALREADY_STARTED = "## Work so far\n\nYou have already started on this. Whatever you changed is in the files."
+_ALREADY_STARTED = "## Work so far\n\nYou have already started on this. Whatever you changed is in the files.\n\n"
 _MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENOMEM)
 
 
@@ -50,26 +50,32 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
 
 def _reply_with_messages(agent: Agent, request: Message, site: Site) -> Message:
     """Get the agent's reply, asking again whenever it has missed a person's message."""
-    supervisor, inbox, prompt = site.supervisor, site.inbox, request.content
-    if isinstance(site.rules, TaskSettings) and site.rules.once:
-        # A second start might do the task twice.
-        return agent.reply(request, site)
-    if not getattr(agent, "takes_messages", False):
-        site = replace(
-            site, supervisor=replace(supervisor, wanted=lambda: supervisor.wanted() and not inbox.has_unread)
-        )
+    wanted, inbox, prompt = site.supervisor.wanted, site.inbox, request.content
+    # A second start might do a `once` task twice.
+    may_restart = not (isinstance(site.rules, TaskSettings) and site.rules.once)
+
+    def has_missed_message() -> bool:
+        return wanted() and inbox.has_unread and may_restart
+
+    if may_restart and not getattr(agent, "takes_messages", False):
+        site = replace(site, supervisor=replace(site.supervisor, wanted=lambda: wanted() and not inbox.has_unread))
+    started = ""
     while True:
+        # This also fetches the messages that came while the worktree was prepared.
+        site.meter.record()
+        if message := inbox.take():
+            site.session.follow_up = f"{site.session.follow_up}\n\n{message}".strip()
+            request = request.replace(content=f"{prompt}\n{started}{inbox.taken}\n")
         try:
             reply = agent.reply(request, site)
-            if not (supervisor.wanted() and inbox.has_unread):
+            if not has_missed_message():
                 return reply
         except Failure as failure:
-            if failure.cause is not Cause.STOPPED or not (supervisor.wanted() and inbox.has_unread):
+            if failure.cause is not Cause.STOPPED or not has_missed_message():
                 raise
         site.meter.check()
-        supervisor.log.say("[papabot] the agent is asked again, with the message")
-        site.session.follow_up = f"{site.session.follow_up}\n\n{inbox.take()}".strip()
-        request = request.replace(content=f"{prompt}\n{_ALREADY_STARTED}\n\n{inbox.taken}\n")
+        site.supervisor.log.say("[papabot] the agent is asked again, with a person's message")
+        started = _ALREADY_STARTED
 
 
 def _put_addresses_back(site: Site) -> None:

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 from papabot.core.message import Cause, Failure
 from papabot.core.text import one_line
+from papabot.core.times import format_duration
 
 # An agent that has been answered keeps retrying for this long, since ending its attempt costs more than waiting.
 RETRY_WINDOW_SECONDS = 120.0
@@ -66,11 +67,14 @@ class ProviderError:
             return Failure(f"{who} {self.kind.value}: {said}")
         if self.kind is ErrorKind.REFUSED_LOGIN and answered:
             # A login that worked a moment ago has probably just expired, and is renewed at the next start.
-            return Failure(f"{who} lost its login: {said}", cause=Cause.RATE_LIMIT)
+            return Failure(f"{who} lost its login: {said}", cause=Cause.OUTAGE)
         if self.kind.needs_person:
             return Failure(f"{who} cannot start: {advice or self.kind.value} ({said})", cause=Cause.UNAVAILABLE)
-        cause = Cause.RATE_LIMIT
-        return Failure(f"{who} {self.kind.value}: {said}", cause=cause, retry_after=self.retry_after)
+        if self.retry_after is not None:
+            reason = f"{who} {self.kind.value} (a wait of {format_duration(self.retry_after)}): {said}"
+            return Failure(reason, cause=Cause.RATE_LIMIT, retry_after=self.retry_after)
+        cause = Cause.RATE_LIMIT if self.kind is ErrorKind.RATE_LIMITED else Cause.OUTAGE
+        return Failure(f"{who} {self.kind.value}: {said}", cause=cause)
 
 
 # The first match wins. An empty account often comes as a 429, and a failing server may well mention its login service.

@@ -72,7 +72,7 @@ class Inbox:
     """Holds the messages that a person has sent to the running attempt."""
 
     def __init__(self) -> None:
-        self.messages: Sequence[str] = ()
+        self.messages: list[str] = []
         self.read = 0
 
     @property

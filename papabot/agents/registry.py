@@ -8,10 +8,10 @@ from papabot.core.errors import BadInput
 from papabot.core.settings import AgentSettings, Settings
 from papabot.core.text import nearest
 from papabot.core.workspace import Workspace
-from papabot.scheduling.board_state import ExecutorInfo
+from papabot.scheduling.board_state import ExecutorInfo, with_fallbacks
 
 GROUP = "papabot.agents"
-_GENERIC_KINDS = {"bus", "command", "model"}
+_GENERIC_KINDS = {"acp", "bus", "command", "model"}
 
 
 def load_agent(name: str, settings: Settings, workspace: Path) -> Agent:
@@ -50,6 +50,7 @@ def _kind_of(name: str, table: AgentSettings, presets: set[str]) -> str:
 
 
 def load_agents(info: ExecutorInfo, settings: Settings, workspace: Workspace) -> dict[str, Agent]:
-    """Create every agent that an executor's roles need, and return them by name."""
+    """Create every agent that an executor's roles need, fallbacks included, and return them by name."""
     needed = map(info.agent_as, info.roles) if info.roles else [info.agent, *info.role_agents.values()]
-    return {name: load_agent(name, settings, workspace.root) for name in needed if name}
+    names = dict.fromkeys(name for agent in needed if agent for name in with_fallbacks(agent, info.fallbacks))
+    return {name: load_agent(name, settings, workspace.root) for name in names}

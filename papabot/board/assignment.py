@@ -11,6 +11,7 @@ from papabot.core.text import abridged, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.tasks import account
 from papabot.tasks.entry import Entry
+from papabot.tasks.sessions import resumable_session
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import TaskState, TransitionCause
 
@@ -69,6 +70,7 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         user_notes=state.user_notes,
         question=state.question,
         budget_usage=state.budget_usage,
+        session=resumable_session(state, role, agent),
         red_head=red.result.feedback if red else "",
         checks_confirmed=state.checks_confirmed,
         is_guarded=entry.is_guarded and not is_merge,

@@ -126,7 +126,7 @@ class Board:
             trains=self.trains.read(states),
             project_problems=problems,
             role_problems={r: found for r in sorted(roles) if isinstance(found := self.roles.find(r), Problem)},
-            limited=self.rate_limits.ends(),
+            agent_pauses=self.rate_limits.pauses(),
             task_problems=self.bugs.problems(snapshot),
         )
 
@@ -182,9 +182,10 @@ class Board:
             files.write_atomically(self._paused, b"")
 
     def resume(self, project: str | None) -> None:
-        """End the project's pause. Without a project, end the board's pause and those of all projects."""
+        """End the project's pause. Without a project, end the board's pause and those of all projects and agents."""
         if project is None:
             self._paused.unlink(missing_ok=True)
+            self.rate_limits.clear()
         for name in [project] if project else self.projects.names():
             self.projects.update(name, lambda state: state.replace(paused=None, streak=0).with_recheck())
 

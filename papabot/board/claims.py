@@ -2,26 +2,30 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
 from papabot.board.projects import MissingWork, ProjectProblem
 from papabot.core.errors import Refused
-from papabot.core.message import Cause, Message
+from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.settings import TaskSettings
+from papabot.core.text import one_line
+from papabot.core.usage import Usage
 from papabot.process.locks import Busy, Lock
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.budget import Budget
-from papabot.scheduling.desk import Assignment, AttemptId, Idle
+from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update
+from papabot.scheduling.outages import is_the_tasks_error
 from papabot.scheduling.scheduler import PREFERENCE_SECONDS, offers
 from papabot.scheduling.start_rules import why_not_start
 from papabot.scheduling.wait_reasons import refusal
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
+from papabot.tasks.sessions import with_session
 from papabot.tasks.state import USER, Claim, TaskState
 
 log = logging.getLogger(__name__)
@@ -123,18 +127,42 @@ class LocalDesk:
         except Busy:
             return True
 
+    def report(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
+        board, key, attempt = self._board, attempt_id.key, attempt_id.attempt
+        state = board.index.scan_task(key).state(key) or TaskState()
+        if usage and attempt not in state.paid_attempts:
+            self._budget.record(attempt_id, state.claim.agent if state.claim else None, usage)
+            if usage != state.attempt_usage.get(attempt):
+                # The next report tries again.
+                with suppress(Busy, OSError), board.lock_and_recover(key, wait=0) as task:
+                    task.write(lifecycle.record_usage(task.state, attempt, usage))
+        return Update(messages=state.messages if state.is_running(attempt) else (), budget_left=self._budget.left)
+
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
         def step(state: TaskState, rules: TaskSettings) -> TaskState:
+            if len(state.messages) > result.metadata.messages_read and not rules.once:
+                reason = "a person's message came as it finished, so it goes on"
+                return lifecycle.fail(state, Cause.STOPPED, reason, state.worker or USER, self._board.clock(), rules)
             return lifecycle.submit(state, work, result, self._board.clock(), rules)
 
         self._end(attempt_id, result, step)
 
     def fail(self, attempt_id: AttemptId, error: Message) -> None:
+        error = self._blamed(attempt_id, error)
+
         def step(state: TaskState, rules: TaskSettings) -> TaskState:
             cause, by, now = error.metadata.cause or Cause.FAILED, state.worker or USER, self._board.clock()
             return lifecycle.fail(state, cause, error.content, by, now, rules, error.metadata.conflicts)
 
         self._end(attempt_id, error, step)
+
+    def _blamed(self, attempt_id: AttemptId, error: Message) -> Message:
+        """Turn a provider's error into the task's own failure, if only this task gets it."""
+        board, facts = self._board, error.metadata
+        state = board.index.scan_task(attempt_id.key).state(attempt_id.key) if facts.cause is Cause.OUTAGE else None
+        if state and is_the_tasks_error(state, board.rate_limits.pauses().get(facts.agent or ""), board.clock()):
+            return error.turned_into(Failure(error.content, "The error recurs, although other tasks are answered."))
+        return error
 
     def post(self, key: Key, message: Message) -> None:
         self._board.threads.append(key, message)
@@ -142,7 +170,7 @@ class LocalDesk:
     def _end(self, attempt_id: AttemptId, reply: Message, step: Callable[[TaskState, TaskSettings], TaskState]) -> None:
         """Charge the attempt and apply `step` to its task. Raises Refused if the attempt is already over."""
         board, key, attempt = self._board, attempt_id.key, attempt_id.attempt
-        self._announce_end(reply)
+        self._announce_end(attempt_id, reply)
         with board.lock_and_recover(key, wait=300) as task, board.bugs.isolating(key, task.snapshot):
             if task.state.last_reply == reply.message_id:
                 return
@@ -162,20 +190,22 @@ class LocalDesk:
                 rules = TaskSettings(once=True, pipeline=state.claim.pipeline if state.claim else (DEV,))
             # A pass on another machine says nothing about this one, so it is not stored for reuse.
             state = lifecycle.with_checks(state, () if self._executor.host else reply.metadata.checks)
-            task.write(step(state.replace(last_reply=reply.message_id), rules))
+            task.write(step(with_session(state, reply).replace(last_reply=reply.message_id), rules))
 
-    def _announce_end(self, reply: Message) -> None:
-        """Publish the cost, the cooldown and any rate limit. Others must see these before they see the task move."""
+    def _announce_end(self, attempt_id: AttemptId, reply: Message) -> None:
+        """Publish the cost, the cooldown and any pause. Others must see these before they see the task move."""
         facts, now = reply.metadata, self._board.clock()
-        self._budget.add(reply)
+        if facts.usage:
+            self._budget.record(attempt_id, facts.agent, facts.usage, has_finished=facts.cause is None)
         if facts.cause in (None, Cause.FAILED, Cause.BUDGET):
             self._update_info(task=None, finished_at=now, worked_seconds=facts.duration or 0)
-            if facts.agent:
-                self._board.rate_limits.reset_backoff(facts.agent, now)
+            if facts.agent and (facts.cause is None or (facts.usage and facts.usage.tokens)):
+                self._board.rate_limits.note_answer(facts.agent, now, started_at=now - (facts.duration or 0))
         else:
             self._update_info(task=None)
-            if facts.agent and facts.cause is Cause.RATE_LIMIT:
-                self._board.rate_limits.back_off(facts.agent, now, facts.retry_after)
+            if facts.agent and facts.cause and facts.cause.pauses_agent:
+                reason = one_line(self._board.filter(attempt_id.key.project)(reply.content).partition("\n")[0], 300)
+                self._board.rate_limits.back_off(facts.agent, now, facts.retry_after, reason)
 
     def _update_info(self, **changes: object) -> None:
         executor = self._executor.replace(**changes)

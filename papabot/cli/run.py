@@ -11,6 +11,8 @@ from papabot.cli.base import AgentName, AsJson, open_board
 from papabot.cli.errors import report_errors
 from papabot.cli.output import Part, Styled, print_json, say, show_lines, table
 from papabot.cli.progress import Progress
+from papabot.core.errors import BadInput
+from papabot.core.settings import Settings
 from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.core.usage import dollars
@@ -25,7 +27,7 @@ def run(
     ] = None,
     agent: AgentName = None,
     budget: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="Start no more work once this is spent.")
+        float | None, typer.Option(min=0, metavar="USD", help="Stop the agents once this is spent. Their work is kept.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,6 +52,9 @@ def run_board(
         runner.add_coordinator(until="at rest")
         for executor in executor_names(board.settings, jobs):
             runner.add_executor(executor, agent, lambda worker: worker.serve(patient=False))
+        for name, loaded in runner.agents.items():
+            if not as_json and (payer := getattr(loaded, "payer", None)):
+                say(Styled(f"Agent {name} is paid for by {payer}.", "dim"))
         with progress.showing():
             runner.work(progress.observe)
     view = View(board, board_state=runner.final_state())
@@ -65,11 +70,25 @@ def run_board(
         risks = [risk for risk in report["risks"] if risk["kind"] not in (RiskKind.FLAKY, RiskKind.UNCHECKED)]
         show_lines([*overview.needs_you(status), *overview.risks(risks)])
         show_lines([*overview.checks(status), *overview.pull_requests(status), *overview.waiting(status, 10)])
-        if runner.budget.is_exhausted and not view.is_done:
-            say(Styled(f"The budget of {dollars(budget or 0)} is spent, so no more work was started.", "yellow"))
+        if runner.budget.is_exhausted and not runner.budget.unpriced_agent and not view.is_done:
+            say(Styled(f"The budget of {dollars(budget or 0)} is spent, so the run has stopped.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)
         say(f"{overview.counts(status)} · {elapsed} · {spent or 'no agent was used'}")
+    if (unpriced := runner.budget.unpriced_agent) and not view.is_done:
+        runner.errors.append(_unpriced_error(unpriced, board.settings))
     return report_errors(runner.errors) or int(not view.is_done)
+
+
+def _unpriced_error(agent: str, settings: Settings) -> BadInput:
+    own = settings.agents.get(agent)
+    model = (own and own.model) or agent
+    table = f"[models.{model}]" if model in settings.models else f"[agents.{agent}]"
+    if ":" in model and not (own and (own.preset or own.command)):
+        table = "a [models.NAME] table"
+    fix = f'Set "input_price" and "output_price" in {table}'
+    if own and own.command and not own.preset:
+        fix += ' and have it report its tokens, or have it report its "cost"'
+    return BadInput(f"the cost of agent {agent} is unknown, so --budget has stopped the run. {fix}")
 
 
 def _show_landed(tasks: Sequence[Data]) -> None:

@@ -14,6 +14,7 @@ from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
 from papabot.core.report import Report
 from papabot.core.secrets import Filter
+from papabot.core.session import SavedSession
 from papabot.core.times import Instant
 from papabot.core.usage import Usage
 
@@ -73,6 +74,10 @@ class Metadata(FrozenModel):
     conflicts: tuple[str, ...] = ()
     # Whether the attempt resolved a conflict and changed nothing else.
     only_resolved: bool = False
+    # The agent's own session, if it can be resumed.
+    session: SavedSession | None = None
+    # How many of the messages that a person sent during the attempt have reached the agent.
+    messages_read: int = 0
     # How many secrets of each kind the outbound filter replaced.
     filtered: dict[str, int] = Field(default_factory=dict)
 

@@ -83,6 +83,7 @@ class Limits(SettingsModel):
     """Holds the keys that a project may override."""
 
     timeout: PositiveDuration = 30 * 60
+    stall_after: PositiveDuration = 10 * 60
     cooldown: Duration = 5 * 60
     cooldown_mode: Annotated[Literal["adaptive", "fixed"], Keyword] = "adaptive"
     max_attempts: Count = 3
@@ -171,6 +172,8 @@ class AgentSettings(Priced):
     shell: bool = False
     bus: str | None = None
     max_concurrent: Count | None = None
+    fallback: Argument | None = None
+    stall_after: PositiveDuration | None = None
     options: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -238,6 +241,11 @@ class Settings(Limits):
             name: own.replace(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
             for name, own in (self.projects | {"": ProjectSettings()}).items()
         }
+
+    @property
+    def fallbacks(self) -> dict[str, str]:
+        """Return, for each agent that has one, the agent that works while it is paused."""
+        return {name: table.fallback for name, table in self.agents.items() if table.fallback}
 
     def role(self, name: str) -> RoleSettings:
         return self.roles.get(name) or RoleSettings()

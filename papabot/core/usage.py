@@ -68,6 +68,13 @@ def total(usages: Iterable[Usage | None]) -> Usage | None:
     )
 
 
+def with_part_replaced(whole: Usage | None, old: Usage | None, new: Usage) -> Usage | None:
+    """Return a total in which one attempt's usage has been brought up to date."""
+    if whole is None or old is None:
+        return total([whole, new.beyond(old) if old else new])
+    return total([None if whole == old else whole.beyond(old), new])
+
+
 def overrun(usage: Usage | None, token_limit: int, cost_limit: float) -> str | None:
     """Describe the limit that has been reached, if any."""
     if usage and usage.tokens >= token_limit:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from papabot.agents.calling import as_failure, call, report_of
+from papabot.agents.calling import as_failure, report_of
 from papabot.agents.guides import guides_in
 from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
@@ -18,6 +18,7 @@ from papabot.core.roles import Role
 from papabot.core.secrets import Filter
 from papabot.core.text import listed, printable
 from papabot.executor.before_review import PreReview, before_review
+from papabot.executor.monitor import call_monitored
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.log import Log
 from papabot.process.secrets import load_filter
@@ -41,7 +42,12 @@ class OpenAttempt:
 
 
 def perform(
-    desk: Desk, pool: CheckoutPool, assignment: Assignment, agent: Agent, wanted: Callable[[], bool]
+    desk: Desk,
+    pool: CheckoutPool,
+    assignment: Assignment,
+    agent: Agent,
+    wanted: Callable[[], bool],
+    on_answer: Callable[[], None],
 ) -> Message:
     """Make the attempt, and return a reply that names the commit of the work. The work is saved whatever goes wrong."""
     attempt_id, rules, role = assignment.attempt_id, assignment.rules, assignment.role
@@ -55,7 +61,7 @@ def perform(
             desk.post(attempt_id.key, request)
             meter = Meter(rules, assignment.budget_usage)
             site = Site(checkout.path, checkout.empty_scratch(), attempt.supervisor, rules, meter, secrets)
-            reply = call(agent, request, site)
+            reply = call_monitored(desk, assignment, agent, request, site, on_answer)
             reply = conclude(reply, checkout.save(), role, may_be_empty=bool(assignment.run) or rules.allow_empty)
             if _only_resolved(assignment, attempt.resumed, reply):
                 reply = reply.replace(metadata=reply.metadata.replace(only_resolved=True))

@@ -10,6 +10,7 @@ from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import DISK_ERRORS, BadInput, NothingToClaim, PapabotError, Refused, describe
 from papabot.core.message import Cause, Failure, Message
 from papabot.executor.attempt import perform
+from papabot.executor.patience import Patience
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.desk import Assignment, AttemptId, Desk, Idle
@@ -19,7 +20,10 @@ _AFTER_TROUBLE_SECONDS = 5.0
 
 
 class Executor:
-    def __init__(self, desk: Desk, pool: CheckoutPool, wakeup: Wakeup, agents: Mapping[str, Agent]) -> None:
+    def __init__(
+        self, desk: Desk, pool: CheckoutPool, wakeup: Wakeup, agents: Mapping[str, Agent], patience: Patience
+    ) -> None:
+        self._patience = patience
         self._desk = desk
         self._pool = pool
         self._wakeup = wakeup
@@ -69,11 +73,18 @@ class Executor:
         )
         try:
             reply = perform(
-                desk, self._pool, assignment, agent, lambda: not self._wakeup.stopped and desk.renew(attempt_id)
+                desk,
+                self._pool,
+                assignment,
+                agent,
+                lambda: not self._wakeup.stopped and desk.renew(attempt_id),
+                lambda: self._patience.note_answer(assignment.agent or ""),
             )
         except OSError as error:
             # Not even the attempt's log could be written.
             reply = request_for(assignment).failed(Failure(describe(error), cause=Cause.UNAVAILABLE))
+        if assignment.agent:
+            reply = self._patience.judge(assignment.agent, reply)
         headline = reply.content.partition("\n")[0]
         try:
             self._hand_in(attempt_id, reply)

@@ -9,12 +9,13 @@ from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
 from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
+from papabot.core.usage import Usage
 from papabot.core.workspace import Workspace
 from papabot.process.locks import Busy, Lock
 from papabot.process.secrets import load_filter
 from papabot.remote.session import Session
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
-from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
+from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update, failure_message
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
 from papabot.vcs.repository import Repository, object_format
@@ -67,6 +68,16 @@ class RemoteDesk:
         Without contact the answer is yes: only the coordinator can end a lease, and it rejects a late result.
         """
         return attempt_id == self._session.attempt_id and attempt_id != self._session.unwanted
+
+    def report(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
+        """Let the next heartbeat carry the spend. Under a budget it goes at once, as the answer may be to stop."""
+        session = self._session
+        is_news, session.usage = session.usage.get(attempt_id) != usage, {attempt_id: usage}
+        known = session.update.get(attempt_id)
+        if is_news and (known is None or known.budget_left is not None):
+            with suppress(PapabotError):
+                session.beat()
+        return session.update.get(attempt_id) or Update()
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
         self._end("submit", attempt_id, work, result)

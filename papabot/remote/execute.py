@@ -14,6 +14,7 @@ from papabot.core.errors import Refused, needing_extra
 from papabot.core.message import Failure
 from papabot.core.workspace import Workspace
 from papabot.executor.loop import Executor
+from papabot.executor.patience import Patience
 from papabot.process.sandbox.backends import announce_backend
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.scheduling.board_state import executor_info
@@ -53,7 +54,7 @@ def execute_remotely(
             with Session(connection, board_id, last, wakeup) as session:
                 _deliver_unsaved_work(RemoteDesk(session, workspace), pool, name)
         with Session(connection, board_id, info, wakeup) as session:
-            serve(Executor(RemoteDesk(session, workspace), pool, wakeup, agents))
+            serve(Executor(RemoteDesk(session, workspace), pool, wakeup, agents, Patience(info.fallbacks)))
 
 
 def _deliver_unsaved_work(desk: "RemoteDesk", pool: CheckoutPool, name: str) -> None:

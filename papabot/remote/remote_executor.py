@@ -45,18 +45,20 @@ class RemoteExecutor:
     logged_offset: int = -1
 
     def beat(self, request: Request) -> Answer:
-        """Handle a heartbeat: store its piece of log, and answer whether its attempt is still wanted."""
+        """Handle a heartbeat: store its piece of log and its spend, and answer whether its attempt is still wanted."""
         if request.output:
             self._log(request.output)
         attempt_id = request.attempt_id
-        wanted = bool(attempt_id and self._has_claimed(attempt_id) and self.desk.renew(attempt_id))
-        if attempt_id and wanted and request.stalled:
+        if not attempt_id or not self._has_claimed(attempt_id):
+            return Answer()
+        update, wanted = self.desk.report(attempt_id, request.usage), self.desk.renew(attempt_id)
+        if wanted and request.stalled:
             with suppress(Busy), self.board.lock_and_recover(attempt_id.key, wait=0) as task:
                 if task.state.is_running(attempt_id.attempt):
                     task.write(
                         task.state.replace(hold=Hold(cause=HoldCause.DELIVERY, detail=one_line(request.stalled)))
                     )
-        return Answer(wanted=wanted)
+        return Answer(wanted=wanted, update=update)
 
     def act(self, request: Request) -> Answer:
         """Handle any request other than a heartbeat. Raises Refused if repeating it cannot help."""

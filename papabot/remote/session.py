@@ -12,12 +12,13 @@ from pydantic import ValidationError
 
 from papabot.core.errors import BadInput, Refused
 from papabot.core.text import listed
+from papabot.core.usage import Usage
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.remote.connection import MAX_BYTES, RETRY_SECONDS, Down, RedisConnection, new_id
 from papabot.remote.wire import BOARDS, VERSION, Answer, BoardAnnouncement, Keys, Output, Request, mismatch
 from papabot.scheduling.board_state import ExecutorInfo
-from papabot.scheduling.desk import AttemptId
+from papabot.scheduling.desk import AttemptId, Update
 
 log = logging.getLogger(__name__)
 # An executor that is stopping tries for this long to hand its task back.
@@ -69,6 +70,9 @@ class Session:
         self.attempt_id: AttemptId | None = None
         self.unwanted: AttemptId | None = None
         self.stalled: str | None = None
+        # These are kept by attempt: the spend that the next heartbeat reports, and what the last one brought back.
+        self.usage: dict[AttemptId | None, Usage | None] = {}
+        self.update: dict[AttemptId | None, Update] = {}
         self.output: Callable[[], Output | None] = lambda: None
         self.delivered: Callable[[Output], None] = lambda _: None
         self._connection, self._keys, self._wakeup = connection, Keys(board_id), wakeup
@@ -119,7 +123,15 @@ class Session:
         """Send one heartbeat, with the next piece of the log."""
         with self._beating:
             attempt_id, output = self.attempt_id, self.output()
-            answer = self.ask("beat", timeout=0, attempt_id=attempt_id, output=output, stalled=self.stalled)
+            answer = self.ask(
+                "beat",
+                timeout=0,
+                attempt_id=attempt_id,
+                output=output,
+                stalled=self.stalled,
+                usage=self.usage.get(attempt_id),
+            )
+            self.update = {attempt_id: answer.update}
             self._beat_seconds = answer.beat_seconds
             if attempt_id and not answer.wanted:
                 self.unwanted = attempt_id

@@ -9,8 +9,9 @@ from pydantic import Field
 from papabot.core.message import Message
 from papabot.core.model import FrozenModel
 from papabot.core.names import Name
+from papabot.core.usage import Usage
 from papabot.scheduling.board_state import ExecutorInfo
-from papabot.scheduling.desk import Assignment, AttemptId, Commit
+from papabot.scheduling.desk import Assignment, AttemptId, Commit, Update
 
 VERSION = 1
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -63,6 +64,8 @@ class Request(FrozenModel):
     work: Commit | None = None
     message: Message | None = None
     output: Output | None = None
+    # In a heartbeat, this is all that the attempt has spent so far.
+    usage: Usage | None = None
     # In a heartbeat, this says why finished work cannot be delivered.
     stalled: str | None = Field(default=None, max_length=1000)
 
@@ -72,6 +75,7 @@ class Answer(FrozenModel):
     error: Literal["refused", "busy", "rejected"] | None = Field(default=None, alias="trouble")
     reason: str = ""
     wanted: bool = False
+    update: Update = Update()
     beat_seconds: float = Field(default=1, gt=0, le=4)
     idle_seconds: float = Field(default=30, ge=0, le=3600)
     soon: bool = False

@@ -51,7 +51,9 @@ def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[S
             seconds=max(end.at - claim.at, 0),
             waited=None if ready_at is None else max(claim.at - ready_at, 0),
             succeeded=succeeded,
-            usage=total(m.metadata.usage for m in thread if m.metadata.attempt == claim.attempt),
+            # The first release kept each attempt's usage only in the thread.
+            usage=entry.state.attempt_usage.get(claim.attempt)
+            or total(m.metadata.usage for m in thread if m.metadata.attempt == claim.attempt),
         )
 
 

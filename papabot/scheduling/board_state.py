@@ -34,6 +34,8 @@ class ExecutorInfo(FrozenModel):
     host: str | None = None
     # The agents of the roles that do not use `agent`.
     role_agents: dict[str, str] = Field(default_factory=dict)
+    # The agent that works while another is paused.
+    fallbacks: dict[str, str] = Field(default_factory=dict)
     # The task that it works on. This stays set until all of the attempt's processes have ended.
     task: str | None = None
     finished_at: Instant | None = None
@@ -59,8 +61,30 @@ def executor_info(settings: Settings, name: str, agent: str | None = None, roles
     info = ExecutorInfo(name=name, roles=tuple(roles) or settings.executor(name).roles or None, agent=own)
     by_role = {role: table.agent for role, table in settings.roles.items() if table.agent and info.takes(role)}
     return info.replace(
-        model=settings.models[model].name if model in settings.models else model, role_agents={} if agent else by_role
+        fallbacks=settings.fallbacks,
+        model=settings.models[model].name if model in settings.models else model,
+        role_agents={} if agent else by_role,
     )
+
+
+def with_fallbacks(agent: str, fallbacks: Mapping[str, str]) -> list[str]:
+    """Return the agent, its fallback, that one's fallback, and so on."""
+    chain = [agent]
+    while (fallback := fallbacks.get(chain[-1])) and fallback not in chain:
+        chain.append(fallback)
+    return chain
+
+
+class AgentPause(FrozenModel):
+    """An agent's latest pause, for a rate limit or an outage."""
+
+    agent: str
+    until: Instant
+    # How many pauses the agent has had in a row.
+    strikes: int = 0
+    reason: str = ""
+    # When the latest attempt began that was answered to its end.
+    answered_at: Instant = 0.0
 
 
 class RedHead(FrozenModel):
@@ -124,8 +148,8 @@ class BoardState:
     # The projects whose remote has been fetched.
     fetched: Container[str] = ()
     bus_failure: str | None = None
-    # When each agent's rate limit ends. A paused executor is listed under its `pause_key`.
-    limited: Mapping[str, float] = field(default_factory=dict)
+    # Each agent's latest pause. A paused executor is listed under its `pause_key`.
+    agent_pauses: Mapping[str, AgentPause] = field(default_factory=dict)
     settings_problem: Problem | None = None
     project_problems: Mapping[str, Problem] = field(default_factory=dict)
     role_problems: Mapping[str, Problem] = field(default_factory=dict)
@@ -175,7 +199,15 @@ class BoardState:
         return not entry.summary.requirements.is_command or self.role(entry) != DEV
 
     def agent_for(self, executor: ExecutorInfo, entry: Entry) -> str | None:
-        return executor.agent_as(self.role(entry)) if self.needs_agent(entry) else None
+        """Return the executor's agent for the task or, while that is paused, the fallback that is free soonest."""
+        agent = executor.agent_as(self.role(entry)) if self.needs_agent(entry) else None
+        if agent not in executor.fallbacks or agent is None:
+            return agent
+        return min(with_fallbacks(agent, executor.fallbacks), key=lambda name: max(self.paused_until(name), self.now))
+
+    def paused_until(self, agent: str | None) -> float:
+        pause = self.agent_pauses.get(agent or "")
+        return pause.until if pause else 0.0
 
     @cached_property
     def idle(self) -> list[ExecutorInfo]:

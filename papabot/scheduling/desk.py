@@ -10,6 +10,7 @@ from papabot.core.message import Context, Failure, Message, Metadata
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key, parse_name
 from papabot.core.roles import Role
+from papabot.core.session import SavedSession
 from papabot.core.settings import TaskSettings
 from papabot.core.usage import Usage
 from papabot.tasks.state import COORDINATOR, GuardFailure
@@ -70,6 +71,8 @@ class Assignment(FrozenModel):
     is_guarded: bool = False
     guard_failure: GuardFailure | None = None
     guard_approval: str | None = None
+    # The agent's earlier session, if this attempt should resume it.
+    session: SavedSession | None = None
     # The id of the message that planned the task.
     plan: str | None = None
 
@@ -85,12 +88,24 @@ class Idle:
     min_seconds: float = 0.0
 
 
+class Update(FrozenModel):
+    """What the board has for a running attempt."""
+
+    # All the messages that a person has sent since the attempt began.
+    messages: tuple[str, ...] = ()
+    # The dollars that are left of the run's budget, if it has one.
+    budget_left: float | None = None
+
+
 class Desk(Protocol):
     def claim(self, key: Key | None = None) -> Assignment | Idle:
         """Start an attempt on the best task, or on the named one. Raises Refused if the named one cannot start."""
 
     def renew(self, attempt_id: AttemptId) -> bool:
         """Return whether the attempt is still wanted."""
+
+    def report(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
+        """Record all that the attempt has spent so far, and return what the board has for it."""
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
         """Hand in a result or a question, with a commit if anything changed. Raises Refused if the attempt is over."""

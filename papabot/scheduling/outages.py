@@ -1,7 +1,8 @@
-"""Whether `run` should keep waiting for something that is down, instead of ending."""
+"""Whether to keep waiting for something that is down, and whether a provider's error is an outage at all."""
 
-from papabot.scheduling.board_state import BoardState
-from papabot.tasks.state import HoldCause, Status
+from papabot.scheduling.board_state import AgentPause, BoardState
+from papabot.tasks.entry import Entry
+from papabot.tasks.state import HoldCause, Status, TaskState, TransitionCause
 
 # `run` waits this long for something that has worked before.
 OUTAGE_SECONDS = 6 * 3600.0
@@ -23,3 +24,21 @@ def waits_for_outage(board: BoardState) -> bool:
             if board.now < trouble.since + patience:
                 return True
     return False
+
+
+def goes_last(board: BoardState, entry: Entry) -> bool:
+    """Whether the task should let others go first, because they will show whether its provider's error was its own."""
+    if not board.agent_pauses or not entry.summary.has_state or entry.state.cause is not TransitionCause.OUTAGE:
+        return False
+    claim = entry.state.last_claim
+    pause = board.agent_pauses.get((claim and claim.agent) or "")
+    return pause is not None and pause.answered_at < entry.state.since
+
+
+def is_the_tasks_error(state: TaskState, pause: AgentPause | None, now: float) -> bool:
+    """Whether the running attempt's error also ended the last one, although the agent has done other work between."""
+    if pause is None or pause.until > now or len(state.history) < 3:
+        return False
+    earlier_claim, earlier_end, claim = state.history[-3:]
+    has_recurred = earlier_end.cause is TransitionCause.OUTAGE and earlier_claim.agent == claim.agent
+    return has_recurred and pause.answered_at >= earlier_end.at

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from papabot.core.roles import DEV
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
+from papabot.scheduling.outages import goes_last
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.tasks.entry import Entry
+from papabot.tasks.sessions import resumable_session
 from papabot.tasks.state import Status
 
 # Other executors wait this long for the preferred one, which may have stalled.
@@ -34,6 +36,7 @@ class _Rank(NamedTuple):
 
     wrote_it: bool
     failed_it: bool
+    lacks_session: bool
     unreliability: int
     rested_at: float
 
@@ -43,7 +46,7 @@ def offers(board: BoardState, executor: ExecutorInfo) -> Iterator[Offer]:
     # All executors must compare the same published times, or two could each wait for the other.
     executor = next((other for other in board.executors if other.session == executor.session), executor)
     rivals = [other for other in board.idle if executor.session not in (None, other.session)]
-    for entry in startable(board, executor):
+    for entry in _in_claim_order(board, executor):
         block = why_not_start(board, entry, executor)
         if block and block.until is None:
             continue
@@ -59,6 +62,16 @@ def offers(board: BoardState, executor: ExecutorInfo) -> Iterator[Offer]:
             yield Offer(entry, max(start, board.past(since) + PREFERENCE_SECONDS), soon, f"{best.name} did not take it")
         else:
             yield Offer(entry, start, soon, _explain(board, executor, entry, own, rank))
+
+
+def _in_claim_order(board: BoardState, executor: ExecutorInfo) -> Iterator[Entry]:
+    last = []
+    for entry in startable(board, executor):
+        if goes_last(board, entry):
+            last.append(entry)
+        else:
+            yield entry
+    yield from sorted(last, key=lambda entry: entry.state.since)
 
 
 def first_choices(board: BoardState, most: int) -> list[ExecutorInfo]:
@@ -89,6 +102,7 @@ def _rank(board: BoardState, executor: ExecutorInfo, entry: Entry) -> _Rank:
     return _Rank(
         wrote_it=role != DEV and executor.name == state.author,
         failed_it=agent is not None and agent == failed_agent,
+        lacks_session=executor.name != state.author or resumable_session(state, role, agent) is None,
         unreliability=int(failures / (successes + failures + _INITIAL_SUCCESSES) / _RATE_STEP),
         rested_at=rested_at,
     )
@@ -113,6 +127,7 @@ def _explain(board: BoardState, executor: ExecutorInfo, entry: Entry, own: _Rank
     reasons = (
         "not its author",
         "another agent than the one that failed",
+        "it has the agent's session",
         f"the better record ({successes} of {attempts})" if attempts else "untried, beside a poor record",
         "the lighter load",
     )

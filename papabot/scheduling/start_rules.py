@@ -130,8 +130,8 @@ def _delay(board: BoardState, entry: Entry, executor: ExecutorInfo) -> Block | N
     table = board.settings.agents.get(agent or "")
     if table and table.max_concurrent and board.attempts_by_agent[agent] >= table.max_concurrent:
         return Block(BlockCause.MAX_CONCURRENT)
-    ends = {BlockCause.RATE_LIMIT: board.limited.get(agent or "", 0.0)}
-    ends[BlockCause.EXECUTOR_PAUSED] = board.limited.get(executor.pause_key, 0.0)
+    ends = {BlockCause.RATE_LIMIT: board.paused_until(agent)}
+    ends[BlockCause.EXECUTOR_PAUSED] = board.paused_until(executor.pause_key)
     if entry.summary.requirements.executor is None and board.settings.project(project).cooldown_mode == "fixed":
         ends[BlockCause.COOLDOWN] = board.cools_until(executor, project)
     if any(other.task == str(entry.key) and other.name != executor.name for other in board.executors):

@@ -1,6 +1,7 @@
 """Says why each unfinished task is waiting, down to the root cause, and what a person can do about it."""
 
 import shlex
+import time
 from typing import NamedTuple
 
 from papabot.core.names import Key
@@ -205,8 +206,11 @@ def _for_executor(board: BoardState, entry: Entry) -> Wait:
         return Wait("ready")
     block, executor = min(blocks, key=lambda pair: pair[0].until or 0)
     agent, left = board.agent_for(executor, entry), format_duration((block.until or 0) - board.now)
+    if block.cause is BlockCause.RATE_LIMIT:
+        pause = board.agent_pauses[agent or ""]
+        until = time.strftime("%a %H:%M", time.localtime(pause.until))
+        return Wait(f"paused for {left}, until {until}: {pause.reason or f'agent {agent} is rate limited'}")
     reasons = {
-        BlockCause.RATE_LIMIT: f"agent {agent} is rate limited for {left}",
         BlockCause.MAX_CONCURRENT: f"agent {agent} is at its max_concurrent",
         BlockCause.EXECUTOR_PAUSED: f"{executor.name} is paused for {left}, since setup fails on its machine",
         BlockCause.COOLDOWN: f"ready; executors cool down for {left}",

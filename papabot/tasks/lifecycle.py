@@ -9,7 +9,7 @@ from papabot.core.report import Report
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import TaskSettings
 from papabot.core.text import abridged, plural
-from papabot.core.usage import overrun, total
+from papabot.core.usage import Usage, overrun, with_part_replaced
 from papabot.tasks import account
 from papabot.tasks.pipeline import next_stage
 from papabot.tasks.state import (
@@ -81,7 +81,7 @@ def start(state: TaskState, claim: Claim, now: float, *, clean: bool, why: str =
         state = state.replace(work=state.work.replace(attempt=state.attempt + 1))
     if claim.role != REQUIREMENT:
         state = state.replace(stage=claim.role)
-    state = state.replace(attempt=state.attempt + 1, approval=False)
+    state = state.replace(attempt=state.attempt + 1, approval=False, messages=())
     state = move(state, Status.RUNNING, TransitionCause.CLAIMED, claim.executor, why, now).replace(claim=claim)
     return _amend_last_transition(state, role=None if claim.role == DEV else claim.role, agent=claim.agent)
 
@@ -187,13 +187,24 @@ def with_checks(state: TaskState, results: Sequence[CheckResult]) -> TaskState:
     return state.replace(checks=tuple(checks)[-_KEPT_CHECK_RESULTS:])
 
 
-def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
-    """Add an attempt's usage. An attempt is paid for once, even if its result is refused."""
-    if attempt in state.paid_attempts or not (reply.usage or reply.filtered):
+def record_usage(state: TaskState, attempt: int, usage: Usage | None) -> TaskState:
+    """Record all that an attempt has spent so far."""
+    earlier = state.attempt_usage.get(attempt)
+    # A reply that the board makes up for a lost executor knows nothing of what was spent.
+    if usage is None or attempt in state.paid_attempts or (earlier and usage == Usage()):
         return state
     return state.replace(
-        usage=total([state.usage, reply.usage]),
-        budget_usage=total([state.budget_usage, reply.usage]),
+        usage=with_part_replaced(state.usage, earlier, usage),
+        budget_usage=with_part_replaced(state.budget_usage, earlier, usage),
+        attempt_usage=state.attempt_usage | {attempt: usage},
+    )
+
+
+def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
+    """Record an attempt's final usage. An attempt is paid for once, even if its result is refused."""
+    if attempt in state.paid_attempts or not (reply.usage or reply.filtered):
+        return state
+    return record_usage(state, attempt, reply.usage).replace(
         filtered=state.filtered + sum(reply.filtered.values()),
         paid_attempts=(*state.paid_attempts, attempt),
     )
@@ -365,6 +376,7 @@ def _close_work(state: TaskState) -> TaskState:
     return state.replace(
         resume_after_attempt=state.attempt,
         work=None,
+        sessions={},
         feedback="",
         findings="",
         stage="",

@@ -11,6 +11,7 @@ from papabot.core.check_results import CheckResult
 from papabot.core.model import FrozenModel, Keyword
 from papabot.core.names import Name
 from papabot.core.roles import DEV
+from papabot.core.session import SavedSession
 from papabot.core.text import one_line
 from papabot.core.times import Instant
 from papabot.core.usage import Usage
@@ -62,6 +63,7 @@ class TransitionCause(StrEnum):
     CONFLICT = "conflict"
     STOPPED = "stopped"
     RATE_LIMIT = "rate_limit"
+    OUTAGE = "outage"
     UNAVAILABLE = "unavailable"
     BUDGET = "budget"
     BUG = "bug"
@@ -223,7 +225,9 @@ class TaskState(FrozenModel):
     budget_usage: Usage | None = Field(default=None, alias="charged")
 
     usage: Usage | None = None
-    # The attempts whose usage has been added, so that none is added twice.
+    # What each attempt has spent. It is recorded while the attempt runs, so that a crash loses none of it.
+    attempt_usage: dict[int, Usage] = Field(default_factory=dict)
+    # The attempts whose final usage has been added, so that none is added twice.
     paid_attempts: tuple[int, ...] = ()
     # How many secrets the outbound filter has replaced.
     filtered: int = 0
@@ -275,6 +279,11 @@ class TaskState(FrozenModel):
     # What the agent said before its question.
     reasoning: str = ""
     user_notes: str = Field(default="", alias="advice")
+
+    # The messages that a person has sent to the latest attempt while it ran. They are in `user_notes` too.
+    messages: tuple[str, ...] = ()
+    # The agents' own sessions, by role.
+    sessions: dict[str, SavedSession] = Field(default_factory=dict)
 
     # The work that was last handed in. A later attempt that ended early may have left newer work under its ref.
     work: Work | None = None

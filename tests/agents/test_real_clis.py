@@ -1,80 +1,31 @@
 """The real coding CLIs, driven by their presets against the scripted server. `make test-clis` runs these.
 
-TEST_CLIS lists the folders that hold the programs; a preset whose program is not there is left out.
+A preset whose program is not in TEST_CLIS is left out.
 With TEST_RECORD=1, each program's output is saved in recorded/, which test_presets.py replays.
 """
 
-import fcntl
 import json
 import os
 import re
 import shutil
-import socket
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 from harness import ROOT, commit
 from model_server import INPUT_TOKENS, Refusal, Shell, Write, in_turn
+from real_clis import FOLDERS, loopback_only, point_at  # noqa: F401 (pytest finds the fixture here)
 from teams import plan_to_landing, scripted_team
 
 from papabot.agents.presets import INSTALL
 
 pytestmark = pytest.mark.clis
-FOLDERS = os.environ.get("TEST_CLIS", "")
 PRESETS = [name for name in INSTALL if name in ("claude", "codex") or shutil.which(name, path=FOLDERS)]
 CHECK = "python3 check.py"
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-
-
-@pytest.fixture(autouse=True)
-def loopback_only():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "these tests need `unshare -rn`"
-    with socket.socket() as control:
-        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", _IFF_UP))
-
-
-def point_at(server, preset, monkeypatch):
-    """Set the CLI up as its user would, with a dummy key. Gives further keys of its table."""
-    home, v1 = Path.home(), f"{server.url}/v1"
-    variables, files, table = {"OPENAI_API_KEY": "dummy"}, {}, {}
-    quiet = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
-    if preset == "claude":
-        variables = {"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": server.url}
-        variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-    elif preset == "codex":
-        provider = f'name = "mock"\nbase_url = "{v1}"\nenv_key = "OPENAI_API_KEY"\nwire_api = "responses"'
-        files[".codex/config.toml"] = f'model_provider = "mock"\n[model_providers.mock]\n{provider}\n'
-    elif preset == "gemini":
-        variables = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": server.url}
-        files[".gemini/settings.json"] = json.dumps(quiet | {"security": {"auth": {"selectedType": "gemini-api-key"}}})
-        table = {"model": "gemini-2.5-pro"}
-    elif preset == "opencode":
-        variables = {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")}
-        models = {"scripted": {"cost": {"input": 1, "output": 5}}}
-        provider = {
-            "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": v1, "apiKey": "dummy"},
-            "models": models,
-        }
-        files[".config/opencode/opencode.json"] = json.dumps({"provider": {"mock": provider}})
-        table = {"model": "mock/scripted", "args": ["--pure"]}
-    elif preset == "qwen":
-        variables["OPENAI_BASE_URL"] = v1
-        files[".qwen/settings.json"] = json.dumps(quiet)
-        table = {"model": "scripted", "args": ["--auth-type", "openai"]}
-    else:
-        variables["OPENAI_API_BASE"] = v1
-        table = {"model": "openai/gpt-4o"}
-    (temporary := home.parent / "tmp").mkdir()
-    variables |= {"TMPDIR": str(temporary), "PATH": f"{FOLDERS}:/usr/bin:/bin"}
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    for name, content in files.items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_text(content)
-    return table
+# The other CLIs retry for minutes, so their errors are tried only to record them.
+with_errors = pytest.mark.parametrize(
+    "preset", PRESETS if os.environ.get("TEST_RECORD") else ["claude", "codex"], indirect=True
+)
 
 
 @pytest.fixture(params=PRESETS)
@@ -146,6 +97,7 @@ def test_it_tests_renames_and_adds_a_dependency_but_cannot_write_outside(ws, ser
     assert mode == "unconfined" or (ws.repo / "any.txt").read_text() == "ANY\n"
 
 
+@with_errors
 @pytest.mark.parametrize(("case", "cause"), [("key", "key or login was refused"), ("quota", "account is empty")])
 def test_a_bad_key_or_an_empty_account_stops_the_executor(ws, server, preset, case, cause):
     server.script = in_turn(Refusal(case))
@@ -153,6 +105,7 @@ def test_a_bad_key_or_an_empty_account_stops_the_executor(ws, server, preset, ca
     assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
 
 
+@with_errors
 @pytest.mark.parametrize("case", ["rate"])
 def test_a_rate_limit_pauses_the_agent_and_uses_no_attempt(ws, server, preset, case):
     server.script = in_turn(Refusal("rate", retry_after=1))
@@ -164,11 +117,12 @@ def test_a_rate_limit_pauses_the_agent_and_uses_no_attempt(ws, server, preset, c
         ws("run")
 
 
+@with_errors
 @pytest.mark.parametrize("case", ["unreachable"])
-def test_an_unreachable_server_stops_the_executor(ws, server, preset, case):
+def test_an_unreachable_server_pauses_the_agent(ws, server, preset, case):
     server.shutdown()
     server.server_close()
-    assert "cannot reach its server" in ws.work(code=2).err
+    assert "cannot reach its server" in ws.work().err
     assert ws.entry(1).state.failures == 0
 
 
@@ -187,4 +141,4 @@ def test_a_loop_stops_at_the_token_limit(ws, server, preset):
     server.script = in_turn(Shell(CHECK))
     assert "token_limit of 500" in ws("run", code=1).out
     usage = ws.entry(1).state.usage
-    assert 500 <= usage.tokens <= 120 * len(server.requests) and (preset == "codex" or usage.cost > 0)
+    assert 500 <= usage.tokens <= 120 * len(server.requests) and usage.cost > 0

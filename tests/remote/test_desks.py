@@ -7,6 +7,7 @@ from harness import until
 
 from papabot.board.claims import LocalDesk
 from papabot.board.layout import workspace_at
+from papabot.board.telling import tell
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message, Metadata
 from papabot.core.names import Key
@@ -114,3 +115,17 @@ def test_a_rate_limit_pauses_the_agent(ws, desk):
     error = asked(assignment).answer("Slow down", cause=Cause.RATE_LIMIT, retry_after=600)
     desk.fail(assignment.attempt_id, error.replace(metadata=error.metadata.replace(agent="x")))
     assert isinstance(desk.claim(), Idle) and ws.entry(1).state.failures == 0
+
+
+def test_spend_goes_out_and_messages_come_in_while_an_attempt_runs(ws, desk):
+    ws.task()
+    assignment = desk.claim()
+    attempt_id = assignment.attempt_id
+    until(lambda: desk.report(attempt_id, Usage(cost=1)) and ws.entry(1).state.usage == Usage(cost=1))
+    tell(ws.board(), attempt_id.key, "Use tabs")
+    until(lambda: desk.report(attempt_id, Usage(cost=1)).messages == ("Use tabs",))
+    # The agent has finished without reading the message, so the task goes on at no cost to its attempts.
+    desk.submit(attempt_id, None, asked(assignment).answer("", usage=Usage(cost=1.5)))
+    state = ws.entry(1).state
+    assert (state.status, state.failures, state.usage.cost) == ("pending", 0, 1.5)
+    assert "Use tabs" in desk.claim().user_notes

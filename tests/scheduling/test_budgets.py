@@ -34,9 +34,17 @@ def test_a_budget_stops_starting_work_but_lands_what_was_paid_for(ws):
 def test_an_unknown_cost_is_not_zero(ws):
     ws.agent(f"test $PAPABOT_TASK_ID = 001 && {{ {spending(cost=0.5)}; }}; touch x$PAPABOT_TASK_ID")
     ws.task(), ws.task(after=1)
-    result = ws("run", "--budget", 5)
-    assert "at least $0.50" in result.out and "--budget does not count it" in result.err
+    ws.task(after=2)
+    result = ws("run", "--budget", 5, code=2)
+    assert "at least $0.50" in result.out and '"input_price" and "output_price" in [agents.script]' in result.err
+    assert ws.landed() == ["app/001", "app/002"]
     assert ws("show", 2, "--json").json["usage"]["cost"] is None and "cost unknown" in ws("show", 2).out
+
+
+def test_usage_counts_even_if_the_rest_of_the_result_is_wrong(ws):
+    ws.agent("""echo '{"usage": {"cost": 6}, "findings": 7}' > $PAPABOT_RESULT_FILE; touch a""", "cost_limit = 1")
+    ws.task()
+    assert "cost_limit" in ws("run", code=1).out and ws.entry(1).state.usage.cost == 6
 
 
 def test_max_concurrent_holds_across_processes(ws):

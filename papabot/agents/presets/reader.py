@@ -24,7 +24,6 @@ _FIRST_RETRIES = 3
 _LONGEST_DELAY_SECONDS = 45
 # A test suite may be silent for a long time, so `stall_after` is this much longer while a command runs.
 _COMMAND_STALL_FACTOR = 3
-_STALL_SECONDS = 600
 
 
 class RunEnded(Exception):
@@ -98,8 +97,9 @@ class Reader(ABC):
         """Do what does not wait for output: count the spend, pass messages on, and end a stalled run."""
         self.update_spend()
         if self.takes_message and (message := self.site.inbox.take()):
+            self.say("[papabot] a person's message is passed to the agent")
             self.deliver(message)
-        limit = _STALL_SECONDS
+        limit = self.spec.table.stall_after or self.site.rules.stall_after
         limit *= _COMMAND_STALL_FACTOR if self.open_tools else 1
         if time.monotonic() - self._heard_at > limit:
             raise Failure(f"{self.name} stalled: it showed no sign of life for {format_duration(limit)}")

@@ -1,0 +1,93 @@
+"""A provider's trouble pauses its agent, and costs the task nothing unless it is the task's own."""
+
+import time
+
+import harness
+import pytest
+from stand_ins import stand_in
+
+from papabot.board import rate_limits
+from papabot.core.message import Cause, Message, Metadata
+from papabot.executor import patience
+from papabot.executor.patience import Patience
+
+LIMITED = """
+    info = {"status": "rejected", "resetsAt": time.time() + 3 * 86400}
+    say(type="rate_limit_event", rate_limit_info=info), fail("You've hit your weekly limit")
+"""
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(rate_limits, "FIRST_BACK_OFF_SECONDS", 0.05)
+
+
+def test_a_reset_time_is_honoured_and_shown_until_a_person_resumes(ws):
+    marks = stand_in(ws, "claude", LIMITED)
+    ws.task(), ws.task()
+    ws.work(), ws.work(code=3)
+    ws.executor("b")
+    until = ws.board().rate_limits.ends()["x"]
+    assert until == pytest.approx(time.time() + 3 * 86400, abs=600)
+    reason = ws("status", "--json").json["waiting"][-1]["reason"]
+    assert time.strftime("until %a %H:%M", time.localtime(until)) in reason and "weekly limit" in reason
+    ws("resume")
+    harness.until(lambda: len(marks("calls")) == 2)
+
+
+def test_a_fallback_works_while_the_agent_is_paused(ws):
+    spare = '[agents.y]\ncommand = ["sh", "-c", "touch $PAPABOT_TASK_ID"]'
+    marks = stand_in(ws, "claude", LIMITED, table=f'fallback = "y"\n{spare}')
+    ws.task(), ws.task()
+    ws("run", "-j", 1)
+    assert len(marks("calls")) == 1 and ws.entry(1).state.last_claim.agent == "y"
+
+
+def test_an_unknown_error_is_the_tasks_only_if_it_recurs_after_another_task_is_answered(ws):
+    body = """
+        if task == "001": fail("The moon is in the wrong phase.")
+        work(), done()
+    """
+    marks = stand_in(ws, "claude", body, "max_attempts = 1")
+    ws.task(), ws.task()
+    ws("run", "-j", 1, code=1)
+    assert [call["task"] for call in marks("calls")] == ["001", "002", "001"]
+    assert (ws.state(1), ws.landed()) == ("escalated", ["app/002"])
+
+
+def test_an_agent_that_is_never_answered_ends_the_run_and_costs_no_attempt(ws, monkeypatch):
+    monkeypatch.setattr(patience, "FIRST_ANSWER_SECONDS", 0.5)
+    stand_in(ws, "claude", 'fail("The moon is in the wrong phase.")', "max_attempts = 1")
+    ws.task(), ws.task()
+    assert "wrong phase" in ws("run", "-j", 1, code=2).err
+    assert [ws.state(number) for number in (1, 2)] == ["pending"] * 2
+
+
+@pytest.mark.parametrize(
+    ("answered", "fallbacks", "retry_after", "gives_up_at"),
+    [(False, {}, None, 120), (True, {}, None, 6 * 3600), (False, {"x": "y"}, None, None), (False, {}, 60, None)],
+)
+def test_how_long_an_agent_is_retried(answered, fallbacks, retry_after, gives_up_at):
+    now, facts = 0, Metadata(cause=Cause.OUTAGE, retry_after=retry_after)
+    subject, error = (
+        Patience(fallbacks, lambda: now),
+        Message(msg_type="error", from_agent="", to_agent="", metadata=facts),
+    )
+    if answered:
+        subject.note_answer("x")
+    while now < 86400 and subject.judge("x", error) == error:
+        now += 60
+    assert now == (gives_up_at or 86400)
+
+
+def test_a_stall_uses_an_attempt(ws):
+    stand_in(ws, "claude", "hang()", 'stall_after = "500ms"')
+    ws.task()
+    assert "no sign of life for 0.5s" in ws.work().err and ws.entry(1).state.failures == 1
+
+
+def test_time_that_runs_out_during_retries_uses_no_attempt(ws):
+    body = 'spend(), say(type="system", subtype="api_retry", error_status=529, error="overloaded"), hang()'
+    stand_in(ws, "claude", body, table='stall_after = "2s"')
+    ws.task()
+    assert "gets errors from its server" in ws.work().err and ws.entry(1).state.failures == 0
