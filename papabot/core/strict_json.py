@@ -26,7 +26,7 @@ def parse_object(raw: bytes) -> dict[str, Any]:
         if len(render(value, indent=None).rstrip()) >= MAX_BYTES:
             raise Invalid(*_TOO_LARGE)
     except json.JSONDecodeError as error:
-        raise _in_plain_words(error) from None
+        raise explain_syntax(error) from None
     except UnicodeError:
         raise Invalid("it is not valid UTF-8 text", "Save it as UTF-8") from None
     except RecursionError:
@@ -75,7 +75,8 @@ def _check_depth(value: object) -> None:
     raise Invalid(*_TOO_DEEP)
 
 
-def _in_plain_words(error: json.JSONDecodeError) -> Invalid:
+def explain_syntax(error: json.JSONDecodeError) -> Invalid:
+    """Say in plain words what is wrong with a JSON text, and how to correct it."""
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     line = error.lineno
     if not error.doc.strip():

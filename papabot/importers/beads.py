@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from papabot.core.errors import BadInput
-from papabot.core.times import format_instant
-from papabot.importers.rows import Row, Source, content_of, parts_of, text_of
+from papabot.core.times import parse_instant
+from papabot.importers.rows import Row, Source, content_of, invalid_json, parts_of, text_of
 from papabot.tasks.plan import many
 
 _NOT_WORK = ("message", "event", "gate", "molecule")
@@ -57,8 +57,8 @@ def _items(path: Path) -> Iterator[tuple[str, object]]:
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:
-        if re.match(r"\s*\[\s*\{", text):
-            raise BadInput(f"{path} is not valid JSON: {error}. Run `bd export -o FILE` again") from None
+        if re.search(r"(?m)^\[\s*\{", text):
+            raise invalid_json(path, error) from None
     else:
         yield from ((f"item {number}", item) for number, item in enumerate(many(whole), 1))
         return
@@ -83,6 +83,14 @@ def _not_a_task(item: dict[str, Any]) -> str | None:
     if "true" in (_word(item, "is_template"), _word(item, "ephemeral")):
         return "it is a template or a wisp"
     return None if text_of(item.get("id")) else "it has no id"
+
+
+def _is_in_the_future(instant: str) -> bool:
+    """A time that cannot be read counts as in the future, so that a person looks at it."""
+    try:
+        return bool(instant) and parse_instant(instant) > time.time()
+    except ValueError:
+        return True
 
 
 def _row(item: dict[str, Any], parents: dict[str, str]) -> Row:
@@ -111,6 +119,6 @@ def _row(item: dict[str, Any], parents: dict[str, str]) -> Row:
         row.hold("it has dependencies that this file only counts; `bd export` lists them")
     if item.get("parent"):
         parents.setdefault(row.id, text_of(item["parent"]))
-    if text_of(item.get("defer_until")) > format_instant(time.time()):
+    if _is_in_the_future(text_of(item.get("defer_until"))):
         row.hold(f"it is deferred until {item['defer_until']}")
     return row

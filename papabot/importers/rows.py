@@ -1,5 +1,6 @@
 """Defines the common form into which every tracker's tasks are read."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from papabot.core.errors import BadInput
+from papabot.core.strict_json import explain_syntax
 from papabot.core.text import one_line, printable
 from papabot.tasks.plan import many
 from papabot.tasks.state import Status
@@ -160,6 +162,13 @@ def text_of(value: object) -> str:
 def parts_of(item: Mapping[str, object], **keys: str) -> dict[str, str]:
     """Build the parts of a description. Each keyword names a part, and its value names the item's field."""
     return {part: text for part, key in keys.items() if (text := text_of(item.get(key)))}
+
+
+def invalid_json(path: Path, error: ValueError | RecursionError) -> BadInput:
+    if isinstance(error, json.JSONDecodeError):
+        explained = explain_syntax(error)
+        return BadInput(f"{path} is not valid JSON: {explained.cause}. {explained.fix}")
+    return BadInput(f"{path} is not valid JSON: {error}. Export it again")
 
 
 def content_of(path: Path) -> bytes:

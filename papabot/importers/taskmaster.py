@@ -5,8 +5,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
-from papabot.core.errors import BadInput
-from papabot.importers.rows import Row, Source, content_of, parts_of, text_of
+from papabot.importers.rows import Row, Source, content_of, invalid_json, parts_of, text_of
 from papabot.tasks.plan import many
 
 
@@ -18,9 +17,10 @@ def locate(path: Path) -> Path | None:
 
 def read(path: Path) -> Source:
     try:
-        root = json.loads(content_of(path))
+        # An id such as 3.10 names a subtask, and would turn into 3.1 as a number.
+        root = json.loads(content_of(path), parse_float=lambda text: text.removesuffix(".0"))
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid JSON: {error}. Correct it") from None
+        raise invalid_json(path, error) from None
     if not isinstance(root, dict) or isinstance(root.get("tasks"), list):
         root = {"master": root}
     source = Source("taskmaster")

@@ -247,3 +247,10 @@ def test_it_fails_if_no_task_could_be_read(ws, tmp_path, name, text, cause):
     (path := tmp_path / "old" / name).parent.mkdir(parents=True)
     path.write_text(text)
     assert cause in ws("import", tmp_path / "old", code=2).err
+
+
+def test_task_masters_ids_written_as_decimals(ws, tmp_path):
+    subtasks = [{"id": number, "title": "Part"} for number in (1, 10)]
+    tasks = [{"id": 1, "title": "A", "subtasks": subtasks}, {"id": 2.0, "title": "B", "dependencies": ["LINK"]}]
+    (path := tmp_path / "tasks.json").write_text(json.dumps({"tasks": tasks}).replace('"LINK"', "1.10"))
+    assert imported(ws, path)[0]["master/2"]["after"] == ["master/1.10"]

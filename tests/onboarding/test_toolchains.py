@@ -74,6 +74,10 @@ CHECKS = {
         {"package.json": package({"test": "npm run lint && x", "lint": "y"})},
         ["CI=1 npm run test"],
     ),
+    "linters that the tests run by a pattern": (
+        {"package.json": package({"test": "run-p test:*", "test:types": "tsc"})},
+        ["CI=1 npm run test"],
+    ),
     "typescript": (
         {
             "package.json": package({"test": "x", "build": "y"}, main="dist/a.js", devDependencies={"typescript": ""}),
@@ -187,3 +191,8 @@ def test_sandbox_exceptions(folder, tmp_path, monkeypatch, files, opened):
     for name in (".docker", ".npmrc", ".netrc"):
         (tmp_path / "home" / name).touch()
     assert [exception.value for exception in find_exceptions(folder(files))] == opened
+
+
+def test_a_manifest_that_cannot_be_read_is_named_once(folder, caplog):
+    detect(folder({"package.json": '{"scripts": {"test": "x"},}'}))
+    assert caplog.text.count("package.json cannot be read") == 1

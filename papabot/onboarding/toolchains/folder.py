@@ -2,15 +2,18 @@
 
 import configparser
 import json
+import logging
 import re
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 _MAX_BYTES = 5_000_000
 _AUTOMATION = r"\.github/workflows/.*|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|Makefile|[jJ]ustfile|tox\.ini"
@@ -55,10 +58,10 @@ class Folder:
         return "\n".join(texts)
 
     def toml(self, name: str) -> dict[str, Any]:
-        return self._parsed(name, tomllib.loads)
+        return _parsed(self.path / name, self.text(name), tomllib.loads)
 
     def json(self, name: str) -> dict[str, Any]:
-        return self._parsed(name, json.loads)
+        return _parsed(self.path / name, self.text(name), json.loads)
 
     def ini(self, *names: str) -> dict[str, dict[str, str]]:
         parser = configparser.RawConfigParser(strict=False)
@@ -73,11 +76,15 @@ class Folder:
         text = "\n".join(folder.text(*folder.matching(_AUTOMATION)) for folder in self.upwards())
         return re.sub(r"(?m)^\s*#.*", "", text)
 
-    def _parsed(self, name: str, parse: Callable[[str], object]) -> dict[str, Any]:
-        try:
-            return table(parse(self.text(name)))
-        except (ValueError, RecursionError):
-            return {}
+
+# The cache keeps the warning from being repeated, since several guesses read the same manifest.
+@cache
+def _parsed(path: Path, text: str, parse: Callable[[str], object]) -> dict[str, Any]:
+    try:
+        return table(parse(text)) if text else {}
+    except (ValueError, RecursionError) as error:
+        log.warning("%s cannot be read, so nothing is guessed from it: %s", path, error)
+        return {}
 
 
 def table(value: object, *keys: str) -> dict[str, Any]:

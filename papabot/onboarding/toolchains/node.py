@@ -117,7 +117,7 @@ def guess(folder: Folder) -> Guess:
         found.linters += [] if _test_runs(package, "build") else commands(("build",))
     dependencies = table(package, "dependencies") | table(package, "devDependencies")
     for linter in _LINTERS:
-        if _test_runs(package, *linter.scripts, linter.command.split()[0]):
+        if _test_runs(package, *_checks(package).intersection(linter.scripts), linter.command.split()[0]):
             continue
         configured = linter.package in dependencies and folder.matching(linter.config)
         found.linters += commands(linter.scripts) or ([f"{manager.execute} {linter.command}"] if configured else [])
@@ -156,7 +156,9 @@ def _test_runs(package: dict[str, Any], *names: str) -> bool:
     """Say whether the test script runs one of these scripts or programs already."""
     scripts = table(package, "scripts")
     words = re.findall(r"[\w:-]+", " ".join(str(scripts.get(name, "")) for name in ("pretest", "test", "posttest")))
-    return "test" in _checks(package) and not set(names).isdisjoint(words)
+    # A word that ends in a colon is what remains of a pattern, such as `test:*`.
+    runs = any(name == word or (word.endswith(":") and name.startswith(word)) for name in names for word in words)
+    return runs and "test" in _checks(package)
 
 
 def _builds_on_install(package: dict[str, Any]) -> bool:

@@ -106,7 +106,7 @@ def _sources(folder: Folder, linter: str) -> str:
     """Return the paths to give a linter that would otherwise read the virtual environment too."""
     if linter == "mypy":
         settings = table(folder.toml("pyproject.toml"), "tool", "mypy")
-        settings |= folder.ini("setup.cfg", "mypy.ini", ".mypy.ini").get("mypy", {})
+        settings = settings | folder.ini("setup.cfg", "mypy.ini", ".mypy.ini").get("mypy", {})
         if settings.keys() & {"files", "packages", "modules"}:
             return ""
     packages = _top_names(folder.matching(r"src/.+\.py|[^/]+/__init__\.py")) - {"tests", "test", "docs", "examples"}
