@@ -99,6 +99,7 @@ def _prompt(assignment: Assignment, resumed: Resumed, guard: GuardEvidence | Non
             f"Task: {assignment.title}": assignment.text or assignment.title,
             "Command that does the task": assignment.run,
             "The request that it came from": assignment.request and f"{_REQUEST}\n\n{_quoted(assignment.request)}",
+            "Folder": rules.folder and f"The project is {rules.folder}/ of this repository. Commands start there.",
             "Checks that must pass": _checks(assignment),
             "Paths that must not change": bullets(path for path in rules.protect if path != SETTINGS_FILE),
             "Already landed": abridged(bullets(assignment.predecessors), SUMMARY_BUDGET),

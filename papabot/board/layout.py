@@ -15,6 +15,7 @@ from papabot.process.locks import Lock
 from papabot.process.secrets import remember_secrets
 from papabot.tasks.entry import ARCHIVE
 from papabot.tasks.state import Status
+from papabot.vcs.repository import checkout_top
 from papabot.vcs.snapshot_repository import SnapshotRepository
 
 FORMAT = 1
@@ -61,7 +62,22 @@ def read_settings(workspace: Workspace) -> Settings:
     except Invalid as error:
         raise BadInput(f"{path}: {error}") from None
     remember_secrets(settings)
-    return settings
+    return with_folders(workspace, settings)
+
+
+def with_folders(workspace: Workspace, settings: Settings) -> Settings:
+    """Split each `path` that leads into a repository into the repository's `path` and the project's `folder`."""
+    split = {}
+    for name, table in settings.projects.items():
+        path = workspace.repository(settings, name)
+        # An empty folder is to become a repository of its own.
+        if table.path and (top := checkout_top(path)) != path and any(f.name != ".DS_Store" for f in path.glob("*")):
+            split[name] = table.replace(path=str(top), folder=(path / table.folder).relative_to(top).as_posix())
+    if not split:
+        return settings
+    # A copy would keep what the original has cached about its projects.
+    given = {key: getattr(settings, key) for key in settings.model_fields_set}
+    return Settings.model_validate(given | {"projects": settings.projects | split})
 
 
 def bus_url(settings: Settings) -> str | None:

@@ -161,7 +161,7 @@ class Projects:
         """Return the named project. Without a name, return the only one, or the one that holds the current folder."""
         names = self.names()
         if name is None:
-            here = [n for n in names if Path.cwd().is_relative_to(self.path(n))]
+            here = [n for n in names if Path.cwd().is_relative_to(self.folder(n))]
             if len(here) == 1 or len(names) == 1:
                 return (here or names)[0]
             if not names:
@@ -176,6 +176,10 @@ class Projects:
 
     def path(self, name: str) -> Path:
         return self._workspace.repository(self._settings(), name)
+
+    def folder(self, name: str) -> Path:
+        """Return where the project's commands run in the user's checkout. In a monorepo, that is below `path`."""
+        return self.path(name) / self._rules(name).folder
 
     def problems(self, names: Iterable[str]) -> dict[str, Problem]:
         """Return what keeps each project from being used. This changes nothing on disk."""
@@ -314,6 +318,9 @@ class Projects:
         try:
             has_git = (path / ".git").exists()
             branch = wanted or (repository.current_branch() if has_git else "main")
+            if has_git and (folder := self._rules(name).folder) and not repository.tracks_anything(path / folder):
+                fix = "Commit its files, or make it a repository of its own with git init"
+                raise ProjectProblem(path / folder, f'project "{name}" has no file that {path} tracks', fix)
             if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
                 return branch, False
             has_commit = has_git and bool(repository.git("for-each-ref", "--count=1") or repository.resolve("HEAD"))

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -52,7 +53,8 @@ def open_checkout(
         Log(log_path or pool.workspace.log(attempt_id.key, attempt_id.attempt)) as log,
         Checkout(pool, owner, attempt_id.key.project, repository) as checkout,
     ):
-        yield checkout, checkout.supervisor(checkout.variables(attempt_id, executor, role), log, rules.timeout, wanted)
+        supervisor = checkout.supervisor(checkout.variables(attempt_id, executor, role), log, rules.timeout, wanted)
+        yield checkout, replace(supervisor, folder=checkout.path / rules.folder)
 
 
 class Checkout:
@@ -131,9 +133,12 @@ class Checkout:
             if record is None or record.fingerprint != inputs.fingerprint:
                 record = self._remember_setup(None)
                 worktree.clean()
+        # If the commit has deleted the project's folder, its checks must fail in the ordinary way.
+        if not os.path.lexists(self.path / rules.folder):
+            (self.path / rules.folder).mkdir(parents=True)
         submodules.mirror(worktree.git, source)
         filter_settings = rules.filter if isinstance(rules, TaskSettings) else FilterSettings()
-        supervisor.log.filter = load_filter(filter_settings, source, rules.copy_)
+        supervisor.log.filter = load_filter(filter_settings, source, rules.copy_, rules.folder)
         copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
         setup = None if record and may_skip else rules.setup
         if setup:

@@ -2,9 +2,9 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import AttemptId
 from papabot.vcs.hooks import Hook
-from papabot.vcs.repository import Repository, hook_command
+from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
 # All checks share the worktrees of this owner. No executor may have this name.
@@ -48,19 +48,20 @@ class CheckJob:
     # This names the log and sets PAPABOT_TASK_ID. A check that belongs to no task uses `no_task`.
     attempt_id: AttemptId
     executor: str | None = None
-    hook: Path | None = None
+    hook: Hook | None = None
     # In a run with the head's tests, these are the paths that were put back.
     guarded_paths: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
+    # With this, `setup` starts from nothing even if its inputs are unchanged.
+    fresh: bool = False
     message: MessageCheck | None = None
 
     def fingerprint(self, sandbox: SandboxSettings) -> str:
         """Hash everything that the result depends on."""
         rules, source = self.rules, self.repository.path
         digest = hashlib.sha256(ascii((self.attempt_id.key, self.tree, self.base, describe_sandbox(sandbox))).encode())
-        digest.update(ascii((rules.checks, rules.setup, rules.keep, self.hook, self.message)).encode())
+        digest.update(ascii((rules.checks, rules.setup, rules.keep, rules.folder, self.hook, self.message)).encode())
         files = [source / name for name in sorted(copied_files(source, rules.copy_))]
-        for path in [*files, self.hook] if self.hook else files:
+        for path in [*files, self.hook.file] if self.hook and self.hook.file else files:
             with suppress(OSError), path.open("rb") as file:
                 digest.update(bytes(path) + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:24]
@@ -116,14 +117,14 @@ def run_checks(
 
         try:
             with _recording(commands, Step.SETUP, rules.setup):
-                worktree, _ = checkout.prepare(job.commit, rules, supervisor)
+                worktree, _ = checkout.prepare(job.commit, rules, supervisor, fresh=job.fresh)
             if job.hook:
                 with _recording(commands, Step.HOOK, str(job.hook)):
                     _run_hook(job, job.hook, worktree, next_phase())
             if job.message:
                 with _recording(commands, Step.MESSAGE, str(job.message.hook)):
                     _run_message_hook(job, job.message, worktree, next_phase())
-            checker = replace(next_phase(), env={**supervisor.env, **job.env})
+            checker = next_phase()
             for command in rules.checks:
                 with _recording(commands, Step.CHECK, command):
                     checker.shell("check", command)
@@ -162,11 +163,11 @@ class _Reformatted(Failure):
         self.tree = tree
 
 
-def _run_hook(job: CheckJob, hook: Path, worktree: Worktree, supervisor: Supervisor) -> None:
+def _run_hook(job: CheckJob, hook: Hook, worktree: Worktree, supervisor: Supervisor) -> None:
     """Run the hook with the whole work staged, as if the user were about to commit it."""
     supervisor.log.say(f"[papabot] hook: {hook}")
     with worktree.staged_on(job.base):
-        outcome = supervisor.run("the pre-commit hook", hook_command(hook))
+        outcome = supervisor.run("the pre-commit hook", hook.argv())
         tree = worktree.tracked_tree()
     if tree != job.tree:
         raise _Reformatted(tree, job.repository.changed(job.commit, tree))

@@ -22,7 +22,7 @@ _HARMLESS_NAME = re.compile(
 # The stock passwords of development set-ups, and the words of templates. They protect nothing.
 _STOCK = re.compile(
     r"(?i)(?:password|passwd|postgres|secret|change[-_]?me|example|admin|testing|development|default)\d*"
-    r"|enabled|disabled|include|required|same-origin|x+|<.*>|(?:.*[-_ ])?your[-_ ].*|\d{1,6}"
+    r"|enabled|disabled|include|required|same-origin|keyboard cat|x+|<.*>|(?:.*[-_ ])?your[-_ ].*|\d{1,6}"
 )
 _ASSIGNMENT = re.compile(r"""(?m)(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""")
 _COMMENT = re.compile(r"(?m)^\s*#.*")

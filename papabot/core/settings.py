@@ -1,18 +1,20 @@
 """Parses papabot.toml. Every key has a default."""
 
+import glob
 import re
 import shlex
 import tomllib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, ConfigDict, Field, TypeAdapter, ValidationError
 
 from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import ExecutorName, Name
+from papabot.core.patterns import below_folder
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.text import nearest
 from papabot.core.times import Duration, PositiveDuration
@@ -25,6 +27,10 @@ def _inside(pattern: str) -> str:
     if ".." in PurePosixPath(pattern).parts or not pattern.strip("./"):
         raise ValueError("should be a path inside the project")
     return pattern.removeprefix(".") if pattern.startswith("./") else pattern
+
+
+def _folder(path: str) -> str:
+    return PurePosixPath(_inside(path)).as_posix().strip("/") if path.strip("./") or ".." in path else ""
 
 
 def _expression(pattern: str) -> str:
@@ -99,6 +105,8 @@ class ProjectSettings(Limits):
     """Holds a project's table."""
 
     path: Argument | None = None
+    # If the project is one folder of the repository at `path`, this is that folder.
+    folder: Annotated[str, AfterValidator(_folder)] = ""
     branch: Argument | None = None
     remote: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
     checks: Arguments = ()
@@ -119,6 +127,14 @@ class ProjectSettings(Limits):
     forge_url: Annotated[str, AfterValidator(_url)] | None = None
     forge_token_env: Argument | None = None
     forge_poll: PositiveDuration = 60
+
+    def from_top(self) -> Self:
+        """Return the settings with their patterns rewritten to count from the top of the repository."""
+        if not self.folder:
+            return self
+        names = [name for name in ("keep", "protect", "guard", "setup_inputs") if getattr(self, name)]
+        patterns = {name: below_folder(self.folder, getattr(self, name)) for name in names}
+        return self.replace(copy_=[f"{glob.escape(self.folder)}/{p.lstrip('/')}" for p in self.copy_], **patterns)
 
 
 class FilterSettings(SettingsModel):
@@ -238,7 +254,9 @@ class Settings(Limits):
     @cached_property
     def _projects_with_defaults(self) -> dict[str, ProjectSettings]:
         return {
-            name: own.replace(**{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set})
+            name: own.replace(
+                **{key: getattr(self, key) for key in Limits.model_fields.keys() - own.model_fields_set}
+            ).from_top()
             for name, own in (self.projects | {"": ProjectSettings()}).items()
         }
 

@@ -12,7 +12,7 @@ from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
 from papabot.checkouts.checkout import Checkout, open_checkout
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checkouts.work import Resumed, SavedWork, resume
+from papabot.checkouts.work import Resumed, SavedWork, hidden_files_note, resume
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.roles import Role
 from papabot.core.secrets import Filter
@@ -51,7 +51,7 @@ def perform(
 ) -> Message:
     """Make the attempt, and return a reply that names the commit of the work. The work is saved whatever goes wrong."""
     attempt_id, rules, role = assignment.attempt_id, assignment.rules, assignment.role
-    secrets = load_filter(rules.filter, assignment.repository, rules.copy_)
+    secrets = load_filter(rules.filter, assignment.repository, rules.copy_, rules.folder)
     request: Message | None = None
     reply: Message | None = None
     _say(pool, assignment, f"attempt {attempt_id.attempt} of {attempt_id.key}, by {assignment.executor} as {role.name}")
@@ -124,9 +124,9 @@ def conclude(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: bool
         facts = reply.metadata.replace(report=report.replace(summary=reply.content))
         return reply.replace(msg_type="query", content=printable(report.question), metadata=facts)
     if saved.left_out:
-        flaw = f"{listed(saved.left_out)} is a submodule or a nested repository, so changes in it cannot be committed"
+        flaw = f"{listed(saved.left_out)} is a submodule or a linked worktree, so changes in it cannot be committed"
     elif role.develops and saved.is_empty and not may_be_empty:
-        flaw = "the agent changed nothing"
+        flaw = "the agent changed nothing" + (f"; {hidden_files_note(saved.hidden)}" if saved.hidden else "")
     elif role.answers and not reply.content:
         flaw = "the agent gave no answer"
     elif (role.reviews or reply.metadata.guard) and not report.verdict:

@@ -41,7 +41,7 @@ def before_review(pool: CheckoutPool, assignment: Assignment, secrets: Filter, w
         return replace(job, commit=repository.commit(tree, base, assignment.title), tree=tree)
 
     if tree:
-        job = replace(with_tree(job, tree), hook=repository.pre_commit_hook())
+        job = replace(with_tree(job, tree), hook=repository.hook("pre-commit"))
     result, reformatted = run(job)
     if reformatted:
         job = with_tree(job, reformatted)
@@ -86,5 +86,7 @@ def _unapproved_changes(assignment: Assignment, tree: str) -> GuardedChanges | N
     rules = assignment.rules
     if not assignment.is_guarded:
         return None
-    changes = guarded_changes(Repository(assignment.repository), assignment.base, tree, rules.guard, rules.checks)
+    changes = guarded_changes(
+        Repository(assignment.repository), assignment.base, tree, rules.guard, rules.checks, rules.folder
+    )
     return changes if changes and changes.digest != assignment.guard_approval else None

@@ -47,7 +47,7 @@ def claim(desk: Desk, pool: CheckoutPool, key: Key | None) -> ExternalClaim:
             raise NothingToClaim("nothing to claim. `papabot status` says what each task waits for")
         time.sleep(assignment.seconds)
     attempt_id, rules = assignment.attempt_id, assignment.rules
-    secrets = load_filter(rules.filter, assignment.repository, rules.copy_)
+    secrets = load_filter(rules.filter, assignment.repository, rules.copy_, rules.folder)
     try:
         with open_attempt(pool, assignment, secrets, lambda: desk.renew(attempt_id), external=True) as attempt:
             variables = attempt.checkout.variables(attempt_id, assignment.executor, assignment.role.name)

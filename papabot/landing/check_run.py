@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from papabot.checkouts.checks import CheckJob, CheckReport, run_checks
@@ -97,7 +98,10 @@ class CheckRunner:
         return sum(not run.is_over for run in self._of_project.copy())
 
     def start(self, check: Check) -> None:
-        check.run = CheckRun(check.job, check.log_path, self._pool, self._wakeup)
+        # The head is not called red for what an earlier run has left in the worktree.
+        is_head_again = check.job.commit == check.job.base and bool(check.results)
+        job = replace(check.job, fresh=True) if is_head_again else check.job
+        check.run = CheckRun(job, check.log_path, self._pool, self._wakeup)
         self._runs = [*(run for run in self._runs if not run.is_over), check.run]
         self._of_project -= {run for run in self._of_project.copy() if run.is_over}
         self._of_project.add(check.run)

@@ -28,27 +28,33 @@ class GuardedChanges:
 
 
 def guarded_changes(
-    repository: Repository, base: str, tree: str, patterns: Sequence[str], commands: Sequence[str] = ()
+    repository: Repository,
+    base: str,
+    tree: str,
+    patterns: Sequence[str],
+    commands: Sequence[str] = (),
+    folder: str = "",
 ) -> GuardedChanges | None:
     """Return what `tree` changes about the checks of `base`, or None if it at most adds tests.
 
-    `patterns` is the `guard` setting, and `commands` are the checks, whose scripts the default also guards.
+    `patterns` is the `guard` setting, and `commands` are the checks, whose scripts the default also guards. They run
+    in `folder`.
     """
     if not patterns:
         return None
     git = repository.git
-    guarded = _guarded(git, base, changes_between(git, base, tree), tuple(patterns), commands)
+    guarded = _guarded(git, base, changes_between(git, base, tree), tuple(patterns), commands, folder)
     if not guarded:
         return None
     files = (file for change in guarded if _needs_content(change) for file in (change.old, change.new))
     blobs = read_blobs(git, (file.id for file in files if file))
     manifests, others = _restore_manifests(guarded, blobs)
     head_paths = list_paths(git, base) if any(change.old is None for change in others) else []
-    weakening = [change for change in others if change.old or _configures_checks(change, blobs, head_paths)]
+    weakening = [change for change in others if change.old or _configures_checks(change, blobs, head_paths, folder)]
     if not weakening and not manifests:
         return None
 
-    new_tests = _new_tests([change for change in others if change not in weakening], head_paths, commands)
+    new_tests = _new_tests([change for change in others if change not in weakening], head_paths, commands, folder)
     restored = {change.path: change.old for change in weakening} | dict.fromkeys(new_tests)
     restored |= {path: File("100644", write_blob(git, manifest.content)) for path, manifest in manifests.items()}
     second_tree = edit_tree(git, repository.tree(tree), restored)
@@ -66,20 +72,25 @@ def guard_job(job: CheckJob, changes: GuardedChanges) -> CheckJob:
 
 
 def _guarded(
-    git: Git, base: str, changes: list[Change], patterns: tuple[str, ...], commands: Sequence[str]
+    git: Git, base: str, changes: list[Change], patterns: tuple[str, ...], commands: Sequence[str], folder: str
 ) -> list[Change]:
     def read(path: str) -> str | None:
-        content = read_blobs(git, [f"{base}:{path}"]).get(f"{base}:{path}")
+        name = f"{base}:{_from_top(folder, path)}"
+        content = read_blobs(git, [name]).get(name)
         return None if content is None else content.decode("utf-8-sig", errors="replace")
 
-    matches = path_matcher(guard_defaults.expand(patterns))
+    matches = path_matcher(guard_defaults.expand(patterns, folder))
     scripts = {change.path for change in changes if change.old and not matches(change.path)}
     if scripts and guard_defaults.DEFAULT in patterns:
         is_exempt = path_matcher(tuple(pattern[1:] for pattern in patterns if pattern.startswith("!")))
-        scripts &= {path for path in scripts_run_by(commands, read) if not is_exempt(path)}
+        scripts &= {path for run in scripts_run_by(commands, read) if not is_exempt(path := _from_top(folder, run))}
     else:
         scripts = set()
     return [change for change in changes if matches(change.path) or change.path in scripts]
+
+
+def _from_top(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
 
 
 def _needs_content(change: Change) -> bool:
@@ -105,20 +116,20 @@ def _restore_manifests(guarded: list[Change], blobs: Mapping[str, bytes]) -> tup
     return manifests, others
 
 
-def _configures_checks(added: Change, blobs: Mapping[str, bytes], head_paths: Sequence[str]) -> bool:
-    """Return whether a new file can change what the checks do with the head's tests."""
+def _configures_checks(added: Change, blobs: Mapping[str, bytes], head_paths: Sequence[str], project: str) -> bool:
+    """Return whether a new file can change what the checks do with the tests of the folder `project`."""
     folder, name = posixpath.split(added.path)
     if name in guard_defaults.MAKEFILES:
         return any(posixpath.join(folder, other) in head_paths for other in guard_defaults.MAKEFILES)
     if name == "go.mod":
         # `go test ./...` skips a folder that has become a module of its own.
         return any(path.startswith(f"{folder}/") for path in head_paths)
-    if name in FORMATS or path_matcher(guard_defaults.CONFIGURATION)(added.path):
+    if name in FORMATS or path_matcher(guard_defaults.CONFIGURATION)(added.path.removeprefix(f"{project}/")):
         return True
     return bool(added.new and guard_defaults.STOPS_OTHER_TESTS.search(blobs.get(added.new.id, b"")))
 
 
-def _new_tests(added: list[Change], head_paths: Sequence[str], commands: Sequence[str]) -> list[str]:
+def _new_tests(added: list[Change], head_paths: Sequence[str], commands: Sequence[str], folder: str) -> list[str]:
     """Return the new tests to leave out of the second run, where they would miss the work's fixtures and helpers.
 
     They stay where the checks cannot pass without them: if the head has no tests, or a command names them.
@@ -126,7 +137,7 @@ def _new_tests(added: list[Change], head_paths: Sequence[str], commands: Sequenc
     is_test = path_matcher(guard_defaults.TESTS)
     if not any(map(is_test, head_paths)):
         return []
-    words = {posixpath.normpath(word.strip("'\"").partition("::")[0]) for line in commands for word in line.split()}
+    words = {_from_top(folder, word.strip("'\"").partition("::")[0]) for line in commands for word in line.split()}
     head_folders = {str(folder) for path in head_paths for folder in PurePosixPath(path).parents}
     named = words - head_folders
 

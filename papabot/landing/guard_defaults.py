@@ -2,6 +2,8 @@
 
 import re
 
+from papabot.core.patterns import below_folder
+
 # In the `guard` setting, this stands for all of the patterns below.
 DEFAULT = "@default"
 
@@ -50,9 +52,11 @@ STOPS_OTHER_TESTS = re.compile(
 )
 
 
-def expand(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the patterns with the default ones in place of "@default"."""
+def expand(patterns: tuple[str, ...], folder: str = "") -> tuple[str, ...]:
+    """Return the patterns with the default ones in place of "@default", for the top and for the project's folder."""
+    defaults = (*TESTS, *CONFIGURATION, *MANIFESTS)
+    defaults = tuple(dict.fromkeys((*defaults, *below_folder(folder, defaults))))
     expanded: list[str] = []
     for pattern in patterns:
-        expanded += (*TESTS, *CONFIGURATION, *MANIFESTS) if pattern == DEFAULT else (pattern,)
+        expanded += defaults if pattern == DEFAULT else (pattern,)
     return tuple(expanded)

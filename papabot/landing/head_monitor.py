@@ -46,7 +46,7 @@ class HeadMonitor:
         )
         # A record that is shared is kept up to date by the train of the project's branch.
         if self.check is None and ((is_due and self._group == project.group) or unexplained):
-            self.begin(project, head)
+            self.begin(project, head, fresh=True)
 
     @property
     def seconds_left(self) -> float:
@@ -59,11 +59,11 @@ class HeadMonitor:
         commit, passed = self._passed
         return Head(self._board.settings.project(self._name).checks, passed if commit == head else (), red)
 
-    def begin(self, project: Project, head: str) -> None:
+    def begin(self, project: Project, head: str, *, fresh: bool = False) -> None:
         rules, repository = self._board.settings.project(self._name), project.repository
         log_path = self._board.workspace.head_log(self._name, self._group)
         log_path.unlink(missing_ok=True)
-        job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(self._name))
+        job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(self._name), fresh=fresh)
         self.check = Check(job, log_path=log_path)
 
     def cancel(self) -> None:

@@ -1,8 +1,6 @@
 """Finds the problems that would spoil an unattended run, before it starts."""
 
-import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -23,15 +21,6 @@ from papabot.vcs.landing_target import RemoteTarget
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
 # Every Python that the checks start runs this, which records where its modules came from.
-_IMPORT_RECORDER = """
-import atexit, os, sys
-
-@atexit.register
-def note():
-    with open(os.path.join(os.path.dirname(__file__), "imported"), "a", encoding="utf-8") as file:
-        for module in list(sys.modules.values()):
-            print(getattr(module, "__dict__", {}).get("__file__"), file=file)
-"""
 
 
 class Finding(NamedTuple):
@@ -121,27 +110,14 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
     yield from (Finding(level, project.name, text) for level, text in examine_forge(project, rules))
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
-    hook = repository.pre_commit_hook()
+    hook = repository.hook("pre-commit")
     if quick or not (rules.checks or rules.setup or hook):
         return
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory(dir=board.workspace.scratch) as folder:
-        Path(folder, "sitecustomize.py").write_text(_IMPORT_RECORDER, "utf-8")
-        env = {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
-        job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(project.name), hook=hook, env=env)
-        failed = run_checks(CheckoutPool(board.workspace, lambda: board.settings), job, log_path=path).result.failed
-        imported = _imports_from_checkout(Path(folder, "imported"), project)
+    job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(project.name), hook=hook, fresh=True)
+    failed = run_checks(CheckoutPool(board.workspace, lambda: board.settings), job, log_path=path).result.failed
     if failed:
         yield Finding("fault", project.name, f"on {project.branch} as it is, {failed.failure}. See {path}")
     else:
         yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
-    if imported:
-        cause = f"the checks import {listed(imported, 2)} from your checkout, not from the worktree"
-        yield Finding("fault", project.name, f'{cause}. Have "setup" make a virtual environment there')
-
-
-def _imports_from_checkout(imported: Path, project: Project) -> list[str]:
-    files = imported.read_text("utf-8").splitlines() if imported.exists() else []
-    tracked = {str(project.repository.path / name): name for name in project.repository.git.paths("ls-files", "-z")}
-    return sorted({tracked[file] for file in files if file in tracked})

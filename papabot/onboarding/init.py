@@ -148,7 +148,7 @@ def _rewrite(board: Board, before: bytes, after: bytes) -> None:
 
 
 def _project_at(board: Board, path: Path) -> str | None:
-    return next((name for name in board.projects.names() if board.projects.path(name) == path), None)
+    return next((name for name in board.projects.names() if board.projects.folder(name) == path), None)
 
 
 def _project_folder(top: Path, folder: Path) -> Folder:

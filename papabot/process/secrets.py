@@ -67,11 +67,13 @@ def copied_files(source: Path, patterns: Iterable[str]) -> list[Path]:
     return [file for file in files if ".git" not in file.parts]
 
 
-def load_filter(settings: FilterSettings, source: Path, copy: Iterable[str]) -> Filter:
+def load_filter(settings: FilterSettings, source: Path, copy: Iterable[str], folder: str = "") -> Filter:
+    """Return the filter for the project in `folder` of the checkout at `source`."""
     secrets = secrets_of_process()
     copied = [_read(source / file) for file in copied_files(source, copy)]
     # An agent can read the user's checkout, so its .env files count even if they are not copied.
-    env_files = [_read(file) for file in source.glob(".env*") if file.suffix not in _TEMPLATE_SUFFIXES]
+    found = (file for place in {source, source / folder} for file in place.glob(".env*"))
+    env_files = [_read(file) for file in found if file.suffix not in _TEMPLATE_SUFFIXES]
     secrets += [secret for text in (*copied, *env_files) for secret in secrets_in(text)]
     private = [value for text in copied for value in private_values_in(text)]
     return Filter(settings, secrets, [*private, *_private_values_of_settings])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from papabot.core.names import FileName, Key
+from papabot.core.patterns import below_folder
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import SETTINGS_FILE, Settings, TaskSettings
 from papabot.tasks.decisions import request_status
@@ -246,7 +247,7 @@ class Entry:
         own |= {
             "checks": tuple(dict.fromkeys(project.checks + task.checks)),
             "pipeline": self.summary.requirements.stages(settings),
-            "protect": (*project.protect, *task.protect, SETTINGS_FILE),
+            "protect": (*project.protect, *below_folder(project.folder, task.protect), SETTINGS_FILE),
             "enforced_rules": project.enforced_rules + task.enforced_rules,
         }
         # Both the settings and the task have been validated already.

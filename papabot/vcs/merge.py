@@ -15,7 +15,7 @@ from papabot.vcs.trees import File, edit_tree, read_blobs, write_blob
 if TYPE_CHECKING:
     from papabot.vcs.repository import Repository
 
-__all__ = ["Merged", "merge", "only_resolves"]
+__all__ = ["Merged", "merge", "merge_again", "only_resolves"]
 
 _LIST_OF_ENTRIES = re.compile(
     r"(change[-_]?log|changes|history|news|release[-_]?notes|releases|authors|contributors|credits|thanks)"
@@ -68,6 +68,17 @@ def merge(repository: "Repository", work: str, head: str, names: SideNames) -> M
                 (folder / blob_name.removeprefix(f"{head}:")).write_bytes(content)
             output = _merge_tree(in_folder, ours, work)
     return _settle_conflicts(git, output, ours, work, names) if output.stages else Merged(output.tree, {})
+
+
+def merge_again(repository: "Repository", commit: str, head: str) -> str | None:
+    """Return the tree of `head` with a commit's patch applied, or None if that conflicts.
+
+    No merge driver is used, since one that keeps both sides would add lines that are there already.
+    """
+    ours = repository.git("commit-tree", f"{head}^{{tree}}", "-p", f"{commit}^", "-m", "head", env=_STAND_IN_IDENTITY)
+    with TemporaryDirectory() as name:
+        output = _merge_tree(Git(Path(name), GIT_DIR=str(repository.common_dir), GIT_WORK_TREE=name), ours, commit)
+    return None if output.stages else output.tree
 
 
 def _merge_tree(git: Git, ours: str, work: str) -> _MergeTreeOutput:

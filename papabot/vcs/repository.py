@@ -40,14 +40,6 @@ def drop_squash_message(path: Path, commit: str) -> None:
             path.unlink()
 
 
-def hook_command(hook: Path) -> list[str]:
-    """Return the command that runs a hook as git would, with git's own scripts on PATH.
-
-    `git -c core.hooksPath=... hook run` would pass that setting on to every repository that the hook's tests create.
-    """
-    return ["/bin/sh", "-c", 'PATH="$(git --exec-path):$PATH" && exec "$0"', str(hook)]
-
-
 def object_format(commit: str) -> str:
     """Return the hash function of the repository that a commit id comes from, which need not be git's default."""
     return "sha1" if len(commit) == 40 else "sha256"
@@ -184,10 +176,8 @@ class Repository:
         """Return what git would run for an event such as pre-commit."""
         return find_hook(self._as_configured, self.common_dir, event)
 
-    def pre_commit_hook(self) -> Path | None:
-        """Return the pre-commit hook of the user's checkout, which no task can weaken."""
-        hook = self.path / self._as_configured("rev-parse", "--git-path", "hooks/pre-commit")
-        return hook if hook.is_file() and os.access(hook, os.X_OK) else None
+    def pre_commit_hook(self) -> Hook | None:
+        return self.hook("pre-commit")
 
     def merge(self, work: str, head: str, names: SideNames | None = None) -> Merged:
         """Return the tree of `head` with the one commit `work` applied, and the conflicts by path."""

@@ -1,9 +1,5 @@
 """doctor finds what would spoil a run."""
 
-import sys
-
-from harness import commit
-
 
 def faults(ws, *args):
     result = ws("doctor", "--json", *args, code=None)
@@ -23,14 +19,6 @@ def test_a_red_head_and_an_agent_that_cannot_start(ws):
     key, red = faults(ws)
     assert "OPENAI_API_KEY" in key and "check `false` exited 1" in red
     assert faults(ws, "--quick") == [key]
-
-
-def test_checks_that_import_the_users_checkout(ws, monkeypatch):
-    commit(ws.repo, {"src/thing.py": ""})
-    monkeypatch.setenv("PYTHONPATH", str(ws.repo / "src"))
-    ws.settings(f"[projects.app]\nchecks = [\"{sys.executable} -B -c 'import thing'\"]")
-    (fault,) = faults(ws)
-    assert "import src/thing.py from your checkout" in fault
 
 
 def test_a_hook_that_cannot_run(ws):

@@ -32,6 +32,13 @@ def test_hooks_in_the_config_run_as_git_runs_them(ws):
     assert (ours.returncode, ours.stdout) == (gits.returncode, gits.stderr) == (1, b"first x y\nfile\n")
 
 
+def test_a_pre_commit_hook_in_the_config_is_obeyed(ws):
+    set_hook(ws, "leaks", "pre-commit", "test ! -e secret")
+    ws.task("touch secret", max_attempts=1), ws.task("touch a")
+    ws("run", code=1)
+    assert ws.landed() == ["app/002"]
+
+
 def test_other_hooks_in_the_config_do_not_run(ws, origin):
     for event in ("reference-transaction", "post-index-change", "post-checkout", "post-merge", "pre-push"):
         set_hook(ws, "other", event, f"touch {ws.root}/other; false")

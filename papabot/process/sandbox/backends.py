@@ -50,7 +50,7 @@ def _bubblewrap(policy: Policy) -> list[str]:
             argv += ["--bind", str(policy.tmp), str(path)]
         else:
             argv += ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", os.devnull, str(path)]
-    return [*argv, "--chdir", str(policy.worktree), "--"]
+    return [*argv, "--"]
 
 
 def _rules_with_shared_tmp(policy: Policy) -> dict[Path, Access]:
