@@ -3,7 +3,6 @@
 import glob
 import re
 import shlex
-import tomllib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -16,7 +15,8 @@ from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenMo
 from papabot.core.names import ExecutorName, Name
 from papabot.core.patterns import below_folder
 from papabot.core.roles import DEV, REQUIREMENT
-from papabot.core.text import nearest
+from papabot.core.strict_toml import parse_toml
+from papabot.core.text import invisible_character, nearest
 from papabot.core.times import Duration, PositiveDuration
 from papabot.core.usage import Usage
 
@@ -274,11 +274,7 @@ class Settings(Limits):
 
 def parse_settings(raw: bytes) -> Settings:
     try:
-        settings = Settings.model_validate(tomllib.loads(raw.decode("utf-8-sig")))
-    except UnicodeError:
-        raise Invalid("it is not valid UTF-8 text", "Save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Invalid(f"it is not valid TOML: {error}", "Correct that line; text needs quotes") from None
+        settings = Settings.model_validate(parse_toml(raw))
     except ValidationError as error:
         # A misspelt key also shows as a missing one; the misspelling is the better clue.
         finding = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -289,7 +285,15 @@ def parse_settings(raw: bytes) -> Settings:
         raise Invalid(explain(finding), f'Did you mean "{meant}"?' if meant else "Correct it") from None
     for name, project in settings.projects.items():
         _check_forge_keys(f"[projects.{name}]", project)
+        _check_commands(f"[projects.{name}]", project)
     return settings
+
+
+def _check_commands(table: str, project: ProjectSettings) -> None:
+    """Refuse a pasted space that the shell would take for part of a word. Inside shell quotes, it may be meant."""
+    for command in (project.setup or "", *project.checks):
+        if invisible := invisible_character(re.sub(r"""'[^']*'|"[^"]*\"""", "", command)):
+            raise Invalid(f"`{command}` in {table} holds {invisible}", "Replace it with a plain space")
 
 
 def _check_forge_keys(table: str, project: ProjectSettings) -> None:

@@ -83,6 +83,9 @@ def test_a_missing_project_and_one_without_a_commit(ws):
         ('[projects.app]\ncheck = ["x"]', 'Did you mean "checks"'),
         ("max_attempts = 0", "max_attempts"),
         ("agent = claude", "not valid TOML"),
+        ('\r\nagent =\u00a0"claude"', "line 2, column 8: a no-break space"),
+        ("agent = \u201cclaude\u201d", "a curly quote"),
+        ('[projects.app]\nchecks = ["make\u00a0test"]', "holds a no-break space"),
     ],
 )
 def test_a_bad_setting_exits_2(ws, text, hint):
