@@ -15,6 +15,7 @@ from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.settings import Channel, Event
 from papabot.core.text import listed, one_line, plural
 from papabot.process.locks import Lock
+from papabot.reports.pull_requests import may_still_start_ci, pull_request_needs, pull_request_news
 from papabot.reports.status import View
 from papabot.tasks.state import Status, TransitionCause
 from papabot.tasks.transition_feed import TransitionFeed
@@ -192,6 +193,7 @@ class EventDetector:
         yield from (("needs_you", *need) for digest, need in needs.items() if digest not in sent)
         if sent != tuple(needs):
             self._board.outbox.update(_SENT_NEEDS, lambda _: Pending(lines=tuple(needs)))
+        yield from (("pull_request", *news) for news in pull_request_news(last.board_state, view.board_state))
         for project in view.board_state.paused.keys() - last.board_state.paused.keys():
             yield "paused", project, f"{project} is paused: {view.board_state.paused[project]}"
         if view.board_state.board_paused and not last.board_state.board_paused:
@@ -209,4 +211,7 @@ def _needs(view: View) -> Iterator[tuple[str, str]]:
     for key, entry in view.snapshot.under_way.items():
         if (entry.status is Status.ESCALATED or entry.state.hold) and (wait := view.waits.get(key)) and wait.action:
             yield key.project, f"{key} needs you: {wait.reason} -> {wait.action}"
+    for need in pull_request_needs(view.board_state):
+        if not may_still_start_ci(view.board_state, need):
+            yield need["project"], f"{need['subject']} needs you: {need['reason']} -> {need['action']}"
     yield from (("", f"a problem needs you: {problem}") for problem in view.board_state.problems)

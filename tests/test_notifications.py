@@ -129,3 +129,16 @@ def test_a_need_that_arose_between_runs_is_told_once(ws, mailbox):
     ws("ask", 1, "Which colour?")
     ws.sweep(), ws.sweep()
     assert mailbox.text.count("Which colour?") == 1
+
+
+@pytest.mark.forges
+def test_a_pull_request_is_announced_and_asks_for_review_once_its_ci_has_passed(ws, host, mailbox):
+    ws.settings(f"[projects.app]\n{host.settings}{channel(mailbox.port)}")
+    ws.task("touch a", task="Say hello")
+    ws("run")
+    assert "app #1 is open: Say hello http" in mailbox.text and "needs you" not in mailbox.text
+    host.status(host.tip(host.pulls()[0].branch), "success")
+    ws("run"), ws("run")
+    host.merge(1)
+    ws("run")
+    assert mailbox.text.count("Say hello is ready for review") == mailbox.text.count("app #1 is merged") == 1

@@ -66,13 +66,17 @@ def init(
 
 
 def _show_project(made: "Initialised", project: str) -> None:
-    rules = made.board.settings.project(project)
-    facts = [("project", project), ("branch", made.board.projects.open(project).branch)]
+    from papabot.onboarding.forge import offer_pull_requests
+
+    rules, opened = made.board.settings.project(project), made.board.projects.open(project)
+    facts = [("project", project), ("branch", opened.branch)]
     facts += [("setup", rules.setup)] if rules.setup else []
     facts += [("check", check) for check in rules.checks]
     facts += [("protect", " ".join(rules.protect))] if rules.protect else []
     facts += [("sandbox", f"opens {exception.value}, since {exception.reason}") for exception in made.exceptions]
     show_lines(table(([Styled(key, "dim"), value] for key, value in facts), "  "))
+    if not rules.pull_requests and (offer := offer_pull_requests(opened.repository)):
+        say(f'{offer} For that, set remote = "origin" and pull_requests = true under [projects.{project}].')
     if not rules.checks and not made.draft:
         _warn('It has no "checks", so its work lands unchecked.')
 

@@ -207,7 +207,7 @@ class ModelSettings(Priced):
     temperature: float | None = None
 
 
-Event = Literal["approved", "needs_you", "finished", "paused", "archived", "budget", "filtered"]
+Event = Literal["approved", "needs_you", "finished", "paused", "archived", "budget", "filtered", "pull_request"]
 
 
 class Channel(SettingsModel):

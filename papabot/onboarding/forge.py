@@ -14,6 +14,12 @@ from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
 
 Remark = tuple[Literal["ok", "note", "fault"], str]
+_NAMES = {"github": "GitHub", "gitlab": "GitLab", "gitea": "Gitea or Forgejo"}
+_OFFERED_KEYS = """\
+# remote = "origin"
+# pull_requests = true
+# issue_label = "papabot"  # Issues with this label become tasks.
+"""
 
 
 def forge_of(repository: Repository, remote: str = "origin") -> Address | None:
@@ -21,6 +27,22 @@ def forge_of(repository: Repository, remote: str = "origin") -> Address | None:
     with suppress(PapabotError):
         return find_address(Remote(repository, remote).forge_url, may_ask=False)
     return None
+
+
+def offer_pull_requests(repository: Repository) -> str | None:
+    """Return a sentence that offers pull requests, if the remote `origin` is on a server."""
+    if address := forge_of(repository):
+        return f"origin is on {_NAMES[address.kind]}, so work can arrive as pull requests."
+    has_origin = repository.git.ask("config", "remote.origin.url")
+    if has_origin and not Remote(repository, "origin").forge_url.startswith(("/", "file:")):
+        return "If origin is on GitHub, GitLab or Gitea, work can arrive as pull requests."
+    return None
+
+
+def offered_settings(repository: Repository) -> str:
+    """Return the end of a new project's table: the keys for pull requests, as comments."""
+    offer = offer_pull_requests(repository)
+    return f"# {offer} A protected branch needs them.\n{_OFFERED_KEYS}" if offer else ""
 
 
 def examine_forge(project: Project, rules: ProjectSettings) -> Iterator[Remark]:

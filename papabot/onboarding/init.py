@@ -13,6 +13,7 @@ from papabot.board.store import set_aside_settings
 from papabot.core.errors import BadInput, Refused
 from papabot.core.settings import parse_settings
 from papabot.core.text import one_line, slug
+from papabot.onboarding.forge import offered_settings
 from papabot.onboarding.sandbox_exceptions import SandboxException, find_exceptions
 from papabot.onboarding.toolchains import detect
 from papabot.onboarding.toolchains.folder import Folder
@@ -107,7 +108,7 @@ def init(folder: Path, branch: str | None) -> Initialised:
         action, text = "Wrote", _HEADER
         if top and source:
             draft, exceptions = _draft(top, source, branch, []), find_exceptions(source)
-            text += draft.text() + _sandbox_table(exceptions)
+            text += draft.text() + offered_settings(Repository(top)) + _sandbox_table(exceptions)
         set_aside_settings(workspace)
         files.create(workspace.settings, text.encode())
     elif top and source and source.path != top and not _project_at(board, source.path):
@@ -115,7 +116,8 @@ def init(folder: Path, branch: str | None) -> Initialised:
         # A table cannot be opened twice, so the user's own [sandbox] is left to them. `doctor` names what it lacks.
         exceptions = [] if "sandbox" in board.settings.model_fields_set else find_exceptions(source)
         before = workspace.settings.read_bytes()
-        _rewrite(board, before, before.rstrip(b"\n") + f"\n{draft.text()}{_sandbox_table(exceptions)}".encode())
+        added = f"\n{draft.text()}{offered_settings(Repository(top))}{_sandbox_table(exceptions)}"
+        _rewrite(board, before, before.rstrip(b"\n") + added.encode())
     board = Board(workspace)
     board.prepare()
     if not (top and source and (project := _project_at(board, source.path))):

@@ -17,7 +17,7 @@ from papabot.remote.session import Session
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update, failure_message
 from papabot.vcs.leaks import without_secrets
-from papabot.vcs.remote import Remote, RemoteError
+from papabot.vcs.remote import MissingRef, Remote, RemoteError
 from papabot.vcs.repository import Repository, object_format
 
 log = logging.getLogger(__name__)
@@ -149,7 +149,13 @@ class RemoteDesk:
                     f"+{attempt_ref(assignment.refs, assignment.attempt_id.attempt, start=True)}:refs/papabot/start"
                 )
             if assignment.earlier_work or not repository.has_complete_commit(assignment.base):
-                remote.fetch(*refspecs)
+                try:
+                    remote.fetch(*refspecs)
+                except MissingRef:
+                    if not assignment.rules.pull_requests:
+                        raise
+                    # A merge deletes a group's branch, and the coordinator notices at its next poll.
+                    raise RemoteError(f"{remote.name} no longer has the branch of the task's group") from None
             if not repository.has_complete_commit(assignment.base):
                 raise RemoteError(f"{remote.name} no longer has {assignment.base[:10]} on {assignment.branch}")
 
