@@ -149,13 +149,15 @@ def reviewed_chain(tasks=8):
 
 
 def failing_train(tasks=24):
-    with workspace() as ws:
-        dev = "if test $(expr $n % 4) = 0 -a ! -e file$n; then touch broken; else rm -f broken; fi; touch file$n"
-        set_up(ws, dev, check=f"sleep {STEP_SECONDS}; test ! -e broken")
-        for _ in range(tasks):
-            ws.task()
-        label = "24 tasks, a quarter failing once, against checking all 30 in turn"
-        report(label, run(ws), STEP_SECONDS * (tasks + tasks // 4), "<= 0.45")
+    for seed in seeds():
+        failing = "|".join(f"{n:03d}" for n in random.Random(seed).sample(range(1, tasks + 1), tasks // 4))
+        with workspace() as ws:
+            dev = f"rm -f broken; case $n in {failing}) test -e file$n || touch broken;; esac; touch file$n"
+            set_up(ws, dev, check=f"sleep {STEP_SECONDS}; test ! -e broken")
+            for _ in range(tasks):
+                ws.task()
+            label = f"24 tasks, a quarter failing once, seed {seed}, against checking all 30 in turn"
+            report(label, run(ws), STEP_SECONDS * (tasks + tasks // 4), "<= 0.45")
 
 
 def git_processes(tasks=10):

@@ -87,9 +87,13 @@ def next_action(train: TrainState) -> Action | None:
         if not entry.is_current or entry.parent != parent:
             return Action(Do.DROP, index)
         parent = _tip(train, entry)
-    if do := _conclude_head_check(train) or _conclude_first(train):
+    if do := _conclude_head_check(train):
         return Action(do)
-    return _start_something(train, parent)
+    do, start = _conclude_first(train), _start_something(train, parent)
+    # A landing takes a moment, in which a free slot could already be checking the next task.
+    if start and do is Do.ACCEPT and train.entries[0].checks:
+        return start
+    return Action(do) if do else start
 
 
 def _tip(train: TrainState, entry: TrainEntry) -> str:
@@ -142,14 +146,15 @@ def _conclude_first(train: TrainState) -> Do | None:
 def _start_something(train: TrainState, tip: str) -> Action | None:
     """Start the first run that is due, or else add a task. A run that must be alone makes all later ones wait."""
     jobs = list(_jobs(train))
-    if any(runs.running and _must_run_alone(train, action, runs) for action, runs, _ in jobs):
+    if any(runs.running and _must_run_alone(train, runs) for _, runs, _ in jobs):
         return None
     for action, runs, is_due in jobs:
-        if _must_run_alone(train, action, runs):
+        if _must_run_alone(train, runs):
             return action if is_due and train.running == 0 else None
         if is_due:
             return action if train.running < train.limit else None
-    has_room = max(len(train.entries), train.running) < train.limit
+    # Entries that only wait for those ahead use no slot. They are limited too, since a failure ahead undoes them.
+    has_room = train.running < train.limit and len(train.entries) < 2 * train.limit
     return Action(Do.ENQUEUE, parent=tip) if has_room and train.has_waiting_task else None
 
 
@@ -179,10 +184,9 @@ def _jobs(train: TrainState) -> Iterator[tuple[Action, Runs, bool]]:
             parent_is_sound = False
 
 
-def _must_run_alone(train: TrainState, action: Action, runs: Runs) -> bool:
+def _must_run_alone(train: TrainState, runs: Runs) -> bool:
     """Whether a failure of this run would be believed, and a collision with another run has not been ruled out."""
     failed = runs.results[-1].failed if runs.results else None
     if failed:
         return failed.command not in train.evidence.parallel_safe
-    is_decisive = action.do is Do.RUN_HEAD or train.head.red is not None
-    return is_decisive and not train.evidence.parallel_safe.issuperset(train.head.checks)
+    return train.head.red is not None and not train.evidence.parallel_safe.issuperset(train.head.checks)
