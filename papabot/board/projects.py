@@ -125,7 +125,7 @@ class Project:
         if state.attempt > known_through and (newer := self.repository.latest_work(self.refs(key), known_through)):
             return newer
         commit = state.work.commit if state.work else None
-        if commit and not self.repository.resolve(f"{commit}^{{commit}}"):
+        if commit and not self.repository.read_commit(commit):
             raise MissingWork(f"its work, commit {commit[:10]}, is not in {self.repository.path}")
         return commit
 
@@ -133,7 +133,7 @@ class Project:
         """Return the work that a generated task starts with, which git supplies. Raises MissingWork."""
         purpose = entry.task.generated_for
         commit = purpose.merge or purpose.cherry_pick
-        if commit and not self.repository.resolve(f"{commit}^{{commit}}"):
+        if commit and not self.repository.read_commit(commit):
             raise MissingWork(f"its work, commit {commit[:10]}, is not in {self.repository.path}")
         return changes_since_fork(self.repository, purpose.merge, head) if purpose.merge else commit
 

@@ -8,12 +8,13 @@ from pydantic import Field
 
 from papabot.checkouts.hidden_files import hidden_source_files
 from papabot.core.model import FrozenModel
-from papabot.core.patterns import literal_pattern
+from papabot.core.patterns import literal_pattern, path_matcher
 from papabot.core.text import listed, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import history, submodules
 from papabot.vcs.conflicts import CONFLICT_MARKER, SideNames
 from papabot.vcs.repository import Repository
+from papabot.vcs.trees import changes_between
 from papabot.vcs.worktree import Worktree
 
 # Merely running Python or aider leaves these, and many repositories do not ignore them.
@@ -89,12 +90,12 @@ class UnsavedWork(FrozenModel):
 
     def _only_work(self, repository: Repository, tree: str) -> tuple[str, bool]:
         """Return the tree without what `setup` and `copy` put there, and whether it is then the same as the base."""
-        changed = repository.changed(self.base, tree)
-        unwanted = set(repository.changed(self.base, tree, only="A")) & set(self.copies) if self.copies else set()
-        if changed:
-            unwanted.update(Worktree(self.worktree, self.git_dir).untouched(changed))
-            # An agent may have staged these by force.
-            unwanted.update(repository.changed(self.base, tree, left_out(self.keep), only="A"))
+        changes = changes_between(repository.git, self.base, tree)
+        changed = [change.path for change in changes]
+        # An agent may have staged these by force.
+        is_left_out = path_matcher((*left_out(self.keep), *map(literal_pattern, self.copies)))
+        unwanted = {change.path for change in changes if change.old is None and is_left_out(change.path)}
+        unwanted.update(Worktree(self.worktree, self.git_dir).untouched(changed))
         if changed and self.prepared != self.base:
             unwanted |= set(changed) - set(repository.changed(self.prepared, tree))
         return repository.restore_paths(tree, unwanted, self.base), unwanted.issuperset(changed)

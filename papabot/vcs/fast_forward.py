@@ -42,7 +42,7 @@ def ensure_can_fast_forward(repository: Repository, branch: str, old: str, new: 
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
         if any(os.fsdecode(file.read_bytes()).strip() == ref for file in repository.common_dir.glob(pattern)):
             raise LandingBlocked(f"a rebase of {branch} is under way; finish or abort it")
-    folder = _checkout_of(repository, ref)
+    folder = repository.path if repository.is_checked_out_here(branch) else _checkout_of(repository, ref)
     if folder is None:
         return CheckoutPlan(None, [])
     checkout = Git(folder)
@@ -89,7 +89,7 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
         prepared = transaction.stdout.readline() and transaction.stdout.readline()
         if prepared and checkout is None:
             final_command = "commit\n"
-        elif prepared and git.ask("symbolic-ref", "--quiet", "HEAD") == ref:
+        elif prepared and _has_branch(repository, git, branch):
             update = [*git.argv, *_file_update(repository, branch, old, new)]
             script = ["/bin/sh", "-c", _UPDATE_FILES_THEN_COMMIT, str(_git_dir(repository, git) / "SQUASH_MSG")]
             env = git.env | repository.git.identity
@@ -97,7 +97,7 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
     finally:
         # End of input without `commit` aborts the transaction.
         errors += finish(transaction, final_command)[1]
-    if repository.is_ancestor(new, ref):
+    if repository.resolve(ref) == new or repository.is_ancestor(new, ref):
         return True
     if repository.head(branch) != old or not errors:
         return False
@@ -106,6 +106,12 @@ def fast_forward(repository: Repository, branch: str, old: str, new: str, locks:
     if (table_lock := repository.common_dir / "reftable/tables.list.lock").exists():
         raise LandingBlocked(f"{table_lock} exists; if no git is running there, delete it")
     raise LandingBlocked(f"git cannot update {git.folder}: {one_line(errors, 300)}")
+
+
+def _has_branch(repository: Repository, checkout: Git, branch: str) -> bool:
+    if checkout.folder == repository.path and repository.is_checked_out_here(branch):
+        return True
+    return checkout.ask("symbolic-ref", "--quiet", "HEAD") == f"refs/heads/{branch}"
 
 
 def _file_update(repository: Repository, branch: str, old: str, new: str) -> list[str]:

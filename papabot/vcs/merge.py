@@ -48,7 +48,9 @@ class _MergeTreeOutput(NamedTuple):
 def merge(repository: "Repository", work: str, head: str, names: SideNames) -> Merged:
     """Return the tree of `head` with the one commit `work` applied, and the conflicts."""
     git = repository.git
-    base, work, tree = git("rev-parse", f"{work}^", work, f"{work}^{{tree}}").split()
+    if (commit := repository.read_commit(work)) is None or not commit.parents:
+        raise GitError(f"{work} is not in {repository.path}, or has no parent")
+    work, tree, (base, *_) = commit
     if base == head:
         return Merged(tree, {})
     # Merging with the real head would bring back commits that the user has since reset away.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from papabot.core.errors import BadInput
 from papabot.core.text import one_line
@@ -18,6 +19,7 @@ from papabot.vcs.merge import Merged, merge
 
 SIGNING_SECONDS = 15
 MAX_LOOSE_OBJECTS = 2000
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Unsigned(GitError):
@@ -73,11 +75,19 @@ def _parent_options(*parents: str | None) -> list[str]:
     return [word for parent in parents if parent for word in ("-p", parent)]
 
 
+class Commit(NamedTuple):
+    id: str
+    tree: str
+    parents: list[str]
+
+
 class Repository:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.git = Git(path)
         self._as_configured = Git(path, ())
+        # A task's work is looked up and then merged, which both need these facts.
+        self._last_commit: Commit | None = None
 
     def create(self, branch: str) -> None:
         """Make the repository, or finish making it, with an empty first commit."""
@@ -114,7 +124,33 @@ class Repository:
         return ref and ref.removeprefix("refs/heads/")
 
     def resolve(self, name: str) -> str | None:
+        """Return the id of the object that a name stands for, or None if there is none."""
+        # git replaces a ref's file in one step, and that file wins over a packed ref. Reading it spares a process.
+        if name.startswith(("refs/heads/", "refs/papabot/")) and _OBJECT_ID.fullmatch(text := self._read(name)):
+            return text
         return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", name)
+
+    def _read(self, name: str) -> str:
+        try:
+            return os.fsdecode((self.common_dir / name).read_bytes()).strip()
+        except OSError:
+            return ""
+
+    def is_checked_out_here(self, branch: str) -> bool:
+        """Return whether the project's own folder is known to have the branch. With a reftable, only git knows."""
+        return self.path / ".git" == self.common_dir and self._read("HEAD") == f"ref: refs/heads/{branch}"
+
+    def read_commit(self, name: str) -> Commit | None:
+        """Return a commit's id, tree and parents, or None if it is missing."""
+        if (known := self._last_commit) and known.id == name:
+            return known
+        options = ("--no-walk", "--no-commit-header", "--format=%H %T %P", "--end-of-options")
+        code, output = self.git.run("rev-list", *options, f"{name}^{{commit}}", "--", ok=(0, 128))
+        if code:
+            return None
+        commit, tree, *parents = output.split()
+        self._last_commit = known = Commit(commit, tree, parents)
+        return known
 
     def has_complete_commit(self, commit: str) -> bool:
         """Return whether the commit and all its objects are here. A killed fetch can leave the commit alone."""
