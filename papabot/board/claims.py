@@ -105,6 +105,7 @@ class LocalDesk:
                 agent=agent,
                 role=assignment.role.name,
                 edits=assignment.role.edits,
+                base=assignment.base,
                 pipeline=assignment.rules.pipeline,
             )
             self._update_info(task=str(entry.key))

@@ -144,6 +144,11 @@ class Coordinator:
         setup_failures = [entry for entry in board_state.started if entry.state.is_held_for(HoldCause.SETUP)]
         names = {*finished, *board_state.red_heads, *map(board_state.groups.starts_from, setup_failures)}
         names |= {name for name, rules in board_state.settings.projects.items() if rules.remote}
+        in_review = defaultdict(list)
+        for entry in board_state.running:
+            if (claim := entry.state.claim) and not claim.edits and claim.role == claim.pipeline[-1]:
+                in_review[board_state.groups.lands_on(entry)].append(entry)
+        names |= in_review.keys() & {name for name, _ in self._trains}
         if board_state.settings_problem:
             names, finished = set(), {}
         names = {name for name in names if split_branch_id(name)[0] not in board_state.project_problems}
@@ -151,7 +156,8 @@ class Coordinator:
             with self._carrying_on():
                 failures = [entry for entry in setup_failures if board_state.groups.starts_from(entry) == name]
                 train = self._train(name)
-                self._step_train(train, TrainInput(finished.get(name, ()), turn_holders(board_state, name), failures))
+                holders = turn_holders(board_state, name)
+                self._step_train(train, TrainInput(finished.get(name, ()), holders, failures, in_review[name]))
                 if name in board_state.red_heads and not train.busy and let_one_try(self._board, board_state, name):
                     self._again(0)
                 if failures:

@@ -59,8 +59,9 @@ class Check:
 
     @property
     def flaky(self) -> list[str]:
-        """Return the commands that failed and later passed."""
-        failed = (result.failed.command for result in self.results if result.failed)
+        """Return the commands that failed and later passed on the same tree."""
+        same_tree = (result for result in self.results if result.tree == self.job.tree)
+        failed = (result.failed.command for result in same_tree if result.failed)
         return [command for command in dict.fromkeys(failed) if self.results[-1].has_passed(command)]
 
     def collect(self, evidence: Evidence) -> None:

@@ -42,7 +42,8 @@ class Evidence:
                 self.parallel_safe.add(command.command)
             passes[:] = [*passes, command][-_RECENT_PASSES:]
         for run in earlier:
-            if run.failed and self.rules_out_collision(run) and result.has_passed(run.failed.command):
+            is_comparable = run.tree == result.tree and self.rules_out_collision(run)
+            if run.failed and is_comparable and result.has_passed(run.failed.command):
                 self.flaky.add(run.failed.command)
 
     def rules_out_collision(self, result: CheckResult) -> bool:
@@ -63,6 +64,18 @@ class Head:
     # The failed run, if the head is red.
     red: CheckResult | None = None
 
+    def may_fail(self, failed: CommandResult) -> bool:
+        """Whether the command also runs on the bare head."""
+        return failed.step is Step.SETUP or failed.command in self.checks
+
+    def is_in_doubt(self, failed: CommandResult, evidence: Evidence) -> bool:
+        """Whether the head must be checked before a task is blamed for this failure.
+
+        A pass since the failure shows that no service is down. It may come from another task's fix, though, so the
+        head itself must have passed at some time too.
+        """
+        return self.may_fail(failed) and not (failed.command in self.passed and evidence.has_passed_since(failed))
+
 
 def judge(results: Sequence[CheckResult], evidence: Evidence, head: Head | None = None) -> Verdict:
     """Judge the runs of one job, oldest first. Without `head`, a failure is never put down to the head."""
@@ -71,18 +84,13 @@ def judge(results: Sequence[CheckResult], evidence: Evidence, head: Head | None 
     failed = results[-1].failed
     if failed is None:
         return Verdict.PASSED
-    may_be_head = head is not None and (failed.step is Step.SETUP or failed.command in head.checks)
-    if head and may_be_head and head.red and not head.red.has_passed(failed.command):
+    if head and head.may_fail(failed) and head.red and not head.red.has_passed(failed.command):
         return Verdict.RED_HEAD
     runs = FLAKY_RUNS if failed.command in evidence.flaky else RUNS
     if len(results) < runs or not evidence.rules_out_collision(results[-1]):
         return Verdict.RUN
-    if head is None or not may_be_head:
-        return Verdict.FAILED
-    # A pass since the failure shows that no service is down. It may come from another task's fix, though,
-    # so the head itself must have passed at some time too.
     first = next(run.failed for run in results if run.failed and run.failed.command == failed.command)
-    return Verdict.FAILED if failed.command in head.passed and evidence.has_passed_since(first) else Verdict.CHECK_HEAD
+    return Verdict.CHECK_HEAD if head and head.is_in_doubt(first, evidence) else Verdict.FAILED
 
 
 def _overlap(one: CommandResult, other: CommandResult) -> bool:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from papabot.board.projects import Project
 from papabot.checkouts.checks import CheckJob
@@ -62,17 +62,26 @@ class QueuedTask:
                 self._paths = project.repository.changed(f"{work}^", work) if work else []
         return holder_in_the_way(holders, self.entry.key, self._paths) is not None
 
-    def check(self, job: CheckJob | None, since: float) -> Check | None:
+    def check(self, job: CheckJob | None, since: float, red: RedHead | None) -> Check | None:
         """Return the job with what is already known of it from runs that started after `since`."""
         if job is None:
             return None
-        state, fingerprint = self.entry.state, job.fingerprint(self.sandbox)
-        stored = [result for result in state.checks if result.fingerprint == fingerprint and result.started_at >= since]
-        if passed := self.passes.get(fingerprint) or next((result for result in stored if result.passed), None):
+        if job.message and self._pass_of(replace(job, message=None), since):
+            # The checks before the review have passed, but the message was not final then.
+            job = replace(job, hook=None, rules=job.rules.replace(checks=()))
+        if passed := self._pass_of(job, since):
             return Check(job, [passed])
         # The executor's failure before a review counts as the first run, unless it came from a red head.
+        state = self.entry.state
         just_failed = state.cause is TransitionCause.CHECKS and state.attempt not in state.red_head_attempts
-        return Check(job, stored[-1:] if just_failed else ())
+        last = state.checks[-1] if just_failed and state.checks and not job.guarded_paths else None
+        # While the head is red, the work must be tried on that very head, since it may be the fix.
+        counts = last and not last.passed and last.started_at >= since and (red is None or last.base == job.base)
+        return Check(job, [last] if last and counts else ())
+
+    def _pass_of(self, job: CheckJob, since: float) -> CheckResult | None:
+        fingerprint, results = job.fingerprint(self.sandbox), (*self.passes.values(), *self.entry.state.checks)
+        return next((r for r in results if r.passed and r.fingerprint == fingerprint and r.started_at >= since), None)
 
 
 @dataclass

@@ -17,11 +17,12 @@ from papabot.core.text import one_line
 from papabot.landing.back_off import BackOff
 from papabot.landing.candidate import Candidate, CandidateBuilder
 from papabot.landing.check_run import CheckRunner
+from papabot.landing.early_checks import EarlyChecks
 from papabot.landing.head_monitor import HeadMonitor
 from papabot.landing.policy import Evidence
 from papabot.landing.queue import Queue, QueuedTask, StackedTask
 from papabot.landing.recorder import LandingRecorder, Outdated
-from papabot.landing.train_rules import Action, Do, TrainState, next_action
+from papabot.landing.train_rules import Action, Do, TrainState, next_action, next_parent
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import RemoteTrouble, TrainStatus
@@ -51,6 +52,8 @@ class TrainInput:
     turn_holders: Sequence[Entry] = ()
     # The pending tasks whose `setup` failed.
     setup_failures: Sequence[Entry] = ()
+    # The running tasks whose last stage cannot change their work.
+    in_review: Sequence[Entry] = ()
 
 
 class MergeTrain:
@@ -68,6 +71,7 @@ class MergeTrain:
         self._runner = runner
         self._head = HeadMonitor(board, self._name)
         self._evidence = Evidence()
+        self._early = EarlyChecks(board, runner, self._evidence)
         self._fetching, self._pushing = BackOff(RemoteError, 2), BackOff(RemoteError, 2)
         self._remote_has_answered = False
         self._status = TrainStatus()
@@ -139,7 +143,10 @@ class MergeTrain:
         while not self._wakeup.stopped:
             self._collect_results(project)
             waiting = next(self._waiting(project, tasks), None)
-            action = next_action(self._state(project, head, tasks, waiting))
+            state = self._state(project, head, tasks, waiting)
+            if (action := next_action(state)) is None:
+                tip = None if state.head.red or state.head_check or waiting else next_parent(state)
+                self._early.update(project, tasks.in_review, {task.entry.key for task in self._queue}, tip)
             if action is None or self._wakeup.stopped:
                 return False
             if action.do is Do.ENQUEUE and waiting:
@@ -231,7 +238,13 @@ class MergeTrain:
             for result in entry.state.checks:
                 if result.started_at >= self._started_at:
                     self._evidence.learn(result)
-            checks, guard = (task.check(job, self._started_at) for job in (candidate.job, candidate.guard_job))
+            jobs = candidate.job, candidate.guard_job
+            checks, guard = (task.check(job, self._started_at, self._head.red) for job in jobs)
+            early = self._early.take(entry.key, candidate.job)
+            if early and checks and not checks.results:
+                checks = early
+            elif early:
+                early.stop()
             if entry.state.hold and any(check and not check.results for check in (checks, guard)):
                 LandingRecorder(self._board, task.inputs).hold(None)
             stacked = StackedTask(task, candidate, checks, guard)

@@ -96,6 +96,11 @@ def next_action(train: TrainState) -> Action | None:
     return Action(do) if do else start
 
 
+def next_parent(train: TrainState) -> str:
+    """Return the commit that the next task would be built on."""
+    return _tip(train, train.entries[-1]) if train.entries else train.head_commit
+
+
 def _tip(train: TrainState, entry: TrainEntry) -> str:
     """Return the commit that the next entry is built on: this one's if it is likely to land, and else its parent."""
     jobs = [runs for runs in (entry.checks, entry.guard) if runs]
@@ -140,6 +145,11 @@ def _conclude_first(train: TrainState) -> Do | None:
             return Do.HOLD_FOR_RED_HEAD
         case Verdict.CHECK_HEAD, _ if train.head_check is None:
             return Do.BEGIN_HEAD_CHECK
+        case None, _ if entry.checks and train.head_check is None and not train.head.red:
+            # The head's check need not wait for the second run, where the two cannot collide.
+            failed = entry.checks.results[0].failed if entry.checks.results else None
+            if failed and failed.command in train.evidence.parallel_safe and train.running == 1 < train.limit:
+                return Do.BEGIN_HEAD_CHECK if train.head.is_in_doubt(failed, train.evidence) else None
     return None
 
 

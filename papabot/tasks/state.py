@@ -120,6 +120,8 @@ class Claim(FrozenModel):
     agent: str | None = None
     role: str = DEV
     edits: bool = True
+    # The commit that the attempt starts from.
+    base: str | None = None
     # The pipeline is kept here in case the task's file is unreadable when the attempt ends.
     pipeline: tuple[str, ...] = (DEV,)
 

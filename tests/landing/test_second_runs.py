@@ -146,3 +146,28 @@ def test_status_tells_checking_from_queued(ws):
     until(lambda: [task["checking"] for task in ws("status", "--json").json["active"]].count(True) == 1)
     first, second = (next(row for row in ws("status").out.split("\n") if f"app/00{n}" in row) for n in (1, 2))
     assert "checking" in first and "queued" in second
+
+
+def test_work_is_checked_on_a_new_head_while_its_review_runs(ws):
+    together, review = ws.gate("together"), ws.gate("review")
+    team(ws, project=checks(ws, f"{together.command}; sleep 0.5"), review=f"{review.command}; {result(APPROVE)}")
+    ws.task("touch a"), ws.task("touch b"), ws.work(), ws.work()
+    ws.coordinator()
+    # Two runs that pass side by side show that an extra one cannot collide.
+    together.reached(2), together.open()
+    ws.reach(2, "approved")
+    ws.task(), ws.executor("a")
+    review.reached()
+    commit(ws.repo, {"other": ""})
+    until(lambda: len(lines(ws, "checked")) == 4)
+    review.open()
+    ws.reach(3, "approved")
+    assert lines(ws, "checked")[3:] == [git(ws.repo, "rev-parse", "HEAD^{tree}")]
+
+
+def test_a_commit_msg_hook_does_not_repeat_the_checks(ws):
+    ws.script(ws.repo / ".git/hooks/commit-msg", f"echo hook >> {ws.root}/hooks")
+    team(ws, project=checks(ws), review=result(APPROVE))
+    ws.task()
+    ws("run")
+    assert (len(lines(ws, "checked")), lines(ws, "hooks")) == (1, ["hook"])

@@ -37,7 +37,10 @@ CASES = {
     "nothing to do": (train(), None),
     "the first task is built on the head": (waiting(), Action(Do.ENQUEUE, parent="H")),
     "the next is stacked": (waiting(a(RUNNING)), Action(Do.ENQUEUE, parent="A")),
-    "but not on a failure": (waiting(a(RUNNING_AGAIN), evidence=SAFE), Action(Do.ENQUEUE, parent="H")),
+    "but not on a failure": (
+        waiting(a(RUNNING_AGAIN), evidence=SAFE, head_check=RUNNING),
+        Action(Do.ENQUEUE, parent="H"),
+    ),
     "nor on work that awaits approval": (waiting(a(RUNNING, will_land=False)), Action(Do.ENQUEUE, parent="H")),
     "nor on unchecked work on a red head": (
         waiting(a(RUNNING), head=RED, evidence=SAFE),
@@ -69,6 +72,10 @@ CASES = {
     ),
     "not while the entry ahead may be its cause": (train(a(RUNNING), b(FAILED_ONCE), evidence=SAFE), None),
     "two failures put the head in doubt": (train(a(FAILED_TWICE)), Action(Do.BEGIN_HEAD_CHECK)),
+    "or beside the second run, if they cannot collide": (
+        train(a(RUNNING_AGAIN), evidence=SAFE),
+        Action(Do.BEGIN_HEAD_CHECK),
+    ),
     "the head is then checked": (train(a(FAILED_TWICE), head_check=NEW), Action(Do.RUN_HEAD)),
     "and the task waits for that": (train(a(FAILED_TWICE), head_check=RUNNING), None),
     "a head that fails once runs again": (train(head_check=FAILED_ONCE), Action(Do.RUN_HEAD)),
