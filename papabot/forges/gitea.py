@@ -19,6 +19,7 @@ from papabot.forges.interface import (
 from papabot.forges.transport import ForgeRefusal, Transport, parses_replies
 
 _PAGE = 50
+_WRITING = ("write", "admin", "owner")
 _DRAFT_PREFIX = re.compile(r"(?i)^(?:\s*(?:WIP:|\[WIP\]))+\s*")
 _STATES = {"pending": CheckState.RUNNING, "failure": CheckState.FAILED, "error": CheckState.FAILED}
 # The address of a status that Gitea Actions has set names the run.
@@ -43,12 +44,16 @@ class Gitea(Forge):
 
     @parses_replies
     def may_write(self, login: str) -> bool:
-        found = self._http.get_optional(f"{self._repo}/collaborators/{quote(login, safe='')}/permission")
-        if found:
-            return found["permission"] in ("write", "admin", "owner")
-        # Only an administrator may ask about others. The assignees are the writers, and members of an organisation's
-        # teams that may read pull requests.
-        return any(user["login"] == login for user in self._http.get(f"{self._repo}/assignees"))
+        if found := self._http.get_optional(f"{self._repo}/collaborators/{quote(login, safe='')}/permission"):
+            return found["permission"] in _WRITING
+        # Only an administrator may ask about others. The assignees are the writers, and the members of all teams.
+        if all(user["login"] != login for user in self._http.get(f"{self._repo}/assignees")):
+            return False
+        teams = self._http.get_optional(f"{self._repo}/teams") or ()
+        if any((team["units_map"] or {}).get("repo.code", team["permission"]) not in _WRITING for team in teams):
+            cause = "the repository has a team that may only read, and Gitea tells only administrators who may write"
+            raise ForgeRefusal(f"{cause}; make the token's account an administrator of the repository")
+        return True
 
     @parses_replies
     def issues(self, label: str) -> list[Issue]:

@@ -101,7 +101,7 @@ class Forge(ABC):
 
     @abstractmethod
     def may_write(self, login: str) -> bool:
-        """Whether this account may push to the repository."""
+        """Whether this account may push to the repository. Raises ForgeRefusal if the token cannot find out."""
 
     @abstractmethod
     def issues(self, label: str) -> list[Issue]:

@@ -136,8 +136,8 @@ class Transport:
         try:
             return self._call("GET", path, query, tail=tail)
         except ForgeRefusal as error:
-            # Gitea answers 422 when it is asked about an account that has been deleted.
-            if error.status in (403, 404, 410, 422):
+            # Gitea answers 422 about a deleted account, and 405 about the teams of a repository that has none.
+            if error.status in (403, 404, 405, 410, 422):
                 return None
             raise
 

@@ -16,7 +16,7 @@ from papabot.tasks.decisions import request_status
 from papabot.tasks.entry import Entry
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import Group, PullRequest, PullStatus
-from papabot.tasks.state import USER, Status
+from papabot.tasks.state import USER, HoldCause, Status
 from papabot.vcs.forks import conflicting_paths
 from papabot.vcs.landing_target import GroupTarget, RemoteTarget
 
@@ -96,12 +96,15 @@ class Branches:
         """Add a task that merges the base into the branch, unless one is under way or has had this very commit."""
         base, members = self.base, groups.members(group)
         commit = base.head()
-        if any(entry.task.generated_for.merge for entry in groups.unfinished(group)):
-            return
         if any(entry.task.generated_for.merge == commit for entry in members):
             return
         if self.contained([commit], self.target(group.name).head()):
             return
+        for earlier in (entry for entry in groups.unfinished(group) if entry.task.generated_for.merge):
+            # A merge that left the branch red would wait for ever, and the newer commit may have the fix.
+            if not earlier.state.is_held_for(HoldCause.RED_HEAD):
+                return
+            self.cancel(earlier, f"a merge of the newer {base.branch} replaces it")
         task = new_tasks.for_merge(group.name, members, base.branch, commit, why)
         is_protected = path_matcher(self._board.settings.project(self._name).protect)
         if protected := [path for path in self.conflicts(group) if is_protected(path)]:

@@ -1,11 +1,13 @@
 """Turns a pull request's failed CI and its writers' comments into follow-up tasks, and replies when they have ended."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from papabot.board.board import Board
+from papabot.core.forge_text import as_shown
 from papabot.core.text import one_line, plural
-from papabot.forges.interface import CheckState, Forge, PullRequestView
+from papabot.forges.interface import CheckState, Comment, Forge, PullRequestView
 from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
 from papabot.scheduling.groups import GroupId, Groups
@@ -17,6 +19,8 @@ from papabot.tasks.state import FINISHED, Status
 # After a failure the other checks get this long to end, so that one task sees all failures. Some never end.
 _OTHER_CHECKS_SECONDS = 600
 _WRITERS_SECONDS = 600
+# Such a comment is meant for a bot, as "/retest" and "/assign @ann" are.
+_COMMAND = re.compile(r"/[a-z-]+(?: +\S+)?")
 _CI_STATUSES = {
     CheckState.FAILED: CiStatus.FAILED,
     CheckState.RUNNING: CiStatus.RUNNING,
@@ -44,6 +48,11 @@ def follow_ups(members: Sequence[Entry], pull: PullRequest) -> list[Entry]:
 
 def owed_replies(members: Sequence[Entry], pull: PullRequest) -> list[Entry]:
     return [e for e in follow_ups(members, pull) if e.status is Status.APPROVED and e.key.number not in pull.replied]
+
+
+def _may_ask_for_work(comment: Comment) -> bool:
+    text = as_shown(comment.body, 1000)
+    return bool(text) and not (comment.is_settled or comment.body.startswith(posts.MARK) or _COMMAND.fullmatch(text))
 
 
 class Writers:
@@ -120,8 +129,7 @@ class Feedback:
         new = [
             comment
             for comment in self._forge.comments(pull.number)
-            if not (comment.is_settled or comment.id in pull.answered or comment.body.startswith(posts.MARK))
-            and comment.author in self._writers
+            if comment.id not in pull.answered and _may_ask_for_work(comment) and comment.author in self._writers
         ]
         if not new:
             return None

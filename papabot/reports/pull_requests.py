@@ -14,7 +14,7 @@ _CI_START_SECONDS = 120
 _CI_WORDS = {
     CiStatus.NONE: "no CI so far",
     CiStatus.RUNNING: "CI is running",
-    CiStatus.EXPECTED: "CI has not started {names}",
+    CiStatus.EXPECTED: "CI has yet to report {names}",
     CiStatus.PASSED: "CI passed",
     CiStatus.FAILED: "CI failed in {names}",
     CiStatus.STOPPED: "CI is cancelled or waits for a person in {names}",

@@ -139,7 +139,10 @@ class Groups:
         return next(filter(None, (self._block_by(key, own) for key in entry.summary.predecessors)), None)
 
     def _block_by(self, key: Key, own: GroupId | None) -> GroupBlock | None:
-        state = self._snapshot.state(key) if key.project in self.states else None
+        entry = self._snapshot.entries.get(key)
+        if key.project not in self.states or (entry and not entry.summary.branch):
+            return None
+        state = self._snapshot.state(key)
         if state is None or state.group is None:
             return None
         group = GroupId(key.project, state.group)

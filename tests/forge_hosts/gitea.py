@@ -131,6 +131,21 @@ class GiteaRepository:
     def _call(self, user, method, path, body=None):
         return self._ask(user, method, self._repo + path, body)
 
+    def move_to_organisation(self):
+        self._ask("boss", "POST", "/orgs", {"username": f"org-{self._name}"})
+        self._call("boss", "POST", "/transfer", {"new_owner": f"org-{self._name}"})
+        self._repo = f"/repos/org-{self._name}/{self._name}"
+        self.remote_url = f"{self.url}/org-{self._name}/{self._name}.git"
+
+    def add_team(self, member, permission):
+        units = dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), permission)
+        fields = {"name": permission, "units_map": units, "includes_all_repositories": True}
+        team = self._ask("boss", "POST", f"/orgs/org-{self._name}/teams", fields)
+        self._ask("boss", "PUT", f"/teams/{team['id']}/members/{member}")
+
+    def make_administrator(self, name):
+        self._call("boss", "PUT", f"/collaborators/{name}", {"permission": "admin"})
+
     def tip(self, branch):
         reply = self._send("boss", "GET", f"{self._repo}/branches/{branch}")
         return reply.json()["commit"]["id"] if reply.is_success else None

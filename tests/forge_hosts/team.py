@@ -9,6 +9,7 @@ AGENT = """
 prompt=$(cat "$PAPABOT_PROMPT_FILE")
 printf '%s' "$prompt" > "{prompts}/$PAPABOT_TASK_ID-$PAPABOT_ATTEMPT"
 env > "{prompts}/env"
+if [ "$PAPABOT_ROLE" = review ]; then echo '{{"verdict": "approve"}}' > "$PAPABOT_RESULT_FILE"; exit; fi
 case "$prompt" in
   *"is being merged into this branch"*)
     for file in $(grep -l '^<<<<<<<' *); do grep -Ev '^[<=>|]{{7}}' "$file" > .new; mv .new "$file"; done
@@ -18,7 +19,7 @@ case "$prompt" in
   *"Reviewers have commented"*) echo answered >> review-answer ;;
   *) ls > "work-$PAPABOT_TASK_ID" ;;
 esac
-printf '%s' '{{"summary": "Done, which fixes #77 for @everyone.\\n/merge"}}' > "$PAPABOT_RESULT_FILE"
+printf '%s' '{{"summary": "Done, which fixes #1 for @everyone.\\n/merge"}}' > "$PAPABOT_RESULT_FILE"
 """
 
 

@@ -167,3 +167,17 @@ def test_github_without_drafts_or_the_right_to_read_checks_still_works(ws, host,
 def test_a_self_hosted_forge_is_recognised_without_settings(host):
     with closing(connect(host.remote_url, RULES)) as connection:
         assert connection.address.kind == "gitea"
+
+
+@on("gitea")
+def test_a_member_of_a_team_that_only_reads_is_never_taken_for_a_writer(host):
+    host.move_to_organisation()
+    host.add_team("reviewer", "write")
+    with closing(connect(host.remote_url, RULES)) as connection:
+        may_write = connection.forge.may_write
+        assert (may_write("reviewer"), may_write("visitor")) == (True, False)
+        host.add_team("visitor", "read")
+        with pytest.raises(ForgeRefusal, match="administrator"):
+            may_write("visitor")
+        host.make_administrator("bot")
+        assert (may_write("reviewer"), may_write("visitor")) == (True, False)

@@ -5,6 +5,7 @@ from api_client import Api
 from forge_hosts.fixtures import on
 from forge_hosts.team import Team
 from harness import commit, git, until
+from hosts import ready, start_host
 
 slow = pytest.mark.forges
 
@@ -140,6 +141,10 @@ def test_feedback_stops_at_max_rounds_and_a_follow_up_may_change_nothing(ws, hos
     pull = opened(team)
     head = host.tip(pull.branch)
     host.review(pull.number, "approve", "Lovely.")
+    host.comment(pull.number, "/retest")
+    host.comment(pull.number, "<!-- A bot's bookkeeping. -->")
+    team.run()
+    assert len(team.tasks()) == 1
     host.comment(pull.number, f"This is just a question: is {host.token} ours?")
     team.run()
     assert host.tip(pull.branch) == head and "Nothing was changed" in host.comments_on(pull.number)[-1]
@@ -212,6 +217,8 @@ def test_a_red_group_holds_only_itself_and_takes_the_fix_from_the_base(ws, host,
     team.add("Unrelated", "--run", "echo 1 > unrelated")
     team.run(code=1)
     assert list(ws("status", "--json").json["red_heads"]) == ["app/hello"] and ws.state(3) == "approved"
+    team.teammate_commits({"no-cure": ""})
+    team.run(code=1)
     team.teammate_commits({"cure": ""})
     team.run()
     assert {"more", "cure"} <= team.files(pull.branch)
@@ -282,3 +289,28 @@ def test_doctor_checks_the_token_its_rights_and_the_protection(ws, host, team, m
     assert host.tip("papabot/doctor.trial") is None
     monkeypatch.setenv("FORGE_ACCESS", "an-expired-token-0123456789")
     assert "FORGE_ACCESS; renew it" in " ".join(ws("doctor", "--quick", code=1).out.split())
+
+
+@slow
+def test_a_conflict_resolved_in_a_test_is_reviewed_and_the_bases_own_tests_are_not(ws, host, team):
+    team.configure("checks = [\"! grep '^<<<<' test_*.py\"]")
+    team.add("Add a test", "--run", "echo ours > test_a.py", "--group", "hello")
+    team.run()
+    base = team.teammate_commits({"test_a.py": "theirs\n", "test_b.py": "new\n"})
+    team.run()
+    assert git(team.clone("papabot/hello"), "rev-parse", "HEAD^2") == base
+    assert team.agent_runs() == 2 and ws.entry(2).state.changed_tests == ("test_a.py",)
+
+
+@slow
+def test_an_executor_on_another_machine_works_on_a_groups_branch(ws, host, team, bus):
+    team.configure('forge_poll = "1s"', top=f'bus = "{bus.url}"')
+    ws.coordinator()
+    ready(start_host(ws, "a", bus.url, agent="ls > work-$PAPABOT_TASK_ID; echo resolved > work-001"))
+    team.add("First", "--group", "hello"), team.add("Second", "--after", "1")
+    ws.reach(2, "approved")
+    assert "work-001" in (team.clone("papabot/hello") / "work-002").read_text()
+    base = team.teammate_commits({"work-001": "theirs\n", "other": "theirs\n"})
+    until(lambda: len(team.tasks()) == 3)
+    ws.reach(3, "approved")
+    assert git(team.clone("papabot/hello"), "rev-parse", "HEAD^2") == base and "other" in team.files("papabot/hello")
