@@ -11,7 +11,7 @@ from typing import Self
 
 from papabot.checkouts.pool import CheckoutPool, set_aside
 from papabot.checkouts.search_paths import redirected_variables
-from papabot.checkouts.setup import SetupInputs, SetupRecord
+from papabot.checkouts.setup import SetupInputs, SetupRecord, ignored_output
 from papabot.checkouts.work import SavedWork, UnsavedWork, hidden_files_note, left_out
 from papabot.core.message import Failure
 from papabot.core.patterns import literal_pattern
@@ -123,6 +123,9 @@ class Checkout:
         """
         worktree, source = self._open_worktree(commit, rules), self._repository.path
         record, may_skip = self._slot_state.setup, rules.setup_inputs is not None
+        if record and record.unused_on:
+            may_skip = may_skip or record.unused_on == commit
+            record = self._remember_setup(record.replace(unused_on=None))
         if record and (fresh or not rules.setup or (may_skip and not record.is_intact(self.path))):
             record = self._remember_setup(None)
         made = map(literal_pattern, (*record.ignored, *record.untracked) if record and may_skip else ())
@@ -217,6 +220,18 @@ class Checkout:
                     supervisor.shell("setup", rules.setup)
         self._slot_state = self._slot_state.replace(unsaved=unsaved, external=external)
         self._pool.write(self._slot_state)
+
+    def keep_unused_setup(self, rules: ProjectSettings) -> None:
+        """Let the next attempt on the same commit skip `setup`. Call it if the agent has done nothing at all."""
+        record, work, repository = self._slot_state.setup, self._slot_state.unsaved, self._repository
+        # With `setup_inputs` it is skipped anyway, and before a review it may have run on the work too.
+        if record is None or work is None or not work.edits or rules.setup_inputs is not None:
+            return
+        untracked = sorted(set(repository.changed(work.base, work.prepared, only="A")) - set(work.copies))
+        # The task's earlier work must not be left behind for another task.
+        if set(untracked).isdisjoint(repository.changed(work.base, work.starts_from or work.base)):
+            ignored = ignored_output(Worktree(self.path, work.git_dir), rules.keep)
+            self._remember_setup(record.replace(ignored=ignored, untracked=untracked, unused_on=work.base))
 
     def save(self) -> SavedWork:
         saved = self._slot_state.unsaved.save() if self._slot_state.unsaved else SavedWork(None, [])

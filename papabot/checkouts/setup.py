@@ -27,6 +27,8 @@ class SetupRecord(FrozenModel):
     ignored: tuple[str, ...] = ()
     # These are the other files that it made.
     untracked: tuple[str, ...] = ()
+    # The commit for which it ran, if the agent was then paused before it did anything.
+    unused_on: str | None = None
 
     def is_intact(self, worktree: Path) -> bool:
         """Return False if a command has since changed an input, as `npm uninstall` does, or deleted what setup made."""
@@ -50,13 +52,18 @@ class SetupInputs:
     def record(self, copies: Sequence[str]) -> SetupRecord:
         """Describe the worktree as `setup` has just left it."""
         worktree, keep = self._worktree, self._rules.keep
-        # Python trusts bytecode whose source has the same size and second, so that of another commit must not stay.
-        ignored = [path for path in worktree.ignored(keep) if not path.endswith("__pycache__/")]
+        ignored = ignored_output(worktree, keep)
         if self._rules.setup_inputs is None:
             return SetupRecord(fingerprint=self.fingerprint, files={}, ignored=ignored)
         untracked = sorted(set(worktree.untracked([*keep, "__pycache__/"])) - set(copies))
         files = _digests(worktree.path, [*self._paths, *untracked])
         return SetupRecord(fingerprint=self.fingerprint, files=files, ignored=ignored, untracked=untracked)
+
+
+def ignored_output(worktree: Worktree, keep: Sequence[str]) -> list[str]:
+    """Return the ignored files and folders that are worth keeping for the next use of the worktree."""
+    # Python trusts bytecode whose source has the same size and second, so that of another commit must not stay.
+    return [path for path in worktree.ignored(keep) if not path.endswith("__pycache__/")]
 
 
 def _digests(folder: Path, paths: Iterable[str]) -> dict[str, str]:

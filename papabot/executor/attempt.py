@@ -62,6 +62,8 @@ def perform(
             meter = Meter(rules, assignment.budget_usage)
             site = Site(checkout.path, checkout.empty_scratch(), attempt.supervisor, rules, meter, secrets)
             reply = call_monitored(desk, assignment, agent, request, site, on_answer)
+            if (cause := reply.metadata.cause) and cause.pauses_agent and meter.usage is None:
+                checkout.keep_unused_setup(rules)
             reply = conclude(reply, checkout.save(), role, may_be_empty=bool(assignment.run) or rules.allow_empty)
             if _only_resolved(assignment, attempt.resumed, reply):
                 reply = reply.replace(metadata=reply.metadata.replace(only_resolved=True))

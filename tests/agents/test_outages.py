@@ -80,6 +80,21 @@ def test_how_long_an_agent_is_retried(answered, fallbacks, retry_after, gives_up
     assert now == (gives_up_at or 86400)
 
 
+def test_setup_is_not_run_again_for_an_agent_that_was_paused_before_it_did_anything(ws):
+    body = """
+        if call < 4: fail("Selected model is at capacity.")
+        mark("made", os.path.exists("generated")), work(), done()
+    """
+    setup = f"touch generated; echo 1 >> {ws.root.parent}/marks/setups"
+    marks = stand_in(ws, "claude", body, f'[projects.app]\nsetup = "{setup}"')
+    ws.task(), ws.task()
+    while not marks("made"):
+        ws.work(code=None)
+    assert marks("setups") == [1] and marks("made") == [True]
+    ws.work()
+    assert marks("setups") == [1, 1]
+
+
 def test_a_stall_uses_an_attempt(ws):
     stand_in(ws, "claude", "hang()", 'stall_after = "500ms"')
     ws.task()
