@@ -37,7 +37,7 @@ def point_at(server, preset, monkeypatch):
         table = {"model": "gemini-2.5-pro"}
     elif preset == "opencode":
         variables = {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")}
-        models = {"scripted": {"cost": {"input": 1, "output": 5}}}
+        models = {"scripted": {"cost": {"input": 1, "output": 5}, "limit": {"context": 100_000, "output": 8000}}}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": v1, "apiKey": "dummy"},

@@ -19,6 +19,10 @@ _ANY_PROVIDER = (
 _PROVIDER_VARIABLES = {
     "claude": r"(ANTHROPIC|CLAUDE)_\w+|AWS_BEARER_TOKEN_BEDROCK",
     "codex": r"(OPENAI|AZURE_OPENAI|CODEX)_\w+",
+    "auggie": r"AUGMENT_\w+",
+    "copilot": r"COPILOT_\w+",
+    "cursor-agent": r"CURSOR_\w+",
+    "kimi": r"(KIMI|MOONSHOT)_\w+",
     "gemini": r"GEMINI_\w+|GOOGLE_API_KEY",
 }
 _ANY_PROVIDERS_VARIABLES = rf"({_ANY_PROVIDER})_\w+|GOOGLE_API_KEY|AWS_BEARER_TOKEN_BEDROCK"

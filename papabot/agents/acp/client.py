@@ -202,8 +202,8 @@ class AcpClient(Reader):
     def _handle(self, method: str, params: Params) -> Params | None:
         if method == "session/request_permission":
             return {"outcome": self._decide(params)}
-        # Outside a turn, updates replay the history of a session that is being loaded.
-        if method == "session/update" and self._in_turn:
+        # Before the first turn, updates replay the history of a session that is being loaded.
+        if method == "session/update" and (self._in_turn or self.answered):
             self._update(params["update"])
         return None
 

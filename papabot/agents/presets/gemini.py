@@ -36,7 +36,6 @@ class GeminiReader(Reader):
                 self.tool(event["tool_name"], event.get("parameters"))
             case "tool_result":
                 self.open_tools.discard(event.get("tool_id", ""))
-                # Only now is the reply that called this tool sure to be in the session file.
                 self.update_spend()
                 self.meter.check()
             case "result":
@@ -46,6 +45,12 @@ class GeminiReader(Reader):
                     self.tally.count_total(_usage(stats["total_tokens"], stats["input_tokens"], stats.get("cached", 0)))
                 if event["status"] != "success":
                     self.error = classify(" ".join(map(str, event["error"].values())))
+
+    def tick(self) -> None:
+        super().tick()
+        # A reply's usage is written after its tool has begun, and by the time that returns it is too late to stop.
+        if self.open_tools:
+            self.meter.check()
 
     def error_line(self, text: str) -> None:
         if re.match(r"Attempt \d+ failed", text):

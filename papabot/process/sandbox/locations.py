@@ -54,11 +54,16 @@ _DOWNLOADS = {
 # whole folder must be writable.
 AGENT_STATE = {
     "aider": ("~/.aider",),
+    "auggie": ("~/.augment",),
     "claude": ("$CLAUDE_CONFIG_DIR",),
     "codex": ("$CODEX_HOME",),
+    "copilot": ("~/.copilot",),
+    "cursor-agent": ("~/.cursor", "$XDG_CONFIG_HOME/cursor"),
     "gemini": ("~/.gemini",),
+    "kimi": ("~/.kimi",),
     "opencode": ("$XDG_CONFIG_HOME/opencode", "$XDG_DATA_HOME/opencode", "$XDG_STATE_HOME/opencode"),
     "qwen": ("~/.qwen",),
+    "vibe-acp": ("~/.vibe",),
 }
 # These files can hold a key too, but their CLI needs only to read them.
 AGENT_FILES = {"claude": ("~/.claude.json",)}
