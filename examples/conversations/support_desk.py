@@ -2,7 +2,7 @@
 
     python support_desk.py CHEAP STRONG "My kettle leaks. Is there a better one?"
 
-CHEAP and STRONG are any names that `--agent` takes, such as deepseek:deepseek-chat.
+CHEAP and STRONG are any names that `--agent` takes, such as deepseek:deepseek-flash.
 """
 
 import sys
