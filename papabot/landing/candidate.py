@@ -100,12 +100,15 @@ class CandidateBuilder:
         if project.group:
             # A forge closes the issues that a merged commit says it fixes. Only the pull request's body may do that.
             message = without_closing_keywords(message)
+        settings = repository.commit_settings()
         with self._signing.trying():
-            commit = repository.commit_as_user(tree, parent, with_trailers(message, _trailers(entry)), purpose.merge)
-        hook = repository.pre_commit_hook()
+            commit = repository.commit_as_user(
+                tree, parent, with_trailers(message, _trailers(entry)), purpose.merge, settings
+            )
+        hook = settings.hook("pre-commit")
         job = CheckJob(repository, commit, tree, parent, rules, inputs.attempt_id, state.author or HAND, hook)
         candidate = Candidate(inputs, parent, commit, job if rules.checks or hook else None)
-        if not (reworded or state.has_stages_left) and (message_hook := repository.hook("commit-msg")):
+        if not (reworded or state.has_stages_left) and (message_hook := settings.hook("commit-msg")):
             candidate = replace(candidate, job=replace(job, message=MessageCheck(message_hook, message)))
         is_guarded = rules.checks and entry.is_guarded
         if is_guarded and (changes := guarded_changes(repository, judged_from, tree, rules.guard, rules.checks)):

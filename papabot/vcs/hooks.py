@@ -1,4 +1,4 @@
-"""Finds the hooks that the user's checkout has for an event, in git's config and in the hooks folder."""
+"""Finds what the user's checkout asks of a commit: its hooks, in git's config or the hooks folder, and signing."""
 
 import os
 import shlex
@@ -34,16 +34,30 @@ class Hook:
         return ["/bin/sh", "-c", "\n".join([*lines, "exit $code"]), "hook", *args]
 
 
-def find_hook(git: Git, common_dir: Path, event: str) -> Hook | None:
-    """Return the event's hook, if there is one. `git` must run with the user's own settings."""
-    items = git.ask("config", "-z", "--get-regexp", r"^(core\.hookspath|hook\..+\.command)$") or ""
-    settings = {key: value for key, _, value in (item.partition("\n") for item in items.split("\0") if item)}
-    folder = settings.pop("core.hookspath", None)
-    file = git.folder / os.path.expanduser(common_dir / "hooks" if folder is None else folder) / event  # noqa: PTH111
-    commands: tuple[str, ...] = ()
-    if settings:
-        # git puts a word before the name of a disabled hook, so such a name matches no key.
-        names = git.run("hook", "list", "-z", event, ok=(0, 1, _UNKNOWN_SUBCOMMAND))[1].split("\0")
-        commands = tuple(settings[key] for name in names if (key := f"hook.{name}.command") in settings)
-    has_file = file.is_file() and os.access(file, os.X_OK)
-    return Hook(commands, file if has_file else None) if commands or has_file else None
+class CommitSettings:
+    """The user's settings for making a commit, read with one git process."""
+
+    def __init__(self, git: Git, common_dir: Path) -> None:
+        """`git` must run with the user's own settings."""
+        self._git = git
+        keys = r"^(commit\.gpgsign|core\.hookspath|hook\..+\.command)$"
+        items = (git.ask("config", "-z", "--get-regexp", keys) or "").split("\0")
+        self._commands = {key: value for key, _, value in (item.partition("\n") for item in items if item)}
+        self._may_sign = self._commands.pop("commit.gpgsign", None) is not None
+        folder = self._commands.pop("core.hookspath", None)
+        self._folder = git.folder / os.path.expanduser(common_dir / "hooks" if folder is None else folder)  # noqa: PTH111
+
+    @property
+    def signs(self) -> bool:
+        # A boolean has many spellings, so git is asked to read it.
+        return self._may_sign and self._git.ask("config", "--type=bool", "commit.gpgSign") == "true"
+
+    def hook(self, event: str) -> Hook | None:
+        """Return what git would run for an event such as pre-commit, if anything."""
+        file, commands = self._folder / event, tuple[str, ...]()
+        if self._commands:
+            # git puts a word before the name of a disabled hook, so such a name matches no key.
+            names = self._git.run("hook", "list", "-z", event, ok=(0, 1, _UNKNOWN_SUBCOMMAND))[1].split("\0")
+            commands = tuple(self._commands[key] for name in names if (key := f"hook.{name}.command") in self._commands)
+        has_file = file.is_file() and os.access(file, os.X_OK)
+        return Hook(commands, file if has_file else None) if commands or has_file else None

@@ -14,7 +14,7 @@ from papabot.core.text import one_line
 from papabot.vcs.conflicts import CONFLICT_MARKER as CONFLICT_MARKER
 from papabot.vcs.conflicts import SideNames
 from papabot.vcs.git import Git, GitError, finish
-from papabot.vcs.hooks import Hook, find_hook
+from papabot.vcs.hooks import CommitSettings, Hook
 from papabot.vcs.merge import Merged, merge
 
 SIGNING_SECONDS = 15
@@ -190,9 +190,11 @@ class Repository:
             # Asking for the identity takes two git processes, so it is done only if the user may have none.
             return self.git(*command, stdin=message + "\n", env=self.git.identity)
 
-    def commit_as_user(self, tree: str, parent: str, message: str, merging: str | None = None) -> str:
+    def commit_as_user(
+        self, tree: str, parent: str, message: str, merging: str | None = None, settings: CommitSettings | None = None
+    ) -> str:
         """Make a commit, and sign it if the repository's settings ask for that. Raises Unsigned."""
-        if self._as_configured.ask("config", "--type=bool", "commit.gpgSign") != "true":
+        if not (settings or self.commit_settings()).signs:
             return self.commit(tree, parent, message, merging)
         argv = [*self.git.argv, "commit-tree", "--gpg-sign", tree, *_parent_options(parent, merging)]
         process = self.git.start(argv, env=self.git.env | self.git.identity)
@@ -210,10 +212,10 @@ class Repository:
 
     def hook(self, event: str) -> Hook | None:
         """Return what git would run for an event such as pre-commit."""
-        return find_hook(self._as_configured, self.common_dir, event)
+        return self.commit_settings().hook(event)
 
-    def pre_commit_hook(self) -> Hook | None:
-        return self.hook("pre-commit")
+    def commit_settings(self) -> CommitSettings:
+        return CommitSettings(self._as_configured, self.common_dir)
 
     def merge(self, work: str, head: str, names: SideNames | None = None) -> Merged:
         """Return the tree of `head` with the one commit `work` applied, and the conflicts by path."""
