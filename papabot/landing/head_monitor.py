@@ -7,7 +7,7 @@ from papabot.board.board import Board
 from papabot.board.projects import Project, ProjectState
 from papabot.checkouts.checks import CheckJob, no_task
 from papabot.core.check_results import CheckResult, Step
-from papabot.core.settings import ProjectSettings
+from papabot.core.settings import ProjectSettings, SandboxSettings
 from papabot.landing.check_run import Check
 from papabot.landing.policy import Head
 from papabot.scheduling.board_state import RedHead
@@ -32,6 +32,7 @@ class HeadMonitor:
         self._passed: tuple[str, set[str]] = ("", set())
         self._last: CheckResult | None = None
         self._checked_rules: ProjectSettings | None = None
+        self._checked_sandbox: SandboxSettings | None = None
         self._recheck_at, self._recheck_seconds = 0.0, _FIRST_RECHECK_SECONDS
 
     def update(self, project: Project, head: str, setup_failures: Sequence[Entry]) -> None:
@@ -41,8 +42,9 @@ class HeadMonitor:
         if self.check and (self.check.job.commit, self.check.job.rules) != (head, rules):
             self.cancel()
         unexplained = [entry for entry in setup_failures if not self._explain_setup_failure(entry)]
+        is_changed = (rules, self._board.settings.sandbox) != (self._checked_rules, self._checked_sandbox)
         is_due = self.red is not None and (
-            self.red.recheck or self.red.result.base != head or rules != self._checked_rules or self.seconds_left <= 0
+            self.red.recheck or self.red.result.base != head or is_changed or self.seconds_left <= 0
         )
         # A record that is shared is kept up to date by the train of the project's branch.
         if self.check is None and ((is_due and self._group == project.group) or unexplained):
@@ -64,6 +66,7 @@ class HeadMonitor:
         log_path = self._board.workspace.head_log(self._name, self._group)
         log_path.unlink(missing_ok=True)
         job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(self._name), fresh=fresh)
+        self._checked_sandbox = self._board.settings.sandbox
         self.check = Check(job, log_path=log_path)
 
     def cancel(self) -> None:

@@ -10,17 +10,16 @@ from papabot.agents.registry import load_agent
 from papabot.board.board import Board
 from papabot.board.layout import bus_url
 from papabot.board.projects import Project
-from papabot.checkouts.checks import CheckJob, no_task, run_checks
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.text import listed, plural
 from papabot.notifications import Notifier
 from papabot.onboarding.forge import examine_forge
+from papabot.onboarding.head_check import check_head, examine_sandbox
 from papabot.vcs.git import Git
 from papabot.vcs.landing_target import RemoteTarget
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
-# Every Python that the checks start runs this, which records where its modules came from.
 
 
 class Finding(NamedTuple):
@@ -33,6 +32,10 @@ def examine(board: Board, *, quick: bool) -> Iterator[Finding]:
     """Examine the machine, the board and each project. `quick` leaves out the projects' setup and checks."""
     yield _git(board)
     yield _filesystem(board.workspace.root)
+    level, text = examine_sandbox(board.settings.sandbox)
+    yield Finding(level, "sandbox", text)
+    # No command can run without a sandbox that the settings demand.
+    quick = quick or level == "fault"
     board.prepare()
     board_state = board.state(board.projects.names())
     yield from (Finding("fault", "board", str(problem)) for problem in board_state.problems)
@@ -110,14 +113,6 @@ def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding
     yield from (Finding(level, project.name, text) for level, text in examine_forge(project, rules))
     if not rules.checks:
         yield Finding("note", project.name, 'it has no "checks", so its work lands unchecked')
-    hook = repository.hook("pre-commit")
-    if quick or not (rules.checks or rules.setup or hook):
-        return
-    path = board.workspace.scratch / "logs" / project.name / "doctor.log"
-    path.unlink(missing_ok=True)
-    job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(project.name), hook=hook, fresh=True)
-    failed = run_checks(CheckoutPool(board.workspace, lambda: board.settings), job, log_path=path).result.failed
-    if failed:
-        yield Finding("fault", project.name, f"on {project.branch} as it is, {failed.failure}. See {path}")
-    else:
-        yield Finding("ok", project.name, f"setup and checks pass on {project.branch}")
+    if not quick and (rules.checks or rules.setup or repository.hook("pre-commit")):
+        level, text = check_head(board, project, head)
+        yield Finding(level, project.name, text)

@@ -28,7 +28,8 @@ def try_checks(board: Board, name: str, checks: Sequence[str]) -> Iterator[Tried
     remaining, is_first_run = list(checks), True
     while remaining:
         job = CheckJob(repository, head, repository.tree(head), head, rules.replace(checks=remaining), no_task(name))
-        result = run_checks(CheckoutPool(board.workspace), job, log_path=log_path(board, name)).result
+        pool = CheckoutPool(board.workspace, lambda: board.settings)
+        result = run_checks(pool, job, log_path=log_path(board, name)).result
         for command in result.commands:
             if command.step is Step.CHECK:
                 remaining.remove(command.command)

@@ -1,5 +1,10 @@
 """doctor finds what would spoil a run."""
 
+from pathlib import Path
+
+import pytest
+from harness import commit
+
 
 def faults(ws, *args):
     result = ws("doctor", "--json", *args, code=None)
@@ -24,3 +29,35 @@ def test_a_red_head_and_an_agent_that_cannot_start(ws):
 def test_a_hook_that_cannot_run(ws):
     ws.script(ws.repo / ".git/hooks/pre-commit", "no-such-linter")
     assert "pre-commit hook refuses it, and exited" in faults(ws)[0]
+
+
+@pytest.mark.parametrize(
+    ("check", "diagnosis"),
+    [
+        ("touch ~/report", 'report or a folder above to "writable" under [sandbox]'),
+        ("grep -qs _authToken ~/.npmrc", 'add ~/.npmrc to "readable" under [sandbox]'),
+        ("false", "fails without the sandbox too"),
+    ],
+)
+def test_a_failing_head_is_tried_outside_the_sandbox(ws, confined, check, diagnosis):
+    (Path.home() / ".npmrc").write_text("//npm.example.org/:_authToken=dummy\n")
+    commit(ws.repo, {".npmrc": "registry=https://npm.example.org\n"})
+    ws.settings(f"[projects.app]\nchecks = ['{check}']")
+    (fault,) = faults(ws)
+    assert diagnosis in fault
+
+
+def test_a_red_head_points_to_doctor_whose_advice_cures_it(ws, confined):
+    ws.settings("[projects.app]\nchecks = ['touch ~/reports/a']")
+    (Path.home() / "reports").mkdir()
+    ws.task("touch a")
+    assert "ran in the sandbox. papabot doctor" in ws("run", code=1).out + ws("status", code=None).out
+    ws.settings("sandbox.writable = '~/reports'\n[projects.app]\nchecks = ['touch ~/reports/a']")
+    assert f"{confined} confines" in ws("doctor").out
+    ws("run")
+
+
+def test_a_demanded_sandbox_that_does_not_work(ws):
+    ws.settings("sandbox.wrapper = 'no-such-box'\n[projects.app]\nchecks = ['true']")
+    (fault,) = faults(ws)
+    assert "no-such-box is not installed" in fault

@@ -1,0 +1,64 @@
+"""Tells `doctor` whether a project's head passes its checks, and whether the sandbox is in the way."""
+
+import os
+from typing import Literal
+
+from papabot.agents.confinement import foreign_credentials
+from papabot.board.board import Board
+from papabot.board.projects import Project
+from papabot.checkouts.checks import CheckJob, no_task, run_checks
+from papabot.checkouts.pool import CheckoutPool
+from papabot.core.errors import BadInput
+from papabot.core.settings import SandboxSettings
+from papabot.core.text import listed
+from papabot.onboarding.sandbox_exceptions import find_exceptions
+from papabot.onboarding.toolchains.folder import Folder
+from papabot.process.environment import child_environment
+from papabot.process.sandbox import ADVICE_OPENING
+from papabot.process.sandbox.backends import choose_backend
+
+Level = Literal["ok", "note", "fault"]
+
+
+def examine_sandbox(settings: SandboxSettings) -> tuple[Level, str]:
+    try:
+        choice = choose_backend(settings)
+    except BadInput as error:
+        return "fault", str(error)
+    if choice.backend is None:
+        return "note", f"agents and checks are not confined, since {choice.advice or 'it is turned off'}"
+    withheld = sorted(set(foreign_credentials([], child_environment())) - set(settings.env))
+    note = f'. Coding CLIs do not get {listed(withheld)}, unless "env" under [sandbox] names them' if withheld else ""
+    return "ok", f"{choice.backend.name} confines agents, setup, hooks and checks{note}"
+
+
+def check_head(board: Board, project: Project, head: str) -> tuple[Level, str]:
+    """Run the checks on the head. If they fail in the sandbox, run them once more outside it."""
+    repository, pool = project.repository, CheckoutPool(board.workspace, lambda: board.settings)
+    rules, hook = board.settings.project(project.name), repository.hook("pre-commit")
+    job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(project.name), hook=hook, fresh=True)
+    path = board.workspace.scratch / "logs" / project.name / "doctor.log"
+    path.unlink(missing_ok=True)
+    result = run_checks(pool, job, log_path=path).result
+    if result.failed is None:
+        return "ok", f"setup and checks pass on {project.branch}"
+    problem = f"on {project.branch} as it is, {result.failed.failure}"
+    if not result.confined:
+        return "fault", f"{problem}. See {path}"
+    if not run_checks(pool, job, log_path=path, confined=False).result.passed:
+        return "fault", f"{problem}, and it fails without the sandbox too. See {path}"
+    cure = _cure(result.output, project, board.settings.sandbox)
+    return "fault", f"{problem}, but it passes without the sandbox. To let it pass inside, {cure}. See {path}"
+
+
+def _cure(output: str, project: Project, settings: SandboxSettings) -> str:
+    """Name the settings to change, from the failure's output or else from the project's files."""
+    _, is_explained, advice = output.rpartition(f"{ADVICE_OPENING} If so, ")
+    if is_explained:
+        return advice.removesuffix(".")
+    repository = project.repository
+    found = find_exceptions(Folder(repository.path, frozenset(repository.git.paths("ls-files", "-z"))))
+    missing = [one for one in found if one.value not in getattr(settings, one.key)]
+    steps = [f'add {one.value} to "{one.key}"' for one in missing if one.key != "env" or one.value in os.environ]
+    usual = 'add what it writes to "writable", the logins that it reads to "readable", or its tokens to "env"'
+    return f"{', and '.join(steps) or usual} under [sandbox] in papabot.toml"
