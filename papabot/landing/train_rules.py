@@ -148,9 +148,14 @@ def _conclude_first(train: TrainState) -> Do | None:
         case None, _ if entry.checks and train.head_check is None and not train.head.red:
             # The head's check need not wait for the second run, where the two cannot collide.
             failed = entry.checks.results[0].failed if entry.checks.results else None
-            if failed and failed.command in train.evidence.parallel_safe and train.running == 1 < train.limit:
+            if failed and failed.command in train.evidence.parallel_safe and _has_spare_slot(train):
                 return Do.BEGIN_HEAD_CHECK if train.head.is_in_doubt(failed, train.evidence) else None
     return None
+
+
+def _has_spare_slot(train: TrainState) -> bool:
+    """Whether a slot is free, and no later entry is running whose pass would clear the head anyway."""
+    return train.running < train.limit and not any(entry.checks and entry.checks.running for entry in train.entries[1:])
 
 
 def _start_something(train: TrainState, tip: str) -> Action | None:
