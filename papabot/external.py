@@ -1,6 +1,7 @@
 """Lets a person, or an agent that papabot does not run, claim tasks, hand in work, ask and add tasks."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict
@@ -9,6 +10,7 @@ from papabot.board import decisions
 from papabot.board.adding import add_tasks
 from papabot.board.board import Board
 from papabot.board.claims import LocalDesk
+from papabot.board.editing import edit_task
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import BadInput, Forbidden, Refused
@@ -45,8 +47,14 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
     if not (entry and entry.requested_status) and not (state and 0 < attempt <= state.attempt):
         raise Refused(f"attempt {attempt} of {attempt_id.key} is refused: there has been no such attempt")
     name = (entry and entry.state.worker) or USER
+    if name == USER and not cause:
+        # A person who has taken a task over describes all of it, and not just their own part.
+        report = report.replace(new_summary=report.new_summary or report.summary, summary="")
     reply = request_of(board, attempt_id, name).answer(
-        printable(report.summary), cause=cause, report=report.replace(usage=None), usage=report.usage
+        printable(report.summary or report.new_summary),
+        cause=cause,
+        report=report.replace(usage=None),
+        usage=report.usage,
     )
     role = board.roles.get(reply.metadata.role or DEV)
     desk, may_be_empty = (
@@ -57,6 +65,21 @@ def finish(board: Board, reference: str, attempt: int, report: Report, cause: Ca
         desk, CheckoutPool(board.workspace, lambda: board.settings), attempt_id, reply, role, may_be_empty=may_be_empty
     )
     return attempt_id
+
+
+def find_claim(board: Board, reference: str | None, attempt: int | None, folder: Path) -> AttemptId:
+    """Return the attempt that a command means. What it leaves out is known from the worktree that it is run in."""
+    snapshot = board.scan()
+    key = snapshot.find(reference) if reference else None
+    if key and attempt is not None:
+        return AttemptId(key=key, attempt=attempt)
+    for slot in CheckoutPool(board.workspace).slot_states():
+        work = slot.unsaved if slot.external else None
+        if work and folder.resolve().is_relative_to(work.worktree.resolve()) and key in (None, work.attempt_id.key):
+            return work.attempt_id if attempt is None else work.attempt_id.replace(attempt=attempt)
+    if key and (state := snapshot.state(key)) and state.is_taken:
+        return AttemptId(key=key, attempt=state.attempt)
+    raise BadInput("this folder is not the worktree of an open claim. Go there, or give the task's id and --attempt N")
 
 
 def request_of(board: Board, attempt_id: AttemptId, executor: str) -> Message:
@@ -74,17 +97,17 @@ def request_of(board: Board, attempt_id: AttemptId, executor: str) -> Message:
 
 
 def ask(board: Board, reference: str, question: str) -> None:
-    snapshot = board.scan()
-    key = snapshot.find(reference)
-    state = snapshot.state(key)
-    if state and state.status is Status.RUNNING:
-        # The work is saved first, so that whoever gets the answer also gets the work.
-        attempt_id, pool = (
-            AttemptId(key=key, attempt=state.attempt),
-            CheckoutPool(board.workspace, lambda: board.settings),
-        )
-        pool.recover_work(lambda other: other == attempt_id)
+    key = board.scan().find(reference)
+    save_claimed_work(board, key)
     decisions.ask(board, key, question)
+
+
+def save_claimed_work(board: Board, key: Key) -> None:
+    """Save the work of a task's open claim. Call it before ending the claim, or the next attempt lacks it."""
+    state = board.scan().state(key)
+    if state and state.status is Status.RUNNING:
+        attempt_id = AttemptId(key=key, attempt=state.attempt)
+        CheckoutPool(board.workspace, lambda: board.settings).recover_work(lambda other: other == attempt_id)
 
 
 def is_wanted(board: Board, reference: str, attempt: int) -> bool:
@@ -145,3 +168,21 @@ def add(board: Board, task: Addition) -> Key:
     keys = task.model_dump(mode="json", exclude={"task", "project", "depends_on"})
     new = NewTask("", task.task, [str(reference) for reference in task.depends_on], keys)
     return add_tasks(board, board.projects.choose(task.project), [new])[0].key
+
+
+class Edit(FrozenModel):
+    """Changes to a task from a source that may not be the person. None of them is a command."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    title: str | None = None
+    description: Any = None
+    priority: int | None = None
+    after: Sequence[str | int] = ()
+    no_after: Sequence[str | int] = ()
+
+
+def edit(board: Board, reference: str, changes: Edit) -> None:
+    keys = {"task": changes.title, "description": changes.description, "priority": changes.priority}
+    given = {name: value for name, value in keys.items() if value is not None}
+    edit_task(board, board.scan().find(reference), given, [*map(str, changes.after)], [*map(str, changes.no_after)])

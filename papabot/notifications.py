@@ -16,6 +16,8 @@ from papabot.core.settings import Channel, Event
 from papabot.core.text import listed, one_line, plural
 from papabot.process.locks import Lock
 from papabot.reports.pull_requests import may_still_start_ci, pull_request_needs, pull_request_news
+from papabot.reports.report import DEFAULT_SECONDS, make_report
+from papabot.reports.report_text import head
 from papabot.reports.status import View
 from papabot.tasks.state import Status, TransitionCause
 from papabot.tasks.transition_feed import TransitionFeed
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 # A process that is ending waits this long for its last notifications to be sent.
 SHUTDOWN_SECONDS = 10
 _MAX_LINES = 200
+_MAX_CHARACTERS = 1000
 _REFUSED = "its server refused the message or cannot be reached; try its URL with `apprise -vv -b test URL`"
 # The outbox of this name lists the needs that were already reported. No channel can have such a name.
 _SENT_NEEDS = ".sent"
@@ -52,7 +55,7 @@ class Notifier:
     def post(self, event: Event, project: str, text: str) -> None:
         """Queue an event, filtered for secrets, for each channel that wants it."""
         channels = [name for name, channel in self._board.settings.notify.items() if event in channel.events]
-        line = one_line(self._board.filter(project)(text), 500) if channels else ""
+        line = one_line(self._board.filter(project)(text), _MAX_CHARACTERS) if channels else ""
         for name in channels:
             self._board.outbox.update(name, lambda old: old.replace(lines=(*old.lines, line)[-_MAX_LINES:]))
             # A batch's waiting time starts with its first event.
@@ -203,7 +206,9 @@ class EventDetector:
             return
         with_tasks_left = {key.project for key in (*snapshot.unfinished, *snapshot.unreadable)}
         for project in sorted(ended_in - with_tasks_left):
-            yield "finished", project, f"{project} is finished: no task is left"
+            since = view.board_state.now - DEFAULT_SECONDS
+            headline, *details = head(make_report(self._board, since, project=project, view=view))
+            yield "finished", project, "; ".join([f"{project} is finished. In the last 24 hours: {headline}", *details])
 
 
 def _needs(view: View) -> Iterator[tuple[str, str]]:

@@ -72,7 +72,7 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def add_coordinator(self, until: Literal["swept", "at rest", "stopped"]) -> None:
+    def add_coordinator(self, until: Literal["swept", "at rest", "spent", "stopped"]) -> None:
         resources = self._stack.enter_context(ExitStack())
         coordinator = resources.enter_context(Coordinator(self._board, self._wakeup))
         if url := bus_url(self._board.settings):
@@ -82,7 +82,7 @@ class Runner:
             self._server = resources.enter_context(DeskServer(self._board, url, self._wakeup, self.budget))
         resources.callback(self._wakeup.stop)
         self._start_notifying(Notifier(self._board).verified())
-        ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "stopped": None}
+        ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "spent": self._is_spent, "stopped": None}
         is_over, poller = ends[until], resources.enter_context(Poller(self._board, self._wakeup))
 
         def may_end(board_state: BoardState) -> bool:
@@ -134,10 +134,15 @@ class Runner:
         """Whether no executor has or can get work. Cooldowns and rate limits end by themselves."""
         offered = (entry for info in board_state.executors for entry in startable(board_state, info))
         may_come = self._server and self._server.in_startup_grace and any(startable(board_state))
-        resting = not board_state.running and (self.budget.is_exhausted or not (may_come or any(offered)))
+        # A person who has taken a task over may need days, so nobody waits for that.
+        is_working = any(not entry.state.is_taken for entry in board_state.running)
+        resting = not is_working and (self.budget.is_exhausted or not (may_come or any(offered)))
         resting = resting and not waits_for_outage(board_state)
         self._at_rest = board_state if resting else None
         return resting
+
+    def _is_spent(self, board_state: BoardState) -> bool:
+        return self.budget.is_exhausted and self._is_at_rest(board_state)
 
     def final_state(self) -> BoardState:
         """Read the board after the run. Remote executors outlive the run, so they appear as last seen."""

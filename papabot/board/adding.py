@@ -1,6 +1,6 @@
 """Adds tasks: it gives them ids, layers and file names, and writes either all of them or none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -72,13 +72,23 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
     return list(made.values())
 
 
-def add_tasks(board: Board, project: str, tasks: Sequence[NewTask], messages: Sequence[Message] = ()) -> list[NewFile]:
-    """Write the tasks to the board. Each task's thread starts with `messages`."""
+def add_tasks(
+    board: Board,
+    project: str,
+    tasks: Sequence[NewTask],
+    messages: Sequence[Message] = (),
+    before_writing: Callable[[Sequence[NewFile]], None] = lambda _: None,
+) -> list[NewFile]:
+    """Write the tasks to the board. Each task's thread starts with `messages`.
+
+    `before_writing` is called once their ids are settled, and before anyone else can see them.
+    """
     board.projects.open(project)
     with board.projects.lock(project):
         _finish(board, project)
         if made := lay_out(board, project, tasks):
             board.projects.save(project, board.projects.state(project).replace(last_id=made[-1].key.number))
+            before_writing(made)
             write_model(_batch_path(board, project), _Batch(files=tuple(made), messages=tuple(messages)))
             _finish(board, project)
     return made

@@ -81,8 +81,12 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
 
 
 def _neighbours(snapshot: TaskSnapshot, entry: Entry) -> Iterator[Entry]:
-    """Yield the project's other tasks that are under way, or could start now."""
-    for key in itertools.chain(snapshot.under_way, snapshot.ready_keys):
+    """Yield the other open tasks of its group. With no group, yield those of its project that could run beside it."""
+    if group := entry.summary.group:
+        keys: Iterable[Key] = (key for key, other in snapshot.unfinished.items() if other.summary.group == group)
+    else:
+        keys = itertools.chain(snapshot.under_way, snapshot.ready_keys)
+    for key in keys:
         if key != entry.key and key.project == entry.key.project:
             yield snapshot.entries[key]
 

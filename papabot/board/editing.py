@@ -6,6 +6,7 @@ from typing import Any
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
 from papabot.board.recovery import finish_write
+from papabot.board.telling import deliver, ensure_deliverable
 from papabot.core.errors import BadInput, Invalid, Refused
 from papabot.core.names import FileName, Key, format_file_name, parse_reference
 from papabot.core.strict_json import parse_object, render
@@ -50,7 +51,14 @@ def edit_task(
         further = [str(k) for k in predecessors if k.project != key.project or k.number not in in_name]
         document = {name: value for name, value in document.items() if name != "depends_on"}
         document |= {"depends_on": further} if further else {}
+        has_started = entry.state.may_have_work and entry.status is not Status.CANCELLED
+        if edited.run != entry.task.run and entry.status in (Status.RUNNING, Status.SUCCESS):
+            raise _too_late(key, "to change the command of")
+        if is_news := has_started and edited.text != entry.task.text and not edited.run:
+            ensure_deliverable(entry)
         _write(board, task, entry, document, in_name)
+        if is_news:
+            deliver(board, task, f"The task's description has changed. It now reads:\n\n{edited.text or edited.title}")
         if edited.title != entry.task.title:
             task.write(retitle(task.state, edited.title, board.clock()))
 
@@ -80,11 +88,13 @@ def _predecessors(
         if _depends_on(snapshot, other, key):
             raise BadInput(f"{key} cannot come after {other}: that would be a dependency cycle")
         if entry.status in (Status.RUNNING, Status.SUCCESS) and other in snapshot.unfinished:
-            raise Refused(
-                f"it is too late for {key} to wait for {other}: it has started. To stop it and keep its work: "
-                f"papabot cancel {key}. Then edit it, and retry it"
-            )
+            raise _too_late(key, "to add a predecessor to")
     return found
+
+
+def _too_late(key: Key, action: str) -> Refused:
+    fix = f"To stop it and keep its work: papabot cancel {key}. Then edit it, and retry it"
+    return Refused(f"it is too late {action} {key}, since it has started. {fix}")
 
 
 def _in_project(project: str, text: str) -> Key:

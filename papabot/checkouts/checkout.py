@@ -57,6 +57,22 @@ def open_checkout(
         yield checkout, replace(supervisor, folder=checkout.path / rules.folder)
 
 
+def attempt_variables(
+    pool: CheckoutPool, slot: int, attempt_id: AttemptId, executor: str | None, role: str | None
+) -> dict[str, str]:
+    """Return the PAPABOT_ variables that tell a command what is being done."""
+    values = {
+        "WORKSPACE": pool.workspace.root,
+        "PROJECT": attempt_id.key.project,
+        "TASK_ID": attempt_id.key.id,
+        "ATTEMPT": attempt_id.attempt,
+        "EXECUTOR": executor,
+        "ROLE": role,
+        "SLOT": slot,
+    }
+    return {f"PAPABOT_{name}": str(value) for name, value in values.items() if value is not None}
+
+
 class Checkout:
     def __init__(self, pool: CheckoutPool, owner: str, project: str, repository: Repository) -> None:
         self._pool = pool
@@ -84,16 +100,7 @@ class Checkout:
         return self._scratch
 
     def variables(self, attempt_id: AttemptId, executor: str | None, role: str | None) -> dict[str, str]:
-        values = {
-            "WORKSPACE": self._pool.workspace.root,
-            "PROJECT": attempt_id.key.project,
-            "TASK_ID": attempt_id.key.id,
-            "ATTEMPT": attempt_id.attempt,
-            "EXECUTOR": executor,
-            "ROLE": role,
-            "SLOT": self.slot,
-        }
-        return {f"PAPABOT_{name}": str(value) for name, value in values.items() if value is not None}
+        return attempt_variables(self._pool, self.slot, attempt_id, executor, role)
 
     def supervisor(
         self, variables: Mapping[str, str], log: Log, timeout: float, wanted: Callable[[], bool]

@@ -35,11 +35,14 @@ from papabot.cli import (
     prs,
     replay,
     report,
+    revert,
     run,
     serve,
     show,
     stats,
     status,
+    take,
+    tell,
     trace,
     validate,
 )
@@ -50,7 +53,7 @@ Command = Callable[..., None]
 _OUTSIDE = "Work from outside"
 _PANELS: dict[str, list[Command]] = {
     "Start": [init.init, demo.demo, doctor.doctor],
-    "Plan": [add.add, plan.plan, edit.edit, import_.import_, validate.validate],
+    "Plan": [add.add, plan.plan, import_.import_, validate.validate],
     "Run": [run.run, coordinate.coordinate, execute.execute, pause.pause, pause.resume],
     "Look": [
         status.status,
@@ -65,6 +68,7 @@ _PANELS: dict[str, list[Command]] = {
         replay.replay,
         stats.stats,
     ],
+    "Steer": [tell.tell, edit.edit, take.take, revert.revert],
     "Decide": [inbox.inbox, decide.reply, decide.approve, decide.reject, decide.retry, decide.cancel, archive.archive],
     _OUTSIDE: [claim.claim, claim.done, claim.fail, claim.ask, mcp.mcp, serve.serve],
 }

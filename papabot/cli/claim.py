@@ -1,6 +1,7 @@
 """These commands let a person or an outside agent do a task: claim, done, fail and ask."""
 
 import shlex
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -12,7 +13,10 @@ from papabot.core.message import Cause
 from papabot.core.report import Report
 from papabot.core.times import format_duration
 
-_Attempt = Annotated[int, typer.Option(metavar="N", help="The number that `claim` gave.")]
+_Claimed = Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: the task of this worktree.")]
+_Attempt = Annotated[
+    int | None, typer.Option(metavar="N", help="The number that `claim` gave. Not needed in its worktree.")
+]
 
 
 def claim(
@@ -42,29 +46,37 @@ def claim(
 
 
 def done(
-    reference: TaskId,
-    attempt: _Attempt,
-    summary: Annotated[str, typer.Option(metavar="TEXT", show_default=False, help="For its dependants to read.")] = "",
+    reference: _Claimed = None,
+    attempt: _Attempt = None,
+    summary: Annotated[str, typer.Option(metavar="TEXT", show_default=False, help="The commit's body.")] = "",
+    message: Annotated[
+        str, typer.Option("--message", "-m", metavar="TEXT", show_default=False, help="The whole commit message.")
+    ] = "",
+    note: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="A concern for the report. Repeatable.")
+    ] = None,
     verdict: Annotated[
         Literal["approve", "revise"] | None,
         typer.Option(metavar="approve|revise", help="Of a test or review. Give the findings as the summary."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hand in a claimed task's worktree. Exits 1 if the attempt is no longer the valid one.
+    """Hand in the worktree from `claim` or `take`. Exits 1 if the attempt is no longer the valid one.
 
     Example: papabot done 004 --attempt 1 --summary "Added the page"
     """
     from papabot import external
 
     board = open_board()
-    external.finish(board, reference, attempt, Report(summary=summary, verdict=verdict))
-    print_task_status(board, reference, as_json)
+    claimed = external.find_claim(board, reference, attempt, Path.cwd())
+    report = Report(summary=summary, message=message, notes=tuple(note or ()), verdict=verdict)
+    external.finish(board, str(claimed.key), claimed.attempt, report)
+    print_task_status(board, str(claimed.key), as_json)
 
 
 def fail(
-    reference: TaskId,
-    attempt: _Attempt,
+    reference: _Claimed = None,
+    attempt: _Attempt = None,
     note: Annotated[
         str, typer.Option("--note", "--reason", metavar="TEXT", help="Goes into the next prompt.")
     ] = "given up",
@@ -77,8 +89,9 @@ def fail(
     from papabot import external
 
     board = open_board()
-    external.finish(board, reference, attempt, Report(summary=note), Cause.FAILED)
-    print_task_status(board, reference, as_json)
+    claimed = external.find_claim(board, reference, attempt, Path.cwd())
+    external.finish(board, str(claimed.key), claimed.attempt, Report(summary=note), Cause.FAILED)
+    print_task_status(board, str(claimed.key), as_json)
 
 
 def ask(

@@ -70,6 +70,7 @@ def retry(
 
     Example: papabot retry 004 --note "The fixture is in tests/data"
     """
+    _save_claimed_work(reference)
     _decide(
         reference, as_json, lambda board, key: decisions.retry(board, key, note, discard=discard, seen=_parse(seen))
     )
@@ -80,7 +81,15 @@ def cancel(reference: TaskId, note: _Note = "", seen: _Seen = None, as_json: AsJ
 
     Example: papabot cancel 004
     """
+    _save_claimed_work(reference)
     _decide(reference, as_json, lambda board, key: decisions.cancel(board, key, note, seen=_parse(seen)))
+
+
+def _save_claimed_work(reference: str) -> None:
+    from papabot.external import save_claimed_work
+
+    board = open_board()
+    save_claimed_work(board, board.scan().find(reference))
 
 
 def _parse(seen: str | None) -> Seen | None:

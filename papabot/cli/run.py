@@ -29,6 +29,9 @@ def run(
     budget: Annotated[
         float | None, typer.Option(min=0, metavar="USD", help="Stop the agents once this is spent. Their work is kept.")
     ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Wait for new tasks and for people, until Ctrl-C or the end of the budget.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Work through the board with a coordinator and executors, until nothing more can move.
@@ -37,11 +40,17 @@ def run(
 
     Example: papabot run -j 4 --agent claude --budget 20
     """
-    raise typer.Exit(run_board(open_board(), jobs, agent, budget, as_json=as_json))
+    raise typer.Exit(run_board(open_board(), jobs, agent, budget, watch=watch, as_json=as_json))
 
 
 def run_board(
-    board: Board, jobs: int | None, agent: str | None, budget: float | None = None, *, as_json: bool = False
+    board: Board,
+    jobs: int | None,
+    agent: str | None,
+    budget: float | None = None,
+    *,
+    watch: bool = False,
+    as_json: bool = False,
 ) -> int:
     """Run a coordinator and executors until nothing can move, print the result, and return the exit code."""
     from papabot.reports.report import make_report
@@ -49,12 +58,14 @@ def run_board(
 
     progress = Progress(board, quiet=as_json)
     with Runner(board, budget) as runner:
-        runner.add_coordinator(until="at rest")
+        runner.add_coordinator(until="at rest" if not watch else "stopped" if budget is None else "spent")
         for executor in executor_names(board.settings, jobs):
-            runner.add_executor(executor, agent, lambda worker: worker.serve(patient=False))
+            runner.add_executor(executor, agent, lambda worker: worker.serve(patient=watch))
         for name, loaded in runner.agents.items():
             if not as_json and (payer := getattr(loaded, "payer", None)):
                 say(Styled(f"Agent {name} is paid for by {payer}.", "dim"))
+        if watch and not as_json:
+            say(Styled("Watching the board. Ctrl-C ends the run.", "dim"))
         with progress.showing():
             runner.work(progress.observe)
     view = View(board, board_state=runner.final_state())

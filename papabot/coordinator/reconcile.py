@@ -86,7 +86,7 @@ class Reconciler:
         session = claim and claim.session
         if claim and session and all(executor.session != session for executor in board_state.executors):
             return f"executor {claim.executor} died, or is out of touch"
-        if entry.state.is_held_for(HoldCause.DELIVERY):
+        if entry.state.is_held_for(HoldCause.DELIVERY) or entry.state.is_taken:
             return None
         # An executor enforces the timeout itself and can report the output, so it gets a little longer to do so.
         timeout = entry.rules(board_state.settings).timeout

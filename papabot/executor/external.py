@@ -15,6 +15,7 @@ from papabot.executor.attempt import attempt_failure, conclude, open_attempt
 from papabot.executor.loop import hand_in
 from papabot.process.secrets import load_filter
 from papabot.scheduling.desk import Assignment, AttemptId, Desk, Idle
+from papabot.tasks.state import USER
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class ExternalClaim:
             "role": self.assignment.role.name,
             "base": self.assignment.base,
             "prompt": self.prompt,
-            "timeout": self.assignment.rules.timeout,
+            "timeout": None if self.assignment.executor == USER else self.assignment.rules.timeout,
             "env": self.variables,
         }
 
@@ -46,6 +47,11 @@ def claim(desk: Desk, pool: CheckoutPool, key: Key | None) -> ExternalClaim:
         if not assignment.soon:
             raise NothingToClaim("nothing to claim. `papabot status` says what each task waits for")
         time.sleep(assignment.seconds)
+    return open_claim(desk, pool, assignment)
+
+
+def open_claim(desk: Desk, pool: CheckoutPool, assignment: Assignment) -> ExternalClaim:
+    """Prepare the worktree of an attempt that has started. If that fails, the attempt is handed back."""
     attempt_id, rules = assignment.attempt_id, assignment.rules
     secrets = load_filter(rules.filter, assignment.repository, rules.copy_, rules.folder)
     try:

@@ -13,6 +13,7 @@ from papabot.core.model import FrozenModel
 from papabot.core.names import ExecutorName
 from papabot.core.report import Report
 from papabot.core.settings import RoleName
+from papabot.gateway import steering_api
 from papabot.reports import trace as tracing
 from papabot.reports.status import Data, View
 from papabot.scheduling.board_state import ExecutorInfo
@@ -42,6 +43,7 @@ def routes(board: Board) -> APIRouter:
     router = APIRouter()
     router.include_router(_read_routes(board), tags=["look"])
     router.include_router(_work_routes(board), tags=["work"])
+    router.include_router(steering_api.routes(board), tags=["steer"])
     router.include_router(_message_routes(board), tags=["messages"])
     return router
 

@@ -9,13 +9,18 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import ValidationError
 
-from papabot import external
+from papabot import external, takeover
+from papabot.board import reverting, telling
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, describe
 from papabot.core.message import Cause
 from papabot.core.names import parse_executor
 from papabot.core.report import Report
+from papabot.core.visible import visible
 from papabot.process.bug_log import bug_message, is_bug
+from papabot.reports.changes import changes_data, group_changes, task_changes
+from papabot.reports.report import report_on
+from papabot.reports.report_text import markdown
 from papabot.reports.status import Data, View
 from papabot.tasks.state import Status
 
@@ -25,6 +30,8 @@ _INSTRUCTIONS = (
     "papabot is a board of coding tasks. To do one: `claim` it, follow its prompt in the worktree that you are given "
     "(not in the user's checkout), and call `done`. It lands only if the project's checks pass."
 )
+# A longer patch would fill much of a model's context.
+_PATCH_BYTES = 60_000
 _LISTED = ("id", "task", "status", "role", "ready")
 
 
@@ -92,9 +99,18 @@ def serve(board: Board) -> None:
         return external.claim(board, executor, id, [role]).data
 
     @tool
-    def done(id: str, attempt: int, summary: str = "", verdict: Literal["approve", "revise"] | None = None) -> Data:
+    def done(
+        id: str,
+        attempt: int,
+        summary: str = "",
+        message: str = "",
+        notes: list[str] | None = None,
+        verdict: Literal["approve", "revise"] | None = None,
+    ) -> Data:
         """Hand in the worktree of a claimed task. A review gives a verdict, with its findings as the summary."""
-        external.finish(board, id, attempt, Report(summary=summary, verdict=verdict))
+        external.finish(
+            board, id, attempt, Report(summary=summary, message=message, notes=tuple(notes or ()), verdict=verdict)
+        )
         return show(id)
 
     @tool
@@ -108,5 +124,55 @@ def serve(board: Board) -> None:
         """Park a task until a person answers. A claim on it ends, and its work is kept."""
         external.ask(board, id, question)
         return show(id)
+
+    @tool
+    def report(since: str | None = None, group: str | None = None) -> str:
+        """What needs the person, the risks, what landed and the cost, over a period such as "24h" or for a group."""
+        return markdown(report_on(board, since, group))
+
+    @tool
+    def diff(id: str | None = None, group: str | None = None, path: str | None = None) -> Data:
+        """The changes of a task, even a running one, or of a group. If `complete` is false, ask for one `path`."""
+        if (id is None) == (group is None):
+            raise BadInput("give either id or group")
+        work = group_changes(board, group) if group else task_changes(board, View(board).entry(id or ""))
+        data = changes_data(work, path, _PATCH_BYTES)
+        files = [file | {name: visible(file[name]) for name in ("path", "old_path")} for file in data["files"]]
+        return data | {"files": files, "diff": visible(data["diff"])}
+
+    @tool
+    def tell(id: str, text: str) -> Data:
+        """Send a message to a task's running agent, or else to its next one. Finished work goes back to be changed."""
+        delivery = telling.tell(board, board.scan().find(id), text)
+        return show(id) | {"delivery": delivery.value}
+
+    @tool
+    def take(id: str) -> Data:
+        """Stop a task's agent, and claim the task with its work so far. Use it only if the person asks you to."""
+        return takeover.take(board, board.scan().find(id)).data
+
+    @tool
+    def edit(
+        id: str,
+        title: str | None = None,
+        description: str | None = None,
+        priority: int | None = None,
+        after: list[str | int] | None = None,
+        no_after: list[str | int] | None = None,
+    ) -> Data:
+        """Change a task that has not landed. `after` adds predecessors, and `no_after` removes them."""
+        keys: dict[str, Any] = {"title": title, "description": description, "priority": priority}
+        external.edit(board, id, external.Edit(after=after or [], no_after=no_after or [], **keys))
+        return show(id)
+
+    @tool
+    def revert(id: str, reason: str = "", confirm: bool = False) -> Data:
+        """List the tasks that depend on a landed one. With `confirm`, also add the task that undoes it."""
+        view = View(board)
+        entry = view.entry(id)
+        commit = reverting.commit_to_revert(view.snapshot, entry)
+        later = [_list_item(view.task(other)) for other in reverting.dependants(view.snapshot, entry.key)]
+        added = str(reverting.revert(board, entry.key, reason)) if confirm else None
+        return {"commit": commit, "dependants": later, "added": added}
 
     server.run()

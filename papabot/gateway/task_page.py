@@ -13,6 +13,7 @@ from papabot.board.seen import Seen
 from papabot.core.errors import NotFound, PapabotError
 from papabot.core.names import Key
 from papabot.core.text import printable
+from papabot.external import save_claimed_work
 from papabot.gateway.diff_view import FileLists, file_diff, file_id
 from papabot.gateway.rendering import render, render_view, task_url
 from papabot.reports.changes import Source, WorkChanges, seen_of, task_changes
@@ -115,6 +116,8 @@ def routes(board: Board) -> APIRouter:
         key, shown = find(project, number), Seen.parse(seen)
         # A browser sends each line break as CR LF.
         note = note.replace("\r\n", "\n")
+        if action in (Action.RETRY, Action.CANCEL):
+            save_claimed_work(board, key)
         match action:
             case Action.REPLY:
                 decisions.reply(board, key, note, seen=shown)

@@ -122,8 +122,9 @@ def _message(entry: Entry, repository: Repository, rules: TaskSettings) -> str:
     if (original := task.generated_for.cherry_pick) and not state.message:
         lines = repository.git("log", "-1", "--no-show-signature", "--format=%B", original).splitlines()
         return "\n".join(line for line in lines if not line.startswith("Papabot-")).strip()
-    reverts = f"This reverts commit {task.reverts_commit}.\n\n" if task.reverts_commit else ""
-    message = compose_message(task.title, reverts + state.summary, state.message)
+    # A revert has no agent unless something goes wrong, so its description says what it does.
+    body = f"{task.text}\n\n{state.summary}" if task.reverts_commit else state.summary
+    message = compose_message(task.title, body, state.message)
     return with_trailers(message, [f"Signed-off-by: {repository.committer()}"] if rules.signoff else [])
 
 

@@ -9,6 +9,7 @@ from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.red_head import may_start_on_red
 from papabot.scheduling.turns import holder_in_the_way, turn_holders
 from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.reverts import reverted_by
 from papabot.tasks.state import HoldCause, Status
 
 # A stopped attempt gets this long to end its processes and save its work.
@@ -20,6 +21,7 @@ class BlockCause(Enum):
     NOT_PENDING = auto()
     PROBLEM = auto()
     PREDECESSORS = auto()
+    REVERTED = auto()
     GROUP = auto()
     BOARD_PAUSED = auto()
     PROJECT_PAUSED = auto()
@@ -86,6 +88,8 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.PROBLEM
     if key not in board.snapshot.ready_keys:
         return BlockCause.PREDECESSORS
+    if any(reverted_by(board.snapshot, before) for before in entry.summary.predecessors):
+        return BlockCause.REVERTED
     if board.groups.block(entry):
         return BlockCause.GROUP
     if requirements.stages_done and requirements.role(board.settings) is None:

@@ -13,6 +13,7 @@ from papabot.scheduling.start_rules import Block, BlockCause, serves, turn_in_th
 from papabot.tasks.decisions import Decision, awaited
 from papabot.tasks.entry import Entry, Requirements
 from papabot.tasks.pull_request import PullStatus
+from papabot.tasks.reverts import reverted_by
 from papabot.tasks.state import HoldCause, Status, TransitionCause
 
 
@@ -123,6 +124,8 @@ def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wai
     match block.cause:
         case BlockCause.PREDECESSORS:
             return _after_predecessors(board, entry, found)
+        case BlockCause.REVERTED:
+            return _for_reverted(board, entry)
         case BlockCause.GROUP if held := board.groups.block(entry):
             return _for_group(board, held)
         case BlockCause.BOARD_PAUSED:
@@ -149,6 +152,14 @@ def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wai
         if board.coordinator
         else Wait("no coordinator is running", "papabot run")
     )
+
+
+def _for_reverted(board: BoardState, entry: Entry) -> Wait:
+    before = next(key for key in entry.summary.predecessors if reverted_by(board.snapshot, key))
+    reason = f"{before} is reverted by {reverted_by(board.snapshot, before)}"
+    name, other = shlex.quote(str(entry.key)), shlex.quote(str(before))
+    action = f"papabot edit {name} --no-after {other} to go on without it, or papabot retry {other} to redo it"
+    return Wait(reason, action, reason)
 
 
 def _for_group(board: BoardState, block: GroupBlock) -> Wait:

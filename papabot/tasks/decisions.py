@@ -95,6 +95,14 @@ def take_over(state: TaskState, pipeline: tuple[str, ...], now: float) -> TaskSt
     return lifecycle.start(state, Claim(executor=USER, pipeline=pipeline), now, clean=False, why="taken over")
 
 
+def send_back(state: TaskState, text: str, now: float) -> TaskState:
+    """Return finished work to dev because a person wants a change. It counts as neither a failure nor a round."""
+    state = lifecycle.back_to_dev(state).replace(approval=False)
+    return lifecycle.move(
+        state, Status.PENDING, TransitionCause.REVISE, USER, f"a person asks for a change: {text}", now
+    )
+
+
 def retitle(state: TaskState, title: str, now: float) -> TaskState:
     """Give the commit the task's new title. Work that waits for a title that the hook accepts then goes on."""
     if state.message:

@@ -1,0 +1,52 @@
+"""`papabot revert` undoes a task that has landed."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from papabot.cli.base import AsJson, TaskId, open_board
+from papabot.cli.decide import print_task_status
+from papabot.cli.output import Styled, print_json, say, show_lines, table
+from papabot.core.errors import Refused
+from papabot.reports.status import View
+from papabot.tasks.state import Status
+
+_EFFECTS = {
+    Status.APPROVED: "has landed, and stays",
+    Status.RUNNING: "is under way, and may still land",
+    Status.SUCCESS: "is finished, and may still land",
+}
+
+
+def revert(
+    reference: TaskId,
+    reason: Annotated[str, typer.Option(metavar="TEXT", show_default=False, help="Goes into the commit message.")] = "",
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Undo a landed task, with a new task whose work is the inverse commit. It lands once it passes the checks.
+
+    Example: papabot revert 004 --reason "It breaks old bookmarks"
+    """
+    from papabot.board import reverting
+
+    board = open_board()
+    view = View(board)
+    entry = view.entry(reference)
+    commit, later = reverting.commit_to_revert(view.snapshot, entry), reverting.dependants(view.snapshot, entry.key)
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        say(Styled(f"{entry.key}  {entry.task.title}", "bold"), f"  landed as {commit[:10]}")
+        say("These tasks depend on it:" if later else "No task depends on it.")
+        show_lines(table(([str(e.key), e.summary.title, _EFFECTS.get(e.status, "will wait")] for e in later), "  "))
+        if not yes:
+            print("Revert it? [y/N] ", end="", flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise Refused("nothing was reverted. To go ahead without being asked, pass --yes")
+    added = str(reverting.revert(board, entry.key, reason))
+    if as_json:
+        view = View(board)
+        print_json(view.task(view.entry(added)) | {"dependants": [str(other.key) for other in later]})
+    else:
+        print_task_status(board, added, as_json)
