@@ -63,7 +63,7 @@ def test_a_message_reaches_claude_code_live(ws):
     until(lambda: marks("dollars"))
     assert tell(ws.board(), KEY, "USE-TABS") is Delivery.RUNNING
     assert run.wait(60) == 0 and "USE-TABS" in marks("heard")[0] and len(marks("calls")) == 1
-    with pytest.raises(Refused, match="approved"):
+    with pytest.raises(Refused, match="too late"):
         tell(ws.board(), KEY, "Too late")
 
 
