@@ -47,6 +47,7 @@ _NEW_MESSAGE = (
 )
 _ANSWER = 'End with your answer. If only a person can decide, end with {"question": "..."} instead.'
 _REQUEST = "This task is one part of the request below. Do only that part, within all that the request demands."
+_USER_NOTES = "The work must follow these. Where one differs from the task or from an earlier note, the later holds."
 _RED_HEAD = (
     "This failure was there before you started. Nothing can land until it is gone, so fix its cause as well if you "
     "can. Do not weaken a test to get past it."
@@ -112,7 +113,7 @@ def _prompt(assignment: Assignment, resumed: Resumed, guard: GuardEvidence | Non
             "The branch was failing before this task": red_head if role.develops else "",
             "The last revision that was asked for": abridged(assignment.findings, FEEDBACK_BUDGET),
             "What went wrong last time": _failure(assignment),
-            "Notes and answers": assignment.user_notes,
+            "Notes and answers": assignment.user_notes and f"{_USER_NOTES}\n\n{assignment.user_notes}",
             "The question for you": _paragraphs(assignment.question, assignment.question and assignment.reasoning),
             "Output": _output(assignment, is_judge=role.is_asked_for_verdict or guard is not None),
         }

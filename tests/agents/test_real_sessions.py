@@ -13,8 +13,6 @@ from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Drop, Refusal, Shell
 from real_clis import FOLDERS, loopback_only, point_at  # noqa: F401 (pytest finds the fixture here)
 
 from papabot.agents.prices import list_price
-from papabot.board.telling import tell
-from papabot.core.names import Key
 from papabot.core.usage import Usage, total
 
 pytestmark = pytest.mark.clis
@@ -92,7 +90,7 @@ def test_a_message_reaches_it_in_mid_turn_and_a_cancel_ends_its_command(ws, serv
     ws.task(description="THE-WHOLE-TASK")
     run = ws.start("run", "-j1")
     (waiting,) = first.reached()
-    tell(ws.board(), Key("app", 1), "USE-TABS")
+    ws("tell", 1, "USE-TABS")
     if agent == "claude":
         # It takes the message live, and leaves its command alone.
         until(lambda: "message is passed" in ws("logs", 1).out)

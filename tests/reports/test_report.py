@@ -1,5 +1,6 @@
 """The report tells a person what a night did."""
 
+from harness import commit
 from teams import result, team
 
 from papabot.reports.report import make_report
@@ -33,3 +34,17 @@ def test_a_plan_is_paid_for_once_and_its_request_is_quoted(ws):
     ws("run")
     report = ws("report", "--group", group, "--json").json
     assert (report["request"], report["usage"]["cost"], report["attempts"]) == ("Make it so", 1.5, 2)
+
+
+def test_a_risky_approval_changed_tests_and_notes_are_not_lost(ws):
+    commit(ws.repo, {"tests/test_it.sh": "test ! -e work\n"})
+    dev = f"touch work; echo true > tests/test_it.sh; {result({'notes': ['mypy could not be run']})}"
+    review = result({"verdict": "approve", "risk": "High", "summary": "It drops a test"})
+    team(ws, ["dev"], project='checks = ["sh tests/test_it.sh"]', dev=dev, review=review)
+    ws.task()
+    assert "approved with high risk: It drops a test" in ws("run").out
+    risks = ws("report", "--json").json["risks"]
+    assert [risk["kind"] for risk in risks] == ["review", "changed_tests", "note"]
+    assert "tests/test_it.sh" in risks[1]["text"]
+    status = ws("status").out
+    assert "mypy could not be run" in status and "Nothing needs you" not in status
