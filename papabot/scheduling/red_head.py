@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from papabot.core.check_results import Step
 from papabot.core.roles import DEV
 from papabot.core.usage import overrun
 from papabot.scheduling.board_state import BoardState, RedHead
@@ -17,7 +18,9 @@ def may_start_on_red(board: BoardState, entry: Entry, red: RedHead) -> bool:
         return True
     if entry.task.once:
         return False
-    return not board.needs_agent(entry) or entry.key.number == red.trying or _is_wanted_by_person(entry, red)
+    # A command costs nothing to run, but without `setup` it would probably fail and use up its attempts.
+    is_free = not board.needs_agent(entry) and not (red.result.failed and red.result.failed.step is Step.SETUP)
+    return is_free or entry.key.number == red.trying or _is_wanted_by_person(entry, red)
 
 
 def next_to_try(board: BoardState, branch: str, is_served: Callable[[Entry], bool]) -> Entry | None:
@@ -56,7 +59,8 @@ def _waits_for(entry: Entry, red: RedHead) -> bool:
 
 def _has_tries_left(board: BoardState, entry: Entry) -> bool:
     state, rules = entry.state, entry.rules(board.settings)
-    if entry.task.run or rules.once or state.approval:
+    # A command does the same each time, so one try is enough.
+    if (entry.task.run and state.red_head_attempts) or rules.once or state.approval:
         return False
     has_money = not overrun(state.budget_usage, rules.token_limit, rules.cost_limit)
     return has_money and len(state.red_head_attempts) < rules.max_attempts

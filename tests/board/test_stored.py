@@ -1,8 +1,15 @@
 """A board that an earlier release stored opens whole. The boards in stored/ are never regenerated."""
 
+import json
+import os
 import shutil
+import subprocess
 
-from harness import ROOT
+import pytest
+from harness import ROOT, until
+from teams import APPROVE, result, team
+
+FIRST_RELEASE = "44d4f2e"
 
 
 def test_format_1(ws):
@@ -19,3 +26,43 @@ def test_format_1(ws):
     ws("reply", 2, "SQLite"), ws("approve", 3), ws("run")
     assert ws.landed() == ["app/002", "app/004"] and ws.entry(2).state.attempt == 2
     assert ws("add", "Next", "--json").json["id"] == "app/006"
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    """Return a function that starts the first release, which is taken from this project's own history."""
+    archive = subprocess.run(
+        ["git", "-c", "safe.directory=*", "archive", FIRST_RELEASE, "papabot"], cwd=ROOT, capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("this copy of the source has no history")
+    (folder := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+
+    def start(ws, *args):
+        return ws.start(*args, env=os.environ | {"PYTHONPATH": str(folder)})
+
+    return start
+
+
+@pytest.mark.slow
+def test_a_board_that_the_first_release_left_midway_goes_on_to_the_end(ws, first_release):
+    gate = ws.gate()
+    dev = f"""echo $PAPABOT_ATTEMPT >> $PAPABOT_TASK_ID; case $PAPABOT_TASK_ID-$PAPABOT_ATTEMPT in
+        002-1) exit 1;; 003-1) {result({"question": "Which?"})};; 004-1) {gate.command};; esac"""
+    project = 'approval = "manual"\nchecks = ["true"]'
+    team(ws, project=project, dev=dev, review=result(APPROVE))
+    ws.task(), ws.task(max_attempts=1), ws.task(), ws.task(), ws.task(depends_on=[1, 2, 3, 4])
+    old = first_release(ws, "run", "-j", "2")
+    gate.reached()
+    records = ws.tasks / "records/app"
+    until(lambda: len(list(ws.tasks.glob("escalated/*.json"))) == 2 and list(ws.tasks.glob("success/*.json")))
+    until(lambda: json.loads((records / "001.state").read_text()).get("waiting") == "awaits your approval")
+    old.kill(), old.wait()
+
+    assert "awaits your approval" in ws("status").out
+    ws("retry", 2), ws("reply", 3, "That one")
+    team(ws, project='checks = ["true"]', dev=dev, review=result(APPROVE))
+    ws("run")
+    assert sorted(ws.landed()) == [f"app/00{number}" for number in range(1, 6)]
+    assert [(ws.repo / f"00{number}").read_text().split() for number in range(1, 5)] == [["1"], *[["1", "2"]] * 3]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from papabot import __version__
+from papabot.board.index import reading
 from papabot.process.bug_log import report_bug
 from papabot.vcs.git import Git
 
@@ -109,3 +110,12 @@ def test_verbose_leaves_credentials_out(ws, caplog, url):
     with caplog.at_level(logging.DEBUG, "papabot.vcs.git"):
         Git(ws.repo)("remote", "add", "--", "origin", url)
     assert "git remote add -- origin" in caplog.text and "x/r" in caplog.text and "s3cret" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["parse_task", "Entry"])
+def test_a_bug_in_reading_one_task_leaves_the_others_running(ws, monkeypatch, name):
+    real = getattr(reading, name)
+    monkeypatch.setattr(reading, name, lambda first, *rest: 1 / 0 if "cursed" in repr(first) else real(first, *rest))
+    ws.task("touch a", description="cursed"), ws.task("touch b")
+    assert "papabot hit a bug on this file (ZeroDivisionError)" in ws("run", code=1).out
+    assert ws.landed() == ["app/002"]

@@ -1,12 +1,14 @@
 """Die at each durable step of each operation in turn, recover, and hold the promises. `make test-crash` runs this.
 
 The operation runs in a forked process. Python's audit hook, and wrappers around the two calls that it does not see,
-count the steps: each write, rename, delete and fsync, and the moments before and after starting any program.
+count the steps: each write, rename, delete and fsync, and the moments before and after starting any program that
+can change something.
 """
 
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,10 +22,22 @@ from papabot.process import files
 
 pytestmark = pytest.mark.crash
 DIED = 99
+READERS = {"cat-file", "diff-tree", "for-each-ref", "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse", "var"}
 PLAN = {"tasks": [{"task": "A"}, {"task": "B", "depends_on": [1]}, {"task": "C", "depends_on": [1]}]}
 EXECUTE, SWEEP = ("execute", "--as", "executor-a", "--once"), ("coordinate", "--once")
 # Each attempt adds a line to its work, and then says outside the worktree that it has.
 DEV = "for file in . $PAPABOT_WORKSPACE; do echo $PAPABOT_ATTEMPT >> $file/file$PAPABOT_TASK_ID; done"
+
+
+def only_reads(argv):
+    """Whether it is a git command that changes nothing, so that dying there is the same as dying just before."""
+    words = [word for before, word in itertools.pairwise(map(str, argv)) if "-c" not in (before, word)]
+    return argv[0] == "git" and words[0] in READERS
+
+
+def is_disposable(path):
+    """Whether it is in a private git directory, which is written anew for each use. Its HEAD stands for the rest."""
+    return bool(re.search(r"/worktrees/app/[^/]+/\.git/(?!HEAD$)", str(path)))
 
 
 def die_at(step, root, arguments):
@@ -43,12 +57,19 @@ def die_at(step, root, arguments):
 
     def hook(event, details):
         writes = event == "open" and isinstance(details[2], int) and details[2] & os.O_WRONLY
-        if writes or event in ("os.rename", "os.remove", "subprocess.Popen"):
+        if ((writes or event in ("os.rename", "os.remove")) and not is_disposable(details[0])) or (
+            event == "subprocess.Popen" and not only_reads(details[1])
+        ):
             count()
+
+    def communicate(process, *args, wait=subprocess.Popen.communicate, **options):
+        if not only_reads(process.args):
+            count()
+        return wait(process, *args, **options)
 
     try:
         os.fsync, files._rename = counted(os.fsync), counted(files._rename)
-        subprocess.Popen.communicate = counted(subprocess.Popen.communicate)
+        subprocess.Popen.communicate = communicate
         sys.addaudithook(hook)
         main(["-C", str(root), *arguments])
     except SystemExit as ending:
@@ -143,11 +164,10 @@ def archive(ws):
 
 
 LANDINGS = [land, land_a_train, second_run, red_head, guard_review, conflict]
+OTHERS = [claim_and_submit, stage_change, fail, retry, hand_move, plan, archive]
 
 
-@pytest.mark.parametrize(
-    "operation", [*LANDINGS, claim_and_submit, stage_change, fail, retry, hand_move, plan, archive]
-)
+@pytest.mark.parametrize("operation", [*LANDINGS, *OTHERS])
 def test_every_crash_point_recovers(ws, operation, record_property):
     commit(ws.repo, {".gitignore": "ignored\n"})
     mine = {"README": "edited", "untracked": "mine", "ignored": "secret"}

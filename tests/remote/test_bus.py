@@ -309,3 +309,13 @@ def test_a_secret_in_the_work_is_never_pushed(ws, origin, bus):
     assert ws.entry(1).state.attempt == 2 and git(origin.path, "ls-tree", "--name-only", "main").split()[-1] == "code"
     objects = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=origin.path)
     assert b"[redacted:token:" in objects and key.encode() not in objects
+
+
+def test_a_setup_that_fails_on_one_machine_pauses_that_executor(ws, origin, bus):
+    on_the_bus(ws, bus.url, project="setup = 'test x$PAPABOT_EXECUTOR != xbroken'")
+    ready(start_host(ws, "broken", bus.url))
+    ws.task("touch a", max_attempts=1)
+    until(lambda: "setup fails on its machine" in ws("status").out)
+    ready(start_host(ws, "sound", bus.url))
+    ws.reach(1, "approved")
+    assert (ws.entry(1).state.author, ws.entry(1).state.failures) == ("sound", 0)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from states import EXECUTOR, NOW, board, entry, handed_in, held_on_red, key, moved, red, running
+from states import EXECUTOR, NOW, board, entry, handed_in, held_on_red, key, moved, red, run, running
 
 from papabot.core.errors import Problem
 from papabot.core.message import Cause
@@ -57,6 +57,12 @@ STARTS = {
     "added since it turned red": (board(entry(1, changed_at=NOW), red_heads=red()), None, "ready"),
     "retried since": (board(entry(1, moved("pending")), red_heads=red()), None, "ready"),
     "a deploy, even so": (board(entry(1, once=True, changed_at=NOW), red_heads=red()), "RED_HEAD", "is red"),
+    "a command on a red head": (board(entry(1, run="true"), red_heads=red()), None, "ready"),
+    "but not without setup": (
+        board(entry(1, run="true"), red_heads=red(result=run(fails="test", step="setup"))),
+        "RED_HEAD",
+        "is red",
+    ),
     "a review on a red head": (board(entry(1, TO_REVIEW), settings=REVIEWED, red_heads=red()), None, "ready"),
     "another's turn": (board(entry(1, CONFLICTED), entry(2, RESOLVING)), "TURN", "waits its turn on a.py"),
     "a turn on other paths": (

@@ -46,6 +46,8 @@ def read_file(workspace: Workspace, location: str, raw: bytes | str, changed_at:
         name = parse_file_name(path.name, task.key)
     except Invalid as error:
         return Problem(path, error.cause, error.fix)
+    except Exception as error:
+        return _bug(path, error)
     folder = Status.APPROVED if top == ARCHIVE else Status(top)
     return TaskFile(path, folder, top == ARCHIVE, name, task, document, raw, changed_at)
 
@@ -85,8 +87,22 @@ def read_task(
                 Problem(file.path, cause, "Delete this file, or give it a new id in its name and in task_id")
             )
     if original:
-        return TaskReading(Entry(original, state), None, None, problems)
+        try:
+            entry = Entry(original, state)
+            # The summary is worked out here, so that a bug in it stops this task alone.
+            entry.summary  # noqa: B018
+            return TaskReading(entry, None, None, problems)
+        except Exception as error:
+            problems.insert(0, _bug(original.path, error))
     return TaskReading(None, state, problems[0] if problems else None, problems)
+
+
+def _bug(path: Path, error: Exception) -> Problem:
+    # Only a bug needs this module, and every command would pay for its imports.
+    from papabot.process.bug_log import report_bug
+
+    cause = f"papabot hit a bug on this file ({type(error).__name__}); the details are in {report_bug(error)}"
+    return Problem(path, cause, "Please report it, and move the file off the board meanwhile")
 
 
 def _read_state(path: str, raw: bytes | str) -> TaskState | Problem:
