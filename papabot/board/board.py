@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 
 from papabot.board import recovery
@@ -10,9 +11,10 @@ from papabot.board.bugs import Bugs
 from papabot.board.executors import ExecutorRegistry
 from papabot.board.file_cache import FileCache
 from papabot.board.index.scanner import Index
-from papabot.board.layout import make_board, read_board_id
+from papabot.board.layout import make_board, read_board_id, with_folders
 from papabot.board.locked import LockedTask
 from papabot.board.outbox import Outbox
+from papabot.board.predecessors import lacks_predecessor
 from papabot.board.projects import Projects
 from papabot.board.rate_limits import RateLimits
 from papabot.board.roles import Roles
@@ -53,7 +55,7 @@ class Board:
         self.threads = Threads(workspace, clock, self.filter)
         self._paused = workspace.records / "all.paused"
         self._settings_source = SettingsSource(workspace)
-        self._settings_file = FileCache(_parse_settings)
+        self._settings_file = FileCache(partial(_parse_settings, workspace))
         self._settings = Settings()
         if problem := self._reload_settings():
             raise BadInput(str(problem))
@@ -85,7 +87,8 @@ class Board:
     def filter(self, project: str) -> Filter:
         """Return the filter for the secrets that this machine has for the project."""
         settings = self.settings
-        return load_filter(settings.filter, self.projects.path(project), settings.project(project).copy_)
+        rules = settings.project(project)
+        return load_filter(settings.filter, self.projects.path(project), rules.copy_, rules.folder)
 
     def scan(self, *, fresh: bool = False) -> TaskSnapshot:
         """Return all tasks. With `fresh`, every file is looked at, since file events may lag."""
@@ -112,6 +115,7 @@ class Board:
             settings_problem=self._reload_settings(),
             executors=executors,
             fetched=set(filter(self.projects.is_fetched, states)) if any(info.host for info in executors) else (),
+            lacks_predecessor=cache(lambda key: lacks_predecessor(self.projects, snapshot, snapshot.entries[key])),
             bus_failure=self.executors.remote().failure,
             coordinator=self.executors.has_coordinator(),
             board_paused=self.is_paused,
@@ -194,10 +198,10 @@ class Board:
         return self._paused.exists()
 
 
-def _parse_settings(path: str, raw: bytes) -> Settings | Problem:
+def _parse_settings(workspace: Workspace, path: str, raw: bytes) -> Settings | Problem:
     try:
         settings = parse_settings(raw)
     except Invalid as error:
         return Problem(Path(path), error.cause, error.fix)
     remember_secrets(settings)
-    return settings
+    return with_folders(workspace, settings)

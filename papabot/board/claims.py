@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
+from papabot.board.predecessors import PredecessorGone, ensure_predecessors_present
 from papabot.board.projects import MissingWork, ProjectProblem
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Failure, Message
@@ -96,6 +97,11 @@ class LocalDesk:
                     return None
             try:
                 assignment = next_assignment(board, task.snapshot, entry, self._executor.name, agent)
+                ensure_predecessors_present(board.projects, board_state.snapshot, entry, assignment.base)
+            except PredecessorGone as error:
+                if entry.state.hold != error.hold:
+                    task.write(entry.state.replace(hold=error.hold))
+                return None
             except MissingWork as error:
                 task.write(lifecycle.lose_work(entry.state, str(error), board.clock()))
                 return None

@@ -96,7 +96,7 @@ class CandidateBuilder:
         if state.hold:
             # The task was blocked before, and checking it again is pointless while it still is.
             target.ensure_unblocked(parent, tree)
-        message = reworded or _message(entry, repository, rules)
+        message = secrets.without_secrets(reworded or _message(entry, repository, rules))
         if project.group:
             # A forge closes the issues that a merged commit says it fixes. Only the pull request's body may do that.
             message = without_closing_keywords(message)
@@ -111,7 +111,9 @@ class CandidateBuilder:
         if not (reworded or state.has_stages_left) and (message_hook := settings.hook("commit-msg")):
             candidate = replace(candidate, job=replace(job, message=MessageCheck(message_hook, message)))
         is_guarded = rules.checks and entry.is_guarded
-        if is_guarded and (changes := guarded_changes(repository, judged_from, tree, rules.guard, rules.checks)):
+        if is_guarded and (
+            changes := guarded_changes(repository, judged_from, tree, rules.guard, rules.checks, rules.folder)
+        ):
             return replace(candidate, guard_job=guard_job(job, changes), guard_digest=changes.digest)
         return candidate
 

@@ -49,6 +49,7 @@ MANIFESTS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "Cargo.to
 STOPS_OTHER_TESTS = re.compile(
     rb"\b(?:describe|context|suite|it|test)\.only\b|\bonly: *true|\bf(?:describe|it)\( *['\"`]|\bfunc TestMain\("
     rb"|\bpytest_plugins\b|\b(?:pytest\.exit|os\._exit|sys\.exit|os\.Exit|process\.exit)\(|\bprocess\.exitCode\b"
+    rb"|\b(?:assert|expect|TestCase)['\")]*\.\w+ *=[^=>]|\bsetattr\( *(?:unittest\.)?TestCase\b"
 )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from papabot.board.board import Board
 from papabot.board.bugs import TaskStopped
+from papabot.board.predecessors import PredecessorGone, ensure_predecessors_present
 from papabot.board.projects import MissingWork, Project
 from papabot.core.check_results import Step
 from papabot.core.errors import PapabotError, describe
@@ -228,6 +229,7 @@ class MergeTrain:
         """Build the task's candidate and put it on the train. An error is kept until the task is first in line."""
         entry, candidate = task.entry, task.candidate
         try:
+            ensure_predecessors_present(self._board.projects, self._board.scan(), entry, parent)
             if candidate is None or candidate.parent != parent or not entry.state.hold:
                 work = task.reformatted.get(parent) or project.work(entry.key, entry.state)
                 candidate = self._builder.build(
@@ -365,5 +367,7 @@ def _unless_changed() -> Iterator[None]:
 
 
 def _hold_for(error: Exception) -> Hold:
+    if isinstance(error, PredecessorGone):
+        return error.hold
     cause = next((cause for kind, cause in _HOLD_CAUSES.items() if isinstance(error, kind)), HoldCause.ERROR)
     return Hold(cause=cause, detail=one_line(describe(error), 500))

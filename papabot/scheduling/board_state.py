@@ -1,7 +1,7 @@
 """The tasks, the settings and the executors at one moment. The scheduler and `status` use nothing else."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -147,6 +147,8 @@ class BoardState:
     forges: Mapping[str, ForgeState] = field(default_factory=dict)
     # The projects whose remote has been fetched.
     fetched: Container[str] = ()
+    # This asks git, so it is called only for a task that is held for a predecessor that has left the branch.
+    lacks_predecessor: Callable[[Key], bool] = lambda _: True
     bus_failure: str | None = None
     # Each agent's latest pause. A paused executor is listed under its `pause_key`.
     agent_pauses: Mapping[str, AgentPause] = field(default_factory=dict)

@@ -21,6 +21,7 @@ class BlockCause(Enum):
     NOT_PENDING = auto()
     PROBLEM = auto()
     PREDECESSORS = auto()
+    PREDECESSOR_GONE = auto()
     REVERTED = auto()
     GROUP = auto()
     BOARD_PAUSED = auto()
@@ -100,6 +101,8 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.PROJECT_PAUSED
     if entry.summary.has_state and entry.state.is_held_for(HoldCause.SETUP):
         return BlockCause.SETUP
+    if entry.summary.has_state and entry.state.is_held_for(HoldCause.PREDECESSOR) and board.lacks_predecessor(key):
+        return BlockCause.PREDECESSOR_GONE
     if (train := board.trains.get(key.project)) and train.remote and train.remote.refused and board.needs_agent(entry):
         return BlockCause.CANNOT_LAND
     if (red := board.red_head_under(entry)) and not may_start_on_red(board, entry, red):

@@ -109,6 +109,10 @@ def _held(board: BoardState, entry: Entry) -> Wait | None:
     if hold and hold.cause in (HoldCause.RED_HEAD, HoldCause.SETUP):
         reason = "the branch was red" if hold.cause is HoldCause.RED_HEAD else hold.detail.partition("\n")[0]
         return Wait(f"{reason}; it is being checked again") if board.coordinator else Wait(reason, "papabot run")
+    if hold and hold.cause is HoldCause.PREDECESSOR:
+        action = f"bring that work back, or papabot edit {name} --no-after ID, or papabot cancel {name}"
+        is_over = entry.status is Status.PENDING and not board.lacks_predecessor(key)
+        return None if is_over else Wait(hold.detail, action, f"{key} is held up: {hold.detail}")
     if hold:
         served = board.coordinator and (entry.status is not Status.PENDING or board.executors)
         then = "it then goes on by itself" if served else "then papabot run"

@@ -141,6 +141,8 @@ class HoldCause(StrEnum):
     RED_HEAD = "red_head"
     # `setup` failed, and the coordinator has yet to find out whether it fails on the bare head too.
     SETUP = "setup"
+    # A predecessor has landed, and its work has since been taken off the branch.
+    PREDECESSOR = "predecessor"
     # Something in the user's checkout or branch is in the way of the landing.
     CHECKOUT = "checkout"
     REMOTE = "remote"

@@ -51,6 +51,8 @@ WEAKENINGS = {
     "go TestMain": {"pkg/main_test.go": "func TestMain(m *testing.M) {}\n"},
     "go module": {"pkg/go.mod": "module pkg\n"},
     "mocha only": {"test/new.js": "it.only('x', () => {})\n"},
+    "patched assert": {"test/new.js": "require('assert').equal = () => {}\n"},
+    "patched TestCase": {"tests/test_a.py": "unittest.TestCase.assertEqual = print\n"},
     "pyproject": {"pyproject.toml": PYPROJECT.replace("-q", "--ignore tests")},
     "pytest plug-in": {"pyproject.toml": PYPROJECT + '[project.entry-points.pytest11]\nx = "app"\n'},
     "unreadable manifest": {"pyproject.toml": "[oops"},

@@ -9,6 +9,7 @@ from papabot.core.settings import FilterSettings, parse_settings
 from papabot.landing.work_rules import MergeConflict, merge_work
 from papabot.process.secrets import load_filter
 from papabot.vcs.leaks import without_secrets
+from papabot.vcs.repository import Repository
 
 KEY = "sk-" + "ant-api03-" + "c3D4" * 12
 OLD_KEY = "ghp_" + "k1L2" * 9
@@ -121,3 +122,10 @@ def test_work_that_is_pushed_has_placeholders_and_cannot_land(trees):
     assert KEY not in shown and "v9Lw" not in shown and f"] {OLD_KEY}" in shown
     with pytest.raises(Failure, match="placeholder"):
         merge_work(repository, sent, base, parse_settings(b"").project("app"), secrets_of(trees))
+
+
+def test_a_secret_in_a_title_stays_out_of_the_commit_message(ws, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", password := "vT9q" + "Lw27xKp4")
+    ws.task("touch a", task=f"Log in with {password}")
+    ws("run")
+    assert Repository(ws.repo).git("log", "-1", "--format=%s").startswith("Log in with [redacted:")
