@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -111,6 +112,8 @@ def parse_task(document: Mapping[str, Any]) -> Task:
         raise Invalid(explain(finding), "Add it" if finding["type"] == "missing" else "Correct it") from None
 
 
+# Most files on a board have the same few extra keys, and a spelling match costs more than reading a file.
+@lru_cache(maxsize=256)
 def _meant_by(key: str) -> str | None:
     known = {name.replace("_", ""): name for name in Task.model_fields}
     bare = re.sub(r"[\s_-]", "", key.lower())
