@@ -146,6 +146,11 @@ SETUPS = {
     ),
     "tox": ({"tox.ini": "[testenv]\ndeps =\n  mock\n  py38: old", **TESTS}, "check mock pytest", ["/tox.ini"]),
     "c extension": ({"setup.py": "setup(ext_modules=[])", **TESTS}, "-e . pytest", None),
+    "c extension under uv": (
+        {"pyproject.toml": PROJECT + 'dependencies = ["pytest"]', "setup.py": "ext_modules", "uv.lock": "", **TESTS},
+        "--reinstall-package a",
+        None,
+    ),
     "npm": (
         {"package.json": package({"test": "x", "prepare": "husky"}), "package-lock.json": ""},
         "npm ci --prefer-offline --no-audit --no-fund",

@@ -50,7 +50,7 @@ def environment(folder: Folder, programs: dict[str, str]) -> Environment:
     if root.has("uv.lock") or members(root):
         own_files = inputs("uv.lock", "uv.toml", ".python-version") if root is folder else None
         own_files = [*own_files, "pyproject.toml"] if own_files and members(folder) else own_files
-        return Environment("uv", _uv(folder, root, programs), own_files, "uv run --no-sync ")
+        return Environment("uv", _uv(folder, root, programs, builds=bool(builds)), own_files, "uv run --no-sync ")
     if folder.has("poetry.lock") or table(pyproject, "tool", "poetry").keys() & {"group", "dev-dependencies"}:
         install = "POETRY_VIRTUALENVS_IN_PROJECT=true env -u VIRTUAL_ENV poetry install --quiet --all-extras"
         return Environment("poetry", [install, *add_missing("poetry.lock")], inputs("poetry.lock"))
@@ -81,13 +81,16 @@ def _is_member(outer: Folder, folder: Folder) -> bool:
     return outer is not folder and str(folder.path.relative_to(outer.path)) in members(outer)
 
 
-def _uv(folder: Folder, root: Folder, programs: dict[str, str]) -> list[str]:
+def _uv(folder: Folder, root: Folder, programs: dict[str, str], *, builds: bool) -> list[str]:
     pyproject = folder.toml("pyproject.toml")
     groups = [name for name in ("dev", *_TEST_GROUPS, *_LINT_GROUPS) if name in table(pyproject, "dependency-groups")]
     projects = [pyproject, root.toml("pyproject.toml"), *(folder.toml(f"{m}/pyproject.toml") for m in members(folder))]
     left_out = _conflicting(projects, groups)
     words = ["uv", "sync", "--quiet", *(["--frozen"] if root.has("uv.lock") else []), "--all-extras"]
     words += ["--all-packages"] if members(folder) else []
+    # uv builds a package again only when its manifest changes, so the tests would miss a change to its C source.
+    names = [str(name) for project in projects if builds and (name := table(project, "project").get("name"))]
+    words += [word for name in dict.fromkeys(names) for word in ("--reinstall-package", name)]
     words += [word for kind, name in left_out if kind == "extra" for word in ("--no-extra", name)]
     words += [
         word for name in groups if name != "dev" and ("group", name) not in left_out for word in ("--group", name)
