@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Form, Query
-from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response, StreamingResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
-from papabot.board import decisions
+from papabot.board import decisions, reverting, telling
 from papabot.board.board import Board
 from papabot.board.seen import Seen
 from papabot.core.errors import NotFound, PapabotError
@@ -20,7 +20,8 @@ from papabot.reports.changes import Source, WorkChanges, seen_of, task_changes
 from papabot.reports.report import risks
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HoldCause, Status
+from papabot.tasks.reverts import reverted_by
+from papabot.tasks.state import FINISHED, HoldCause, Status
 from papabot.vcs.changes import Changes
 
 _SHOWN_LOGS = 5
@@ -41,6 +42,8 @@ class Action(StrEnum):
     REJECT = "reject"
     RETRY = "retry"
     CANCEL = "cancel"
+    TELL = "tell"
+    REVERT = "revert"
 
 
 class LogPart(NamedTuple):
@@ -79,7 +82,9 @@ def routes(board: Board) -> APIRouter:
             files=files,
             seen=seen,
             actions=_actions(view, entry, work),
-            dependants=[key for key, e in view.snapshot.unfinished.items() if entry.key in e.summary.predecessors],
+            successors=[key for key, e in view.snapshot.unfinished.items() if entry.key in e.summary.predecessors],
+            dependants=[e.key for e in reverting.dependants(view.snapshot, entry.key)] if entry.state.landed else [],
+            reverted_by=reverted_by(view.snapshot, entry.key),
             done=done,
             logs={attempt: _end_of_log(logs[attempt]) for attempt in shown_logs},
             older_logs=[attempt for attempt in logs if attempt not in shown_logs],
@@ -107,7 +112,8 @@ def routes(board: Board) -> APIRouter:
         """Serve a whole log as text, or as JSON the part of it that follows an offset."""
         if not (path := board.workspace.attempt_logs(find(project, number)).get(attempt)):
             raise NotFound(f"attempt {attempt} has no log")
-        return FileResponse(path, media_type=_TEXT) if after is None else _read_log(path, after)._asdict()
+        # A FileResponse would fail on a log that grows while it is sent.
+        return Response(path.read_bytes(), media_type=_TEXT) if after is None else _read_log(path, after)._asdict()
 
     @router.post("/{action}")
     def decide(
@@ -129,6 +135,10 @@ def routes(board: Board) -> APIRouter:
                 decisions.retry(board, key, note, seen=shown)
             case Action.CANCEL:
                 decisions.cancel(board, key, note, seen=shown)
+            case Action.TELL:
+                telling.tell(board, key, note)
+            case Action.REVERT:
+                reverting.revert(board, key, note)
         return RedirectResponse(f"{task_url(key)}?done={action}", 303)
 
     return router
@@ -136,12 +146,16 @@ def routes(board: Board) -> APIRouter:
 
 def _actions(view: View, entry: Entry, work: WorkChanges | None) -> list[Action]:
     """Return the task's buttons, the likeliest first."""
+    if entry.status is Status.APPROVED:
+        return [Action.REVERT] if entry.state.landed and not reverted_by(view.snapshot, entry.key) else []
     actions = [Action(decision) for decision in view.decisions(entry.key, any_state=True)]
     has_work = work is not None and work.source is Source.UNLANDED
     has_passed = entry.status is Status.SUCCESS and entry.state.is_held_for(HoldCause.APPROVAL)
     if not has_work and not has_passed:
         actions = [Action.MARK_DONE if action is Action.APPROVE else action for action in actions]
-    return actions
+    # A task that waits for a decision gets the person's note with that decision.
+    is_moving = entry.status not in FINISHED and not view.decisions(entry.key)
+    return [Action.TELL, *actions] if is_moving and not entry.task.run else actions
 
 
 def _end_of_log(path: Path) -> LogPart:

@@ -233,3 +233,30 @@ def test_an_unknown_address_gets_a_page(ws, page):
     for path in ("/nowhere", "/static/none.css", "/tasks/app/009", "/tasks/app/001/approve", "/tasks/app/1/logs/x"):
         assert page.goto(api.url + path).status >= 400
         expect(page.get_by_role("link", name="Back to the overview")).to_be_visible()
+
+
+def test_a_task_is_told_something_and_later_reverted(ws, page):
+    ws.agent("grep -o 'Use tabs' > heard")
+    ws.task(), ws.task("true", after=1)
+    visit(ws, page, "/tasks/app/001")
+    page.get_by_label("A note for the agent").fill("Use tabs")
+    button(page, "Tell the agent").click()
+    expect(page.locator(".outcome")).to_contain_text("Your message is kept")
+    ws("run")
+    expect(page.locator(".added").first).to_have_text("+Use tabs")
+    questions = []
+    page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    button(page, "Revert").click()
+    expect(page.locator("#heading")).to_contain_text("reverted by app/003")
+    assert questions == ["Revert app/001? These tasks depend on it: app/002."]
+    ws("run")
+    assert not (ws.repo / "heard").exists()
+
+
+def test_a_red_branch_is_shown_with_its_output(ws, page):
+    ws.settings('[projects.app]\nchecks = ["echo the database is $((1 + 1)) days down; false"]')
+    ws.task("touch a")
+    ws("run", code=None)
+    visit(ws, page)
+    page.locator("#red-app summary").click()
+    expect(page.get_by_text("the database is 2 days down")).to_be_visible()
