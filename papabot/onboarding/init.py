@@ -15,7 +15,7 @@ from papabot.core.settings import parse_settings
 from papabot.core.text import one_line, slug
 from papabot.onboarding.forge import offered_settings
 from papabot.onboarding.sandbox_exceptions import SandboxException, find_exceptions
-from papabot.onboarding.toolchains import detect
+from papabot.onboarding.toolchains import detect, has_manifest
 from papabot.onboarding.toolchains.folder import Folder
 from papabot.onboarding.toolchains.guess import Guess
 from papabot.process import files
@@ -154,7 +154,8 @@ def _project_at(board: Board, path: Path) -> str | None:
 
 
 def _project_folder(top: Path, folder: Path) -> Folder:
-    return Folder(top, frozenset(Repository(top).git.paths("ls-files", "-z")))
+    whole = Folder(top, frozenset(Repository(top).git.paths("ls-files", "-z")))
+    return next(filter(has_manifest, whole.inner(str(folder.relative_to(top))).upwards()), whole)
 
 
 def _draft(top: Path, folder: Folder, wanted_branch: str | None, names_in_use: list[str]) -> Draft:

@@ -71,6 +71,17 @@ def test_a_missing_tool_is_named(ws, repo, monkeypatch):
     assert "not on your PATH: mix" in ws("init", folder=repo).out
 
 
+def test_folders_of_a_monorepo_become_projects_of_one_workspace(ws, repo):
+    make = "test:\n\ttest -e here\n"
+    commit(
+        repo, {"a/api/Makefile": make, "a/api/here": "", "a/api/src/x": "", "b/api/Makefile": make, "b/api/here": ""}
+    )
+    assert "Wrote" in ws("init", folder=repo / "a/api/src").out
+    assert "Added to" in ws("init", folder=repo / "b/api").out
+    assert "passed    make test" in ws("init", "--try", folder=repo / "b/api").out
+    assert {name: table["path"] for name, table in projects(repo).items()} == {"api": "a/api", "api-2": "b/api"}
+
+
 def test_sandbox_exceptions_are_written_and_shown(ws, repo):
     commit(repo, {"requirements.txt": "-i https://me:${INDEX_KEY}@example.org/simple", "test_a.py": ""})
     assert "opens INDEX_KEY, since packages come from a private" in ws("init", folder=repo).out
