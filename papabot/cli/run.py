@@ -81,6 +81,8 @@ def run_board(
         risks = [risk for risk in report["risks"] if risk["kind"] not in (RiskKind.FLAKY, RiskKind.UNCHECKED)]
         show_lines([*overview.needs_you(status), *overview.risks(risks)])
         show_lines([*overview.checks(status), *overview.pull_requests(status), *overview.waiting(status, 10)])
+        if not watch and any(pull["status"] == "open" for pull in status["pull_requests"]):
+            say(Styled("To keep following CI, reviews and merges: papabot run --watch", "dim"))
         if runner.budget.is_exhausted and not runner.budget.unpriced_agent and not view.is_done:
             say(Styled(f"The budget of {dollars(budget or 0)} is spent, so the run has stopped.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)

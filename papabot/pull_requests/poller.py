@@ -2,12 +2,14 @@
 
 import threading
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from papabot.board.board import Board
 from papabot.core.errors import PapabotError
 from papabot.process.wakeup import Wakeup
-from papabot.pull_requests.sync import ProjectSync
+
+if TYPE_CHECKING:
+    from papabot.pull_requests.sync import ProjectSync
 
 # Changes to the board are gathered for this long.
 _STEP_SECONDS = 1.0
@@ -45,8 +47,8 @@ class Poller:
         thread.start()
         while thread.is_alive() and not self._wakeup.stopped:
             thread.join(0.1)
-        if is_same := self._what_tasks_wait_for() == before:
-            return is_same
+        if self._what_tasks_wait_for() == before:
+            return True
         self._wakeup.notify()
         return False
 
@@ -68,9 +70,12 @@ class Poller:
         with self._stepping, suppress(PapabotError, OSError):
             settings = self._board.settings
             wanted = {name: settings.project(name) for name, table in settings.projects.items() if table.pull_requests}
-            for name in [name for name, sync in self._syncs.items() if sync.rules != wanted.get(name)]:
+            for name in [name for name, old in self._syncs.items() if old.rules != wanted.get(name)]:
                 self._syncs.pop(name).close()
             for name in sorted(wanted.keys() - self._board.projects.problems(wanted).keys()):
                 if name not in self._syncs:
-                    self._syncs[name] = ProjectSync(self._board, name, wanted[name])
+                    # The import is late because most boards have no pull requests.
+                    from papabot.pull_requests import sync
+
+                    self._syncs[name] = sync.ProjectSync(self._board, name, wanted[name])
                 self._syncs[name].step(poll=poll)

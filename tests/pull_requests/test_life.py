@@ -260,7 +260,7 @@ def test_issues_keep_their_blockers_and_a_strangers_arrives_escalated(ws, host, 
 @slow
 def test_a_watching_run_follows_the_forge(ws, host, team):
     team.configure('forge_poll = "1s"\nissue_label = "papabot"')
-    ws.coordinator(), ws.executor("executor-a")
+    ws.start("run", "--watch")
     host.issue("Say hello")
     (pull,) = until(host.pulls)
     host.comment(pull.number, "Louder, please.")
@@ -314,3 +314,18 @@ def test_an_executor_on_another_machine_works_on_a_groups_branch(ws, host, team,
     until(lambda: len(team.tasks()) == 3)
     ws.reach(3, "approved")
     assert git(team.clone("papabot/hello"), "rev-parse", "HEAD^2") == base and "other" in team.files("papabot/hello")
+
+
+@slow
+def test_a_revert_joins_the_open_pull_request_or_gets_a_new_one(ws, host, team):
+    pull = opened(team)
+    team.add("Second", "--after", "1")
+    team.run()
+    ws("revert", "2", "--yes")
+    team.run()
+    assert team.files(pull.branch) == {"README", "work-001"} and len(host.pulls()) == 1
+    host.merge(pull.number)
+    team.run()
+    ws("revert", "1", "--yes")
+    team.run()
+    assert team.files(host.pulls()[1].branch) == {"README"} and "work-001" in team.files("main")
