@@ -114,12 +114,20 @@ class Planner:
             return Question(report.question, reply.content)
         try:
             tasks, dropped = read_plan(_tasks_in(reply))
-            plan = Plan(tasks, reply.content, dropped)
-            self.preview(plan)
+            plan = self.numbered(Plan(tasks, reply.content, dropped))
         except (Refused, BadInput) as error:
             raise Refused(f"the plan cannot be used, so nothing was written: {error}") from None
         self._plan_id = reply.message_id
         return plan
+
+    def numbered(self, plan: Plan) -> Plan:
+        """Label the tasks with the ids that the user is shown, so that "drop 004" means the same to the planner.
+
+        Raises BadInput if they cannot be added to the board.
+        """
+        ids = {task.label: file.key.id for task, file in zip(plan.tasks, self.preview(plan), strict=True)}
+        tasks = [replace(t, label=ids[t.label], after=[ids.get(label, label) for label in t.after]) for t in plan.tasks]
+        return replace(plan, tasks=tasks)
 
     def preview(self, plan: Plan) -> list[NewFile]:
         """Return the task files that `write` would create. Raises BadInput."""

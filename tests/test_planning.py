@@ -89,7 +89,7 @@ def test_the_tasks_of_each_plan_share_a_group_of_their_own(ws):
     for _ in range(2):
         ws("plan", "Add a café menu, with prices", "--yes")
     first, second, third, fourth = (ws.entry(number).task.group for number in range(1, 5))
-    assert first == second != third == fourth and first.startswith("add-a-cafe-menu-")
+    assert first == second != third == fourth and first.startswith("add-cafe-menu-prices-")
 
 
 def test_the_planner_asks_and_is_asked_for_changes_and_developers_are_told_all_of_it(ws, monkeypatch):
@@ -101,9 +101,9 @@ def test_the_planner_asks_and_is_asked_for_changes_and_developers_are_told_all_o
     monkeypatch.setattr("sys.stdin", io.StringIO("The admin's\n\nc\nSmaller\nc\nSplit it\ny\n"))
     out = ws("plan", "A captcha").out
     assert "Which login?" in out and "still stands" in out and "I left out logout" in out and "$4.00" in out
-    assert "All at once" in (ws.root / "prompt-4").read_text()
+    assert '"task_id": "001",\n      "task": "All at once"' in (ws.root / "prompt-4").read_text()
     assert [ws.entry(number).task.title for number in (1, 2)] == ["Login", "Captcha"]
-    request = ws.board().threads.request(ws.entry(2))
+    request = ws.board().threads.origin(ws.entry(2)).request
     assert all(text in request for text in ("A captcha", "Answer: The admin's", "Split it"))
 
 

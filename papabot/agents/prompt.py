@@ -100,6 +100,7 @@ def _prompt(assignment: Assignment, resumed: Resumed, guard: GuardEvidence | Non
             f"Task: {assignment.title}": assignment.text or assignment.title,
             "Command that does the task": assignment.run,
             "The request that it came from": assignment.request and f"{_REQUEST}\n\n{_quoted(assignment.request)}",
+            "The planner's remarks": _quoted(abridged(assignment.planner_remarks, SUMMARY_BUDGET)),
             "Folder": rules.folder and f"The project is {rules.folder}/ of this repository. Commands start there.",
             "Checks that must pass": _checks(assignment),
             "Paths that must not change": bullets(path for path in rules.protect if path != SETTINGS_FILE),
@@ -189,7 +190,7 @@ def _paragraphs(*parts: object) -> str:
 
 def _quoted(text: str) -> str:
     """Mark a text as a quotation, so that its own headings are not taken for those of the prompt."""
-    return "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
+    return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
 
 
 def compose(sections: Mapping[str, str | None]) -> str:

@@ -1,7 +1,7 @@
 """Gathers everything that an attempt needs to know."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from papabot.board.board import Board
 from papabot.core.check_results import Step
@@ -37,7 +37,8 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         # The task may be the one that repairs the setup, so it must be able to start.
         rules = rules.replace(setup=None)
     told = state if state.may_have_work else account.cleared(state)
-    later = {key: other for key, other in snapshot.unfinished.items() if entry.key in other.summary.predecessors}
+    beside, later = _other_tasks(snapshot, entry)
+    origin = board.threads.origin(entry)
     failed = next((step for step in reversed(state.history) if step.cause in _WITH_OUTPUT), None)
     return Assignment(
         attempt_id=AttemptId(key=entry.key, attempt=state.attempt + 1),
@@ -54,9 +55,10 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         refs=project.refs(entry.key),
         earlier_work=None if command else project.work(entry.key, state) or project.given_work(entry, base),
         predecessors=tuple(_summary(snapshot, key) for key in entry.summary.predecessors),
-        request=abridged(board.threads.request(entry), REQUEST_CHARACTERS),
-        beside=_titles(other for other in _neighbours(snapshot, entry) if other.key not in later),
-        later=_titles(later.values()),
+        request=abridged(origin.request, REQUEST_CHARACTERS),
+        planner_remarks=origin.remarks,
+        beside=_titles(beside),
+        later=_titles(later),
         attempts=_attempts(state),
         summary=told.summary,
         update=told.update,
@@ -80,15 +82,22 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
     )
 
 
-def _neighbours(snapshot: TaskSnapshot, entry: Entry) -> Iterator[Entry]:
-    """Yield the other open tasks of its group. With no group, yield those of its project that could run beside it."""
+def _other_tasks(snapshot: TaskSnapshot, entry: Entry) -> tuple[Iterable[Entry], Iterable[Entry]]:
+    """Return the open tasks beside this one, and those after it.
+
+    Those beside it are the rest of its group. With no group, they are those of its project that could run with it.
+    """
+    unfinished, own = snapshot.unfinished, entry.key
+    later = {key for key, other in unfinished.items() if own in other.summary.predecessors}
+    others: Iterable[Key] = itertools.chain(snapshot.under_way, snapshot.ready_keys)
     if group := entry.summary.group:
-        keys: Iterable[Key] = (key for key, other in snapshot.unfinished.items() if other.summary.group == group)
-    else:
-        keys = itertools.chain(snapshot.under_way, snapshot.ready_keys)
-    for key in keys:
-        if key != entry.key and key.project == entry.key.project:
-            yield snapshot.entries[key]
+        others = [key for key in snapshot.graph.order if key in unfinished and unfinished[key].summary.group == group]
+        # Predecessors come first in that order, so one pass also finds the tasks that wait for it indirectly.
+        for key in others:
+            if not later.isdisjoint(unfinished[key].summary.predecessors):
+                later.add(key)
+    beside = (key for key in others if key != own and key.project == own.project and key not in later)
+    return (unfinished[key] for key in beside), (unfinished[key] for key in sorted(later))
 
 
 def _titles(entries: Iterable[Entry]) -> tuple[str, ...]:
@@ -99,10 +108,13 @@ def _titles(entries: Iterable[Entry]) -> tuple[str, ...]:
 def _attempts(state: TaskState) -> tuple[str, ...]:
     """Say what became of the latest attempts on the work that is being resumed."""
     notes: dict[int, list[str]] = {}
+    roles = {step.attempt: f" ({step.role})" for step in state.history if step.role}
     for step in state.history:
         if step.attempt > state.resume_after_attempt and step.note and step.cause not in _ROUTINE:
             notes.setdefault(step.attempt, []).append(step.note.rstrip("."))
-    return tuple(f"Attempt {number}: {'; then '.join(steps)}" for number, steps in notes.items())[-_MOST_LISTED:]
+    return tuple(
+        f"Attempt {number}{roles.get(number, '')}: {'; then '.join(steps)}" for number, steps in notes.items()
+    )[-_MOST_LISTED:]
 
 
 def _summary(snapshot: TaskSnapshot, key: Key) -> str:

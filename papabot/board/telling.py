@@ -40,10 +40,10 @@ def tell(board: Board, key: Key, text: str) -> Delivery:
 
 
 def ensure_deliverable(entry: Entry) -> None:
-    """Raise Refused if the task would have to start again in order to act on a message, and may not."""
-    if entry.task.once and entry.status is Status.SUCCESS:
+    """Raise Refused if the task might have to start again in order to act on a message, and may not."""
+    if entry.task.once and entry.status in (Status.RUNNING, Status.SUCCESS):
         fix = f"To start it again: papabot retry {entry.key} --note TEXT"
-        raise Refused(f"it is too late: {entry.key} has finished, and runs only once. {fix}")
+        raise Refused(f"it is too late: {entry.key} has started, and runs only once. {fix}")
 
 
 def deliver(board: Board, task: LockedTask, text: str) -> Delivery:

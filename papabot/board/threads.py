@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -18,6 +18,12 @@ from papabot.process.files import make_folder
 from papabot.process.locks import Lock
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import COORDINATOR, HAND
+
+
+class Origin(NamedTuple):
+    request: str = ""
+    # What the planner said that it had assumed or left out.
+    remarks: str = ""
 
 
 class Threads:
@@ -72,12 +78,15 @@ class Threads:
                     messages.append(Message.model_validate_json(line))
         return messages
 
-    def request(self, entry: Entry) -> str:
-        """Return the request that the task was planned from, or nothing if it came from no plan."""
+    def origin(self, entry: Entry) -> Origin:
+        """Return what was said when the task was planned. It is empty if the task came from no plan."""
         plan = entry.file.document.get("plan")
-        thread = {message.message_id: message for message in self.read(entry.key)} if isinstance(plan, str) else {}
-        asked = thread.get(thread[plan].parent_id or "") if thread and plan in thread else None
-        return asked.task.input if asked else ""
+        if not isinstance(plan, str):
+            return Origin()
+        thread = {message.message_id: message for message in self.read(entry.key)}
+        asked = thread.get(thread[plan].parent_id or "") if plan in thread else None
+        report = thread[plan].metadata.report if asked else None
+        return Origin(asked.task.input if asked else "", report.summary if report else "")
 
     def _path(self, key: Key) -> Path:
         return self._workspace.board / "messages" / key.project / f"{key.id}.jsonl"

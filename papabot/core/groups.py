@@ -13,6 +13,7 @@ from papabot.core.names import Key
 
 MAX_LENGTH = 80
 _WORDS_IN_NEW_NAME = 4
+_FILLERS = ("a", "an", "and", "for", "in", "of", "on", "or", "the", "to", "with")
 
 
 def parse_group(text: str) -> str:
@@ -34,7 +35,8 @@ def own_group(title: str, key: Key) -> str:
 
 
 def _first_words(text: str) -> str:
-    return "-".join(_words(text[:1000])[:_WORDS_IN_NEW_NAME])[:32].strip("-") or "tasks"
+    words = [word for word in _words(text[:1000]) if word not in _FILLERS]
+    return "-".join(words[:_WORDS_IN_NEW_NAME])[:32].strip("-") or "tasks"
 
 
 def _words(text: str) -> list[str]:

@@ -21,7 +21,7 @@ _REPLY_CHARACTERS = 4000
 def title(board: Board, groups: Groups, group: GroupId) -> str:
     """Return the first line of a plan's request, or else the title of the first task on the branch."""
     first = next(iter(groups.unmerged(group).values()))
-    request = board.threads.request(first).strip().partition("\n")[0]
+    request = board.threads.origin(first).request.strip().partition("\n")[0]
     return inert_title(board.filter(group.project)(request or first.task.title))
 
 

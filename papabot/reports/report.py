@@ -141,7 +141,7 @@ def make_report(
         since=since,
         until=view.board_state.now,
         group=group,
-        request=next(filter(None, (board.threads.request(entry) for entry in entries)), "") if group else "",
+        request=next(filter(None, (board.threads.origin(entry).request for entry in entries)), "") if group else "",
         needs_you=(*_needs(view, unfinished, with_problems=group is None), *_pull_request_needs(view, project, group)),
         risks=risks([entry for entry in (*done, *awaiting) if not _is_undone(view, entry)]),
         landed=tuple(_landed(view, entry) for entry in done if not was_taken_as_done(entry.state)),
@@ -207,7 +207,7 @@ def _landed(view: View, entry: Entry) -> LandedTask:
         group=entry.summary.group,
         commit=state.landed,
         at=entry.since,
-        summary=state.summary,
+        summary=entry.task.text if entry.task.reverts_commit else state.summary,
         reviewers=state.reviewers,
         reverted_by=str(revert) if _is_undone(view, entry) else None,
     )

@@ -46,6 +46,7 @@ class Assignment(FrozenModel):
     predecessors: tuple[str, ...] = ()
     # The request that the task was planned from, and the ids and titles of the tasks around it.
     request: str = ""
+    planner_remarks: str = ""
     beside: tuple[str, ...] = ()
     later: tuple[str, ...] = ()
     # What became of its earlier attempts, in one line each.

@@ -12,7 +12,8 @@ def kept_prompts(ws, script, settings=""):
 def test_a_developer_is_told_the_request_the_other_tasks_and_the_guides(ws):
     commit(ws.repo, {"AGENTS.md": "Tabs.\n", ".github/CONTRIBUTING.md": "Hello.\n"})
     tasks = [{"task": "Model"}, {"task": "Styles"}, {"task": "Page", "depends_on": [1]}]
-    team(ws, ["dev"], project='checks = ["true"]', requirement=result({"tasks": tasks}))
+    tasks.append({"task": "Docs", "depends_on": [3]})
+    team(ws, ["dev"], project='checks = ["true"]', requirement=result({"tasks": tasks, "summary": "No login."}))
     ws("plan", "A blog.\n## Limits\nNo new dependency.", "--yes")
     assert "Read AGENTS.md, .github/CONTRIBUTING.md first" in prompt(ws, 0)
     shown = ws("show", 1, "--prompt").out
@@ -20,7 +21,8 @@ def test_a_developer_is_told_the_request_the_other_tasks_and_the_guides(ws):
     assert shown == prompt(ws, 1)
     for text in (
         "> ## Limits\n> No new dependency.",
-        "Beside this one:\n- app/002: Styles\n\nAfter this one:\n- app/003: Page",
+        "Beside this one:\n- app/002: Styles\n\nAfter this one:\n- app/003: Page\n- app/004: Docs",
+        "> No login.",
         "Read AGENTS.md",
         "Nobody is watching",
         "Run them before you end",
