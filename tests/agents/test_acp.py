@@ -74,6 +74,7 @@ def test_a_loop_is_stopped_on_estimated_tokens(ws):
     assert "token_limit of 500" in ws.work().err and ws.entry(1).state.usage.tokens == 500
 
 
+@pytest.mark.slow
 def test_a_session_that_cannot_be_loaded_starts_from_the_full_prompt(ws):
     checks = '[projects.app]\nchecks = ["test ! -e work001 || test -e fixed001"]'
     marks = stand_in(ws, "acp", 'text("Done."), work("fixed" if call > 1 else "work"), end()', checks)
@@ -84,6 +85,7 @@ def test_a_session_that_cannot_be_loaded_starts_from_the_full_prompt(ws):
 
 
 @pytest.mark.parametrize("steers", [True, False])
+@pytest.mark.slow
 def test_a_message_joins_the_turn_where_that_is_offered_and_else_follows_a_cancel(ws, steers):
     body = """
         text("Working."), mark("heard", message := hear())

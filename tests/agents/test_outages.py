@@ -22,6 +22,7 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(rate_limits, "FIRST_BACK_OFF_SECONDS", 0.05)
 
 
+@pytest.mark.slow
 def test_a_reset_time_is_honoured_and_shown_until_a_person_resumes(ws):
     marks = stand_in(ws, "claude", LIMITED)
     ws.task(), ws.task()
@@ -55,6 +56,7 @@ def test_an_unknown_error_is_the_tasks_only_if_it_recurs_after_another_task_is_a
     assert (ws.state(1), ws.landed()) == ("escalated", ["app/002"])
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_never_answered_ends_the_run_and_costs_no_attempt(ws, monkeypatch):
     monkeypatch.setattr(patience, "FIRST_ANSWER_SECONDS", 0.5)
     stand_in(ws, "claude", 'fail("The moon is in the wrong phase.")', "max_attempts = 1")
@@ -80,6 +82,7 @@ def test_how_long_an_agent_is_retried(answered, fallbacks, retry_after, gives_up
     assert now == (gives_up_at or 86400)
 
 
+@pytest.mark.slow
 def test_setup_is_not_run_again_for_an_agent_that_was_paused_before_it_did_anything(ws):
     body = """
         if call < 4: fail("Selected model is at capacity.")
@@ -101,6 +104,7 @@ def test_a_stall_uses_an_attempt(ws):
     assert "no sign of life for 0.5s" in ws.work().err and ws.entry(1).state.failures == 1
 
 
+@pytest.mark.slow
 def test_time_that_runs_out_during_retries_uses_no_attempt(ws):
     body = 'spend(), say(type="system", subtype="api_retry", error_status=529, error="overloaded"), hang()'
     stand_in(ws, "claude", body, table='stall_after = "2s"')

@@ -104,6 +104,16 @@ def test_a_message_reaches_it_in_mid_turn_and_a_cancel_ends_its_command(ws, serv
     assert ws.kept("heard") == [""] and ws.entry(1).state.attempt == 1
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_session_that_is_resumed_in_another_worktree_works_there(ws, server, use, agent):
+    use(agent)
+    answered = in_turn(Shell("touch one"), Shell("pwd > place"), "Done.")
+    server.script = lambda r: answered(r) if "THE-BLUE-ONE" in r.text or not r.results else '{"question": "Which?"}'
+    ws.task(description="THE-WHOLE-TASK")
+    ws.work("first"), ws("reply", 1, "THE-BLUE-ONE"), ws.work("second"), ws.sweep()
+    assert "/second-" in (ws.repo / "place").read_text() and working(server)[-1].raw.count("THE-WHOLE-TASK") == 1
+
+
 def test_a_background_subagent_is_counted_and_stopped_at_the_limit(ws, server, use):
     use("claude")
     start = Call("Agent", {"description": "Loop", "prompt": "SUBTASK", "run_in_background": True})

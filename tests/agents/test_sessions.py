@@ -28,6 +28,7 @@ def test_a_failed_check_goes_back_into_the_session_which_is_paid_for_once(ws):
     assert ws.entry(1).state.usage.cost == 3
 
 
+@pytest.mark.slow
 def test_an_answer_resumes_the_session_but_a_retry_or_a_crash_does_not(ws):
     body = f"""
         spend(), work()
@@ -44,6 +45,7 @@ def test_an_answer_resumes_the_session_but_a_retry_or_a_crash_does_not(ws):
     assert "THE-BLUE-ONE" in calls[1]["prompt"]
 
 
+@pytest.mark.slow
 def test_a_lost_session_starts_again_from_the_full_prompt(ws):
     body = """
         if resumed: fail("No conversation found with session ID")
@@ -56,6 +58,7 @@ def test_a_lost_session_starts_again_from_the_full_prompt(ws):
     assert "THE-WHOLE-TASK" in last and "NOT-FIXED" in last and ws.entry(1).state.attempt == 2
 
 
+@pytest.mark.slow
 def test_a_message_reaches_claude_code_live(ws):
     marks = stand_in(ws, "claude", 'spend(), mark("heard", hear()), work(), done()')
     ws.task()

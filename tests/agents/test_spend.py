@@ -7,6 +7,7 @@ from stand_ins import stand_in
 from papabot.core.usage import Usage, with_part_replaced
 
 
+@pytest.mark.slow
 def test_attempts_under_way_draw_on_one_budget_and_keep_their_work(ws):
     marks = stand_in(ws, "claude", "work()\nwhile True: spend(), time.sleep(1)", "max_attempts = 1")
     ws.task(), ws.task(), ws.task()
@@ -17,6 +18,7 @@ def test_attempts_under_way_draw_on_one_budget_and_keep_their_work(ws):
     assert ws.kept("work001") == ["x"] and states[2].attempt == 0
 
 
+@pytest.mark.slow
 def test_what_was_spent_before_a_kill_counts_towards_the_limit(ws):
     marks = stand_in(ws, "claude", "spend(), spend(), hang()", "cost_limit = 2.5")
     ws.task()
