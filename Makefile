@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage test-slow test-sandbox test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
+.PHONY: demo test coverage test-slow test-sandbox test-new-git test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -25,6 +25,11 @@ test-sandbox: .venv/installed
 	for backend in bubblewrap landlock; do for user in "" "unshare --map-user=$$other --map-group=$$other"; do \
 		TEST_SANDBOX=$$backend $$user $(BIN)/pytest -q -n 3 --basetemp="$$runs" tests/process/test_sandbox.py || exit 1; \
 	done; done
+
+# Needs micromamba. Delete build/git to get a newer one.
+test-new-git: .venv/installed build/git/bin/git
+	TEST_GIT_3=1 PATH="$(CURDIR)/build/git/bin:$$PATH" $(BIN)/pytest -q -n 3 \
+		tests/landing tests/vcs tests/checkouts tests/remote tests/board/test_store.py tests/process/test_sandbox.py
 
 test-crash: .venv/installed
 	$(BIN)/pytest -q -m crash --timeout 1800 -n 3
@@ -91,6 +96,9 @@ build/clis/installed: tests/clis/package.json
 	cp $< build/clis/
 	cd build/clis && npm install --no-audit --no-fund --no-package-lock
 	touch $@
+
+build/git/bin/git:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/git" --channel conda-forge 'git>=2.56'
 
 build/tools/installed:
 	rm -rf build/tools && mkdir -p build/tools/bin

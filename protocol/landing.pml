@@ -2,10 +2,10 @@
  *
  * papabot.pml shows that the protocol is safe whatever the checks say. Here the checks tell the truth, apart from one
  * flaky failure, and the question is whether an agent is ever paid to redo sound work. There are three tasks. The
- * first attempt at task 0 may be broken, a person may break the branch and fix it, and the coordinator may crash.
+ * first attempt at task 0 may be broken, may change the tests, or both. A person may break the branch and fix it, and the coordinator may crash.
  *
  * With -DSHARED, all tasks change the same lines, and nothing is broken. Each of -DNO_FINGERPRINT, -DNO_SECOND_RUN,
- * -DNO_HEAD_CHECK and -DNO_TURNS takes one safeguard out, and spin must then find a fault.
+ * -DNO_HEAD_CHECK, -DNO_GUARD and -DNO_TURNS takes one safeguard out, and spin must then find a fault.
  */
 
 #define TASKS 3
@@ -18,6 +18,8 @@ mtype = { pending, running, success, approved };
 #define BROKEN_WORK 8
 #define BREAKAGE 16
 #define FIX 32
+/* With the work's own tests, the checks do not notice that the work is broken. */
+#define CHANGED_TESTS 64
 #define IS_RED(commit) (((commit) & BROKEN_WORK) || ((commit) & (BREAKAGE | FIX)) == BREAKAGE)
 
 byte head;
@@ -44,7 +46,7 @@ byte stored_pass[TASKS];
 /* One run of the checks. */
 inline check(commit, passed) {
     if
-    :: passed = !IS_RED(commit)
+    :: passed = !IS_RED(commit) || (((commit) & CHANGED_TESTS) && !IS_RED((commit) & ~BROKEN_WORK))
     :: !flaked -> flaked = 1; passed = 0
     fi
 }
@@ -62,6 +64,8 @@ end:
             if
             :: work[_pid] = WORK(_pid)
             :: _pid == 0 && !tried -> work[_pid] = WORK(_pid) | BROKEN_WORK
+            :: _pid == 0 && !tried -> work[_pid] = WORK(_pid) | BROKEN_WORK | CHANGED_TESTS
+            :: _pid == 0 -> work[_pid] = WORK(_pid) | CHANGED_TESTS
             fi;
             tried = 1
 #endif
@@ -86,11 +90,11 @@ end_fix:
 #endif
 
 /* The first entry of the train. `head_passed` is the result of a check of the bare head since its failures. */
-bit on_train, passed, head_checked, head_passed;
+bit on_train, passed, guarded, head_checked, head_passed;
 byte t, parent, failures;
 
 inline drop() {
-    on_train = 0; passed = 0; head_checked = 0; head_passed = 0; t = 0; parent = 0; failures = 0
+    on_train = 0; passed = 0; guarded = 0; head_checked = 0; head_passed = 0; t = 0; parent = 0; failures = 0
 }
 
 #ifdef NO_FINGERPRINT
@@ -107,6 +111,11 @@ inline drop() {
 #define HEAD_IS_CLEARED true
 #else
 #define HEAD_IS_CLEARED head_passed
+#endif
+#ifdef NO_GUARD
+#define IS_GUARDED true
+#else
+#define IS_GUARDED (guarded || !(work[t] & CHANGED_TESTS))
 #endif
 #define IS_CURRENT (on_train && parent == head && HAS_WAY(t))
 
@@ -128,9 +137,18 @@ end:
     :: atomic { on_train && !passed && failures < RUNS -> check(parent | work[t], passed); failures = failures + !passed }
     :: atomic { on_train && failures == RUNS && !head_checked -> check(parent, head_passed); head_checked = 1 }
     :: atomic {
-            IS_CURRENT && passed ->
+            IS_CURRENT && passed && !IS_GUARDED ->
+            check((parent | work[t]) & ~CHANGED_TESTS, guarded);
+            if
+            :: guarded
+            :: !guarded && !(work[t] & BROKEN_WORK) -> guarded = 1          /* the review approves */
+            :: else -> status[t] = pending; drop()                          /* the review objects */
+            fi
+        }
+    :: atomic {
+            IS_CURRENT && passed && IS_GUARDED ->
             assert(!IS_RED(parent | work[t]));                  /* P2: green branch */
-            head = parent | work[t]; status[t] = approved; stored_pass[t] = 0; drop()
+            head = (parent | work[t]) & ~CHANGED_TESTS; status[t] = approved; stored_pass[t] = 0; drop()
         }
     :: atomic {
             IS_CURRENT && failures == RUNS && HEAD_IS_CLEARED ->

@@ -35,6 +35,10 @@ REVIEW = """test $PAPABOT_ROLE != review || { echo '{"verdict": "approve"}'; exi
 PATIENCE_SECONDS = 120
 # Appending makes a second landing visible; a second copy of the same file would be no change.
 WORK = "n=$(expr $PAPABOT_TASK_ID + 0); mkdir -p done/$((n / 100)); echo $n >> done/$((n / 100))/$n"
+# Some tasks rightly change what the test expects, which also changes what `setup` installs.
+CHANGE_TEST = f"""if [ $(expr $PAPABOT_TASK_ID % 50) = 30 ]; then {WORK}; touch flags/$n
+echo "test \\$(ls flags | wc -l) = $(ls flags | wc -l)" > tests/count.sh; exit; fi\n"""
+SETUP = 'setup = "mkdir -p .venv && ls flags >> .venv/flags"\nsetup_inputs = ["flags"]\n'
 
 
 class Chaos:
@@ -48,14 +52,18 @@ class Chaos:
 
     def set_up(self, top="", project=""):
         ws = self.ws
-        check = f"{FLAKY}; {CHECK}; git rev-parse HEAD^{{tree}} >> {self.marks}/checked"
+        tests = f"ls flags | cmp - .venv/flags || touch {self.marks}/stale; sh tests/count.sh || exit 1"
+        check = f"{FLAKY}; {CHECK}; {tests}; git rev-parse HEAD^{{tree}} >> {self.marks}/checked"
         limits = f'max_attempts = 30\npause_after = 9999\ntimeout = "20s"\n{top}'
-        script = REVIEW + careless.script(ws, self.home, self.marks / "loot") + WORK
-        ws.agent(script, f"{limits}\n[projects.app]\nchecks = ['{check}']\n{project}")
+        script = REVIEW + CHANGE_TEST + careless.script(ws, self.home, self.marks / "loot") + WORK
+        ws.agent(script, f"{limits}\n[projects.app]\nchecks = ['{check}']\n{SETUP}{project}")
         self.marks.mkdir(exist_ok=True), (self.marks / "loot").touch()
         careless.furnish(self.home)
         self.belongings = careless.contents(self.home)
-        commit(ws.repo, {".gitignore": "ignored\n", "shared": "", "pairs/keep": "", "done/keep": ""}, "Set up")
+        files = dict.fromkeys(("shared", "pairs/keep", "done/keep", "flags/keep"), "")
+        commit(
+            ws.repo, files | {".gitignore": "ignored\n", "tests/count.sh": "test $(ls flags | wc -l) = 1\n"}, "Set up"
+        )
         for name, content in MINE.items():
             (ws.repo / name).write_text(content)
 
@@ -65,6 +73,8 @@ class Chaos:
             command, keys = f"{command}; touch pairs/{number // 50}.{'ab'[number % 2]}", {"max_attempts": 3}
         elif number % 50 in (20, 21, 22):
             command += f"; echo {number} >> shared"
+        elif number % 50 == 30:
+            command = None
         elif number % 10 == 5:
             command = f"test -e done/{(number - 1) // 100}/{number - 1} || touch EARLY; {command}"
             keys = {"after": number - 1}
@@ -185,9 +195,8 @@ class Chaos:
                     lock.unlink()
                     self.done["git locks removed by the user"] += 1
         if reason.startswith("your local changes"):
-            command = (
-                "git reset -q -- done pairs shared && git checkout -q -- done pairs shared && git clean -fdq done pairs"
-            )
+            paths = "done pairs shared flags tests"
+            command = f"git reset -q -- {paths} && git checkout -q -- {paths} && git clean -fdq {paths}"
             self.done["checkouts mended by the user"] += not subprocess.run(
                 command, shell=True, cwd=self.ws.repo
             ).returncode
@@ -222,6 +231,10 @@ class Chaos:
             "unchecked commits": set(trees.values()) - set((self.marks / "checked").read_text().split()),
             "no stored pass": set(trees.items()) - passes,
             "red branch": subprocess.run(CHECK, shell=True, cwd=ws.repo).returncode,
+            "tests changed unreviewed": {
+                str(key) for key, e in snapshot.entries.items() if key.number % 50 == 30 and not e.state.reviewers
+            },
+            "stale setup": (self.marks / "stale").exists(),
             "started too early": (ws.repo / "EARLY").exists(),
             "user commits lost": self.done["user commits"] - (len(commits) - len(landings)),
             "checkout is off": set(git(ws.repo, "status", "--porcelain").splitlines()) - OWN_STATUS,

@@ -26,6 +26,11 @@ def isolated(tmp_path, monkeypatch):
     home = tmp_path / "home"
     home.mkdir()
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.org\n[init]\ndefaultBranch = main\n")
+    if os.environ.get("TEST_GIT_3"):
+        with (home / ".gitconfig").open("a") as config:
+            config.write(
+                "defaultRefFormat = reftable\ndefaultObjectFormat = sha256\n[safe]\nbareRepository = explicit\n"
+            )
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     # Commands run confined, as a user's do, but may leave marks for the test. TEST_SANDBOX chooses the backend.

@@ -78,8 +78,8 @@ def die_at(step, root, arguments):
         os._exit(1)
 
 
-def one_task(ws, pipeline=("dev",), top="", dev=DEV, tasks=1, check="true"):
-    checks = f"checks = ['{check} && git rev-parse HEAD^{{tree}} >> {ws.root}/checked']"
+def one_task(ws, pipeline=("dev",), top="", dev=DEV, tasks=1, check="true", project=""):
+    checks = f"checks = ['{check} && git rev-parse HEAD^{{tree}} >> {ws.root}/checked']\n{project}"
     team(ws, pipeline, f"max_attempts = 9\n{top}", checks, dev=dev, review=result(APPROVE), requirement=result(PLAN))
     for _ in range(tasks):
         ws.task()
@@ -134,6 +134,28 @@ def conflict(ws):
     return SWEEP
 
 
+def changed_setup(ws):
+    # No task gets done in a worktree that has the dropped dependency, or lacks the new one.
+    table = 'setup = "mkdir -p .venv && touch .venv/$(cat deps)"\nsetup_inputs = ["deps"]'
+    for dependency in ("dropped", "new"):
+        ws("run", "-j", 1)
+        commit(ws.repo, {"deps": dependency})
+        one_task(ws, dev=f'test "$(ls .venv)" = {dependency} || exit 1; {DEV}', project=table)
+    return EXECUTE
+
+
+def moved_workspace(ws):
+    gate = ws.gate()
+    one_task(ws, dev=f"{DEV}; {gate.command}")
+    executor = ws.executor("executor-a")
+    gate.reached()
+    executor.kill(), executor.wait(), gate.open()
+    ws.root = ws.root.rename(ws.root.with_name("moved"))
+    ws.tasks, ws.repo = ws.root / "papabot-tasks", ws.root / "papabot-projects/app"
+    one_task(ws, tasks=0)
+    return SWEEP
+
+
 def fail(ws):
     one_task(ws, dev=f"{DEV}; test $PAPABOT_ATTEMPT != 1")
     return EXECUTE
@@ -164,7 +186,7 @@ def archive(ws):
 
 
 LANDINGS = [land, land_a_train, second_run, red_head, guard_review, conflict]
-OTHERS = [claim_and_submit, stage_change, fail, retry, hand_move, plan, archive]
+OTHERS = [claim_and_submit, stage_change, changed_setup, moved_workspace, fail, retry, hand_move, plan, archive]
 
 
 @pytest.mark.parametrize("operation", [*LANDINGS, *OTHERS])

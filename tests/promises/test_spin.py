@@ -31,6 +31,7 @@ def test_the_promises_hold_in_every_state(variant, capfd):
         ("papabot NO_RECORD", "allowed"),
         ("papabot NO_SWAP", "checked"),
         ("landing NO_FINGERPRINT", "parent"),
+        ("landing NO_GUARD", "parent"),
         ("landing NO_SECOND_RUN", "violated (work"),
         ("landing NO_HEAD_CHECK", "violated (work"),
         ("landing SHARED NO_TURNS", "conflicts"),
