@@ -321,7 +321,8 @@ class Projects:
             if has_git and (folder := self._rules(name).folder) and not repository.tracks_anything(path / folder):
                 fix = "Commit its files, or make it a repository of its own with git init"
                 raise ProjectProblem(path / folder, f'project "{name}" has no file that {path} tracks', fix)
-            if has_git and branch and repository.resolve(f"refs/heads/{branch}"):
+            # This asks git itself, since the ref's file can be read in a repository that git refuses.
+            if has_git and branch and repository.read_commit(f"refs/heads/{branch}"):
                 return branch, False
             has_commit = has_git and bool(repository.git("for-each-ref", "--count=1") or repository.resolve("HEAD"))
         except Disowned as error:

@@ -98,7 +98,7 @@ def test_the_log_goes_to_the_temporary_folder_if_the_state_folder_is_unusable(tm
 def test_verbose_logs_each_git_call(ws, arguments):
     ws.task("touch a")
     logged = ws(*arguments).err
-    assert re.search(rf"git rev-parse .*\(in {re.escape(str(ws.repo))}, exit 0, \d+ ms\)\n", logged)
+    assert re.search(rf"git rev-list .*\(in {re.escape(str(ws.repo))}, exit 0, \d+ ms\)\n", logged)
     assert "git update-ref" in logged and "hooksPath" not in logged
     assert "git " not in ws("diff", 1).err
 
