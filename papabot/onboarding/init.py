@@ -102,8 +102,9 @@ def init(folder: Path, branch: str | None) -> Initialised:
     if branch and not top:
         raise BadInput(f"--branch needs a git repository, and {folder} is not one")
     workspace = workspace_at(top or folder)
-    board, source = Board(workspace), _project_folder(top, folder) if top else None
+    source = _project_folder(top, folder) if top else None
     action, draft, exceptions = "Kept", None, []
+    # Opening the board puts deleted settings back, so this is asked first.
     if not workspace.settings.exists():
         action, text = "Wrote", _HEADER
         if top and source:
@@ -111,7 +112,7 @@ def init(folder: Path, branch: str | None) -> Initialised:
             text += draft.text() + offered_settings(Repository(top)) + _sandbox_table(exceptions)
         set_aside_settings(workspace)
         files.create(workspace.settings, text.encode())
-    elif top and source and source.path != top and not _project_at(board, source.path):
+    elif top and source and source.path != top and not _project_at(board := Board(workspace), source.path):
         action, draft = "Added to", _draft(top, source, branch, board.projects.names())
         # A table cannot be opened twice, so the user's own [sandbox] is left to them. `doctor` names what it lacks.
         exceptions = [] if "sandbox" in board.settings.model_fields_set else find_exceptions(source)
