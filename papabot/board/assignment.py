@@ -13,7 +13,7 @@ from papabot.tasks import account
 from papabot.tasks.entry import Entry
 from papabot.tasks.sessions import resumable_session
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import TaskState, TransitionCause
+from papabot.tasks.state import USER, TaskState, TransitionCause
 
 SUMMARY_CHARACTERS = 600
 REQUEST_CHARACTERS = 20_000
@@ -110,7 +110,9 @@ def _attempts(state: TaskState) -> tuple[str, ...]:
     notes: dict[int, list[str]] = {}
     roles = {step.attempt: f" ({step.role})" for step in state.history if step.role}
     for step in state.history:
-        if step.attempt > state.resume_after_attempt and step.note and step.cause not in _ROUTINE:
+        # Answers and a person's words have a section of their own, where they stand whole.
+        is_news = step.cause not in (*_ROUTINE, TransitionCause.ANSWERED) and step.by != USER
+        if step.attempt > state.resume_after_attempt and step.note and is_news:
             notes.setdefault(step.attempt, []).append(step.note.rstrip("."))
     return tuple(
         f"Attempt {number}{roles.get(number, '')}: {'; then '.join(steps)}" for number, steps in notes.items()
