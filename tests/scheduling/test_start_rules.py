@@ -8,12 +8,12 @@ from states import EXECUTOR, NOW, board, entry, handed_in, held_on_red, key, mov
 from papabot.core.errors import Problem
 from papabot.core.message import Cause
 from papabot.core.settings import Settings, TaskSettings
-from papabot.scheduling.board_state import ExecutorInfo, RemoteTrouble, TrainStatus, executor_info
-from papabot.scheduling.outages import OUTAGE_SECONDS, waits_for_outage
+from papabot.scheduling.board_state import AgentPause, ExecutorInfo, RemoteTrouble, TrainStatus, executor_info
+from papabot.scheduling.outages import OUTAGE_SECONDS, goes_last, is_the_tasks_error, waits_for_outage
 from papabot.scheduling.scheduler import PREFERENCE_SECONDS, first_choices, offers
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.scheduling.wait_reasons import refusal, waits
-from papabot.tasks import lifecycle
+from papabot.tasks import decisions, lifecycle
 from papabot.tasks.state import AWAITING_APPROVAL, Hold, TransitionCause
 
 BROKEN = Problem(Path("file"), "it is broken", "Mend it")
@@ -33,6 +33,11 @@ def trouble(**facts):
     return {"app": TrainStatus(remote=RemoteTrouble(**facts))}
 
 
+def paused(**facts):
+    return {"claude": AgentPause(**{"agent": "claude", "until": NOW + 60} | facts)}
+
+
+REVERTED = moved("approved").replace(landed="c" * 40, revert=3)
 CONFLICTED = failed(Cause.CONFLICT, handed_in(), ["a.py"])
 RESOLVING = running(CONFLICTED, executor="b")
 
@@ -75,6 +80,19 @@ STARTS = {
         None,
         "ready",
     ),
+    "a reverted predecessor": (board(AFTER_TWO, entry(2, REVERTED), entry(3)), "REVERTED", "reverted by app/003"),
+    "a revert that was cancelled": (board(AFTER_TWO, entry(2, REVERTED), entry(3, moved("cancelled"))), None, "ready"),
+    "a revert that was reverted": (
+        board(AFTER_TWO, entry(2, REVERTED), entry(3, REVERTED.replace(revert=4)), entry(4, moved("approved"))),
+        None,
+        "ready",
+    ),
+    "a paused agent": (board(FIRST, agent_pauses=paused(reason="at capacity")), "RATE_LIMIT", "at capacity"),
+    "one with a fallback": (
+        board(FIRST, agent_pauses=paused(), executors=[EXECUTOR.replace(fallbacks={"claude": "codex"})]),
+        None,
+        "ready",
+    ),
     "exclusive": (board(entry(1, executor="b")), "EXCLUSIVE", "exclusive to b"),
     "another role": (board(FIRST, executors=[EXECUTOR.replace(roles=("review",))]), "ROLE", "waits for the dev role"),
     "no agent": (board(FIRST, executors=[EXECUTOR.replace(agent=None)]), "NO_AGENT", "needs an agent"),
@@ -110,10 +128,14 @@ def test_whether_a_task_may_start(state, cause, reason):
 
 LOST = moved("escalated", cause=TransitionCause.MISSING_WORK, note="its work is gone")
 BLOCKED = handed_in().replace(hold=Hold(cause="checkout", detail="your changes are in the way"))
+ORPHANED = handed_in().replace(hold=Hold(cause="predecessor", detail="002 has left the branch"))
 WAITS = {
     "a question": (board(entry(1, ASKED)), "asks: Which port?", "papabot reply"),
     "an escalation": (board(entry(1, moved("escalated", note="gave up"))), "gave up", "papabot retry"),
     "lost work": (board(entry(1, LOST)), "its work is gone", "--discard"),
+    "a refused message": (board(entry(1, moved("escalated", cause="message", note="too long"))), "too long", "--title"),
+    "a takeover": (board(entry(1, decisions.take_over(running(), ("dev",), NOW))), "taken it over", "papabot done"),
+    "a predecessor that is gone": (board(entry(1, ORPHANED)), "has left the branch", "--no-after"),
     "an approval": (board(entry(1, handed_in().replace(hold=AWAITING_APPROVAL))), "your approval", "papabot approve"),
     "the checkout": (board(entry(1, BLOCKED)), "in the way", "goes on by itself"),
     "a red head": (board(entry(1, held_on_red()), red_heads=red()), "is red", "papabot doctor"),
@@ -148,6 +170,33 @@ HELD = entry(1, handed_in().replace(hold=Hold(cause="remote", detail="down")))
 )
 def test_whether_run_waits_for_an_outage(state, expected):
     assert waits_for_outage(state) == expected
+
+
+INTERRUPTED = failed(Cause.OUTAGE)
+
+
+@pytest.mark.parametrize(
+    ("state", "answered_at", "expected"),
+    [(INTERRUPTED, NOW - 500, True), (INTERRUPTED, NOW - 5, False), (failed(Cause.STOPPED), NOW - 500, False)],
+)
+def test_after_an_outage_another_task_goes_first_until_one_is_answered(state, answered_at, expected):
+    item = entry(1, state)
+    assert goes_last(board(item, agent_pauses=paused(answered_at=answered_at)), item) == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "pause", "expected"),
+    [
+        (running(INTERRUPTED), {"answered_at": NOW - 5}, True),
+        (running(INTERRUPTED), {"answered_at": NOW - 500}, False),
+        (running(INTERRUPTED), {"answered_at": NOW - 5, "until": NOW + 60}, False),
+        (running(INTERRUPTED, agent="codex"), {"answered_at": NOW - 5}, False),
+        (running(failed(Cause.STOPPED)), {"answered_at": NOW - 5}, False),
+        (running(), {"answered_at": NOW - 5}, False),
+    ],
+)
+def test_an_error_is_the_tasks_if_it_recurs_after_other_work_was_answered(state, pause, expected):
+    assert is_the_tasks_error(state, paused(**{"until": NOW - 1} | pause)["claude"], NOW) == expected
 
 
 RETRIED = lifecycle.retry(failed(Cause.FAILED), NOW, TaskSettings())

@@ -17,9 +17,9 @@ def hook(ws, script, name="pre-commit", folder=".git/hooks"):
     ws.script(f"papabot-projects/app/{folder}/{name}", script)
 
 
-def test_the_pre_commit_hook_sees_the_whole_work_staged_and_no_other_hook_runs(ws):
+def test_the_pre_commit_hook_sees_the_whole_work_staged_and_unrelated_hooks_do_not_run(ws):
     hook(ws, f"git diff --cached --name-only >> {ws.root}/staged")
-    for other in ("post-checkout", "commit-msg", "post-merge", "reference-transaction"):
+    for other in ("post-checkout", "prepare-commit-msg", "post-commit", "post-merge", "reference-transaction"):
         hook(ws, f'test -n "$AGENT" || touch {ws.root}/other', other)
     ws.task("touch a; git add a; AGENT=1 git commit --no-verify -m Mine; touch b")
     ws("run")
