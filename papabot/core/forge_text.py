@@ -11,7 +11,9 @@ _REFERENCE = (
 )
 _CLOSING = re.compile(rf"(?i)(?<![a-z])((?:{_KEYWORD})[\s:*_~`\[<]{{1,20}}(?:issues?\s+)?)({_REFERENCE})")
 _MENTION = re.compile(r"(?<![\w`])@\w[\w/-]*")
-_HTML_COMMENT = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
+_COMMENT_START = "<!--"
+# The parser gets no more than this, since it is slow on some texts.
+_MOST_PARSED = 100_000
 # Zero-width characters and Unicode's tag letters show nothing to the person who reads the page.
 _INVISIBLE = re.compile("[\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f]")
 
@@ -28,4 +30,24 @@ def inert_title(text: str) -> str:
 
 def as_shown(text: str, limit: int) -> str:
     """Return what a person sees of a comment or an issue, within the limit."""
-    return abridged(_HTML_COMMENT.sub("", _INVISIBLE.sub("", printable(text))).strip(), limit)
+    text = abridged(_INVISIBLE.sub("", printable(text)), _MOST_PARSED)
+    return abridged((_without_html_comments(text) if _COMMENT_START in text else text).strip(), limit)
+
+
+def _without_html_comments(text: str) -> str:
+    """Remove the comments that a page hides. One in a code sample is shown, and so is a "<!--" that starts none."""
+    # The import is slow, and few commands need it.
+    from markdown_it import MarkdownIt
+
+    # The parser gives no positions, so each start gets its position written in, between characters that `text` lacks.
+    marked = re.sub(_COMMENT_START, lambda start: f"{_COMMENT_START}\u200b{start.start()}\u200b", text)
+    tokens = (token for block in MarkdownIt().parse(marked) for token in block.children or [block])
+    shown = "".join(token.content for token in tokens if token.type in ("text", "code_inline", "code_block", "fence"))
+    shown_starts = set(re.findall(r"\u200b(\d+)\u200b", shown))
+    parts, end = [], 0
+    for start in (match.start() for match in re.finditer(_COMMENT_START, text)):
+        if start >= end and str(start) not in shown_starts:
+            parts.append(text[end:start])
+            closing = text.find("-->", start)
+            end = closing + len("-->") if closing >= 0 else len(text)
+    return "".join([*parts, text[end:]])

@@ -19,5 +19,19 @@ def test_a_title_cannot_act(text, expected):
 
 
 def test_an_agent_sees_only_what_a_person_sees():
-    assert as_shown("Do\u200b this<!-- and\nthat -->.\U000e0041\x1b[2J <!-- open", 100) == "Do this."
+    assert as_shown("Do\u200b this<!-- and\nthat -->.\U000e0041\x1b[2J\n<!-- open\n\nmore", 100) == "Do this."
+    assert as_shown("<div>`<!-- hidden -->`</div>\n\n[a]: b '<!-- hidden -->'", 100) == "<div>``</div>\n\n[a]: b ''"
     assert len(as_shown("x" * 1_000_000, 100)) < 150
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Escape `<!--` too.\n\nAnd `-->`.",
+        "```html\n<!-- keep -->\n```",
+        "Now:\n\n    <!-- keep -->",
+        "It fails on <!-- here",
+    ],
+)
+def test_a_comment_that_the_page_shows_is_kept(text):
+    assert as_shown(f"<!-- One hint. -->\n\n{text}\n\n<!-- Another. -->", 100) == text
