@@ -15,6 +15,7 @@ from papabot.forges.interface import (
     Protection,
     PullRequestView,
     Review,
+    expecting_invalid,
 )
 from papabot.forges.transport import ForgeRefusal, Transport, parses_replies
 
@@ -35,6 +36,12 @@ class Gitea(Forge):
     def access(self) -> Access:
         may_push = self._http.get(self._repo)["permissions"]["push"]
         return Access(login=self._http.get("/user")["login"], may_push=may_push)
+
+    def try_writing(self, base: str) -> None:
+        super().try_writing(base)
+        # Comments need a scope of their own.
+        with expecting_invalid():
+            self._http.send("POST", f"{self._repo}/issues/0/comments", {"body": ""})
 
     @parses_replies
     def protection(self, branch: str) -> Protection:
@@ -135,7 +142,7 @@ class Gitea(Forge):
             number=pull["number"],
             url=pull["html_url"],
             state=state,
-            title=pull["title"],
+            title=_title(pull["title"], draft=False),
             body=pull["body"] or "",
             draft=bool(_DRAFT_PREFIX.match(pull["title"])),
             head=pull["head"]["sha"],
@@ -143,7 +150,7 @@ class Gitea(Forge):
         )
         if state != "open":
             return view
-        return view.replace(checks=self._checks(view.head), review=self._decision(view.number))
+        return view.replace(checks=self._checks(pull["head"]["sha"]), review=self._decision(view.number))
 
     def _checks(self, commit: str) -> list[CiCheck] | None:
         try:

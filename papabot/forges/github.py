@@ -5,7 +5,17 @@ from typing import Any
 from urllib.parse import quote
 
 from papabot.core.text import one_line
-from papabot.forges.interface import Access, CheckState, CiCheck, Comment, Forge, Issue, Protection, PullRequestView
+from papabot.forges.interface import (
+    Access,
+    CheckState,
+    CiCheck,
+    Comment,
+    Forge,
+    Issue,
+    Protection,
+    PullRequestView,
+    Review,
+)
 from papabot.forges.transport import ForgeError, ForgeRefusal, Transport, parses_replies
 
 _PAGE = 100
@@ -21,6 +31,7 @@ _CONTEXTS = f"""{_MORE} nodes {{
 _PULL = f"""
   id number url state title body isDraft headRefOid mergeCommit {{ oid }} mergeStateStatus reviewDecision updatedAt
   comments {{ totalCount }} reviews(states: [COMMENTED, CHANGES_REQUESTED, APPROVED]) {{ totalCount }}
+  latestOpinionatedReviews(first: {_PAGE}, writersOnly: true) {{ nodes {{ state }} }}
   commits(last: 1) {{ nodes {{ commit {{ oid statusCheckRollup {{ contexts(first: {_PAGE}) {{ {_CONTEXTS} }} }} }} }} }}
 """
 _TEXT = "id author { __typename login } body"
@@ -31,7 +42,8 @@ _STATES = {
     **dict.fromkeys(("FAILURE", "ERROR", "TIMED_OUT", "STARTUP_FAILURE"), CheckState.FAILED),
     **dict.fromkeys(("CANCELLED", "ACTION_REQUIRED", "STALE"), CheckState.STOPPED),
 }
-_REVIEWS = {"APPROVED": "approved", "CHANGES_REQUESTED": "changes_requested"}
+# GraphQL's kinds of refusal, each with the status that REST would give.
+_REFUSALS = {"FORBIDDEN": 403, "INSUFFICIENT_SCOPES": 403, "NOT_FOUND": 404, "UNPROCESSABLE": 422}
 _SETTLED_REVIEWS = ("APPROVED", "DISMISSED")
 
 
@@ -223,10 +235,13 @@ class GitHub(Forge):
     def _failure(self, errors: Sequence[Any]) -> ForgeError:
         """Explain the errors of a GraphQL reply, which come with the status 200."""
         kind, said = errors[0].get("type") or "", one_line(errors[0]["message"], 200)
-        if kind.startswith("RATE_LIMIT"):
+        # The limit on making content has no kind of its own.
+        if kind.startswith("RATE_LIMIT") or "submitted too quickly" in said:
             return self._http.rate_limited()
-        if kind in ("FORBIDDEN", "NOT_FOUND", "INSUFFICIENT_SCOPES", "UNPROCESSABLE"):
-            return ForgeRefusal(f"GitHub refused: {said}")
+        if status := _REFUSALS.get(kind):
+            action = next(iter(errors[0].get("path") or ()), "a query")
+            cure = "" if status == 422 else f"; {self._http.rights_advice}"
+            return ForgeRefusal(f"GitHub refused {one_line(action, 50)}: {said}{cure}", status)
         return ForgeError(f"GitHub failed: {said}")
 
 
@@ -248,10 +263,17 @@ def _view(pull: Any) -> PullRequestView:
             "head": pull["headRefOid"],
             "merge_commit": pull["mergeCommit"] and pull["mergeCommit"]["oid"],
             "must_update": pull["mergeStateStatus"] == "BEHIND",
-            "review": _REVIEWS.get(pull["reviewDecision"]),
+            "review": _decision(pull),
             "comments_version": f"{pull['updatedAt']} {pull['comments']['totalCount']} {pull['reviews']['totalCount']}",
         }
     )
+
+
+def _decision(pull: Any) -> Review | None:
+    # GitHub gives a decision only where the branch requires a review.
+    reviews = (pull["latestOpinionatedReviews"] or {}).get("nodes") or ()
+    states = {pull["reviewDecision"]} if pull["reviewDecision"] else {review["state"] for review in reviews}
+    return "changes_requested" if "CHANGES_REQUESTED" in states else "approved" if "APPROVED" in states else None
 
 
 def _comment(item: Any) -> Comment:

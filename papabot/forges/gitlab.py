@@ -23,14 +23,18 @@ _PAGE = 100
 _DEVELOPER = 30
 _DRAFT_PREFIX = re.compile(r"(?i)^(?:\s*(?:Draft:|\[Draft\]|\(Draft\)))+\s*")
 # The accounts behind access tokens are members too, but what they post is a tool's output.
-_BOT = re.compile(r"(?:project|group)_\d+_bot")
+_BOT = re.compile(r"(?:project|group)_\d+_bot|service_account_")
 _STATES = {
     "success": CheckState.PASSED,
-    "skipped": CheckState.PASSED,
     "failed": CheckState.FAILED,
     "canceled": CheckState.STOPPED,
     "manual": CheckState.STOPPED,
 }
+# A job that fails for one of these reasons lacked a working runner, so the code is not at fault.
+_RUNNER_TROUBLE = re.compile(
+    r"runner_(?:system|unsupported|external|interrupted)|no_matching_runner|stuck_|no_updates_|ci_quota"
+    r"|(?:api|scheduler|data_integrity|job_router)_failure"
+)
 
 
 class GitLab(Forge):
@@ -136,7 +140,7 @@ class GitLab(Forge):
             number=request["iid"],
             url=request["web_url"],
             state=state,
-            title=request["title"],
+            title=_title(request["title"], draft=False),
             body=request["description"] or "",
             draft=request["draft"],
             head=request["sha"],
@@ -157,24 +161,18 @@ class GitLab(Forge):
         if "head_pipeline" not in request:
             return None
         pipeline = request["head_pipeline"]
-        if not pipeline or not self._tests_head(pipeline, request["sha"]):
+        if not pipeline or pipeline["status"] == "skipped" or not self._tests_head(pipeline, request["sha"]):
             return []
         state = _STATES.get(pipeline["status"], CheckState.RUNNING)
         whole = CiCheck(name="pipeline", state=state, url=pipeline["web_url"])
         if state is not CheckState.FAILED:
             return [whole]
         jobs = self._http.pages(f"{self._project}/pipelines/{int(pipeline['id'])}/jobs", scope="failed", per_page=_PAGE)
-        failed = [
-            CiCheck(
-                name=j["name"], state=state, description=j.get("failure_reason") or "", url=j["web_url"], job=j["id"]
-            )
-            for j in jobs
-            if not j["allow_failure"]
-        ]
+        failed = [_failed_job(job) for job in jobs if not job["allow_failure"]]
         # A child pipeline, an outside status or a broken configuration fails without a failed job.
         return failed or [whole.replace(description=pipeline.get("yaml_errors") or "")]
 
-    def _tests_head(self, pipeline: Any, head: str) -> bool:
+    def _tests_head(self, pipeline: Any, head: str | None) -> bool:
         """Whether the pipeline is for the newest commit. One for merged results runs on a merge of that commit."""
         if pipeline["sha"] == head:
             return True
@@ -184,6 +182,12 @@ class GitLab(Forge):
 
 def _title(title: str, draft: bool) -> str:
     return ("Draft: " if draft else "") + _DRAFT_PREFIX.sub("", title)
+
+
+def _failed_job(job: Any) -> CiCheck:
+    reason = job.get("failure_reason") or ""
+    state = CheckState.STOPPED if _RUNNER_TROUBLE.match(reason) else CheckState.FAILED
+    return CiCheck(name=job["name"], state=state, description=reason, url=job["web_url"], job=job["id"])
 
 
 def _comment(note: Any) -> Comment:

@@ -1,13 +1,15 @@
 """What papabot needs of a forge. A merge request on GitLab is called a pull request here too."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from papabot.core.model import FrozenModel
+from papabot.forges.transport import ForgeRefusal
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 WebAddress = Annotated[str, Field(pattern=r"^https?://[!-;=?-~]+$", max_length=500)]
@@ -18,7 +20,7 @@ class CheckState(Enum):
     RUNNING = auto()
     PASSED = auto()
     FAILED = auto()
-    # It was cancelled, or waits for a person. No change to the code would help.
+    # It was cancelled, could not run, or waits for a person. No change to the code would help.
     STOPPED = auto()
 
 
@@ -41,10 +43,12 @@ class PullRequestView(FrozenModel):
     node_id: str = ""
     url: WebAddress
     state: Literal["open", "closed", "merged"]
+    # It lacks the prefix with which some forges mark a draft.
     title: str
     body: str
     draft: bool
-    head: Commit
+    # GitLab has none while it prepares a new pull request, or if the branch is gone.
+    head: Commit | None
     merge_commit: Commit | None = None
     # Whether the forge refuses to merge it until it has the base's newest commits.
     must_update: bool = False
@@ -96,6 +100,12 @@ class Forge(ABC):
     @abstractmethod
     def access(self) -> Access: ...
 
+    def try_writing(self, base: str) -> None:
+        """Raise ForgeRefusal if the token may only read, which its account's rights do not tell. It changes nothing."""
+        # No forge opens a pull request without a title, or from a branch to itself, but each checks the token first.
+        with expecting_invalid():
+            self.open(base, base, "", "", draft=False)
+
     @abstractmethod
     def protection(self, branch: str) -> Protection: ...
 
@@ -139,3 +149,13 @@ class Forge(ABC):
     @abstractmethod
     def log_tail(self, check: CiCheck) -> str:
         """Return the end of a check's log, or nothing if the forge does not have it."""
+
+
+@contextmanager
+def expecting_invalid() -> Iterator[None]:
+    """Ignore the refusal of a request that is invalid on purpose, unless it is refused for a lack of rights."""
+    try:
+        yield
+    except ForgeRefusal as error:
+        if error.status == 403:
+            raise

@@ -14,6 +14,12 @@ from papabot.process.environment import clean_environment
 from papabot.process.secrets import remember_secret
 
 _CLIS = {"github": "gh", "gitlab": "glab", "gitea": "tea"}
+# These are the usual variables on a host of one's own.
+_VARIABLES = {
+    "github": ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"],
+    "gitlab": ["GITLAB_TOKEN"],
+    "gitea": ["GITEA_TOKEN", "FORGEJO_TOKEN"],
+}
 _CLI_SECONDS = 20
 _QUIET = {
     "GH_TELEMETRY": "false",
@@ -35,6 +41,8 @@ def find_token(address: Address, rules: ProjectSettings) -> Token:
     token = token or Token(_from_login(address), f"your {cli} login")
     if not token.value:
         cure = f"log in with {cli}, or put one in a variable and name that in forge_token_env"
+        if unused := next((name for name in _VARIABLES[address.kind] if os.environ.get(name)), None):
+            cure = f'if {unused} is meant for it, set forge_token_env = "{unused}"; otherwise {cure}'
         raise ForgeRefusal(f"there is no token for {address.host}; {cure}")
     remember_secret(token.value)
     if not re.fullmatch(r"[!-~]+", token.value):
@@ -50,12 +58,12 @@ def _usual_variables(address: Address, is_named_in_settings: bool) -> list[str]:
         return address.host == (urlsplit(host).netloc or host) or (is_named_in_settings and variable not in os.environ)
 
     if address.kind == "gitlab":
-        return ["GITLAB_TOKEN"] if is_meant("GITLAB_HOST", "gitlab.com") else []
+        return _VARIABLES["gitlab"] if is_meant("GITLAB_HOST", "gitlab.com") else []
     if address.kind == "gitea":
-        return ["GITEA_TOKEN", "FORGEJO_TOKEN"] if is_named_in_settings else []
+        return _VARIABLES["gitea"] if is_named_in_settings else []
     if address.is_github_cloud:
         return ["GH_TOKEN", "GITHUB_TOKEN"]
-    return ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"] if is_meant("GH_HOST") else []
+    return _VARIABLES["github"] if is_meant("GH_HOST") else []
 
 
 def _from_login(address: Address) -> str:

@@ -132,6 +132,14 @@ class Transport:
             self._limited_until = self._clock() + _USUAL_PAUSE_SECONDS
         return RateLimited(f"the rate limit of {self._host} is used up until {format_instant(self._limited_until)}")
 
+    @property
+    def rights_advice(self) -> str:
+        return f"check the remote, and the rights of the token from {self._token_source}"
+
+    @property
+    def _token_source(self) -> str:
+        return self._token.source if self._token else "the settings"
+
     def _call_optional(self, path: str, query: Mapping[str, str | int], *, tail: bool = False) -> _Reply | None:
         try:
             return self._call("GET", path, query, tail=tail)
@@ -183,7 +191,9 @@ class Transport:
             ) as response:
                 return _Reply(response.status_code, dict(response.headers), self._read(response, tail))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise ForgeError(f"cannot reach {self._host}: {self._clean(str(error) or type(error).__name__)}") from None
+            # After a redirect, the host that fails is not the forge's.
+            host = error.request.url.netloc.decode() if isinstance(error, httpx2.RequestError) else self._host
+            raise ForgeError(f"cannot reach {host}: {self._clean(str(error) or type(error).__name__)}") from None
 
     def _read(self, response: "httpx2.Response", tail: bool) -> bytes:
         content, deadline = bytearray(), time.monotonic() + _REPLY_SECONDS
@@ -206,17 +216,16 @@ class Transport:
 
     def _failure(self, method: str, path: str, reply: _Reply) -> ForgeError:
         host, status, said = self._host, reply.status, self._message(reply)
-        source = self._token.source if self._token else "the settings"
         is_limited = self._clock() < self._limited_until or "rate limit" in said.lower()
         if status == 429 or (status == 403 and is_limited):
             return self.rate_limited()
         if status >= 500 or status == 408:
             return ForgeError(f"{host} is down (HTTP {status})")
         if status == 401:
-            return ForgeRefusal(f"{host} does not accept the token from {source}; renew it", status)
+            return ForgeRefusal(f"{host} does not accept the token from {self._token_source}; renew it", status)
         if status < 400:
             return ForgeRefusal(f"{host} says that the repository has moved; update the remote or forge_url", status)
-        cure = f"; check the remote, and the rights of the token from {source}" if status in (403, 404) else ""
+        cure = f"; {self.rights_advice}" if status in (403, 404) else ""
         return ForgeRefusal(f"{host} refused {method} {path} (HTTP {status}){said and ': '}{said}{cure}", status)
 
     def _message(self, reply: _Reply) -> str:

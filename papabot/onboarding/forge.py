@@ -67,6 +67,7 @@ def _with_pull_requests(project: Project, remote: Remote, rules: ProjectSettings
         with closing(connect(remote.forge_url, rules)) as connection:
             forge, place = connection.forge, f"{connection.address.repository} on {connection.address.host}"
             if (access := forge.access()).may_push:
+                forge.try_writing(project.branch)
                 yield "ok", f"pull requests go to {place}, as {access.login}"
             else:
                 yield "fault", f"{access.login} may not write to {place}. Use the token of someone who may"

@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from papabot.board.board import Board
 from papabot.core.forge_text import as_shown
 from papabot.core.text import one_line, plural
-from papabot.forges.interface import CheckState, Comment, Forge, PullRequestView
+from papabot.forges.interface import CheckState, CiCheck, Comment, Forge, PullRequestView
+from papabot.forges.transport import ForgeError, RateLimited
 from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
 from papabot.scheduling.groups import GroupId, Groups
@@ -39,7 +40,7 @@ def ci_of(view: PullRequestView, required: Sequence[str], before: Ci, now: float
     if view.checks is None:
         status, names = CiStatus.UNREADABLE, []
     since = before.since if (before.head, before.status) == (view.head, status) else round(now)
-    return Ci(status=status, names=tuple(one_line(name, 100) for name in names[:20]), head=view.head, since=since)
+    return Ci(status=status, names=tuple(one_line(name, 100) for name in names[:20]), head=view.head or "", since=since)
 
 
 def follow_ups(members: Sequence[Entry], pull: PullRequest) -> list[Entry]:
@@ -51,8 +52,10 @@ def owed_replies(members: Sequence[Entry], pull: PullRequest) -> list[Entry]:
 
 
 def _may_ask_for_work(comment: Comment) -> bool:
+    if comment.is_settled or comment.body.startswith(posts.MARK):
+        return False
     text = as_shown(comment.body, 1000)
-    return bool(text) and not (comment.is_settled or comment.body.startswith(posts.MARK) or _COMMAND.fullmatch(text))
+    return bool(text) and not _COMMAND.fullmatch(text)
 
 
 class Writers:
@@ -121,9 +124,19 @@ class Feedback:
         if is_merging:
             return None
         failed = [check for check in checks if check.state is CheckState.FAILED]
-        logs = [(c, self._forge.log_tail(c) if n < new_tasks.MAX_LOGS else "") for n, c in enumerate(failed)]
+        logs = [(c, self._log_of(c) if n < new_tasks.MAX_LOGS else "") for n, c in enumerate(failed)]
         redact = self._board.filter(group.project).for_log
         return new_tasks.for_failed_ci(pull, group.name, groups.members(group), logs, redact)
+
+    def _log_of(self, check: CiCheck) -> str:
+        """Return the end of the check's log, or the reason why there is none."""
+        try:
+            return self._forge.log_tail(check)
+        except RateLimited:
+            raise
+        except ForgeError as error:
+            # The forge has just answered, so waiting may never help: a firewall may block the host that stores logs.
+            return f"(Its log could not be fetched: {error})"
 
     def _for_comments(self, groups: Groups, group: GroupId, pull: PullRequest) -> NewTask | None:
         new = [

@@ -126,10 +126,13 @@ class ProjectSync:
         groups = self._board.groups()
         ci = ci_of(view, self._required_checks(), pull.ci, self._board.clock())
         ci = ci.replace(names=tuple(map(self._board.filter(self._name), ci.names))) if ci.names else ci
-        pull = self._with_commits(groups, group, pull, view.head).replace(status=PullStatus.OPEN, ci=ci)
+        pull = self._with_commits(groups, group, pull, head).replace(status=PullStatus.OPEN, ci=ci)
         pull = self._branches.save(group, pull)
-        pull = self._branches.save(group, self._describe(groups, group, pull, view))
-        pull = self._feedback.reply(groups, group, pull, view)
+        # A token that may not post still reads, so feedback and conflicts go on being answered with commits.
+        with self._noting_errors(only_refusals=True):
+            pull = self._branches.save(group, self._describe(groups, group, pull, view))
+        with self._noting_errors(only_refusals=True):
+            pull = self._feedback.reply(groups, group, pull, view)
         if why := self._why_merge_base(groups, group, view):
             self._branches.merge_base(groups, group, why)
         self._branches.save(group, self._feedback.take(self._board.groups(), group, pull, view))
@@ -164,7 +167,7 @@ class ProjectSync:
             self._branches.save(group, pull.replace(status=PullStatus.MERGED_ELSEWHERE))
             return
         # Gitea's `head` follows a push that comes after the merge, and this ref does not.
-        head = target.merged_head(self._forge.head_ref.format(number=pull.number)) or view.head
+        head = target.merged_head(self._forge.head_ref.format(number=pull.number)) or view.head or target.head()
         groups = self._board.groups()
         pull = self._with_commits(groups, group, pull, head)
         pull = pull.replace(status=PullStatus.MERGED, merge_commit=view.merge_commit)

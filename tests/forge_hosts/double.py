@@ -33,6 +33,7 @@ class Double:
         # While this is set, it answers every request instead of the forge: a status, headers and a body.
         self.fault = None
         self.clock = time.time
+        self.may_post = True
         self._ids = itertools.count(1)
         self._lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
@@ -112,6 +113,10 @@ class Double:
         request.changes += 1
 
     # The rest is what people do.
+
+    def token_that_only_reads(self):
+        self.may_post = False
+        return self.token
 
     def issue(self, title, body="", by="reviewer", labels=("papabot",)):
         made = Record(number=self.next_number(), title=title, body=body, by=by, labels=labels, blockers=[], open=True)

@@ -76,7 +76,11 @@ class GiteaServer:
             made = self.client.post("/admin/users", json=account | {"password": _PASSWORD}, auth=("boss", _PASSWORD))
             made.raise_for_status()
         scopes = ["all"] if name == "boss" else ["write:repository", "write:issue", "read:user"]
-        made = self.client.post(f"/users/{name}/tokens", json={"name": "t", "scopes": scopes}, auth=(name, _PASSWORD))
+        return self.new_token(name, scopes)
+
+    def new_token(self, name, scopes):
+        fields = {"name": f"token{next(self.numbers)}", "scopes": scopes}
+        made = self.client.post(f"/users/{name}/tokens", json=fields, auth=(name, _PASSWORD))
         return made.raise_for_status().json()["sha1"]
 
     def close(self):
@@ -130,6 +134,9 @@ class GiteaRepository:
 
     def _call(self, user, method, path, body=None):
         return self._ask(user, method, self._repo + path, body)
+
+    def token_that_only_reads(self, apart_from=()):
+        return self._server.new_token("bot", ["read:user", "read:issue", *(apart_from or ["read:repository"])])
 
     def move_to_organisation(self):
         self._ask("boss", "POST", "/orgs", {"username": f"org-{self._name}"})

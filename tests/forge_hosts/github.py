@@ -83,6 +83,9 @@ class GitHubDouble(Double):
     refusal = "error: GH006: Protected branch update failed for refs/heads/main."
     has_drafts = True
     may_read_checks = True
+    requires_review = True
+    # Where the logs are kept, if not on this server under another name.
+    storage_url = None
     # What GitHub would have charged for the GraphQL requests so far.
     points = 0
     routes: ClassVar = {
@@ -140,7 +143,7 @@ class GitHubDouble(Double):
 
     def _log(self, call, job):
         assert "302" in _openapi()["paths"][f"{_REPO}/actions/jobs/{{job_id}}/logs"]["get"]["responses"]
-        call.headers["Location"] = f"{self.url.replace('127.0.0.1', 'localhost')}/storage/{job}"
+        call.headers["Location"] = f"{self.storage_url or self.url.replace('127.0.0.1', 'localhost')}/storage/{job}"
         return 302, ""
 
     def _graphql(self, call):
@@ -176,6 +179,10 @@ class GitHubDouble(Double):
 
     def _create(self, _, input):
         branch = input["headRefName"]
+        if not self.may_post:
+            raise _Refusal("FORBIDDEN", "Resource not accessible by personal access token")
+        if branch == input["baseRefName"]:
+            raise _Refusal("UNPROCESSABLE", f"No commits between {branch} and {branch}")
         if any(request.branch == branch and request.state == "open" for request in self.pulls()):
             raise _Refusal("UNPROCESSABLE", f"A pull request already exists for boss:{branch}.")
         if input["draft"] and not self.has_drafts:
@@ -213,6 +220,7 @@ class GitHubDouble(Double):
         reviews = [text(note) | {"state": _VERDICTS[note.verdict]} for note in request.notes if note.kind == "review"]
         counted = [r["state"] for r in reviews if r["author"]["login"] in WRITERS]
         decisions = [state for state in counted if state in ("APPROVED", "CHANGES_REQUESTED")]
+        decision = decisions[-1] if decisions else "REVIEW_REQUIRED"
         return {
             "id": f"PR_{request.number}",
             "number": request.number,
@@ -225,7 +233,8 @@ class GitHubDouble(Double):
             "headRefOid": self.head(request),
             "mergeCommit": request.merge_commit and {"oid": request.merge_commit},
             "mergeStateStatus": "BEHIND" if request.behind else "BLOCKED",
-            "reviewDecision": decisions[-1] if decisions else "REVIEW_REQUIRED",
+            "reviewDecision": decision if self.requires_review else None,
+            "latestOpinionatedReviews": self._connection([{"state": state} for state in decisions[-1:]]),
             "updatedAt": f"2026-01-01T00:00:00.{request.changes:03d}Z",
             "comments": self._connection([text(note) for note in request.notes if note.kind == "comment"]),
             "reviews": self._connection(reviews),

@@ -34,6 +34,15 @@ class GitLabDouble(Double):
         ("GET", rf"{_P}/jobs/(\d+)/trace"): "_trace",
     }
 
+    failure_reason = "script_failure"
+    # GitLab gives a new merge request no head until it has worked out the difference.
+    is_preparing = False
+
+    def answer(self, method, target, headers, body):
+        if method != "GET" and not self.may_post:
+            return 403, {}, {"error": "insufficient_scope"}
+        return super().answer(method, target, headers, body)
+
     def _user(self, call):
         return 200, {"id": 1, "username": "bot"}
 
@@ -77,7 +86,7 @@ class GitLabDouble(Double):
             "title": request.title,
             "description": request.body or None,
             "draft": request.draft,
-            "sha": self.head(request),
+            "sha": None if self.is_preparing else self.head(request),
             "source_project_id": 8 if request.fork else 7,
             "target_project_id": 7,
             "merge_commit_sha": request.merge_commit,
@@ -102,6 +111,8 @@ class GitLabDouble(Double):
 
     def _create(self, call):
         branch, title = call.body["source_branch"], call.body["title"]
+        if branch == call.body["target_branch"]:
+            return 422, {"message": ["You can't use same project/branch for source and target"]}
         if any(request.branch == branch and request.state == "open" for request in self.pulls()):
             return 409, {"message": ["Another open merge request already exists for this source branch"]}
         base, body = call.body["target_branch"], call.body["description"]
@@ -152,7 +163,7 @@ class GitLabDouble(Double):
 
     def _jobs(self, call, pipeline):
         failed = (job for job in self._newest_jobs(self.statuses[int(pipeline) - 1].commit) if job.state == "failure")
-        common = {"allow_failure": False, "failure_reason": "script_failure"}
+        common = {"allow_failure": False, "failure_reason": self.failure_reason}
         return 200, self.page(call, [{"id": j.id, "name": j.name, "web_url": self.url, **common} for j in failed])
 
     def _trace(self, call, job):

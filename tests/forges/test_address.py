@@ -70,7 +70,7 @@ def test_a_variable_reaches_only_the_host_that_it_is_meant_for(program, monkeypa
     assert [find_token(address, rules).source for address in (GITHUB, GITLAB)] == ["GH_TOKEN", "GITLAB_TOKEN"]
     for kind in ("github", "gitlab", "gitea"):
         other = Address(kind, f"https://{kind}.example.org", "o/r")
-        with pytest.raises(ForgeRefusal, match=r"there is no token for .*log in with"):
+        with pytest.raises(ForgeRefusal, match=r'no token for .*forge_token_env = "\w+_TOKEN".*log in with'):
             find_token(other, rules)
         assert find_token(other, rules.replace(forge=kind)).source != "GH_TOKEN"
     with pytest.raises(ForgeRefusal, match="forge_token_env"):

@@ -9,7 +9,7 @@ from harness import commit, git, until
 from papabot.core.settings import ProjectSettings
 from papabot.forges.connect import connect
 from papabot.forges.interface import CheckState
-from papabot.forges.transport import ForgeRefusal
+from papabot.forges.transport import ForgeRefusal, RateLimited
 
 RULES = ProjectSettings(forge_token_env="FORGE_ACCESS")
 
@@ -67,6 +67,7 @@ def test_a_pull_request_is_found_in_every_state_and_says_how_it_ended(ws, host, 
     with pytest.raises(ForgeRefusal):
         forge.open("papabot/hello", "main", "Again", "", draft=False)
     view = look(forge, number)
+    assert view.title == "Say hello"
     assert (view.state, view.draft, view.head, view.body, view.merge_commit) == ("open", True, head, "The body", None)
     forge.set_body(view, "Another body")
     forge.set_draft(view, False)
@@ -147,6 +148,47 @@ def test_a_wrong_token_or_repository_is_a_refusal_that_names_the_cure(host, monk
     monkeypatch.setenv("FORGE_ACCESS", "an-expired-token-0123456789")
     with closing(connect(host.remote_url, rules)) as wrong, pytest.raises(ForgeRefusal, match="FORGE_ACCESS; renew"):
         wrong.forge.access()
+
+
+@on()
+def test_a_token_that_only_reads_is_found_out_without_making_anything(host, forge, monkeypatch):
+    forge.try_writing("main")
+    assert host.pulls() == []
+    tokens = [host.token_that_only_reads()]
+    if host.kind == "gitea":
+        tokens.append(host.token_that_only_reads(apart_from=["write:repository"]))
+    for token in tokens:
+        monkeypatch.setenv("FORGE_ACCESS", token)
+        with closing(connect(host.remote_url, RULES.replace(forge=host.kind))) as reader:
+            assert reader.forge.access().may_push
+            with pytest.raises(ForgeRefusal, match="rights of the token from FORGE_ACCESS"):
+                reader.forge.try_writing("main")
+
+
+@on("github")
+def test_github_shows_a_review_that_the_branch_does_not_require(ws, host, forge):
+    host.requires_review = False
+    number, _ = propose(ws, host, forge)
+    for verdict, expected in (("comment", None), ("changes", "changes_requested"), ("approve", "approved")):
+        host.review(number, verdict, "Hm")
+        assert look(forge, number).review == expected
+
+
+@on("github")
+def test_githubs_limit_on_making_content_is_a_rate_limit(host, forge):
+    host.fault = 200, {}, {"errors": [{"type": "UNPROCESSABLE", "message": "was submitted too quickly"}]}
+    with pytest.raises(RateLimited):
+        forge.open("papabot/hello", "main", "Say hello", "", draft=False)
+
+
+@on("gitlab")
+def test_gitlab_blames_the_code_only_for_a_job_that_had_a_working_runner(ws, host, forge):
+    number, head = propose(ws, host, forge)
+    host.status(head, "failure")
+    for host.failure_reason in ("runner_system_failure", "ci_quota_exceeded", "stuck_or_timeout_failure"):
+        assert [check.state for check in look(forge, number).checks] == [CheckState.STOPPED]
+    for host.failure_reason in ("script_failure", "job_execution_timeout", "unheard_of"):
+        assert [check.state for check in look(forge, number).checks] == [CheckState.FAILED]
 
 
 @on("github", "gitlab")
