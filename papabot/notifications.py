@@ -196,7 +196,8 @@ class EventDetector:
         yield from (("needs_you", *need) for digest, need in needs.items() if digest not in sent)
         if sent != tuple(needs):
             self._board.outbox.update(_SENT_NEEDS, lambda _: Pending(lines=tuple(needs)))
-        yield from (("pull_request", *news) for news in pull_request_news(last.board_state, view.board_state))
+        for project, text in pull_request_news(last.board_state.forges, view.board_state.forges):
+            yield "pull_request", project, text
         for project in view.board_state.paused.keys() - last.board_state.paused.keys():
             yield "paused", project, f"{project} is paused: {view.board_state.paused[project]}"
         if view.board_state.board_paused and not last.board_state.board_paused:

@@ -8,6 +8,7 @@ from papabot.board.board import Board
 from papabot.cli import overview
 from papabot.cli.output import STATUS_STYLES, Line, Styled, clock_time, is_terminal, line, rich_text, show_lines
 from papabot.core.times import format_duration
+from papabot.reports.pull_requests import pull_request_news
 from papabot.reports.status import View
 from papabot.tasks.state import Status
 from papabot.tasks.transition_feed import TransitionEvent, TransitionFeed
@@ -22,6 +23,7 @@ class Progress:
         self._board = board
         self.started = board.clock()
         self._feed = TransitionFeed(since=self.started - 0.001)
+        self._forges = board.groups().states
         self._live: Live | None = None
         self.approved: list[TransitionEvent] = []
 
@@ -51,6 +53,9 @@ class Progress:
             )
             for event in events
         ]
+        before, self._forges = self._forges, self._board.groups().states
+        now = Styled(clock_time(self._board.clock()), "dim")
+        lines += [line(now, " ", text) for _, text in pull_request_news(before, self._forges)]
         # A closed terminal or pipe must not stop the work.
         with suppress(OSError):
             if self._live:

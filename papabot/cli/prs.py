@@ -8,6 +8,7 @@ from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, open_board
 from papabot.cli.output import print_json, say, show_lines
 from papabot.core.errors import BadInput
+from papabot.core.text import listed
 from papabot.reports.pull_requests import pull_requests
 
 
@@ -49,5 +50,9 @@ def prs(
     hint = "" if board_state.groups.states else " To get them, set pull_requests = true in a project's table."
     show_lines(overview.pull_request_table(rows) or [f"No pull requests yet.{hint}"])
     for name, state in board_state.groups.states.items():
+        if chosen not in (None, name):
+            continue
+        for number, blockers in state.blocked_issues.items() if board.settings.project(name).issue_label else ():
+            say(f"Issue #{number} of {name} has no task yet, since it is blocked by {listed(blockers, 3)}")
         if state.trouble:
             say(f"The last poll of {name} failed: {state.trouble.detail}")

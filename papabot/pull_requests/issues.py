@@ -4,6 +4,7 @@ import hashlib
 
 from papabot.board.board import Board
 from papabot.core.names import Key
+from papabot.core.text import one_line
 from papabot.forges.interface import Forge, Issue
 from papabot.pull_requests import new_tasks
 from papabot.pull_requests.branches import Branches
@@ -25,6 +26,11 @@ def take_issues(board: Board, project: str, label: str, branches: Branches, forg
             after = [str(Key(project, taken[numbers[url]])) for url in waiting.pop(issue)]
             taken[issue.number] = _task_for(board, project, issue, after, branches, writers).number
             board.projects.update_forge(project, lambda state: state.replace(issues=state.issues | taken))
+    blocked = {
+        issue.number: tuple(one_line(url, 500) for url in urls if numbers.get(url) not in taken)
+        for issue, urls in waiting.items()
+    }
+    board.projects.update_forge(project, lambda state: state.replace(blocked_issues=blocked))
 
 
 def _task_for(board: Board, project: str, issue: Issue, after: list[str], branches: Branches, writers: Writers) -> Key:

@@ -1,13 +1,13 @@
 """The pull requests as plain data, and what each needs from a person. It reads only the board."""
 
 import shlex
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from papabot.core.text import listed, plural
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.groups import GroupId
-from papabot.tasks.pull_request import CiStatus, PullRequest, PullStatus
+from papabot.tasks.pull_request import CiStatus, ForgeState, PullRequest, PullStatus
 
 Data = dict[str, Any]
 _CI_START_SECONDS = 120
@@ -17,7 +17,7 @@ _CI_WORDS = {
     CiStatus.EXPECTED: "CI has yet to report {names}",
     CiStatus.PASSED: "CI passed",
     CiStatus.FAILED: "CI failed in {names}",
-    CiStatus.STOPPED: "CI is cancelled or waits for a person in {names}",
+    CiStatus.STOPPED: "CI was cancelled, could not run or waits for a person in {names}",
     CiStatus.UNREADABLE: "the token cannot read CI",
 }
 _REVIEW_WORDS = {"approved": "approved", "changes_requested": "changes requested", None: ""}
@@ -62,11 +62,11 @@ def pull_request_needs(board: BoardState) -> Iterator[Data]:
                 yield {"tasks": [], **facts, "group": name, "reason": f"{pull.title} {need[0]}", "action": need[1]}
 
 
-def pull_request_news(before: BoardState, now: BoardState) -> Iterator[tuple[str, str]]:
+def pull_request_news(before: Mapping[str, ForgeState], now: Mapping[str, ForgeState]) -> Iterator[tuple[str, str]]:
     """Yield the project and the text of each pull request that has been opened or merged."""
-    for project in before.forges.keys() & now.forges.keys():
-        for name, record in now.forges[project].groups.items():
-            earlier = {pull.number: pull.status for pull in before.forges[project].group(name).pull_requests}
+    for project in before.keys() & now.keys():
+        for name, record in now[project].groups.items():
+            earlier = {pull.number: pull.status for pull in before[project].group(name).pull_requests}
             for pull in record.pull_requests:
                 if earlier.get(pull.number) is not pull.status and pull.status in (PullStatus.OPEN, PullStatus.MERGED):
                     yield project, f"{project} #{pull.number} is {pull.status}: {pull.title} {pull.url}"

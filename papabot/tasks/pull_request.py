@@ -25,7 +25,7 @@ class CiStatus(StrEnum):
     EXPECTED = "expected"
     PASSED = "passed"
     FAILED = "failed"
-    # A check was cancelled, or waits for a person.
+    # A check was cancelled, could not run, or waits for a person.
     STOPPED = "stopped"
     UNREADABLE = "unreadable"
 
@@ -124,6 +124,8 @@ class ForgeState(FrozenModel):
     groups: dict[str, Group] = Field(default_factory=dict)
     # For each issue that has been taken, the number of its task.
     issues: dict[int, int] = Field(default_factory=dict)
+    # For each issue that cannot be taken yet, the addresses of the open issues without a task that block it.
+    blocked_issues: dict[int, tuple[str, ...]] = Field(default_factory=dict)
     trouble: ForgeTrouble | None = None
 
     def group(self, name: str) -> Group:

@@ -85,6 +85,15 @@ def opening(team):
     return ["Say hello"], ["open"], 0
 
 
+def updating(team):
+    team.add("Say hello", "--group", "hello")
+    team.add("Say more", "--after", "1", "--executor", "absent")
+    team.run(code=1)
+    team.ws.edit(2, executor=None)
+    without_forge(team)
+    return ["Say hello", "Say more"], ["open"], 0
+
+
 def taking_an_issue(team):
     team.configure('issue_label = "papabot"')
     team.host.issue("Say hello")
@@ -118,7 +127,7 @@ def finishing_with_late_work(team):
 
 
 @pytest.mark.parametrize(
-    "operation", [opening, taking_an_issue, taking_feedback, replying, finishing, finishing_with_late_work]
+    "operation", [opening, updating, taking_an_issue, taking_feedback, replying, finishing, finishing_with_late_work]
 )
 def test_no_crash_makes_a_second_pull_request_comment_or_task(ws, host, unconfined, operation, record_property):
     team = Team(ws, host)
@@ -134,6 +143,8 @@ def test_no_crash_makes_a_second_pull_request_comment_or_task(ws, host, unconfin
         pulls = host.pulls()
         replies = sum("papabot" in text for pull in pulls for text in host.comments_on(pull.number))
         assert (team.titles(), [pull.state for pull in pulls], replies) == expected, f"after step {step}"
+        for pull in (pull for pull in pulls if pull.state == "open"):
+            assert not pull.draft and pull.body.count(f"**{expected[0][-1].replace('#1', '`#1`')}**") == 1, step
         branches = git(host.bare, "branch", "--format=%(refname:short)").split()
         assert branches == ["main", *(pull.branch for pull in pulls if pull.state == "open")], f"after step {step}"
         for folder, before in folders.items():

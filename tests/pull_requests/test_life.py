@@ -1,11 +1,13 @@
 """The turns that a pull request's life can take, on the GitLab double and with a scripted agent."""
 
+import re
+
 import pytest
 from api_client import Api
 from forge_hosts.fixtures import on
 from forge_hosts.team import Team
 from harness import commit, git, until
-from hosts import ready, start_host
+from hosts import free_port, ready, start_host
 
 slow = pytest.mark.forges
 
@@ -25,9 +27,10 @@ def test_a_pull_request_is_a_draft_until_its_group_is_finished_and_keeps_what_pe
     commit(ws.repo, {"private": "not pushed\n"})
     team.add("First", "--run", "echo 1 > one")
     team.add("Second", "--run", "test -e one && echo 2 > two", "--after", "1", "--executor", "absent")
-    team.run(code=1)
+    assert "app #1 is open: First http" in team.run(code=1).out
     (pull,) = host.pulls()
     assert pull.draft and pull.title == "Draft: First" and ws("inbox").out.count("review") == 0
+    assert ws("prs", "--json").json[0]["title"] == "First"
     pull.body = f"A reviewer's note.\n\n{pull.body}"
     ws.edit(2, executor=None)
     team.run()
@@ -53,6 +56,35 @@ def test_an_outage_or_a_bad_token_holds_only_the_forges_work(ws, host, team, mon
     monkeypatch.setenv("FORGE_ACCESS", host.token)
     team.run()
     assert len(host.pulls()) == 1 and "held up" not in team.inbox()
+
+
+@slow
+def test_a_pull_request_that_has_no_head_yet_is_no_odd_reply(ws, host, team):
+    host.is_preparing = True
+    opened(team)
+    assert "ready for review" in team.inbox()
+
+
+@slow
+@on("github")
+def test_a_log_that_cannot_be_fetched_holds_nothing_up(ws, host, team):
+    host.storage_url = f"http://127.0.0.1:{free_port()}"
+    host.status(host.tip(opened(team).branch), "failure")
+    team.run()
+    assert f"could not be fetched: cannot reach {host.storage_url.removeprefix('http://')}" in team.prompt(2)
+
+
+@slow
+def test_feedback_is_still_answered_while_posts_are_refused(ws, host, team):
+    pull = opened(team)
+    host.may_post = False
+    for text in ("Louder.", "Louder still."):
+        host.comment(pull.number, text)
+        assert "insufficient_scope" in team.run(code=1).out
+    assert "Louder still." in team.prompt(3) and len(host.comments_on(pull.number)) == 2
+    host.may_post = True
+    team.run()
+    assert len(host.comments_on(pull.number)) == 4 and pull.body.count("Answer the review") == 2
 
 
 @on()
@@ -255,6 +287,7 @@ def test_issues_keep_their_blockers_and_a_strangers_arrives_escalated(ws, host, 
     }
     assert tasks["Second"]["predecessors"] == [tasks["First"]["id"]] and "may not write" in team.inbox()
     assert len(host.pulls()) == team.agent_runs() == 1 and "run" not in tasks["First"]
+    assert re.search(r"Issue #3 of app has no task yet, since it is blocked by\s+http\S+/issues/4", ws("prs").out)
 
 
 @slow
@@ -287,6 +320,8 @@ def test_doctor_checks_the_token_its_rights_and_the_protection(ws, host, team, m
     out = " ".join(ws("doctor", "--quick").out.split())
     assert "as bot" in out and "main is protected" in out
     assert host.tip("papabot/doctor.trial") is None
+    monkeypatch.setenv("FORGE_ACCESS", host.token_that_only_reads())
+    assert "rights of the token" in " ".join(ws("doctor", "--quick", code=1).out.split())
     monkeypatch.setenv("FORGE_ACCESS", "an-expired-token-0123456789")
     assert "FORGE_ACCESS; renew it" in " ".join(ws("doctor", "--quick", code=1).out.split())
 
