@@ -8,9 +8,10 @@ import typer
 
 from papabot.board.board import Board
 from papabot.cli.base import AsJson, TaskId, open_board
-from papabot.cli.decide import print_task_status
+from papabot.cli.output import Styled, print_json, say
 from papabot.core.errors import BadInput, PapabotError, Refused
 from papabot.core.strict_json import parse_object, render
+from papabot.core.text import listed, one_line
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
 
@@ -36,7 +37,28 @@ def edit(
         edit_task(board, entry.key, keys, after or (), no_after or ())
     else:
         _edit_in_editor(board, entry)
-    print_task_status(board, reference, as_json)
+    view = View(board)
+    if as_json:
+        print_json(view.task(view.entry(reference)))
+    else:
+        _show_edited(view, entry, view.entry(reference))
+
+
+def _show_edited(view: View, before: Entry, after: Entry) -> None:
+    from papabot.board.editing import editable
+
+    old, new = editable(before), editable(after)
+    say(Styled(f"{after.key}  {one_line(after.task.title)}", "bold"))
+    changed = [name for name in old | new if old.get(name) != new.get(name)]
+    words = {
+        "task": "the title",
+        "description": "the description",
+        "depends_on": f"it comes after {listed(after.summary.predecessors, 20) or 'no other task'}",
+        "priority": f"its priority is {after.task.priority}",
+    }
+    say(f"Changed: {'; '.join(words.get(name, name) for name in changed)}." if changed else "Nothing has changed.")
+    if (task := view.task(after))["action"]:
+        say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))
 
 
 def _edit_in_editor(board: Board, entry: Entry) -> None:

@@ -9,7 +9,9 @@ from papabot.core.names import Key
 def test_options_change_the_title_priority_and_predecessors(ws):
     for after in (0, 0, 1):
         ws.task("touch $PAPABOT_TASK_ID", after=after, ticket="kept")
-    ws("edit", 3, "--title", "Better", "--priority", 4, "--after", 2, "--no-after", 1)
+    out = ws("edit", 3, "--title", "Better", "--priority", 4, "--after", 2, "--no-after", 1).out
+    assert all(text in out for text in ("app/003  Better", "the title", "priority is 4", "comes after app/002"))
+    assert "Nothing has changed" in ws("edit", 3, "--priority", 4).out
     entry = ws.entry(3)
     assert (entry.task.title, entry.task.priority, entry.summary.predecessors) == ("Better", 4, (Key("app", 2),))
     assert entry.file.document["ticket"] == "kept" and len(list(ws.tasks.glob("pending/*"))) == 3
