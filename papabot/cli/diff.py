@@ -54,8 +54,10 @@ def _print_patch(changes: "Changes") -> None:
         # The patch is written byte for byte, so that `git apply` accepts it.
         sys.stdout.buffer.writelines(changes.stream(binary=True))
         return
-    rest = b""
+    unprinted = bytearray()
     for chunk in changes.stream():
-        lines, line_break, rest = (rest + chunk).rpartition(b"\n")
+        lines, line_break, rest = chunk.rpartition(b"\n")
         if line_break:
-            say_diff(visible(lines.decode(errors="surrogateescape")))
+            say_diff(visible((unprinted + lines).decode(errors="surrogateescape")))
+            unprinted.clear()
+        unprinted += rest
