@@ -35,11 +35,15 @@ _FORMAT = (
     + '{"summary": "Remarks for the person who accepts the plan: what you assumed, left out or doubt", "tasks": '
     '[{"task_id": 1, "task": "A commit subject", "description": {"objective": "...", "requirements": ["..."], '
     '"acceptance_criteria": ["..."]}, "depends_on": []}]}\n\n'
-    'In depends_on, a number is a task of this plan, and "project/007" is an open task. A task may have "checks": '
+    'In depends_on, a number is a task of this plan, and "project/007" is an open task. The tasks are renumbered '
+    'afterwards, so name them by their titles in any text. A task may have "checks": '
     "shell commands that must pass once it is done. Only if a wrong guess would waste the whole plan, "
     'end with {"question": "..."} instead.'
 )
-_CHANGE_ONLY = "Change what the end of the request asks for, keep the rest as it is, and give the whole plan again."
+_CHANGE_ONLY = (
+    "Change what the end of the request asks for, keep the rest as it is, and give the whole plan again, "
+    "with every remark that still holds."
+)
 _PANELLIST = "You are on a panel that advises on how to split this request into tasks. Be brief; read the code first."
 
 
@@ -152,7 +156,7 @@ class Planner:
         rules, role = board.settings.project(project), board.roles.get(REQUIREMENT)
         open_tasks = (f"{key} ({e.status}): {e.summary.title}" for key, e in board.scan().unfinished.items())
         remarks = (f"{m.from_agent}: {abridged(m.content, _CONTEXT_BUDGET)}" for m in self._panel_remarks)
-        so_far = render(plan_document(earlier.tasks)).decode() if earlier else ""
+        so_far = render({"summary": earlier.remarks, **plan_document(earlier.tasks)}).decode() if earlier else ""
         sections = {
             "Enforced rules": bullets(rules.enforced_rules),
             "Role": role.text,

@@ -93,8 +93,9 @@ def test_the_tasks_of_each_plan_share_a_group_of_their_own(ws):
 
 
 def test_the_planner_asks_and_is_asked_for_changes_and_developers_are_told_all_of_it(ws, monkeypatch):
+    one = {"summary": "I assumed English", "tasks": [{"task": "All at once"}]}
     two = {"summary": "I left out logout", "tasks": [{"task": "Login"}, {"task": "Captcha"}]}
-    replies = [{"question": "Which login?"}, {"tasks": [{"task": "All at once"}]}, {"tasks": []}, two]
+    replies = [{"question": "Which login?"}, one, {"tasks": []}, two]
     for number, reply in enumerate(replies, 1):
         (ws.root / f"reply-{number}").write_text(json.dumps(reply | {"usage": {"cost": 1}}))
     ws.agent(f"cd {ws.root}; echo >> calls; n=$(grep -c '' calls); cat > prompt-$n; cp reply-$n $PAPABOT_RESULT_FILE")
@@ -102,17 +103,18 @@ def test_the_planner_asks_and_is_asked_for_changes_and_developers_are_told_all_o
     out = ws("plan", "A captcha").out
     assert "Which login?" in out and "still stands" in out and "I left out logout" in out and "$4.00" in out
     assert '"task_id": "001",\n      "task": "All at once"' in (ws.root / "prompt-4").read_text()
+    assert "I assumed English" in (ws.root / "prompt-4").read_text()
     assert [ws.entry(number).task.title for number in (1, 2)] == ["Login", "Captcha"]
     request = ws.board().threads.origin(ws.entry(2)).request
     assert all(text in request for text in ("A captcha", "Answer: The admin's", "Split it"))
 
 
 def test_a_person_edits_the_plan_and_may_set_any_key(ws, monkeypatch):
-    planner(ws, [{"task": "One"}])
+    planner(ws, json.dumps({"summary": "I left out logout", "tasks": [{"task": "One"}]}))
     # The first edit leaves out a comma, and the second adds it.
     slip = """s/"task": "One",/"task": "Typed", "run": "make"/; t"""
     monkeypatch.setenv("EDITOR", str(ws.script("editor", f"sed -i.bak -e '{slip}' -e 's/\"make\"$/&,/' \"$1\"")))
     monkeypatch.setattr("sys.stdin", io.StringIO("e\ne\ny\n"))
     out = ws("plan", "Something").out
-    assert "a missing comma" in out and "run: make" in out
+    assert "a missing comma" in out and "I left out logout" in out.partition("run: make")[2]
     assert (ws.entry(1).task.title, ws.entry(1).task.run) == ("Typed", "make")

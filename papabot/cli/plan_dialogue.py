@@ -89,7 +89,7 @@ class PlanDialogue:
         run_editor(self._draft, None if self._answers is sys.stdin else self._answers)
         try:
             tasks, _ = read_plan(many(parse_object(self._draft.read_bytes()).get("tasks")), by_person=True)
-            edited = self._planner.numbered(Plan(tasks))
+            edited = self._planner.numbered(Plan(tasks, plan.remarks))
         except (BadInput, Refused) as error:
             raise Refused(f"{error}. Your text is kept in {self._draft}, and `e` opens it again") from None
         self.discard_draft()
