@@ -1,5 +1,6 @@
 """Builds an agent's prompt. The rules, the task and a person's notes are given whole; the rest is cut to a budget."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from papabot.tasks.state import COORDINATOR
 
 # The budgets are in characters.
 SUMMARY_BUDGET = 4_000
+LANDED_BUDGET = 8_000
 FEEDBACK_BUDGET = 8_000
 DIFF_BUDGET = 40_000
 
@@ -29,7 +31,8 @@ _QUESTION = 'Only if you cannot go on without an answer, say what you found and 
 _VERDICT = JSON_ANSWER + (
     '{"verdict": "approve or revise", "summary": "...", "risk": "low, medium or high", '
     '"findings": [{"file": "...", "line": 1, "change": "what to change, and why"}], "notes": []}\n\n'
-    f"With revise, the developer gets your findings. With approve, give none. {_NOTES}"
+    "With revise, the developer gets your findings. With approve, give none. If the risk is not low, the person is "
+    f"shown your summary as a warning, so say there what could go wrong. {_NOTES}"
 )
 _RESULT = JSON_ANSWER + '{"summary": "...", "notes": []}\n\n'
 _FIRST_SUMMARY = (
@@ -91,7 +94,7 @@ def request_for(
 
 def _prompt(assignment: Assignment, resumed: Resumed, guard: GuardEvidence | None, guides: str) -> str:
     rules, role = assignment.rules, assignment.role
-    red_head = assignment.red_head and f"{_RED_HEAD}\n\n{abridged(assignment.red_head, FEEDBACK_BUDGET)}"
+    red_head = assignment.red_head and f"{_RED_HEAD}\n\n{_fenced(assignment.red_head, FEEDBACK_BUDGET)}"
     return compose(
         {
             "Enforced rules": bullets(rules.enforced_rules),
@@ -104,12 +107,12 @@ def _prompt(assignment: Assignment, resumed: Resumed, guard: GuardEvidence | Non
             "Folder": rules.folder and f"The project is {rules.folder}/ of this repository. Commands start there.",
             "Checks that must pass": _checks(assignment),
             "Paths that must not change": bullets(path for path in rules.protect if path != SETTINGS_FILE),
-            "Already landed": abridged(bullets(assignment.predecessors), SUMMARY_BUDGET),
+            "Already landed": abridged(bullets(assignment.predecessors), LANDED_BUDGET),
             "Left to other tasks": _other_tasks(assignment),
             "Earlier work": _earlier_work(assignment),
             "Earlier attempts": bullets(assignment.attempts) if role.develops else "",
             "Conflicts to resolve": _conflicts(resumed) if role.develops else "",
-            "The changes so far": abridged(resumed.diff, DIFF_BUDGET),
+            "The changes so far": _fenced(resumed.diff, DIFF_BUDGET),
             "It changes what the checks demand": guard and _guard_section(guard),
             "The branch was failing before this task": red_head if role.develops else "",
             "The last revision that was asked for": abridged(assignment.findings, FEEDBACK_BUDGET),
@@ -140,7 +143,8 @@ def _earlier_work(assignment: Assignment) -> str:
         assignment.summary and f"Its summary:\n{_quoted(abridged(assignment.summary, SUMMARY_BUDGET))}",
         assignment.message and f"Its commit message:\n{_quoted(abridged(assignment.message, SUMMARY_BUDGET))}",
         assignment.update and f"What the last attempt changed:\n{_quoted(abridged(assignment.update, SUMMARY_BUDGET))}",
-        assignment.concerns and f"Noted so far:\n{abridged(bullets(assignment.concerns), SUMMARY_BUDGET)}",
+        assignment.concerns
+        and f"These notes are in the report already:\n{abridged(bullets(assignment.concerns), SUMMARY_BUDGET)}",
     )
 
 
@@ -157,13 +161,13 @@ def _conflicts(resumed: Resumed) -> str:
 def _failure(assignment: Assignment) -> str:
     # The log is on the board's machine, which need not be this one.
     has_log = assignment.feedback and assignment.log and assignment.log.is_file()
-    return _paragraphs(abridged(assignment.feedback, FEEDBACK_BUDGET), has_log and f"The whole log: {assignment.log}")
+    return _paragraphs(_fenced(assignment.feedback, FEEDBACK_BUDGET), has_log and f"The whole log: {assignment.log}")
 
 
 def _guard_section(guard: GuardEvidence) -> str:
     return (
         "The work passes the checks only with these changes to the tests or to how they are run:\n\n"
-        f"{abridged(guard.diff, DIFF_BUDGET)}\n\nWithout them, {abridged(guard.failure, FEEDBACK_BUDGET)}\n\n"
+        f"{_fenced(guard.diff, DIFF_BUDGET)}\n\nWithout them:\n\n{_fenced(guard.failure, FEEDBACK_BUDGET)}\n\n"
         "Approve only if the task calls for these changes. If they merely hide a failure, ask for a revision."
     )
 
@@ -191,6 +195,13 @@ def _paragraphs(*parts: object) -> str:
 def _quoted(text: str) -> str:
     """Mark a text as a quotation, so that its own headings are not taken for those of the prompt."""
     return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
+
+
+def _fenced(text: str, budget: int) -> str:
+    """Put a diff or a command's output in a code block, which nothing in it can end."""
+    text = abridged(printable(text), budget).strip("\n")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return text and f"{fence}\n{text}\n{fence}"
 
 
 def compose(sections: Mapping[str, str | None]) -> str:

@@ -1,5 +1,6 @@
 """Gathers everything that an attempt needs to know."""
 
+import heapq
 import itertools
 from collections.abc import Iterable
 
@@ -11,13 +12,16 @@ from papabot.core.text import abridged, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.tasks import account
 from papabot.tasks.entry import Entry
+from papabot.tasks.reverts import reverted_by
 from papabot.tasks.sessions import resumable_session
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import USER, TaskState, TransitionCause
+from papabot.tasks.state import USER, Status, TaskState, TransitionCause
 
 SUMMARY_CHARACTERS = 600
 REQUEST_CHARACTERS = 20_000
+_BRIEF_CHARACTERS = 200
 _MOST_LISTED = 12
+_BY_HAND = "the person who set the task worked on it by hand, so undo none of that without a reason"
 _ROUTINE = (TransitionCause.CLAIMED, TransitionCause.RETRY, TransitionCause.CHECKS_PASSED, TransitionCause.REFERRED)
 _WITH_OUTPUT = (TransitionCause.FAILED, TransitionCause.RED, TransitionCause.MESSAGE)
 
@@ -54,12 +58,12 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         base=base,
         refs=project.refs(entry.key),
         earlier_work=None if command else project.work(entry.key, state) or project.given_work(entry, base),
-        predecessors=tuple(_summary(snapshot, key) for key in entry.summary.predecessors),
+        predecessors=_landed(snapshot, entry),
         request=abridged(origin.request, REQUEST_CHARACTERS),
         planner_remarks=origin.remarks,
         beside=_titles(beside),
         later=_titles(later),
-        attempts=_attempts(state),
+        attempts=(*_reverted(snapshot, entry), *_attempts(state)),
         summary=told.summary,
         update=told.update,
         message=told.message,
@@ -102,7 +106,7 @@ def _other_tasks(snapshot: TaskSnapshot, entry: Entry) -> tuple[Iterable[Entry],
 
 def _titles(entries: Iterable[Entry]) -> tuple[str, ...]:
     first = sorted(itertools.islice(entries, _MOST_LISTED), key=lambda entry: entry.key)
-    return tuple(f"{entry.key}: {one_line(entry.summary.title, 200)}" for entry in first)
+    return tuple(f"{entry.key}: {one_line(entry.summary.title, _BRIEF_CHARACTERS)}" for entry in first)
 
 
 def _attempts(state: TaskState) -> tuple[str, ...]:
@@ -110,16 +114,48 @@ def _attempts(state: TaskState) -> tuple[str, ...]:
     notes: dict[int, list[str]] = {}
     roles = {step.attempt: f" ({step.role})" for step in state.history if step.role}
     for step in state.history:
+        if not (state.resume_after_attempt < step.attempt <= state.attempt and step.note):
+            continue
+        if step.by == USER and step.cause is TransitionCause.CLAIMED:
+            notes.setdefault(step.attempt, []).append(_BY_HAND)
         # Answers and a person's words have a section of their own, where they stand whole.
-        is_news = step.cause not in (*_ROUTINE, TransitionCause.ANSWERED) and step.by != USER
-        if step.attempt > state.resume_after_attempt and step.note and is_news:
+        elif step.by != USER and step.cause not in (*_ROUTINE, TransitionCause.ANSWERED):
             notes.setdefault(step.attempt, []).append(step.note.rstrip("."))
     return tuple(
         f"Attempt {number}{roles.get(number, '')}: {'; then '.join(steps)}" for number, steps in notes.items()
     )[-_MOST_LISTED:]
 
 
-def _summary(snapshot: TaskSnapshot, key: Key) -> str:
-    entry, state = snapshot.entries.get(key), snapshot.state(key)
-    summary = one_line(state.summary, SUMMARY_CHARACTERS) if state else ""
-    return ": ".join(part for part in (str(key), entry.task.title if entry else "", summary) if part)
+def _reverted(snapshot: TaskSnapshot, entry: Entry) -> tuple[str, ...]:
+    """Say why the task's earlier commit was reverted, if it is being done anew after that."""
+    revert = entry.state.revert and snapshot.entries.get(Key(entry.key.project, entry.state.revert))
+    if not revert or revert.status is Status.CANCELLED:
+        return ()
+    return (f"It landed before, and {revert.key} undid it: {one_line(revert.task.text, SUMMARY_CHARACTERS)}",)
+
+
+def _landed(snapshot: TaskSnapshot, entry: Entry) -> tuple[str, ...]:
+    """Describe the task's predecessors, and more briefly the latest of the other tasks that its group has landed."""
+    before, group = entry.summary.predecessors, entry.summary.group
+    members = (other for other in snapshot.entries.values() if other.summary.group == group) if group else ()
+    others = (
+        other
+        for other in members
+        if other.status is Status.APPROVED and other.summary.landed and other.key.project == entry.key.project
+        if other.key not in before and not reverted_by(snapshot, other.key)
+    )
+    latest = heapq.nlargest(_MOST_LISTED, others, key=lambda other: other.since)
+    return (
+        *(_described(snapshot, key, SUMMARY_CHARACTERS) for key in before),
+        *(_described(snapshot, other.key, _BRIEF_CHARACTERS) for other in reversed(latest)),
+    )
+
+
+def _described(snapshot: TaskSnapshot, key: Key, limit: int) -> str:
+    """Return a landed task's id, title and summary, and on a second line what its agents noted."""
+    entry, state = snapshot.entries.get(key), snapshot.state(key) or TaskState()
+    # The text of a revert holds the person's reason for it.
+    summary = entry.task.text if entry and entry.task.reverts_commit else state.summary
+    line = ": ".join(filter(None, [str(key), entry.task.title if entry else "", one_line(summary, limit)]))
+    notes = one_line(" ".join(concern.text for concern in state.concerns if not concern.risk), limit)
+    return f"{line}\n  Noted: {notes}" if notes else line
