@@ -9,41 +9,52 @@ URL_PASSWORD = (
     r"://[^\s:/@?]{0,200}:(?!\d+[/?#]|[{<]|\$[{A-Z]|%[s(])(?P<secret>[^\s'\"]{1,200}?)@(?=[^\s@/]*(?:[\s/]|$))"
 )
 _SECRET_NAME = re.compile(
-    r"(?i)(?:api|access|private|secret|master|signing|encryption)_?key$|token$|secret|(?<!by)(?<!com)(?<!ask)pass$"
-    r"|pass(?:word|wd|phrase)$|_pwd$|credentials?$"
+    r"(?i)(?:api|access|account|private|secret|master|signing|encryption)_?key$|token$|secret"
+    r"|(?<!by)(?<!com)(?<!ask)pass$|pass(?:word|wd|phrase)$|_pwd?$|credentials?$"
 )
 # A name such as SORT_KEY says less, so its value must look random as well.
-_KEY_NAME = re.compile(r"(?i)_(?:key|pat|salt|auth)$")
+_KEY_NAME = re.compile(r"(?i)(?:^|_)(?:key|pat|salt|auth)$|api_?key_")
+# These endings tell one secret from another of its kind, as in DB_PASSWORD_PROD.
+_QUALIFIER = re.compile(r"(?i)(?:_(?:prod|production|live|stag(?:e|ing)|dev|test|local|old|new|backup)|_?v?\d){1,4}$")
 # These name a fact about a secret, or a key that is meant to be published.
 _HARMLESS_NAME = re.compile(
-    r"(?i)public|publishable|_(?:name|path|file|dir|id|arn|ur[il]|host|region|ttl|type|length|backend|provider"
-    r"|manager|store|version|prefix|header|algorithm|enabled|expir\w*|days|seconds)$"
+    r"(?i)public|publishable|^GIT_CONFIG_KEY|_(?:name|path|file|dir|id|arn|ur[il]|host|region|ttl|type|length|backend"
+    r"|provider|manager|store|version|prefix|header|algorithm|enabled|expir\w*|days|seconds)$"
 )
 # The stock passwords of development set-ups, and the words of templates. They protect nothing.
 _STOCK = re.compile(
     r"(?i)(?:password|passwd|postgres|secret|change[-_]?me|example|admin|testing|development|default)\d*"
     r"|enabled|disabled|include|required|same-origin|keyboard cat|x+|<.*>|(?:.*[-_ ])?your[-_ ].*|\d{1,6}"
 )
-_ASSIGNMENT = re.compile(r"""(?m)(?<![\w.-])([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""")
-_COMMENT = re.compile(r"(?m)^\s*#.*")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])(?P<name>[\w.-]+)["']?[ \t]*[=:][ \t]*"""
+    r"""(?:(?P<quote>["'`])(?P<quoted>(?:\\.|[^\\\n])*?)(?P=quote)|(?P<bare>.*))"""
+)
+# A value that is fetched from elsewhere is no secret itself. A random one may begin in the same way, as `k3(9s` does.
+_REFERENCE = re.compile(r"\$(?:\{.*\}.*|\(.*\)|[A-Za-z_]\w*(?:/.*)?)")
+_CALL = re.compile(r"""[A-Za-z_][\w.]*[(\[](?:$|.*["' ]|[\w.]*[)\]][,;]?$)""")
+# Connection strings and the queries of URLs hold settings of their own.
+_FIELD = re.compile(r"(?:^|[;?&]) ?(\w+)=([^;&\s]+)")
+# An assignment that is commented out still holds its secret.
+_COMMENT = re.compile(r"(?m)^[ \t]*#(?! *(?:export )?[A-Z][A-Z0-9_]*=).*")
 
 
 def secret_variables(environment: Mapping[str, str]) -> list[str]:
-    """Return the values that have a secret-like name, and the passwords in URLs."""
-    named = [value for name, value in environment.items() if _is_secret(name, value)]
+    """Return the values that have a secret-like name, and the passwords in URLs and connection strings."""
+    named = [secret for name, value in environment.items() for secret in _secrets_of(name, value)]
     named += [password for value in environment.values() for password in _url_passwords(value)]
     return [value for value in named if len(value) >= 8 and not os.path.isfile(value)]  # noqa: PTH113
 
 
 def looks_like_credential(name: str, value: str) -> bool:
     """Return whether a variable holds a secret, a URL with a password, or the path of a file of credentials."""
-    return _is_secret(name, value) or any(_url_passwords(value))
+    return _is_secret(name, value) or any(_secrets_of(name, value)) or any(_url_passwords(value))
 
 
 def secrets_in(text: str) -> list[str]:
     """Return the secrets of a file such as .env or .netrc, or of one that holds nothing but a key."""
     text = _COMMENT.sub("", text)
-    found = [value for name, value in _assignments(text) if _is_secret(name, value)]
+    found = [secret for name, value in _assignments(text) for secret in _secrets_of(name, value)]
     found += _url_passwords(text)
     found += [word for word in re.findall(r"\bpassword +([^\s=:]\S*)", text) if not _STOCK.fullmatch(word)]
     if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and looks_random(words[0]):
@@ -60,11 +71,18 @@ def private_values_in(text: str) -> list[str]:
 
 
 def _assignments(text: str) -> Iterator[tuple[str, str]]:
-    for name, *spellings in _ASSIGNMENT.findall(text):
-        value = "".join(spellings).split(" #")[0].strip()
-        is_code = re.match(r"[\w.]+[(\[]|\$", value)
+    for match in _ASSIGNMENT.finditer(text):
+        value = (match["quoted"] if match["quote"] else re.split(r"[ \t]#", match["bare"])[0]).strip()
+        is_code = _REFERENCE.fullmatch(value) or (not match["quote"] and _CALL.match(value))
         if not is_code and not _STOCK.fullmatch(value):
-            yield name, value
+            yield match["name"], value
+
+
+def _secrets_of(name: str, value: str) -> list[str]:
+    """Return the value if it is a secret, and those of its fields that are, as in `Server=db;Password=…`."""
+    # The underscore makes `Pwd` count as a field's name. As a variable's, it is the current folder.
+    fields = [(f"_{field}", text) for field, text in _FIELD.findall(value) if not _REFERENCE.fullmatch(text)]
+    return [text for label, text in [(name, value), *fields] if _is_secret(label, text)]
 
 
 def _url_passwords(text: str) -> Iterator[str]:
@@ -76,6 +94,7 @@ def _url_passwords(text: str) -> Iterator[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
+    name = _QUALIFIER.sub("", name)
     if _HARMLESS_NAME.search(name) or _STOCK.fullmatch(value):
         return False
     return bool(_SECRET_NAME.search(name) or (_KEY_NAME.search(name) and looks_random(value)))

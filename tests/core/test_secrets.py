@@ -122,6 +122,33 @@ def test_filtering_twice_changes_nothing_more():
     assert redact(redact(TEXT)) == redact(TEXT) and re.search(PLACEHOLDER, redact(TEXT))
 
 
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        ("SECRET_KEY=k3j(9s!x_7q@w", "k3j(9s!x_7q@w"),
+        ("SECRET_KEY='$3j9s!x_7q@w'", "$3j9s!x_7q@w"),
+        ('PASSWORD="abc #def123" # mine', "abc #def123"),
+        (r'PASSWORD="a\"bcdefg1"', r"a\"bcdefg1"),
+        ("export DB_PW=Xk93jfLq0\t# mine\r", "Xk93jfLq0"),
+        ("# OLD_PASSWORD=Xk93jfLq0", "Xk93jfLq0"),
+        ("DB_PASSWORD_STAGING=swordfish", "swordfish"),
+        ("BOT_TOKEN_2=Xk93jfLq0", "Xk93jfLq0"),
+        ("API_KEY_WEATHER=Xk93jfLq0", "Xk93jfLq0"),
+        ("DB=Server=db;User Id=sa;Pwd=Xk93jfLq0;", "Xk93jfLq0"),
+        ("STORAGE=AccountName=shop2024;AccountKey=Xk93jfLq0==;Suffix=example", "Xk93jfLq0=="),
+        ("JDBC_URL=jdbc:postgresql://db/shop?user=shop&password=Xk93jfLq0", "Xk93jfLq0"),
+        ("DB_PASSWORD=${OTHER_PASSWORD}", None),
+        ('DB_PASSWORD="$(pass show db)"', None),
+        ("DB=Server=db;Password=$DB_PASSWORD", None),
+        ("SECRET_KEY = read_secret(name)", None),
+        ("PASSWORD_HASHER=argon2id", None),
+        ("API_KEY_HEADER_2=X-Shop2024Key", None),
+    ],
+)
+def test_a_secret_is_found_however_its_line_is_written(line, secret):
+    assert secrets_in(f"MODE=on\n{line}\n") == ([secret] if secret else [])
+
+
 def test_which_values_of_a_copied_file_are_secrets():
     text = 'MODE=development\nPORT=8000\nPASSWORD=letmein # old\n  "dsn": "a1b2-c3d4",\n'
     text += "POSTGRES_PASSWORD=postgres\nAPP=shop_api\nTZ=Europe/London\nCACHE=redis://localhost:6379\n"
