@@ -17,7 +17,10 @@ _SHELL = re.compile(r"(ba|da|z|k)?sh|source|\.")
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|bats|\$[({]?PYTHON[)}]?")
 _SCRIPT_RUNNERS = {"npm", "yarn", "pnpm", "bun", "run-s", "run-p", "npm-run-all", "concurrently"}
 _PREFIXES = {"env", "exec", "time", "command", "if", "then", "else", "do", "!", "{", "npx", "cross-env", "timeout"}
-_FILE_OPTIONS = {"-c", "--config", "--config-file", "--rcfile", "--require", "--import", "--loader", "--project"}
+_CONFIG_OPTIONS = {"-c", "--config", "--config-file", "--rcfile", "--project"}
+_CODE_OPTIONS = {"--require", "--import", "--loader"}
+# Node and Python find a file by a name that lacks these.
+_IMPLIED_ENDINGS = ("", ".js", ".ts", "/index.js", "/index.ts", ".py", "/__main__.py")
 _MAX_DEPTH = 8
 
 
@@ -58,10 +61,14 @@ class _Finder:
             else:
                 self._script(operands[0], folder, depth)
             return
-        files = _values_of(_FILE_OPTIONS, arguments)
-        if _INTERPRETER.fullmatch(name) and "-m" not in arguments:
-            files += [word for word in operands if word != "run" and word not in files][:1]
-        for word in files:
+        configs, files = _values_of(_CONFIG_OPTIONS, arguments), _values_of(_CODE_OPTIONS, arguments)
+        # Node's tools also load a file with -r. To others that option names a folder of sources, or a list.
+        files += [word for word in _values_of({"-r"}, arguments) if word.startswith("./")]
+        if _INTERPRETER.fullmatch(name) and "-m" in arguments:
+            files += [module.replace(".", "/") for module in _values_of({"-m"}, arguments)[:1]]
+        elif _INTERPRETER.fullmatch(name):
+            files += [word for word in operands if word not in ("run", *configs, *files)][:1]
+        for word in (*configs, *(file + ending for file in files for ending in _IMPLIED_ENDINGS)):
             self._add(word, folder)
         if name in _SCRIPT_RUNNERS:
             self._npm(operands, posixpath.join(folder, *_values_of({"--prefix", "--cwd", "-C"}, arguments)), depth)

@@ -93,6 +93,10 @@ def _from_top(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
 
 
+def _is_test(path: str) -> bool:
+    return bool(path_matcher(guard_defaults.TESTS)(path))
+
+
 def _needs_content(change: Change) -> bool:
     return change.old is None or posixpath.basename(change.path) in FORMATS
 
@@ -126,6 +130,11 @@ def _configures_checks(added: Change, blobs: Mapping[str, bytes], head_paths: Se
         return any(path.startswith(f"{folder}/") for path in head_paths)
     if name in FORMATS or path_matcher(guard_defaults.CONFIGURATION)(added.path.removeprefix(f"{project}/")):
         return True
+    # Python puts a test's folder first on its path, so a module there hides the project's own of that name.
+    module = name.removesuffix(".py")
+    endings = (f"/{module}.py", f"/{module}/__init__.py")
+    if module != name and any(f"/{path}".endswith(endings) and not _is_test(path) for path in head_paths):
+        return True
     return bool(added.new and guard_defaults.STOPS_OTHER_TESTS.search(blobs.get(added.new.id, b"")))
 
 
@@ -134,8 +143,7 @@ def _new_tests(added: list[Change], head_paths: Sequence[str], commands: Sequenc
 
     They stay where the checks cannot pass without them: if the head has no tests, or a command names them.
     """
-    is_test = path_matcher(guard_defaults.TESTS)
-    if not any(map(is_test, head_paths)):
+    if not any(map(_is_test, head_paths)):
         return []
     words = {_from_top(folder, word.strip("'\"").partition("::")[0]) for line in commands for word in line.split()}
     head_folders = {str(folder) for path in head_paths for folder in PurePosixPath(path).parents}
@@ -144,7 +152,7 @@ def _new_tests(added: list[Change], head_paths: Sequence[str], commands: Sequenc
     def is_named(path: str) -> bool:
         return path in named or any(str(folder) in named for folder in PurePosixPath(path).parents)
 
-    return [change.path for change in added if is_test(change.path) and not is_named(change.path)]
+    return [change.path for change in added if _is_test(change.path) and not is_named(change.path)]
 
 
 def _digest(git: Git, old: str, new: str, manifests: Mapping[str, Restored], ignored: Sequence[str]) -> str:

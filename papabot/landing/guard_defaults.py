@@ -34,6 +34,7 @@ CONFIGURATION = (
     *("playwright.config.*", "cypress.config.*", ".nycrc*", ".c8rc*", "babel.config.*", ".babelrc*"),
     *("eslint.config.*", ".eslintrc*", ".eslintignore", "xo.config.*", ".xo-config*", "biome.json*", ".oxlintrc*"),
     *("prettier.config.*", ".prettierrc*", ".prettierignore", "tsconfig*.json", "turbo.json", "nx.json"),
+    *("lerna.json", "jsconfig.json", ".swcrc", ".isort.cfg"),
     *(".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml"),
     *("go.work", ".golangci.*", "staticcheck.conf"),
     *("**/.cargo/config", "**/.cargo/config.toml", "**/.config/nextest.toml"),
@@ -43,13 +44,16 @@ CONFIGURATION = (
 )
 
 # These hold dependencies as well as settings of the checks.
-MANIFESTS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "Cargo.toml", "go.mod")
+MANIFESTS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "pnpm-workspace.yaml", "Cargo.toml", "go.mod")
 
 # With one of these, a new test file keeps the tests in other files from running, or from counting.
 STOPS_OTHER_TESTS = re.compile(
     rb"\b(?:describe|context|suite|it|test)\.only\b|\bonly: *true|\bf(?:describe|it)\( *['\"`]|\bfunc TestMain\("
     rb"|\bpytest_plugins\b|\b(?:pytest\.exit|os\._exit|sys\.exit|os\.Exit|process\.exit)\(|\bprocess\.exitCode\b"
     rb"|\b(?:assert|expect|TestCase)['\")]*\.\w+ *=[^=>]|\bsetattr\( *(?:unittest\.)?TestCase\b"
+    # These change another module as soon as the file is loaded, and so for every test of the process.
+    rb"|(?m:^(?!(?:module\.)?exports\b)[\w$]+(?:\(.*\))?(?:\.[\w$]+|\[.*\]) *(?:\.[\w$.]+ *|\[.*\] *)?=[^=>])"
+    rb"|(?m:^(?:setattr\(|sys\.path\.insert\(|[\w.]*patch\b.*\.start\(\)|func init\(\)))"
 )
 
 

@@ -75,7 +75,7 @@ def _flatten(table: Table, prefix: KeyPath = ()) -> dict[KeyPath, Any]:
     """Return each value by its path. An empty table is a value, since its presence alone can select a file."""
     values: dict[KeyPath, Any] = {}
     for name, value in table.items():
-        key = (*prefix, name)
+        key = (*prefix, str(name))
         values |= _flatten(value, key) if isinstance(value, dict) and value else {key: value}
     return values
 
@@ -112,6 +112,21 @@ def _dump_toml(table: Table, _like: str) -> str:
 def _dump_json(table: Table, like: str) -> str:
     indent = re.search(r"^[ \t]+", like, re.MULTILINE)
     return json.dumps(table, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+
+
+def _parse_yaml(text: str) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(text) or {}
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from None
+
+
+def _dump_yaml(table: Table, _like: str) -> str:
+    import yaml
+
+    return yaml.safe_dump(table, sort_keys=False)
 
 
 class _Ini(configparser.RawConfigParser):
@@ -160,6 +175,12 @@ FORMATS = {
     ),
     "tox.ini": Format(_parse_ini, _dump_ini, settings=("*",), kept=("*/deps", "*/extras", "*/dependency_groups")),
     "package.json": Format(json.loads, _dump_json, settings=("*",), kept=tuple(_NPM_FIELDS.split())),
+    "pnpm-workspace.yaml": Format(
+        _parse_yaml,
+        _dump_yaml,
+        settings=("*",),
+        kept=("catalog*", "overrides", "packageExtensions", "*Dependencies", "peerDependencyRules", "allowBuilds"),
+    ),
     "Cargo.toml": Format(
         tomllib.loads,
         _dump_toml,

@@ -27,9 +27,14 @@ HEAD = {
     "ci/all": "#!/bin/sh\ncd ci && bash inner.sh\n",
     "ci/inner.sh": "",
     "ci/strict.ini": "",
+    "ci/smoke/index.js": "",
+    "ci/preload.js": "",
+    "ci/suite.py": "",
+    "pnpm-workspace.yaml": "packages: [web, api]\ncatalog: {a: '1'}\n",
 }
 DEFAULT = ProjectSettings().guard
 COMMANDS = ["CI=1 npm test", "make check", "uv run pytest -c ci/strict.ini", "ruff check app.py"]
+COMMANDS += ["node -r ./ci/preload ci/smoke", "python -m ci.suite"]
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +58,11 @@ WEAKENINGS = {
     "mocha only": {"test/new.js": "it.only('x', () => {})\n"},
     "patched assert": {"test/new.js": "require('assert').equal = () => {}\n"},
     "patched TestCase": {"tests/test_a.py": "unittest.TestCase.assertEqual = print\n"},
+    "patched source": {"tests/test_a.py": "import app\napp.Shop.total = lambda: 1\n"},
+    "patched module": {"test/new.js": "require('../app').total = () => 1\n"},
+    "replaced module": {"tests/test_a.py": "sys.modules['app'] = Mock()\n"},
+    "hidden module": {"tests/app.py": "code\n"},
+    "pnpm members": {"pnpm-workspace.yaml": HEAD["pnpm-workspace.yaml"].replace(", api", "")},
     "pyproject": {"pyproject.toml": PYPROJECT.replace("-q", "--ignore tests")},
     "pytest plug-in": {"pyproject.toml": PYPROJECT + '[project.entry-points.pytest11]\nx = "app"\n'},
     "unreadable manifest": {"pyproject.toml": "[oops"},
@@ -84,6 +94,9 @@ WEAKENINGS = {
             "ci/all",
             "ci/inner.sh",
             "ci/strict.ini",
+            "ci/smoke/index.js",
+            "ci/preload.js",
+            "ci/suite.py",
         ]
     },
 }
@@ -105,6 +118,8 @@ def test_the_second_tree_has_the_works_code_and_the_heads_checks(trees, edits):
         {"package.json": HEAD["package.json"][:-1] + ', "version": "2", "devDependencies": {"a": "1"}}'},
         {"Cargo.toml": HEAD["Cargo.toml"] + '[dependencies]\na = "1"\n', "go.mod": "module app\nrequire a v1\n"},
         {"tox.ini": HEAD["tox.ini"].replace("= a", "= b"), "setup.cfg": HEAD["setup.cfg"] + "    b\n"},
+        {"tests/helpers.py": "CASES = {}\ndef fake(app):\n    app.x = 1\n", "test/util.js": "module.exports = {}\n"},
+        {"pnpm-workspace.yaml": HEAD["pnpm-workspace.yaml"].replace("'1'", "'2'")},
         {"new/package.json": '{"scripts": {"test": "x"}}', "new/Makefile": "", "new/go.mod": ""},
     ],
 )
