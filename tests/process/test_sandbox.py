@@ -133,6 +133,7 @@ def test_a_script_gets_the_login_of_the_cli_that_it_names(ws, home):
     ("command", "advice"),
     [
         ("touch ~/Documents/new", 'Documents/new or a folder above to "writable"'),
+        ("printf 'failed to create %s\\n\\nCaused by:\\n  Permission denied' ~/tool; false", "tool or a folder above"),
         ("cat ~/.aws/credentials", '.aws/credentials to "readable"'),
         (": ${GH_TOKEN:?}", 'add GH_TOKEN to "env"'),
         ("ls /no/such/file", None),

@@ -66,8 +66,14 @@ class Sandbox:
         kept = {name: value for name, value in env.items() if name not in self.withheld}
         if self.policy is None:
             return kept
-        # Through a hard link from uv's cache, an edit in the worktree would change the user's own packages.
-        return kept | {"TMPDIR": str(self.policy.tmp), "UV_LINK_MODE": "copy"}
+        return kept | {
+            "TMPDIR": str(self.policy.tmp),
+            # Through a hard link from a cache, an edit in the worktree would change the user's own packages.
+            "UV_LINK_MODE": "copy",
+            "pnpm_config_package_import_method": "clone-or-copy",
+            # To switch to the version that a project pins, pnpm writes beside the user's global packages.
+            "pnpm_config_global_dir": str(self.policy.tmp / "pnpm-global"),
+        }
 
     def command(self, argv: Sequence[str], env: Mapping[str, str]) -> list[str]:
         """Return the confined form of a command. Its program and files stay visible even if they are in /tmp."""
@@ -111,11 +117,16 @@ class Sandbox:
         if self.policy is None:
             return [], []
         refused, hidden = {}, {}
-        for line in output.splitlines():
+        lines = output.splitlines()
+        for number, line in enumerate(lines):
             is_refusal = _REFUSED.search(line)
             if not (is_refusal or _MISSING.search(line)):
                 continue
-            for word in _ABSOLUTE_PATH.findall(line.replace("unix://", " ")):
+            words = _ABSOLUTE_PATH.findall(line.replace("unix://", " "))
+            if is_refusal and not words:
+                # Programs such as cargo and pnpm give the path first, and the cause a few lines below it.
+                words = _ABSOLUTE_PATH.findall(" ".join(lines[max(0, number - 3) : number]))[-1:]
+            for word in words:
                 path = word.rstrip(".")
                 access = self.policy.access(Path(path))
                 if access is Access.HIDDEN and os.path.lexists(path):

@@ -43,7 +43,7 @@ _DOWNLOADS = {
     "java": ("~/.m2/repository", "~/.m2/wrapper", "$GRADLE_USER_HOME"),
     "mise": ("$XDG_DATA_HOME/mise", "$XDG_STATE_HOME/mise"),
     "npm": ("~/.npm",),
-    "pnpm": ("$PNPM_HOME/store", "$PNPM_HOME/.tools", "$XDG_STATE_HOME/pnpm"),
+    "pnpm": ("$PNPM_HOME/store", "$PNPM_HOME/.tools", "$PNPM_HOME/package-manager-store", "$XDG_STATE_HOME/pnpm"),
     "rustup": ("$RUSTUP_HOME",),
     "uv": ("$UV_PYTHON_INSTALL_DIR",),
     "volta": ("$VOLTA_HOME/tools", "$VOLTA_HOME/tmp"),
