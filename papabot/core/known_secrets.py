@@ -9,11 +9,11 @@ URL_PASSWORD = (
     r"://[^\s:/@?]{0,200}:(?!\d+[/?#]|[{<]|\$[{A-Z]|%[s(])(?P<secret>[^\s'\"]{1,200}?)@(?=[^\s@/]*(?:[\s/]|$))"
 )
 _SECRET_NAME = re.compile(
-    r"(?i)(?:api|access|account|private|secret|master|signing|encryption)_?key$|token$|secret"
+    r"(?i)(?:api|access|account|private|secret|master|signing|encryption)_?key$|token$|secret(?:_?key_?base)?$"
     r"|(?<!by)(?<!com)(?<!ask)pass$|pass(?:word|wd|phrase)$|_pwd?$|credentials?$"
 )
-# A name such as SORT_KEY says less, so its value must look random as well.
-_KEY_NAME = re.compile(r"(?i)(?:^|_)(?:key|pat|salt|auth)$|api_?key_")
+# A name such as SORT_KEY or SECRET_ROTATION says less, so its value must look random as well.
+_KEY_NAME = re.compile(r"(?i)(?:^|_)(?:key|pat|salt|auth)$|api_?key_|secret")
 # These endings tell one secret from another of its kind, as in DB_PASSWORD_PROD.
 _QUALIFIER = re.compile(r"(?i)(?:_(?:prod|production|live|stag(?:e|ing)|dev|test|local|old|new|backup)|_?v?\d){1,4}$")
 # These name a fact about a secret, or a key that is meant to be published.
@@ -24,7 +24,8 @@ _HARMLESS_NAME = re.compile(
 # The stock passwords of development set-ups, and the words of templates. They protect nothing.
 _STOCK = re.compile(
     r"(?i)(?:password|passwd|postgres|secret|change[-_]?me|example|admin|testing|development|default)\d*"
-    r"|enabled|disabled|include|required|same-origin|keyboard cat|x+|<.*>|(?:.*[-_ ])?your[-_ ].*|\d{1,6}"
+    r"|undefined|minioadmin|enabled|disabled|include|required|same-origin|keyboard cat"
+    r"|x+|<.*>|(?:.*[-_ ])?your[-_ ].*|\d{1,6}"
 )
 _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]+)["']?[ \t]*[=:][ \t]*"""
@@ -59,7 +60,7 @@ def secrets_in(text: str) -> list[str]:
     found += [word for word in re.findall(r"\bpassword +([^\s=:]\S*)", text) if not _STOCK.fullmatch(word)]
     if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and looks_random(words[0]):
         found += words
-    return [value for value in found if len(value) >= 6]
+    return [value for value in found if len(value) >= 6 and not _is_plain_path(value)]
 
 
 def private_values_in(text: str) -> list[str]:
@@ -98,6 +99,11 @@ def _is_secret(name: str, value: str) -> bool:
     if _HARMLESS_NAME.search(name) or _STOCK.fullmatch(value):
         return False
     return bool(_SECRET_NAME.search(name) or (_KEY_NAME.search(name) and looks_random(value)))
+
+
+def _is_plain_path(value: str) -> bool:
+    """Return whether the value only says where a secret is, or is a route such as /account/reset."""
+    return bool(re.fullmatch(r"[.~]{0,2}/[\w./-]+", value)) and not looks_random(value)
 
 
 def looks_random(value: str) -> bool:

@@ -13,7 +13,7 @@ from papabot.vcs.conflicts import CONFLICT_MARKER
 from papabot.vcs.diff import read_diff
 from papabot.vcs.leaks import new_secrets
 from papabot.vcs.repository import Repository
-from papabot.vcs.trees import Change
+from papabot.vcs.trees import Change, read_blobs
 
 # Each of these files is written by an installer at the top of the environment that it manages.
 _ENVIRONMENT = re.compile(
@@ -47,7 +47,7 @@ def merge_work(repository: Repository, work: str, parent: str, rules: ProjectSet
     if marked := diff.paths_adding(PLACEHOLDER):
         fix = "Read that value from the environment. If it is no secret, [filter] allow can let it through."
         raise Failure(f"the placeholder of a secret is written into {listed(marked)}", fix)
-    _reject_secrets(new_secrets(repository.git, parent, diff, secrets))
+    _reject_secrets(repository, diff.changes, new_secrets(repository.git, parent, diff, secrets))
     return merged.tree if diff.changes else None
 
 
@@ -58,10 +58,16 @@ def _reject_protected(changes: Sequence[Change], patterns: tuple[str, ...]) -> N
         raise Failure(f"it changes protected paths: {listed(protected)}")
 
 
-def _reject_secrets(leaks: Mapping[str, Sequence[Secret]]) -> None:
+def _reject_secrets(repository: Repository, changes: Sequence[Change], leaks: Mapping[str, Sequence[Secret]]) -> None:
     if leaks:
         names = {"value": "a known secret", "custom": "a match of [filter] patterns", "private-key": "a private key"}
-        places = (f"{path} ({names.get(found[0].kind, 'a key or token')})" for path, found in leaks.items())
+        ids = {change.path: change.new.id for change in changes if change.new and change.path in leaks}
+        blobs, places = read_blobs(repository.git, ids.values()), []
+        for path, (first, *_) in leaks.items():
+            # The value cannot be shown, so its line says which one is meant.
+            before = blobs[ids[path]].decode(errors="surrogateescape").partition(first.value.partition("\n")[0])[0]
+            line = before.count("\n") + 1
+            places.append(f"{path} ({names.get(first.kind, 'a key or token')}, line {line})")
         fix = (
             "Read the value from the environment, and write an obvious dummy in examples and tests. "
             "If it is no secret, the user can let it through with [filter] allow."

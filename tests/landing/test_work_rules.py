@@ -23,6 +23,9 @@ REDIS_URL=redis://10.0.3.7:6379/0
 TEST_DATABASE_URL=postgres://shop_test:shop_test@localhost/shop_test
 SORT_KEY=created_at
 CACHE_KEY=shop:v2:catalogue
+SECRETS_SOURCE=environment
+MAIL_PASSWORD=undefined
+GOOGLE_APPLICATION_CREDENTIALS=./service-account.json
 SECRET_NAME=prod/shop/database
 JWT_SECRET_EXPIRES_IN=3600000ms
 CORS_CREDENTIALS=include
@@ -58,12 +61,12 @@ def land(trees, edits, head=HEAD, settings="", **filter_settings):
 @pytest.mark.parametrize(
     ("edits", "message"),
     [
-        ({".env.example": ENV}, r"a secret to \.env\.example \(a known secret\)"),
-        ({"app.py": "code\nconnect('n0t@home')\n"}, "a secret to app.py"),
+        ({".env.example": ENV}, r"a secret to \.env\.example \(a known secret"),
+        ({"app.py": "code\nconnect('n0t@home')\n"}, r"a secret to app.py \(a known secret, line 2\)"),
         ({"app.py": "base64:q7Rt2mZx9Lp4"}, "a secret to app.py"),
         ({"dump.db": b"\0\xffv9Lw-27xK\0"}, "a secret to dump.db"),
-        ({".gitattributes": "* -diff\n", "notes": f"use {KEY}"}, r"a secret to notes \(a key or token\)"),
-        ({"test.pem": PEM.format("bmV3" * 16)}, r"test.pem \(a private key\)"),
+        ({".gitattributes": "* -diff\n", "notes": f"use {KEY}"}, r"a secret to notes \(a key or token, line 1\)"),
+        ({"test.pem": PEM.format("bmV3" * 16)}, r"test.pem \(a private key, line 1\)"),
         ({"dump.bin": "x" * 2001}, "over max_file_size .*dump.bin"),
         ({"tools/e/pyvenv.cfg": "", "tools/e/lib/python3.12/site-packages/a/pyvenv.cfg": ""}, "packages: tools/e/\n"),
         ({"deps/.package-lock.json": "", "deps/a/node_modules/b.js": ""}, "packages: deps/\n"),
