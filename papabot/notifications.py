@@ -19,6 +19,8 @@ from papabot.reports.pull_requests import may_still_start_ci, pull_request_needs
 from papabot.reports.report import DEFAULT_SECONDS, make_report
 from papabot.reports.report_text import head
 from papabot.reports.status import View
+from papabot.scheduling.board_state import BoardState
+from papabot.scheduling.wait_reasons import describe_pause
 from papabot.tasks.state import Status, TransitionCause
 from papabot.tasks.transition_feed import TransitionFeed
 
@@ -36,6 +38,8 @@ _SENT_NEEDS = ".sent"
 _RETRY_SECONDS = 60
 # After this many refusals in a row the server is at fault. Halving the longest batch down to one line takes fewer.
 _MAX_REFUSALS = 10
+# An agent's pause is worth telling of if it is this long.
+_LONG_PAUSE_SECONDS = 600
 
 
 class Notifier:
@@ -171,6 +175,7 @@ class EventDetector:
         self._board = board
         self._feed = TransitionFeed(since=board.clock() - 0.001)
         self._last = View(board)
+        self._told_pauses: set[tuple[str, float]] = set()
 
     def events(self) -> Iterator[tuple[Event, str, str]]:
         """Yield each event since the last call, with its project and its text."""
@@ -202,6 +207,7 @@ class EventDetector:
             yield "paused", project, f"{project} is paused: {view.board_state.paused[project]}"
         if view.board_state.board_paused and not last.board_state.board_paused:
             yield "paused", "", "the board is paused"
+        yield from (("paused", "", text) for text in self._long_pauses(view.board_state))
         ended_in = {item.key.project for item in items if item.step.status in (Status.APPROVED, Status.CANCELLED)}
         if not ended_in:
             return
@@ -210,6 +216,14 @@ class EventDetector:
             since = view.board_state.now - DEFAULT_SECONDS
             headline, *details = head(make_report(self._board, since, project=project, view=view))
             yield "finished", project, "; ".join([f"{project} is finished. In the last 24 hours: {headline}", *details])
+
+    def _long_pauses(self, board_state: BoardState) -> Iterator[str]:
+        """Tell of each agent's first long pause since it was last answered."""
+        for agent, pause in board_state.agent_pauses.items():
+            outage = agent, pause.answered_at
+            if pause.until - board_state.now >= _LONG_PAUSE_SECONDS and outage not in self._told_pauses:
+                self._told_pauses.add(outage)
+                yield f"{agent} is {describe_pause(pause, board_state.now)}"
 
 
 def _needs(view: View) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ import email.policy
 import json
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -13,7 +14,7 @@ from harness import until
 from hosts import free_port
 
 from papabot.board.outbox import Pending
-from papabot.notifications import Notifier
+from papabot.notifications import EventDetector, Notifier
 
 SECRET = "ghp_" + "a1B2" * 9
 
@@ -131,14 +132,34 @@ def test_a_need_that_arose_between_runs_is_told_once(ws, mailbox):
     assert mailbox.text.count("Which colour?") == 1
 
 
+def test_an_agents_long_pause_is_told_once_until_it_is_answered(ws):
+    now = time.time()
+    board = ws.board(clock=lambda: now)
+    board.prepare()
+    detector, told = EventDetector(board), []
+    for retry_after, is_answered in ((None, False), (3600, False), (3600, True), (3600, False)):
+        board.rate_limits.back_off("x", now, retry_after, "agent x is rate limited")
+        told.append([text.partition(",")[0] for event, _, text in detector.events() if event == "paused"])
+        now += 3601
+        if is_answered:
+            board.rate_limits.note_answer("x", now, now)
+    assert told == [[], ["x is paused for 1h"], [], ["x is paused for 1h"]]
+
+
 @pytest.mark.forges
 def test_a_pull_request_is_announced_and_asks_for_review_once_its_ci_has_passed(ws, host, mailbox):
     ws.settings(f"[projects.app]\n{host.settings}{channel(mailbox.port)}")
     ws.task("touch a", task="Say hello")
     ws("run")
-    assert "app #1 is open: Say hello http" in mailbox.text and "needs you" not in mailbox.text
+    assert "app #1 is open: Say hello http" in mailbox.text and "#1 needs you" not in mailbox.text
+    # The report in "app is finished" may list it already, but never as if CI had passed.
+    assert mailbox.text.count("ready for review") == mailbox.text.count("ready for review (no CI so far)")
     host.status(host.tip(host.pulls()[0].branch), "success")
     ws("run"), ws("run")
     host.merge(1)
     ws("run")
-    assert mailbox.text.count("Say hello is ready for review") == mailbox.text.count("app #1 is merged") == 1
+    assert (
+        mailbox.text.count("#1 needs you: Say hello is ready for review ->")
+        == mailbox.text.count("app #1 is merged")
+        == 1
+    )

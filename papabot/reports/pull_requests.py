@@ -96,9 +96,10 @@ def _need(board: BoardState, group: GroupId, pull: PullRequest) -> tuple[str, st
         return None
     if pull.ci.status in (CiStatus.FAILED, CiStatus.STOPPED):
         return f"cannot be merged: {_ci(pull)}", f"look at its checks, and run them again: {pull.url}"
+    caveat = "" if pull.ci.status is CiStatus.PASSED else f" ({_ci(pull)})"
     if pull.review == "approved":
-        return "is approved", f"merge {pull.url}"
-    return "is ready for review", f"review and merge {pull.url}"
+        return f"is approved{caveat}", f"merge {pull.url}"
+    return f"is ready for review{caveat}", f"review and merge {pull.url}"
 
 
 def _ci(pull: PullRequest) -> str:

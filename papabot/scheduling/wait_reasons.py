@@ -7,7 +7,7 @@ from typing import NamedTuple
 from papabot.core.names import Key
 from papabot.core.text import listed
 from papabot.core.times import format_duration
-from papabot.scheduling.board_state import BoardState, ExecutorInfo, executor_info
+from papabot.scheduling.board_state import AgentPause, BoardState, ExecutorInfo, executor_info
 from papabot.scheduling.groups import GroupBlock, GroupCause
 from papabot.scheduling.start_rules import Block, BlockCause, serves, turn_in_the_way, why_not_start
 from papabot.tasks.decisions import Decision, awaited
@@ -62,6 +62,12 @@ def refusal(board: BoardState, entry: Entry, executor: ExecutorInfo) -> str:
         case None | BlockCause.STILL_STOPPING:
             return "its last attempt is still stopping; try again"
     return waits(board)[entry.key].reason
+
+
+def describe_pause(pause: AgentPause, now: float) -> str:
+    until = time.strftime("%a %H:%M", time.localtime(pause.until))
+    reason = pause.reason or f"agent {pause.agent} is rate limited"
+    return f"paused for {format_duration(pause.until - now)}, until {until}: {reason}"
 
 
 def _problem(board: BoardState, entry: Entry) -> Wait | None:
@@ -222,9 +228,7 @@ def _for_executor(board: BoardState, entry: Entry) -> Wait:
     block, executor = min(blocks, key=lambda pair: pair[0].until or 0)
     agent, left = board.agent_for(executor, entry), format_duration((block.until or 0) - board.now)
     if block.cause is BlockCause.RATE_LIMIT:
-        pause = board.agent_pauses[agent or ""]
-        until = time.strftime("%a %H:%M", time.localtime(pause.until))
-        return Wait(f"paused for {left}, until {until}: {pause.reason or f'agent {agent} is rate limited'}")
+        return Wait(describe_pause(board.agent_pauses[agent or ""], board.now))
     reasons = {
         BlockCause.MAX_CONCURRENT: f"agent {agent} is at its max_concurrent",
         BlockCause.EXECUTOR_PAUSED: f"{executor.name} is paused for {left}, since setup fails on its machine",
@@ -249,6 +253,11 @@ def _for_missing_executor(board: BoardState, entry: Entry) -> Wait:
     if BlockCause.NO_REMOTE in causes:
         reason = f"only remote executors are running, and {entry.key.project} has no remote, or it cannot be fetched"
         return Wait(reason, f'set "remote" under [projects.{entry.key.project}], or start an executor here', reason)
+    if causes == {BlockCause.RATE_LIMIT} and (
+        pause := board.agent_pauses.get(board.agent_for(planned[0], entry) or "")
+    ):
+        reason = f"no executor is running, and the agent is {describe_pause(pause, board.now)}"
+        return Wait(reason, "papabot run, which waits until then; papabot resume ends the pause")
     if causes - {BlockCause.EXCLUSIVE, BlockCause.ROLE, BlockCause.NO_AGENT}:
         return Wait("no executor is running", "papabot run")
     reason = f"needs an agent for the {role} role, and no executor has one"
