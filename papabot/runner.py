@@ -72,7 +72,7 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def add_coordinator(self, until: Literal["swept", "at rest", "spent", "stopped"]) -> None:
+    def add_coordinator(self, until: Literal["swept", "at rest", "unable", "stopped"]) -> None:
         resources = self._stack.enter_context(ExitStack())
         coordinator = resources.enter_context(Coordinator(self._board, self._wakeup))
         if url := bus_url(self._board.settings):
@@ -82,13 +82,14 @@ class Runner:
             self._server = resources.enter_context(DeskServer(self._board, url, self._wakeup, self.budget))
         resources.callback(self._wakeup.stop)
         self._start_notifying(Notifier(self._board).verified())
-        ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "spent": self._is_spent, "stopped": None}
+        ends = {"swept": coordinator.is_swept, "at rest": self._is_at_rest, "unable": self._is_unable, "stopped": None}
         is_over, poller = ends[until], resources.enter_context(Poller(self._board, self._wakeup))
 
         def may_end(board_state: BoardState) -> bool:
             return bool(is_over and is_over(board_state)) and poller.finds_nothing()
 
-        self._jobs.append((lambda: coordinator.serve(may_end if is_over else None), resources))
+        is_patient = until in ("unable", "stopped")
+        self._jobs.append((lambda: coordinator.serve(may_end if is_over else None, patient=is_patient), resources))
 
     def _start_notifying(self, notifier: Notifier) -> None:
         """Send notifications from a thread that outlives the jobs, so that their last events are sent too."""
@@ -141,8 +142,10 @@ class Runner:
         self._at_rest = board_state if resting else None
         return resting
 
-    def _is_spent(self, board_state: BoardState) -> bool:
-        return self.budget.is_exhausted and self._is_at_rest(board_state)
+    def _is_unable(self, board_state: BoardState) -> bool:
+        """Whether not even a new task could be done: the budget is spent, or errors have stopped every executor."""
+        has_no_executor = bool(self.errors) and not board_state.executors
+        return (self.budget.is_exhausted or has_no_executor) and self._is_at_rest(board_state)
 
     def final_state(self) -> BoardState:
         """Read the board after the run. Remote executors outlive the run, so they appear as last seen."""

@@ -68,6 +68,9 @@ class ProviderError:
         if self.kind is ErrorKind.REFUSED_LOGIN and answered:
             # A login that worked a moment ago has probably just expired, and is renewed at the next start.
             return Failure(f"{who} lost its login: {said}", cause=Cause.OUTAGE)
+        if self.kind is ErrorKind.BAD_ARGUMENT and answered:
+            # The same model and arguments worked a moment ago, so this is more likely a stray 404 from a gateway.
+            return Failure(f"{who} {ErrorKind.UNKNOWN.value}: {said}", cause=Cause.OUTAGE)
         if self.kind.needs_person:
             return Failure(f"{who} cannot start: {advice or self.kind.value} ({said})", cause=Cause.UNAVAILABLE)
         if self.retry_after is not None:

@@ -17,6 +17,7 @@ from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.core.usage import dollars
 from papabot.reports.status import Data, View
+from papabot.scheduling.wait_reasons import describe_pause
 from papabot.tasks.risks import RiskKind
 
 
@@ -58,12 +59,15 @@ def run_board(
 
     progress = Progress(board, quiet=as_json)
     with Runner(board, budget) as runner:
-        runner.add_coordinator(until="at rest" if not watch else "stopped" if budget is None else "spent")
+        runner.add_coordinator(until="unable" if watch else "at rest")
         for executor in executor_names(board.settings, jobs):
             runner.add_executor(executor, agent, lambda worker: worker.serve(patient=watch))
         for name, loaded in runner.agents.items():
             if not as_json and (payer := getattr(loaded, "payer", None)):
                 say(Styled(f"Agent {name} is paid for by {payer}.", "dim"))
+        for name, pause in board.rate_limits.pauses().items():
+            if not as_json and name in runner.agents and pause.until > (now := board.clock()):
+                say(Styled(f"Agent {name} is {describe_pause(pause, now)}. `papabot resume` ends the pause.", "yellow"))
         if watch and not as_json:
             say(Styled("Watching the board. Ctrl-C ends the run.", "dim"))
         with progress.showing():

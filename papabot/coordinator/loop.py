@@ -82,12 +82,12 @@ class Coordinator:
                 for name in self._check_runs:
                     drop_landed_work(self._board.projects.open(name), self._board.scan())
 
-    def serve(self, until: Callable[[BoardState], bool] | None = None) -> None:
+    def serve(self, until: Callable[[BoardState], bool] | None = None, *, patient: bool = False) -> None:
         """Make passes until the wakeup stops, or until `until` accepts a board on which nothing is under way.
 
-        Without `until`, it waits for a full or read-only disk to be fixed. With it, such a disk raises OSError.
+        If `patient` or without `until`, it waits for a full or read-only disk to be fixed. Otherwise it raises OSError.
         """
-        self._waits_for_disk = until is None
+        self._waits_for_disk = patient or until is None
         while not self._wakeup.stopped:
             ensure_not_moved(self._board.workspace.root)
             seen = self._wakeup.generation

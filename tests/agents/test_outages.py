@@ -1,5 +1,6 @@
 """A provider's trouble pauses its agent, and costs the task nothing unless it is the task's own."""
 
+import re
 import time
 
 import harness
@@ -27,6 +28,7 @@ def test_a_reset_time_is_honoured_and_shown_until_a_person_resumes(ws):
     marks = stand_in(ws, "claude", LIMITED)
     ws.task(), ws.task()
     ws.work(), ws.work(code=3)
+    assert "weekly limit" in ws("status", "--json").json["needs_you"][0]["reason"]
     ws.executor("b")
     until = ws.board().rate_limits.ends()["x"]
     assert until == pytest.approx(time.time() + 3 * 86400, abs=600)
@@ -34,6 +36,28 @@ def test_a_reset_time_is_honoured_and_shown_until_a_person_resumes(ws):
     assert time.strftime("until %a %H:%M", time.localtime(until)) in reason and "weekly limit" in reason
     ws("resume")
     harness.until(lambda: len(marks("calls")) == 2)
+
+
+def test_a_run_that_starts_during_a_pause_says_so(ws):
+    stand_in(ws, "claude", LIMITED)
+    ws.board().prepare()
+    ws.board().rate_limits.back_off("x", time.time(), 7200, "a limit")
+    assert re.search(r"Agent x is paused for [12]h.*: a limit. `papabot resume`", " ".join(ws("run").out.split()))
+
+
+@pytest.mark.slow
+def test_a_watching_run_ends_when_errors_have_stopped_all_its_executors(ws):
+    stand_in(ws, "claude", 'fail("Invalid API key")')
+    ws.task()
+    assert "key or login was refused" in ws("run", "--watch", "-j", 1, code=2).err
+
+
+@pytest.mark.parametrize(("before", "code"), [("pass", 2), ("spend()", 0)])
+def test_a_404_stops_the_executor_only_if_the_model_has_not_answered(ws, before, code):
+    stand_in(ws, "claude", f'{before}\nfail("unexpected status 404 Not Found")')
+    ws.task()
+    ws.work(code=code)
+    assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
 
 
 def test_a_fallback_works_while_the_agent_is_paused(ws):
