@@ -1,7 +1,7 @@
 """The command line parses arguments and prints results; the rules live in the layers below.
 
 Each command is in the module of its name, or of its family: decide.py, claim.py and pause.py. app.py registers them.
-All of these modules are imported at every start, so a command imports what only it needs inside its function.
+The help imports all of these modules, so a command imports what is slow or optional inside its function.
 """
 
 import atexit
@@ -9,8 +9,17 @@ import gc
 import io
 import sys
 
+from papabot import __version__
+
+VERSION_LINE = f"papabot {__version__}"
+
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Other programs ask for the version, and it needs none of the imports below.
+    if arguments == ["--version"]:
+        print(VERSION_LINE)
+        sys.exit(0)
     # Importing, and reading a large board, make many objects and no garbage. So collect rarely, and not on exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -22,4 +31,4 @@ def main(arguments: list[str] | None = None) -> None:
     with error_boundary():
         from papabot.cli.app import application
 
-        application(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="papabot")
+        application(arguments)(arguments, prog_name="papabot")

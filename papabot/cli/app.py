@@ -1,6 +1,7 @@
 """Registers every command, in the order of the help page, and the options that they all take."""
 
 import functools
+import importlib
 import inspect
 import logging
 from collections.abc import Callable, Sequence
@@ -10,67 +11,41 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from papabot import __version__
-from papabot.cli import (
-    add,
-    agent,
-    archive,
-    claim,
-    coordinate,
-    decide,
-    demo,
-    diff,
-    doctor,
-    edit,
-    execute,
-    graph,
-    import_,
-    inbox,
-    init,
-    list_,
-    logs,
-    mcp,
-    pause,
-    plan,
-    prs,
-    replay,
-    report,
-    revert,
-    run,
-    serve,
-    show,
-    stats,
-    status,
-    take,
-    tell,
-    trace,
-    validate,
-)
+from papabot.cli import VERSION_LINE
 from papabot.cli.base import workspace_option
 
 Command = Callable[..., None]
 
 _OUTSIDE = "Work from outside"
-_PANELS: dict[str, list[Command]] = {
-    "Start": [init.init, demo.demo, doctor.doctor],
-    "Plan": [add.add, plan.plan, import_.import_, validate.validate],
-    "Run": [run.run, coordinate.coordinate, execute.execute, pause.pause, pause.resume],
+# Each command is named by its module and its function, so that only the one that is used need be imported.
+_PANELS: dict[str, list[str]] = {
+    "Start": ["init.init", "demo.demo", "doctor.doctor"],
+    "Plan": ["add.add", "plan.plan", "import_.import_", "validate.validate"],
+    "Run": ["run.run", "coordinate.coordinate", "execute.execute", "pause.pause", "pause.resume"],
     "Look": [
-        status.status,
-        report.report,
-        prs.prs,
-        list_.list_,
-        show.show,
-        logs.logs,
-        diff.diff,
-        graph.graph,
-        trace.trace,
-        replay.replay,
-        stats.stats,
+        "status.status",
+        "report.report",
+        "prs.prs",
+        "list_.list_",
+        "show.show",
+        "logs.logs",
+        "diff.diff",
+        "graph.graph",
+        "trace.trace",
+        "replay.replay",
+        "stats.stats",
     ],
-    "Steer": [tell.tell, edit.edit, take.take, revert.revert],
-    "Decide": [inbox.inbox, decide.reply, decide.approve, decide.reject, decide.retry, decide.cancel, archive.archive],
-    _OUTSIDE: [claim.claim, claim.done, claim.fail, claim.ask, mcp.mcp, serve.serve],
+    "Steer": ["tell.tell", "edit.edit", "take.take", "revert.revert"],
+    "Decide": [
+        "inbox.inbox",
+        "decide.reply",
+        "decide.approve",
+        "decide.reject",
+        "decide.retry",
+        "decide.cancel",
+        "archive.archive",
+    ],
+    _OUTSIDE: ["claim.claim", "claim.done", "claim.fail", "claim.ask", "mcp.mcp", "serve.serve"],
 }
 _HiddenWorkspace = Annotated[Path | None, typer.Option("-C", hidden=True)]
 _HiddenVerbose = Annotated[bool, typer.Option("--verbose", hidden=True)]
@@ -86,22 +61,27 @@ def application(arguments: Sequence[str] = ()) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for panel, commands in _PANELS.items():
-        for command in commands:
-            _register(app, command, panel)
-    # typer builds a parser for every registered command, which would add about 5% to the start-up time.
+    commands = [(location, panel) for panel, locations in _PANELS.items() for location in locations]
     words = arguments[2:] if list(arguments[:1]) == ["-C"] else arguments
-    if chosen := [command for command in app.registered_commands if command.name in words[:1]]:
-        app.registered_commands = chosen
+    chosen = [(location, panel) for location, panel in commands if _name_of(location) in words[:1]]
+    for location, panel in chosen or commands:
+        _register(app, location, panel)
+    if chosen:
+        return app
     agents = typer.Typer(cls=_Group, no_args_is_help=True, help="Offer one of this machine's agents to other machines.")
-    _register(agents, agent.serve, _OUTSIDE)
+    _register(agents, "agent.serve", _OUTSIDE)
     app.add_typer(agents, name="agent", rich_help_panel=_OUTSIDE)
     return app
 
 
-def _register(app: typer.Typer, command: Command, panel: str) -> None:
-    name = command.__name__.removesuffix("_")
-    app.command(name, cls=_Command, rich_help_panel=panel)(_with_global_options(command))
+def _name_of(location: str) -> str:
+    return location.partition(".")[2].removesuffix("_")
+
+
+def _register(app: typer.Typer, location: str, panel: str) -> None:
+    module, _, function = location.partition(".")
+    command = getattr(importlib.import_module(f"papabot.cli.{module}"), function)
+    app.command(_name_of(location), cls=_Command, rich_help_panel=panel)(_with_global_options(command))
 
 
 def _with_global_options(command: Command) -> Command:
@@ -126,7 +106,7 @@ def _with_global_options(command: Command) -> Command:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"papabot {__version__}")
+        print(VERSION_LINE)
         raise typer.Exit
 
 

@@ -100,12 +100,12 @@ class Message(FrozenModel):
     msg_type: MessageType
     from_agent: str
     to_agent: str
-    task: Subject = Subject()
+    task: Subject = Field(default_factory=Subject)
     content: str = ""
     type: ContentType = "text"
-    context: Context = Context()
+    context: Context = Field(default_factory=Context)
     enforced_rules: tuple[str, ...] = ()
-    metadata: Metadata = Metadata()
+    metadata: Metadata = Field(default_factory=Metadata)
     timeout: float | None = None
     # The board sets this when it appends the message to a thread.
     created_at: Instant | None = None

@@ -15,7 +15,8 @@ FROM_CODE = object()
 class FrozenModel(BaseModel):
     """An immutable, validated value. Where a field has an alias, the alias is its key in files and on the bus."""
 
-    # A command uses few of the models, so each is built on first use.
+    # A command uses few of the models, so each is built on first use. An instance as a field's default would be such
+    # a use, at every start, so give it as a `default_factory`.
     model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
     def replace(self, **changes: object) -> Self:

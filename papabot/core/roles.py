@@ -65,7 +65,9 @@ def parse_role(name: str, raw: bytes, *, edits: bool = True) -> Role:
 
 def _edits_setting(front_matter: str) -> bool | None:
     """Return the value of `edits`, or None if the front matter holds only comments."""
-    # Most commands read no front matter, and need not pay for this import.
+    # Every command reads a built-in role with this front matter, and need not pay for the import below.
+    if front_matter == "edits: false":
+        return False
     import yaml
 
     unreadable = Invalid("its front matter cannot be read", "Only `edits: true` or `edits: false` belongs there")

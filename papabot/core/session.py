@@ -5,8 +5,9 @@ from pydantic import Field
 from papabot.core.model import FrozenModel
 from papabot.core.usage import Usage
 
-# The id becomes an argument of a command, so it must not look like an option.
-SESSION_ID = r"^\w[\w.:/=+-]{0,199}$"
+# The id becomes an argument of a command, so it must not look like an option. With Unicode's \w, this pattern
+# would take 80 ms and 30 MB to compile, in every command.
+SESSION_ID = r"^[A-Za-z0-9_][A-Za-z0-9_.:/=+-]{0,199}$"
 
 
 class SavedSession(FrozenModel):

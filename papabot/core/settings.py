@@ -150,7 +150,7 @@ class TaskSettings(ProjectSettings):
 
     once: bool = False
     allow_empty: bool = False
-    filter: FilterSettings = FilterSettings()
+    filter: FilterSettings = Field(default_factory=FilterSettings)
 
 
 class ExecutorSettings(SettingsModel):
@@ -243,10 +243,10 @@ class Settings(Limits):
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
     roles: dict[RoleName, RoleSettings] = Field(default_factory=dict)
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
-    filter: FilterSettings = FilterSettings()
+    filter: FilterSettings = Field(default_factory=FilterSettings)
     notify: dict[Name, Channel] = Field(default_factory=dict)
-    gateway: GatewaySettings = GatewaySettings()
-    sandbox: SandboxSettings = SandboxSettings()
+    gateway: GatewaySettings = Field(default_factory=GatewaySettings)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
 
     def project(self, name: str) -> ProjectSettings:
         return self._projects_with_defaults[name if name in self.projects else ""]

@@ -46,7 +46,7 @@ class PullRequest(FrozenModel):
     branch: str
     status: PullStatus = PullStatus.OPEN
     draft: bool = False
-    ci: Ci = Ci()
+    ci: Ci = Field(default_factory=Ci)
     review: Literal["approved", "changes_requested"] | None = None
     merge_commit: str | None = None
     # The landed commits that it has been seen to contain. A rebase on the forge does not take them off this list.
