@@ -59,7 +59,7 @@ def _find_request(board: Board, message_id: str) -> tuple[Key, list[Message], Me
     """Find the request that has this id, or that the message with this id answers. Also return its task and thread."""
     found: dict[str, tuple[Key, list[Message], Message]] = {}
     for key in board.threads.tasks():
-        thread = board.threads.read(key)
+        thread = board.threads.read(key) if board.threads.may_have(key, message_id) else []
         found |= {m.message_id: (key, thread, m) for m in thread if m.message_id.startswith(message_id)}
     if len(found) != 1:
         cause = "is ambiguous" if found else "is not known"

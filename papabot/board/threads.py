@@ -70,6 +70,10 @@ class Threads:
         files = (self._workspace.board / "messages").glob("*/*.jsonl")
         return sorted(Key(file.parent.name, int(file.stem)) for file in files if file.stem.isdecimal())
 
+    def may_have(self, key: Key, id_prefix: str) -> bool:
+        """Tell, without parsing the thread, whether a message in it may have an id that starts like this."""
+        return json.dumps(id_prefix, ensure_ascii=False)[:-1].encode(errors="replace") in self._path(key).read_bytes()
+
     def read(self, key: Key) -> list[Message]:
         messages = []
         with suppress(FileNotFoundError):
@@ -80,7 +84,7 @@ class Threads:
 
     def origin(self, entry: Entry) -> Origin:
         """Return what was said when the task was planned. It is empty if the task came from no plan."""
-        plan = entry.file.document.get("plan")
+        plan = entry.document.get("plan")
         if not isinstance(plan, str):
             return Origin()
         thread = {message.message_id: message for message in self.read(entry.key)}

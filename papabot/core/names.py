@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator
@@ -11,7 +12,8 @@ from papabot.core.errors import Invalid
 from papabot.core.text import composed, printable, slug
 
 _DATE = r"(?:\d{8}|\d{4}[-_.]\d\d?[-_.]\d\d?)"
-_NUMBER = r"\d{1,18}"
+_MOST_DIGITS = 18
+_NUMBER = rf"\d{{1,{_MOST_DIGITS}}}"
 _TAIL = rf"(?P<id>{_NUMBER})-(?P<layer>{_NUMBER})-(?P<after>{_NUMBER}(?:\+{_NUMBER})*)(?:-.*)?\.json"
 _BACKUP = re.compile(r"^[.#]|(?:~|\.(?:bak|orig|save|sw.|te?mp\S*)|___jb_\w+)$", re.IGNORECASE)
 # More predecessors than this go into `depends_on`, so that a name stays under 255 bytes.
@@ -32,6 +34,8 @@ class Key(NamedTuple):
         return f"{self.project}/{self.id}"
 
 
+# Every task and transition names one of a few projects and executors.
+@lru_cache(maxsize=1024)
 def parse_name(text: str) -> str:
     """Validate the name of a project or an executor. It must be safe to use as a folder's name."""
     name = composed(text.strip())
@@ -49,7 +53,7 @@ def parse_executor(text: str) -> str:
 
 def parse_number(value: object) -> int:
     text = str(value).strip()
-    if not re.fullmatch(_NUMBER, text) or int(text) == 0:
+    if not text.isdecimal() or len(text) > _MOST_DIGITS or int(text) == 0:
         raise ValueError('should be a number from 1 up, such as "004"')
     return int(text)
 
@@ -82,9 +86,14 @@ def format_file_name(date: str, key: Key, name: FileName, title: str) -> str:
     return f"{date}-{key.project}-{key.id}-{name.layer}-{after}-{slug(title, 32) or 'task'}.json"
 
 
+@lru_cache(maxsize=1024)
+def _file_names_of(project: str) -> re.Pattern[str]:
+    return re.compile(rf"{_DATE}-{re.escape(project)}-{_TAIL}", re.IGNORECASE)
+
+
 def parse_file_name(text: str, key: Key) -> FileName:
     """Parse a task file's name. Hyphens and digits make names ambiguous, so this needs the key from the JSON."""
-    match = re.fullmatch(rf"{_DATE}-{re.escape(key.project)}-{_TAIL}", composed(text), re.IGNORECASE)
+    match = _file_names_of(key.project).fullmatch(composed(text))
     if match and int(match["id"]) == key.number:
         return FileName(int(match["layer"]), tuple(int(n) for n in match["after"].split("+") if int(n)))
     if named := guess_key(text):
@@ -101,7 +110,7 @@ def guess_key(text: str, projects: Iterable[str] = ()) -> Key | None:
     A number of three digits is taken for the id, as layers are not padded.
     """
     for project in sorted(projects, key=len, reverse=True):
-        if match := re.fullmatch(rf"{_DATE}-{re.escape(project)}-{_TAIL}", composed(text), re.IGNORECASE):
+        if match := _file_names_of(project).fullmatch(composed(text)):
             return Key(project, int(match["id"]))
     for hint in (r"(?=\d{3})", ""):
         if match := re.fullmatch(rf"{_DATE}-(?P<project>.+?)-{hint}{_TAIL}", composed(text), re.IGNORECASE):

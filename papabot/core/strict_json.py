@@ -1,6 +1,7 @@
 """Reads and writes the JSON that people edit, and explains syntax errors in plain words."""
 
 import json
+import math
 import re
 from collections import Counter
 from contextlib import suppress
@@ -20,10 +21,13 @@ def parse_object(raw: bytes) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise Invalid(*_TOO_LARGE)
     try:
-        value = json.loads(raw, object_pairs_hook=_unique)
-        _check_depth(value)
-        # A file in UTF-16 can grow when papabot writes it back in UTF-8.
-        if len(render(value, indent=None).rstrip()) >= MAX_BYTES:
+        text = raw.decode(json.detect_encoding(raw))
+        value = _DECODER.decode(text)
+        if text.count("{") + text.count("[") > MAX_DEPTH:
+            _check_depth(value)
+        # Writing it back fails for half of a surrogate pair. It can also make a file five times as long, as with 1e15.
+        may_not_be_written = "\\ud" in text or "\\uD" in text or len(raw) > MAX_BYTES // 8
+        if may_not_be_written and len(render(value, indent=None).rstrip()) >= MAX_BYTES:
             raise Invalid(*_TOO_LARGE)
     except json.JSONDecodeError as error:
         raise explain_syntax(error) from None
@@ -63,6 +67,15 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise Invalid(f'the key "{key}" appears twice', "Keep one of them")
     return result
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
 
 
 def _check_depth(value: object) -> None:

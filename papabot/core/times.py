@@ -43,7 +43,7 @@ def format_instant(seconds: float) -> str:
 
 def parse_instant(text: str) -> float:
     moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _read_duration(value: object, info: ValidationInfo) -> object:

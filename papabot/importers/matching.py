@@ -55,7 +55,7 @@ def match(source: Source, entries: Iterable[Entry]) -> Matches:
     matches = Matches()
     unpaired: dict[str, list[_Earlier]] = defaultdict(list)
     for entry in entries:
-        document = entry.file.document
+        document = entry.document
         tracker, _, name = str(document.get("source")).partition(":")
         if tracker == source.tracker:
             matches.by_source[name] = entry.key

@@ -203,11 +203,11 @@ def _landed(view: View, entry: Entry) -> LandedTask:
     state, revert = entry.state, reverted_by(view.snapshot, entry.key)
     return LandedTask(
         id=str(entry.key),
-        title=entry.task.title,
+        title=entry.summary.title,
         group=entry.summary.group,
         commit=state.landed,
         at=entry.since,
-        summary=entry.task.text if entry.task.reverts_commit else state.summary,
+        summary=entry.task.text if entry.document.get("reverts_commit") else state.summary,
         reviewers=state.reviewers,
         reverted_by=str(revert) if _is_undone(view, entry) else None,
     )
@@ -218,7 +218,7 @@ def _usage(board: Board, entries: Sequence[Entry], start: float) -> Usage | None
     parts: dict[object, Usage | None] = {}
     for entry in entries:
         state = entry.state
-        if "plan" in entry.file.document or (state.usage and state.history and state.history[0].at < start):
+        if "plan" in entry.document or (state.usage and state.history and state.history[0].at < start):
             thread = board.threads.read(entry.key)
             parts |= {m.message_id: m.metadata.usage for m in thread if (m.created_at or 0) >= start}
         else:

@@ -12,6 +12,7 @@ from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.times import format_duration, parse_instant
 from papabot.core.usage import Usage, total
+from papabot.process.progress import with_progress
 from papabot.tasks.entry import Entry
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HAND, Status
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
 
 def samples(board: Board, snapshot: TaskSnapshot, project: str | None = None) -> Iterator[Sample]:
     """Yield a sample for every finished attempt on the board, or in one project."""
-    for entry in snapshot.entries.values():
+    for entry in with_progress(snapshot.entries.values(), "Counting the attempts"):
         if project in (None, entry.key.project):
             yield from samples_of(board, snapshot, entry)
 
@@ -40,8 +41,11 @@ def samples(board: Board, snapshot: TaskSnapshot, project: str | None = None) ->
 def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[Sample]:
     if not entry.summary.has_state:
         return
-    thread = board.threads.read(entry.key) if entry.state.usage else []
-    for claim, end, succeeded, before in entry.state.attempts:
+    state, attempts = entry.state, entry.state.attempts
+    # The first release kept each attempt's usage only in the thread.
+    lacks_usage = state.usage and any(attempt.claim.attempt not in state.attempt_usage for attempt in attempts)
+    thread = board.threads.read(entry.key) if lacks_usage else []
+    for claim, end, succeeded, before in attempts:
         ready_at = before.at if before else _ready_at(snapshot, entry)
         yield Sample(
             key=entry.key,
@@ -51,8 +55,7 @@ def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[S
             seconds=max(end.at - claim.at, 0),
             waited=None if ready_at is None else max(claim.at - ready_at, 0),
             succeeded=succeeded,
-            # The first release kept each attempt's usage only in the thread.
-            usage=entry.state.attempt_usage.get(claim.attempt)
+            usage=state.attempt_usage.get(claim.attempt)
             or total(m.metadata.usage for m in thread if m.metadata.attempt == claim.attempt),
         )
 
@@ -62,7 +65,7 @@ def _ready_at(snapshot: TaskSnapshot, entry: Entry) -> float | None:
     before = (snapshot.entries.get(key) for key in entry.summary.predecessors)
     times = [other.since for other in before if other and other.status is Status.APPROVED]
     with suppress(KeyError, ValueError, TypeError):
-        times.append(parse_instant(entry.file.document["created_at"]))
+        times.append(parse_instant(entry.document["created_at"]))
     return max(times, default=None)
 
 

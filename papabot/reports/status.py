@@ -83,7 +83,8 @@ class View:
 
     def task(self, entry: Entry) -> Data:
         """Return the keys of the task's file together with its state."""
-        state, wait = entry.state, self.waits.get(entry.key)
+        # The summary and the document are much cheaper to get than `entry.task`, which matters in a long list.
+        document, summary, state, wait = entry.document, entry.summary, entry.state, self.waits.get(entry.key)
         landed = entry.status is Status.APPROVED
         group = self.board_state.groups.of(entry)
         of_group = group and {
@@ -91,22 +92,22 @@ class View:
             "pull_request": pull_request_of(self.board_state, group, state.landed),
         }
         return (
-            entry.file.document
+            document
             | (of_group or {})
             | {
                 "id": str(entry.key),
                 "task_id": entry.key.id,
-                "task": entry.task.title,
+                "task": summary.title,
                 "status": entry.effective_status.value,
-                "executor": entry.task.executor,
-                "file": str(entry.file.path),
-                "archived": entry.file.archived,
-                "layer": entry.file.name.layer,
-                "predecessors": [str(key) for key in entry.summary.predecessors],
+                "executor": summary.requirements.executor,
+                "file": summary.path,
+                "archived": summary.folder == ARCHIVE,
+                "layer": summary.layer,
+                "predecessors": [str(key) for key in summary.predecessors],
                 "ready": self.snapshot.is_ready(entry),
                 "attempt": state.attempt,
                 "failures": state.failures,
-                "max_attempts": entry.task.max_attempts
+                "max_attempts": (document.get("max_attempts") and entry.task.max_attempts)
                 or self.board_state.settings.project(entry.key.project).max_attempts,
                 "rounds": state.rounds,
                 "role": None if entry.status in FINISHED else self.board_state.role(entry),

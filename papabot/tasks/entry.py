@@ -1,10 +1,9 @@
 """A task file together with its state. A difference between the two is a hand edit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from papabot.core.names import FileName, Key
 from papabot.core.patterns import below_folder
@@ -136,6 +135,11 @@ class Entry:
     def task(self) -> Task:
         return self.file.task
 
+    @property
+    def document(self) -> dict[str, Any]:
+        """Return the file's keys as they were written."""
+        return self.file.document
+
     @cached_property
     def summary(self) -> TaskSummary:
         file, state, has_state = self._parts
@@ -257,15 +261,40 @@ class Entry:
 _STATUSES = {status.value: status for status in Status}
 
 
-class LazyEntry(Entry):
-    """An entry with a cached summary. Its file and state are parsed only when they are needed."""
+class TaskFiles(Protocol):
+    """Parses the files of tasks that were valid when their summaries were made."""
 
-    def __init__(self, key: Key, summary: TaskSummary, parse: Callable[[Key], Entry]) -> None:
+    def entry(self, key: Key) -> Entry: ...
+
+    def document(self, path: str) -> dict[str, Any]: ...
+
+    def state(self, key: Key) -> TaskState: ...
+
+
+class LazyEntry(Entry):
+    """An entry with a cached summary. Its file and state are each parsed only when they are needed."""
+
+    def __init__(self, key: Key, summary: TaskSummary, files: TaskFiles) -> None:
         self.key = key
         self.status = _STATUSES[summary.status]
         self.summary = summary
-        self._parse = parse
+        self._files = files
 
     @cached_property
     def _parts(self) -> tuple[TaskFile, TaskState, bool]:  # type: ignore[override]
-        return self._parse(self.key)._parts
+        return self._files.entry(self.key)._parts
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return self._files.document(self.summary.path)
+
+    @cached_property
+    def state(self) -> TaskState:
+        if self.summary.has_state:
+            return self._files.state(self.key)
+        is_untouched = self.status is Status.PENDING and not self.summary.has_hand_edit
+        return TaskState() if is_untouched else self._parts[1]
+
+    @property
+    def requested_status(self) -> Status | None:
+        return super().requested_status if self.summary.has_hand_edit else None

@@ -75,9 +75,12 @@ class TransitionCause(StrEnum):
     MISSING_WORK = "missing_work"
 
 
+_CAUSES = {cause.value: cause for cause in TransitionCause}
+
+
 def _known_cause(value: object) -> object:
     """Ignore a cause that papabot does not know, since other programs may write a history too."""
-    return value if value in tuple(TransitionCause) else None
+    return _CAUSES.get(value) if isinstance(value, str) else None
 
 
 class Transition(FrozenModel):
@@ -163,7 +166,8 @@ class Hold(FrozenModel):
     head: str | None = None
 
 
-AWAITING_APPROVAL = Hold(cause=HoldCause.APPROVAL, detail="awaits your approval")
+# Validating it would build the model in every command.
+AWAITING_APPROVAL = Hold.model_construct(cause=HoldCause.APPROVAL, detail="awaits your approval")
 
 
 class Work(FrozenModel):

@@ -69,7 +69,7 @@ class Task(FrozenModel):
     max_rounds: Count | None = None
     token_limit: Count | None = None
     cost_limit: Dollars | None = None
-    generated_for: GeneratedFor = Field(default_factory=GeneratedFor)
+    generated_for: GeneratedFor = GeneratedFor.model_construct()
     history: Annotated[tuple[Transition, ...], OneOrMany] = ()
 
     @property

@@ -16,7 +16,7 @@ from papabot.process.wakeup import Wakeup
 def every_stamp_is_trusted(monkeypatch):
     """Treat files as old almost at once, so that only the stat key can reveal a change."""
     monkeypatch.setattr("papabot.board.file_cache._FRESH_NANOSECONDS", 20_000_000)
-    for name, value in {"_SAVE_AFTER_READS": 3, "_MAX_PARSED_TASKS": 30, "_MAX_PARSED_FILES": 600}.items():
+    for name, value in {"_SAVE_AFTER_READS": 3, "_MAX_PARSED_TASKS": 30}.items():
         monkeypatch.setattr(f"papabot.board.index.scanner.{name}", value)
 
 
@@ -49,6 +49,21 @@ def test_a_damaged_cache_is_ignored(ws):
     for content in (cache.read_bytes().replace(b"Task 1", b"Task X"), cache.read_bytes()[:99], b""):
         cache.write_bytes(content)
         assert ws("list", "--json").json == expected
+
+
+def test_a_task_looks_the_same_from_the_cache_as_when_it_is_parsed(ws):
+    ws.task("touch a", max_attempts="5", executor="executor-a")
+    ws.work()
+    ws.task(history=[{"at": 1, "status": "failed", "attempt": 3}])
+    ws.task(folder="approved", history=[{"at": 1, "status": "approved", "attempt": 2}])
+    ws.task(status="cancelled")
+    ws.task(folder="completed/someone", status="completed")
+    (path := ws.task(task="Café")).write_bytes(path.read_text().encode("utf-16"))
+    (ws.root / ".papabot/index.cache").unlink(missing_ok=True)
+    parsed = ws("list", "--json").json
+    assert [task["attempt"] for task in parsed] == [1, 0, 2, 0, 0, 0] and parsed[0]["max_attempts"] == 5
+    assert until(lambda: ws("list") and (ws.root / ".papabot/index.cache").exists())
+    assert ws("list", "--json").json == parsed
 
 
 def test_a_deep_chain_needs_no_recursion(ws):

@@ -1,5 +1,7 @@
 """What a task file says, and what a difference between it and the task's state means."""
 
+from types import SimpleNamespace
+
 import pytest
 from states import NOW, WORK, entry, handed_in, moved, running
 
@@ -76,9 +78,13 @@ def test_only_an_agents_work_is_guarded():
 
 def test_a_lazy_entry_is_parsed_only_when_needed():
     whole, parsed = entry(1, RUNNING), []
-    lazy = LazyEntry(whole.key, whole.summary, lambda key: parsed.append(key) or whole)
+    files = SimpleNamespace(
+        entry=lambda key: parsed.append("entry") or whole, state=lambda key: parsed.append("state") or whole.state
+    )
+    lazy = LazyEntry(whole.key, whole.summary, files)
     assert (lazy.status, lazy.since, parsed) == ("running", RUNNING.since, [])
-    assert lazy.state == whole.state and parsed == [whole.key]
+    assert (lazy.state, lazy.effective_status, parsed) == (whole.state, "running", ["state"])
+    assert lazy.task == whole.task and parsed == ["state", "entry"]
 
 
 @pytest.mark.parametrize(

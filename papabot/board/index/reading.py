@@ -1,14 +1,16 @@
 """Works out a task's entry from its task file, any copies of that file, and its state file."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from papabot.board.index.cache import CachedFile
 from papabot.core.errors import Invalid, Problem
-from papabot.core.names import Key, parse_file_name
+from papabot.core.names import Key, parse_file_name, parse_name, parse_number
 from papabot.core.strict_json import parse_object
 from papabot.core.workspace import Workspace
 from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
@@ -52,21 +54,30 @@ def read_file(workspace: Workspace, location: str, raw: bytes | str, changed_at:
     return TaskFile(path, folder, top == ARCHIVE, name, task, document, raw, changed_at)
 
 
+def key_of(name: str, raw: bytes | str) -> Key | None:
+    """Return the key on which a task file's name and plain JSON agree, without the cost of validating the rest."""
+    try:
+        document = from_json(raw)
+        key = Key(parse_name(document["project"]), parse_number(document["task_id"]))
+        parse_file_name(name, key)
+    except (ValueError, LookupError, TypeError, AttributeError, Invalid):
+        return None
+    return key
+
+
 def is_state_file(workspace: Workspace, location: str) -> bool:
     return location.startswith(workspace.records_prefix)
 
 
-def read_task(
-    workspace: Workspace, key: Key, contents: Mapping[str, CachedFile], parsed: Mapping[str, TaskFile | Problem]
-) -> TaskReading:
-    """Build a task's entry from the contents of its files. `parsed` holds those that have been parsed already."""
+def read_task(workspace: Workspace, key: Key, contents: Mapping[str, CachedFile]) -> TaskReading:
+    """Build a task's entry from the contents of its files."""
     # The intent file sorts before the state file, and takes precedence over it.
     locations = sorted(contents)
     state = next(
         (_read_state(path, contents[path].content) for path in locations if is_state_file(workspace, path)), None
     )
     files = [
-        parsed.get(path) or read_file(workspace, path, contents[path].content, contents[path].changed_at)
+        read_file(workspace, path, contents[path].content, contents[path].changed_at)
         for path in locations
         if not is_state_file(workspace, path)
     ]
@@ -97,6 +108,31 @@ def read_task(
     return TaskReading(None, state, problems[0] if problems else None, problems)
 
 
+class ValidFiles:
+    """Parses tasks later, from their files as they are now. Each must have given an entry before."""
+
+    def __init__(self, workspace: Workspace, paths: dict[Key, tuple[str, ...]], files: dict[str, CachedFile]) -> None:
+        self._workspace = workspace
+        self._paths = paths.copy()
+        self._files = files.copy()
+
+    def entry(self, key: Key) -> Entry:
+        entry = read_task(self._workspace, key, {path: self._files[path] for path in self._paths[key]}).entry
+        assert entry, "the same bytes gave an entry before"
+        return entry
+
+    def document(self, path: str) -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(self._files[path].content)
+        return document
+
+    def state(self, key: Key) -> TaskState:
+        # The intent file sorts before the state file, and takes precedence over it.
+        path = min(path for path in self._paths[key] if is_state_file(self._workspace, path))
+        state = _read_state(path, self._files[path].content)
+        assert isinstance(state, TaskState), "the same bytes gave a state before"
+        return state
+
+
 def _bug(path: Path, error: Exception) -> Problem:
     # Only a bug needs this module, and every command would pay for its imports.
     from papabot.process.bug_log import report_bug
@@ -111,7 +147,7 @@ def _read_state(path: str, raw: bytes | str) -> TaskState | Problem:
     except ValidationError:
         fix = "Delete it, and papabot goes by the history in the task file"
         return Problem(Path(path), "papabot's record of this task is damaged or unreadable", fix)
-    return state if path.endswith(INTENT) else state.replace(pending_move=None)
+    return state.model_copy(update={"pending_move": None}) if state.pending_move and path.endswith(STATE) else state
 
 
 def _is_in_place(file: TaskFile, state: TaskState) -> bool:

@@ -9,19 +9,18 @@ import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from papabot.board.file_cache import StatKey, folder_stat_key, read_with_stat_key, stat_key
 from papabot.board.index import cache as index_cache
 from papabot.board.index.cache import CachedFile
 from papabot.board.index.listing import items_in, walk
-from papabot.board.index.reading import INTENT, STATE, is_state_file, read_file, read_task
-from papabot.core.errors import Problem
+from papabot.board.index.reading import INTENT, STATE, ValidFiles, is_state_file, key_of, read_file, read_task
 from papabot.core.names import Key, guess_key, is_task_file
 from papabot.core.strict_json import MAX_BYTES
 from papabot.core.workspace import Workspace
-from papabot.tasks.entry import ARCHIVE, Entry, LazyEntry, TaskFile, TaskSummary
+from papabot.process.progress import with_progress
+from papabot.tasks.entry import ARCHIVE, LazyEntry, TaskFile, TaskSummary
 from papabot.tasks.snapshot import SnapshotBuilder, TaskSnapshot
 from papabot.tasks.state import Status
 
@@ -30,7 +29,6 @@ _TRIES = 6
 _SAVE_AFTER_READS = 100
 # If more tasks than this change at once, only their summaries are kept, to save memory.
 _MAX_PARSED_TASKS = 1000
-_MAX_PARSED_FILES = 20_000
 
 
 class Index:
@@ -50,7 +48,6 @@ class Index:
         self._builder = SnapshotBuilder()
         self._files: dict[str, CachedFile] = {}
         self._paths: dict[Key, tuple[str, ...]] = {}
-        self._parsed: dict[str, TaskFile | Problem] = {}
         self._started = False
 
     @contextmanager
@@ -115,7 +112,7 @@ class Index:
         self._started = True
         summaries = self._restore() if first else {}
         listing, folder_keys = self._list()
-        changed = self._refresh([*listing, *(self._files.keys() - listing)])
+        changed = self._refresh(with_progress([*listing, *(self._files.keys() - listing)], "Reading the board"))
         # A file that moves while the folders are listed may be missed or seen twice, so list until nothing changes.
         for _ in range(_TRIES):
             if all(
@@ -128,10 +125,10 @@ class Index:
                 break
             changed |= self._refresh(listing ^ before)
         if summaries:
-            load_entry = self._entry_loader()
+            valid_files = ValidFiles(self._workspace, self._paths, self._files)
             for key, summary in summaries.items():
                 if key not in changed:
-                    self._builder.put(key, LazyEntry(key, summary, load_entry))
+                    self._builder.put(key, LazyEntry(key, summary, valid_files))
         self._update(changed | (self._paths.keys() - summaries.keys() if first else set()))
         if first and self._reads - reads > _SAVE_AFTER_READS:
             self.save()
@@ -182,11 +179,13 @@ class Index:
         if is_state_file(self._workspace, path):
             project, number = folder.rpartition("/")[2], int(name.partition(".")[0])
             return CachedFile(file_key, raw, changed_at, (project, number))
-        file = self._parsed[path] = read_file(self._workspace, path, raw, changed_at)
-        if isinstance(file, TaskFile):
-            return CachedFile(file_key, raw, changed_at, (file.task.project, file.task.task_id))
-        key = guess_key(name, (item.name for item in items_in(self._workspace.records_prefix)))
-        self._builder.report(path, [] if key else [file])
+        if not (key := key_of(name, raw)):
+            file = read_file(self._workspace, path, raw, changed_at)
+            if isinstance(file, TaskFile):
+                key = file.task.key
+            else:
+                key = guess_key(name, (item.name for item in items_in(self._workspace.records_prefix)))
+                self._builder.report(path, [] if key else [file])
         return CachedFile(file_key, raw, changed_at, key and (key.project, key.number))
 
     def _replace(self, path: str, old: CachedFile | None, new: CachedFile | None) -> set[Key]:
@@ -202,25 +201,18 @@ class Index:
             del self._files[path]
         if now or not new:
             self._builder.report(path, [])
-        if len(self._parsed) > _MAX_PARSED_FILES:
-            self._parsed.clear()
         return {key for key in (was, now) if key}
 
     def _update(self, keys: set[Key]) -> None:
         """Parse these tasks again, and pass the results to the snapshot builder."""
-        load_entry = self._entry_loader() if len(keys) > _MAX_PARSED_TASKS else None
-        for key in sorted(keys):
+        valid_files = ValidFiles(self._workspace, self._paths, self._files) if len(keys) > _MAX_PARSED_TASKS else None
+        for key in with_progress(sorted(keys), "Checking the tasks"):
             files = {path: self._files[path] for path in self._paths.get(key, ())}
-            entry, orphan, unreadable, problems = read_task(self._workspace, key, files, self._parsed)
-            if entry and load_entry:
-                entry = LazyEntry(key, entry.summary, load_entry)
+            entry, orphan, unreadable, problems = read_task(self._workspace, key, files)
+            if entry and valid_files:
+                entry = LazyEntry(key, entry.summary, valid_files)
             self._builder.put(key, entry, orphan, unreadable)
             self._builder.report(key, problems)
-        self._parsed.clear()
-
-    def _entry_loader(self) -> Callable[[Key], Entry]:
-        """Return a function that parses a task later, from the files as they are now."""
-        return partial(_load_entry, self._workspace, self._paths.copy(), self._files.copy())
 
     def _has_file(self, key: Key) -> bool:
         return any(not is_state_file(self._workspace, path) for path in self._paths.get(key, ()))
@@ -252,11 +244,3 @@ class Index:
         paths, folder_keys, problems = walk([*self._folders, self._workspace.records_prefix], self._workspace)
         self._builder.report("folders", problems)
         return {path for path in paths if path in known or self._is_indexed(path)}, folder_keys
-
-
-def _load_entry(
-    workspace: Workspace, paths: dict[Key, tuple[str, ...]], files: dict[str, CachedFile], key: Key
-) -> Entry:
-    entry = read_task(workspace, key, {path: files[path] for path in paths[key]}, {}).entry
-    assert entry, "the same bytes gave an entry before"
-    return entry
