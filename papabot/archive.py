@@ -12,6 +12,7 @@ from papabot.coordinator import cleanup
 from papabot.core.text import one_line
 from papabot.core.times import format_instant
 from papabot.process.files import write_atomically
+from papabot.process.progress import with_progress
 from papabot.reports import stats
 from papabot.tasks.state import Status
 
@@ -34,14 +35,16 @@ def archive(board: Board, name: str) -> Path:
         shutil.copytree(threads, folder / "messages", dirs_exist_ok=True)
     # Archiving a task deletes its logs, so they are copied first.
     redact, logs = board.filter(name), board.workspace.scratch / "logs" / name
-    for log in logs.glob("*/*.log"):
+    for log in with_progress(list(logs.glob("*/*.log")), "Copying the logs"):
         write_atomically(
             folder / "logs" / log.relative_to(logs), redact(log.read_text("utf-8", "replace")).encode(), durable=False
         )
-    for entry in board.scan().having(Status.APPROVED):
-        if entry.key.project == name:
-            cleanup.archive(board, pool, entry.key)
+    # The summary comes first, since each file that has moved would have to be read again.
     write_atomically(folder / "SUMMARY.md", redact(_summary(board, name, project.branch, head)).encode())
+    keys = [
+        key for key, e in board.scan().entries.items() if key.project == name and e.summary.folder == Status.APPROVED
+    ]
+    cleanup.archive(board, pool, with_progress(keys, "Archiving the tasks"))
     restore_links(board.workspace)
     return folder
 

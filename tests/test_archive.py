@@ -26,3 +26,14 @@ def test_archive(ws):
     assert "attempt 1" in (folder / "logs/001/1.log").read_text()
     assert (folder / "messages/001.jsonl").exists() and ws.entry(1).file.path.parent.name == "executor-a"
     ws("run")
+
+
+def test_tasks_that_came_finished_are_archived_and_leave_no_locks(ws):
+    for _ in range(3):
+        ws.task(folder="approved")
+    ws.sweep()
+    ws.move(1, "pending")
+    ws.task(folder="approved")
+    ws("archive", "app")
+    assert [task["archived"] for task in ws("list", "--json").json] == [False, True, True, True]
+    assert not list(ws.root.glob(".papabot/locks/tasks/app/*"))

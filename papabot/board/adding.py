@@ -1,7 +1,7 @@
 """Adds tasks: it gives them ids, layers and file names, and writes either all of them or none."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from papabot.core.strict_json import parse_object, render
 from papabot.core.text import printable
 from papabot.core.times import format_instant
 from papabot.process import files
+from papabot.process.progress import with_progress
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.group_choice import GroupChooser
 from papabot.tasks.plan import NewTask
@@ -29,6 +30,10 @@ class NewFile(FrozenModel):
     # The path is relative to the board.
     path: str
     document: dict[str, Any]
+
+    @cached_property
+    def content(self) -> bytes:
+        return render(self.document)
 
 
 class _Batch(FrozenModel):
@@ -47,7 +52,7 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
     made: dict[str, NewFile] = {}
     grouping = GroupChooser(board.groups(), snapshot) if board.settings.project(project).pull_requests else None
     layers = {key: entry.summary.layer for key, entry in snapshot.entries.items()}
-    for number, task in enumerate(tasks, last + 1):
+    for number, task in enumerate(with_progress(tasks, "Checking the new tasks"), last + 1):
         key = Key(project, number)
         before = list(dict.fromkeys(made[a].key if a in made else _on_board(snapshot, project, a) for a in task.after))
         in_name = sorted(k.number for k in before if k.project == project)[:MOST_IN_NAME]
@@ -65,10 +70,10 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
         } | {name: value for name, value in {**task.keys, "depends_on": further}.items() if value}
         if grouping and not document.get("once"):
             document["group"] = grouping.choose(key, title, document.get("group"), before)
-        _validate(document)
         name = format_file_name(now[:10].replace("-", ""), key, FileName(layers[key], tuple(in_name)), title)
         path = f"{document['status']}/{name}"
         made[task.label] = NewFile(key=key, layer=layers[key], predecessors=tuple(before), path=path, document=document)
+        _validate(made[task.label])
     return list(made.values())
 
 
@@ -90,7 +95,8 @@ def add_tasks(
             board.projects.save(project, board.projects.state(project).replace(last_id=made[-1].key.number))
             before_writing(made)
             write_model(_batch_path(board, project), _Batch(files=tuple(made), messages=tuple(messages)))
-            _finish(board, project)
+            _write(board, made, messages)
+            _batch_path(board, project).unlink()
     return made
 
 
@@ -105,22 +111,27 @@ def _finish(board: Board, project: str) -> None:
     path = _batch_path(board, project)
     if batch := read_model(path, _Batch):
         snapshot = board.scan(fresh=True)
-        for file in batch.files:
-            if file.key not in snapshot.entries and file.key not in snapshot.orphans:
-                for message in batch.messages[len(board.threads.read(file.key)) :]:
-                    board.threads.append(file.key, message)
-                with suppress(FileExistsError):
-                    files.create(board.workspace.board / file.path, render(file.document))
+        written = snapshot.entries.keys() | snapshot.orphans.keys()
+        _write(board, [file for file in batch.files if file.key not in written], batch.messages)
         path.unlink()
+
+
+def _write(board: Board, new_files: Sequence[NewFile], messages: Sequence[Message]) -> None:
+    for file in new_files if messages else ():
+        for message in messages[len(board.threads.read(file.key)) :]:
+            board.threads.append(file.key, message)
+    files.create_missing(
+        (board.workspace.board / file.path, file.content) for file in with_progress(new_files, "Writing the tasks")
+    )
 
 
 def _batch_path(board: Board, project: str) -> Path:
     return board.workspace.records / project / "adding.intent"
 
 
-def _validate(document: dict[str, Any]) -> None:
+def _validate(file: NewFile) -> None:
     try:
-        parse_task(parse_object(render(document)))
+        parse_task(parse_object(file.content))
     except ValueError:
         raise BadInput("the task is not valid UTF-8 text") from None
     except Invalid as error:

@@ -156,12 +156,15 @@ class Board:
         Every change to a task starts here. After an interrupted landing this may fetch from the project's remote.
         """
         with self.lock(key, wait) as task:
-            recovery.recover_landing(task, self.projects, self.clock)
-            recovery.apply_hand_edit(task, self.clock)
-            # The caller needs only the state. The coordinator reports a file that cannot follow it.
-            with suppress(OSError):
-                recovery.finish_write(task)
+            self._recover(task)
             yield task
+
+    def _recover(self, task: LockedTask) -> None:
+        recovery.recover_landing(task, self.projects, self.clock)
+        recovery.apply_hand_edit(task, self.clock)
+        # The caller needs only the state. The coordinator reports a file that cannot follow it.
+        with suppress(OSError):
+            recovery.finish_write(task)
 
     def is_running(self, attempt_id: AttemptId) -> bool:
         state = self.index.scan_task(attempt_id.key).state(attempt_id.key)
@@ -169,13 +172,17 @@ class Board:
 
     def archive(self, key: Key) -> bool:
         """Move an approved task's file to completed/, and return whether it moved."""
-        with self.lock_and_recover(key, wait=0) as task:
+        with self.lock(key, wait=0) as task:
+            if key in task.snapshot.needs_reconcile:
+                self._recover(task)
             entry = task.entry
-            if not entry or entry.status is not Status.APPROVED or entry.file.archived:
+            if not entry or entry.status is not Status.APPROVED or entry.summary.folder != Status.APPROVED:
                 return False
-            executor = entry.state.author or entry.task.executor or HAND
+            path, executor = Path(entry.summary.path), entry.state.author or entry.summary.requirements.executor or HAND
             with suppress(FileExistsError, FileNotFoundError):
-                files.move(entry.file.path, self.workspace.board / ARCHIVE / executor / entry.file.path.name)
+                # If a power cut undoes the move, the task is simply archived again.
+                files.move(path, self.workspace.board.joinpath(ARCHIVE, executor, path.name), durable=False)
+                task.lock.remove()
                 return True
         return False
 

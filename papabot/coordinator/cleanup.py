@@ -1,7 +1,7 @@
 """Removes what finished tasks leave behind: refs, logs, locks and worktrees. Work that has not landed stays."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -37,16 +37,17 @@ def plan_cleanup(board: Board, pool: CheckoutPool, board_state: BoardState) -> l
     return [
         *jobs,
         *(partial(_store_state, board, entry.key) for entry in finished if not entry.summary.has_state),
-        *(partial(archive, board, pool, entry.key) for entry in old),
+        *(partial(archive, board, pool, [entry.key]) for entry in old),
     ]
 
 
 def _remove_task_locks(board: Board) -> None:
-    """Delete the lock files of finished tasks, which would otherwise number one for each task that there ever was."""
+    """Delete the lock files of finished tasks, which would otherwise number two for each task that there ever was."""
     unfinished = {(key.project, key.id) for key in board.scan().unfinished}
-    for path in board.workspace.lock("tasks").with_suffix("").glob("*/*.lock"):
-        if (path.parent.name, path.stem) not in unfinished:
-            remove_unused(path)
+    for kind in ("tasks", "threads"):
+        for path in board.workspace.lock(kind).with_suffix("").glob("*/*.lock"):
+            if (path.parent.name, path.stem) not in unfinished:
+                remove_unused(path)
 
 
 def _release_external_claims(pool: CheckoutPool, board_state: BoardState) -> None:
@@ -68,14 +69,15 @@ def _store_state(board: Board, key: Key) -> None:
         pass
 
 
-def archive(board: Board, pool: CheckoutPool, key: Key) -> bool:
-    """Move an approved task to completed/, and delete its logs. Return whether it moved."""
-    with suppress(Busy):
-        if board.archive(key):
-            pool.release(key)
-            shutil.rmtree(board.workspace.logs(key), ignore_errors=True)
-            return True
-    return False
+def archive(board: Board, pool: CheckoutPool, keys: Iterable[Key]) -> None:
+    """Move approved tasks to completed/, and delete their logs."""
+    claimed = {slot.unsaved.attempt_id.key for slot in pool.slot_states() if slot.external and slot.unsaved}
+    for key in keys:
+        with suppress(Busy):
+            if board.archive(key):
+                if key in claimed:
+                    pool.release(key)
+                shutil.rmtree(board.workspace.logs(key), ignore_errors=True)
 
 
 def drop_landed_work(project: Project, snapshot: TaskSnapshot) -> None:

@@ -2,10 +2,13 @@
 
 import ctypes
 import errno
+import itertools
 import os
 import secrets
 import shutil
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from papabot.core.errors import BadInput
@@ -13,6 +16,7 @@ from papabot.core.errors import BadInput
 # These are the flags of renameat2 (Linux) and renamex_np (macOS).
 _NO_REPLACE, _EXCHANGE = (4, 2) if sys.platform == "darwin" else (1, 2)
 _AT_FDCWD = -100
+_BATCH_FILES = 1000
 _libc = ctypes.CDLL(None, use_errno=True)
 # These are the workspaces that this process has opened.
 _roots: set[Path] = set()
@@ -53,14 +57,34 @@ def create(path: Path, data: bytes) -> None:
         staged.unlink(missing_ok=True)
 
 
-def move(source: Path, target: Path) -> None:
+def create_missing(contents: Iterable[tuple[Path, bytes]]) -> None:
+    """Publish new files on one file system, each whole and in this order. One that exists already is left as it is."""
+    rest = iter(contents)
+    while batch := list(itertools.islice(rest, _BATCH_FILES)):
+        # One sync of the file system is far quicker than hundreds of single ones.
+        is_synced_together = len(batch) > _BATCH_FILES // 10 and hasattr(_libc, "syncfs")
+        staged: dict[Path, Path] = {}
+        try:
+            for path, data in batch:
+                staged[path] = _staged(path, data, durable=not is_synced_together)
+            if is_synced_together:
+                _sync_file_system(batch[0][0].parent)
+            for path, _ in batch:
+                with suppress(FileExistsError):
+                    _rename_without_replacing(staged[path], path)
+                    del staged[path]
+        finally:
+            for path in staged.values():
+                path.unlink(missing_ok=True)
+        for folder in {path.parent for path, _ in batch}:
+            _sync(folder)
+
+
+def move(source: Path, target: Path, *, durable: bool = True) -> None:
     """Rename without replacing anything. Raises FileExistsError or FileNotFoundError."""
     make_folder(target.parent)
-    if not _rename(source, target, _NO_REPLACE):
-        if os.path.lexists(target):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
-        source.rename(target)
-    for folder in {target.parent, source.parent}:
+    _rename_without_replacing(source, target)
+    for folder in {target.parent, source.parent} if durable else ():
         _sync(folder)
 
 
@@ -138,6 +162,23 @@ def _sync(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync_file_system(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if _libc.syncfs(descriptor):
+            code = ctypes.get_errno()
+            raise OSError(code, os.strerror(code), str(folder))
+    finally:
+        os.close(descriptor)
+
+
+def _rename_without_replacing(source: Path, target: Path) -> None:
+    if not _rename(source, target, _NO_REPLACE):
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+        source.rename(target)
 
 
 def _rename(source: Path, target: Path, flag: int) -> bool:

@@ -18,13 +18,14 @@ class Busy(Refused):
 class Lock:
     """A lock is held from construction until `release`, and by any child that inherits `descriptor`.
 
-    Only its holder may delete a lock file, with `remove_unused`. Whoever was waiting for it then opens a new one.
+    Only its holder may delete a lock file, with `remove`. Whoever was waiting for it then opens a new one.
     """
 
     def __init__(self, path: Path, wait: float = 30) -> None:
         from filelock import lock_descriptor  # It is slow to import, and read-only commands take no lock.
 
         deadline, pause = time.monotonic() + wait, 0.001
+        self._path = path
         make_folder(path.parent)
         while True:
             self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -42,6 +43,10 @@ class Lock:
         # Closing, unlike unlocking, leaves the lock with a child that is still finishing its step.
         os.close(self.descriptor)
 
+    def remove(self) -> None:
+        """Delete the lock's file. Another process can then take the lock, so this must be the holder's last step."""
+        self._path.unlink(missing_ok=True)
+
     def __enter__(self) -> Self:
         return self
 
@@ -51,8 +56,8 @@ class Lock:
 
 def remove_unused(path: Path) -> None:
     """Delete a lock file, unless someone holds it."""
-    with suppress(Busy), Lock(path, wait=0):
-        path.unlink()
+    with suppress(Busy), Lock(path, wait=0) as lock:
+        lock.remove()
 
 
 def is_held(path: Path) -> bool:

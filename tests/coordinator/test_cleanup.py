@@ -12,4 +12,5 @@ def test_lock_files_and_loose_objects_do_not_pile_up(ws, monkeypatch):
     git(ws.repo, "config", "--unset", "gc.auto")
     ws.sweep()
     assert git(ws.repo, "count-objects").startswith("0 objects") and git(ws.repo, "show", "main:400") == "400"
-    assert [lock.name for lock in ws.root.glob(".papabot/locks/tasks/app/*")] == ["002.lock"]
+    for kind in ("tasks", "threads"):
+        assert [lock.name for lock in ws.root.glob(f".papabot/locks/{kind}/app/*")] == ["002.lock"]
