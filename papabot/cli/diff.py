@@ -1,7 +1,9 @@
 """`papabot diff` prints the changes of a task or of a group."""
 
+import json
 import re
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,12 +37,13 @@ def diff(
         name, work = str(entry.key), task_changes(board, entry)
         remember(board, entry.key, seen := seen_of(entry, work))
     if as_json:
-        data = changes_data(work, max_bytes=0 if stat else sys.maxsize)
-        print_json(
-            {"id": name, "seen": seen and str(seen)}
-            | data
-            | ({"diff": work.changes.stat(), "complete": True} if work and stat else {})
-        )
+        data = {"id": name, "seen": seen and str(seen)} | changes_data(work, max_bytes=0) | {"complete": True}
+        if work is None:
+            print_json(data)
+        elif stat:
+            print_json(data | {"diff": work.changes.stat()})
+        else:
+            _print_json_with_patch(data, work.changes)
     elif work is None:
         print(f"{name} has no saved changes.", file=sys.stderr)
     elif stat:
@@ -54,10 +57,25 @@ def _print_patch(changes: "Changes") -> None:
         # The patch is written byte for byte, so that `git apply` accepts it.
         sys.stdout.buffer.writelines(changes.stream(binary=True))
         return
-    unprinted = bytearray()
+    for lines in _whole_lines(changes):
+        say_diff(visible(lines))
+
+
+def _print_json_with_patch(data: dict[str, object], changes: "Changes") -> None:
+    """Print the data with the patch as its `diff`, without ever holding the whole patch."""
+    others = {key: value for key, value in data.items() if key != "diff"}
+    print(json.dumps(others, indent=2).removesuffix("\n}"), ',\n  "diff": "', sep="", end="")
+    for number, lines in enumerate(_whole_lines(changes)):
+        print(json.dumps("\n" + lines if number else lines)[1:-1], end="")
+    print('"\n}')
+
+
+def _whole_lines(changes: "Changes") -> Iterator[str]:
+    """Yield the patch a few lines at a time, without the line break that follows them."""
+    unread = bytearray()
     for chunk in changes.stream():
         lines, line_break, rest = chunk.rpartition(b"\n")
         if line_break:
-            say_diff(visible((unprinted + lines).decode(errors="surrogateescape")))
-            unprinted.clear()
-        unprinted += rest
+            yield (unread + lines).decode(errors="surrogateescape")
+            unread.clear()
+        unread += rest

@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from papabot.core.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -95,7 +97,12 @@ def say_diff(patch: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    try:
+        # With `indent`, the standard library's encoder is several times slower before Python 3.14.
+        print(to_json(value, indent=2, ensure_ascii=True).decode())
+    except PydanticSerializationError:
+        # Only the standard library can write the surrogates that stand for bytes which are not UTF-8.
+        print(json.dumps(value, indent=2))
 
 
 def clock_time(seconds: float, *, date: bool = False) -> str:

@@ -18,7 +18,7 @@ _COLOURS = {
     "failed": "#f8c9c4",
     "escalated": "#fbe3a8",
 }
-# After this many levels, a tree starts again at the left margin.
+# A tree is indented no further than this. One of tasks then starts again at the left margin.
 _MAX_INDENT_LEVELS = 20
 
 T = TypeVar("T")
@@ -35,7 +35,8 @@ def branches(children: Mapping[T | None, Sequence[T]]) -> Iterator[tuple[T, str,
         below = children.get(node, ())
         yield node, prefix, indent + ("│  " if below else "   ")
         for place, child in enumerate(reversed(below)):
-            stack.append((child, indent + ("├─ " if place else "└─ "), indent + ("│  " if place else "   ")))
+            deeper = indent + ("│  " if place else "   ")
+            stack.append((child, indent + ("├─ " if place else "└─ "), deeper[: 3 * _MAX_INDENT_LEVELS]))
 
 
 class Drawing:

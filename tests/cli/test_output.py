@@ -1,10 +1,12 @@
 """What people and agents wrote is printed as text, on a terminal and in a pipe."""
 
 import io
+import json
 
 import pytest
 
-from papabot.cli.output import Styled, line, rich_text, show_lines, table
+from papabot.cli.output import Styled, line, print_json, rich_text, show_lines, table
+from papabot.reports.graph import branches
 
 TITLE = "[red]x[/nope] :smile: \\[ 日本"
 
@@ -36,3 +38,15 @@ def test_the_live_display_reads_no_markup():
     text = rich_text([line(TITLE), line(Styled(TITLE, "bold"))])
     assert text.plain.splitlines() == [TITLE, TITLE]
     assert [span.style for span in text.spans if span.style] == ["bold"]
+
+
+@pytest.mark.parametrize("text", ["日本 \x1b\x9b\u202e", "not UTF-8: \udce9"])
+def test_json_is_ascii_and_reads_back_unchanged(capsys, text):
+    print_json(value := {"text": text, "items": [1.5, None, 10**30, {}]})
+    assert capsys.readouterr().out == json.dumps(value, indent=2) + "\n"
+
+
+def test_a_long_thread_is_not_indented_without_end():
+    rows = list(branches({number - 1 if number else None: [number] for number in range(500)}))
+    assert [number for number, _, _ in rows] == list(range(500))
+    assert max(len(prefix) for _, prefix, _ in rows) < 70

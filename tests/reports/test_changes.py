@@ -26,3 +26,11 @@ def test_a_group_is_shown_without_what_landed_between_its_tasks(ws):
     patch = ws("diff", "feature").out
     assert "+1\n" in patch and "+last\n" in patch and "foreign" not in patch and "other" not in patch
     assert "There are: feature" in ws("diff", "featur", code=2).err
+
+
+def test_the_json_of_a_long_patch_holds_all_of_it(ws):
+    ws.task("seq 40000 | sed 's/$/ é/' > a; printf 'caf\\351' > b")
+    ws.work()
+    shown = ws("diff", 1, "--json").json
+    assert "".join(f"+{number} é\n" for number in range(1, 40001)) in shown["diff"] and shown["complete"]
+    assert shown["diff"].endswith("+caf\udce9\n\\ No newline at end of file")
