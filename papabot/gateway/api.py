@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Query, Response
 from pydantic import Base64Bytes, ConfigDict, Field
 
 from papabot import external
@@ -52,10 +52,19 @@ def _read_routes(board: Board) -> APIRouter:
     router = APIRouter()
 
     @router.get("/tasks")
-    def list_tasks(ready: bool = False, project: str | None = None, status: Status | None = None) -> list[Data]:
-        """List the tasks, as `papabot list --json` does."""
+    def list_tasks(
+        response: Response,
+        ready: bool = False,
+        project: str | None = None,
+        status: Status | None = None,
+        offset: Annotated[int, Query(ge=0, description="How many tasks to skip.")] = 0,
+        limit: Annotated[int | None, Query(ge=0, description="At most this many. The default is all.")] = None,
+    ) -> list[Data]:
+        """List the tasks, as `papabot list --json` does. `X-Total-Count` has their number on all pages."""
         view = View(board)
-        return [view.task(entry) for entry in view.entries(ready=ready, project=project, status=status)]
+        entries = view.entries(ready=ready, project=project, status=status)
+        response.headers["X-Total-Count"] = str(len(entries))
+        return [view.task(entry) for entry in entries[offset:][:limit]]
 
     @router.get("/tasks/{project}/{number}")
     def show_task(project: str, number: str) -> Data:

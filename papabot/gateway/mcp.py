@@ -61,11 +61,14 @@ def serve(board: Board) -> None:
         return server.tool(function.__name__.rstrip("_"))(with_tool_errors)
 
     @tool
-    def list_(ready: bool = False, project: str | None = None, status: Status | None = None, limit: int = 100) -> Data:
-        """List tasks. With `ready`, only those that can be claimed now, best first."""
+    def list_(
+        ready: bool = False, project: str | None = None, status: Status | None = None, limit: int = 100, offset: int = 0
+    ) -> Data:
+        """List tasks. With `ready`, only those that can be claimed now, best first. `offset` skips that many."""
         view = View(board)
         entries = view.entries(ready=ready, project=project, status=status)
-        return {"total": len(entries), "tasks": [_list_item(view.task(entry)) for entry in entries[: max(limit, 0)]]}
+        page = entries[max(offset, 0) :][: max(limit, 0)]
+        return {"total": len(entries), "tasks": [_list_item(view.task(entry)) for entry in page]}
 
     @tool
     def show(id: str) -> Data:

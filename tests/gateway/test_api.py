@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from api_client import TOKEN, Api
-from harness import PAPABOT, ROOT, commit, git
+from harness import PAPABOT, ROOT, commit, git, until
 from mcp import Client, StdioServerParameters
 
 
@@ -40,6 +40,16 @@ def test_the_guard(ws, api):
 def test_a_body_without_a_length_is_capped_too(api):
     with pytest.raises((ConnectionError, AssertionError), match=r"32 MiB|reset|pipe"):
         api("/api/tasks", iter([b'{"task": "', *[b"x" * 2**20] * 33, b'"}']), code=201)
+
+
+def test_the_list_of_tasks_is_whole_unless_a_page_is_asked_for(ws, api):
+    for _ in range(5):
+        ws.task()
+    until(lambda: len(api("/api/tasks")) == 5)
+    assert [task["task_id"] for task in api("/api/tasks?limit=2&offset=3")] == ["004", "005"]
+    assert api.response.getheader("X-Total-Count") == "5"
+    assert api("/api/tasks?offset=5") == []
+    api("/api/tasks?limit=-1", code=422)
 
 
 def test_tasks_carry_commands_only_where_the_settings_allow(ws, api):
