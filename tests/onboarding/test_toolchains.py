@@ -8,7 +8,8 @@ from papabot.onboarding.sandbox_exceptions import find_exceptions
 from papabot.onboarding.toolchains import detect
 from papabot.onboarding.toolchains.folder import Folder
 
-PYTEST = ".venv/bin/python -m pytest -q"
+PYTHON = 'PATH=$PWD/.venv/bin:$PATH .venv/bin/python'
+PYTEST = f"{PYTHON} -m pytest -q"
 UV_PYTEST = "uv run --no-sync python -m pytest -q"
 PROJECT = '[project]\nname = "a"\n'
 TESTS = {"tests/test_a.py": ""}
@@ -38,7 +39,7 @@ CHECKS = {
     "tests inside src": ({"pyproject.toml": PROJECT, "src/a/tests/test_a.py": ""}, [PYTEST]),
     "no manifest": (TESTS, [PYTEST]),
     "tests.py": ({"setup.py": "", "tests.py": ""}, [f"{PYTEST} -o 'python_files=test*.py'"]),
-    "django": ({"manage.py": "", "polls/tests.py": ""}, [".venv/bin/python manage.py test --noinput"]),
+    "django": ({"manage.py": "", "polls/tests.py": ""}, [f"{PYTHON} manage.py test --noinput"]),
     "django with hashed static files": (
         {
             "requirements.txt": "",
@@ -47,7 +48,7 @@ CHECKS = {
             "src/polls/tests.py": "",
         },
         [
-            f".venv/bin/python src/manage.py {c}"
+            f"{PYTHON} src/manage.py {c}"
             for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")
         ],
     ),

@@ -50,7 +50,7 @@ def guess(folder: Folder) -> Guess:
         setup=installed.setup,
         setup_inputs=installed.inputs,
         linters=[installed.prefix + command for command in commands],
-        tests=[in_folder(name, installed.prefix + command) for name, command in tests],
+        tests=[in_folder(name, installed.test_prefix + command) for name, command in tests],
         tools=[installed.tool],
     )
 

@@ -14,6 +14,7 @@ from papabot.onboarding.toolchains.folder import Folder, items, matching_folders
 _TEST_GROUPS = ("test", "tests", "testing")
 _LINT_GROUPS = ("lint", "linting", "typing", "types", "typecheck", "mypy")
 _PIP = ".venv/bin/python -m pip install -q --disable-pip-version-check"
+_UV_RUN = "uv run --no-sync "
 _LISTS_FOR_CHECKS = re.compile(r"(^|/)(requirements|base)\.txt|test|dev|local")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _BUILDS_FROM_SOURCE = re.compile(
@@ -30,6 +31,8 @@ class Environment:
     inputs: list[str] | None
     # A program of the environment is started by putting this before its name.
     prefix: str = ".venv/bin/"
+    # Tests start programs by name, and must find the project's own, not a copy that is installed on the machine.
+    test_prefix: str = 'PATH=$PWD/.venv/bin:$PATH .venv/bin/'
 
 
 def environment(folder: Folder, programs: dict[str, str]) -> Environment:
@@ -50,7 +53,7 @@ def environment(folder: Folder, programs: dict[str, str]) -> Environment:
     if root.has("uv.lock") or members(root):
         own_files = inputs("uv.lock", "uv.toml", ".python-version") if root is folder else None
         own_files = [*own_files, "pyproject.toml"] if own_files and members(folder) else own_files
-        return Environment("uv", _uv(folder, root, programs, builds=bool(builds)), own_files, "uv run --no-sync ")
+        return Environment("uv", _uv(folder, root, programs, builds=bool(builds)), own_files, _UV_RUN, _UV_RUN)
     if folder.has("poetry.lock") or table(pyproject, "tool", "poetry").keys() & {"group", "dev-dependencies"}:
         install = "POETRY_VIRTUALENVS_IN_PROJECT=true env -u VIRTUAL_ENV poetry install --quiet --all-extras"
         return Environment("poetry", [install, *add_missing("poetry.lock")], inputs("poetry.lock"))
@@ -143,7 +146,8 @@ def _pip(folder: Folder, programs: dict[str, str]) -> list[str]:
     # A version that the project pins must not meet another pin of the same package.
     declared = declared_text(folder)
     pinned = {name for name in programs if re.search(rf"(?i)(?<![\w-]){re.escape(name)}(\[.*\])? *[=<>~]", declared)}
-    wanted += [name if name in pinned else requirement for name, requirement in programs.items()]
+    needed = (name if name in pinned else requirement for name, requirement in programs.items())
+    wanted += [requirement for requirement in needed if requirement not in wanted]
     return [*setup, f"{_PIP} {shlex.join(wanted)}"] if wanted else setup
 
 
