@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, ConfigDict, Fiel
 from papabot.core.errors import Invalid
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import ExecutorName, Name
-from papabot.core.patterns import below_folder
+from papabot.core.patterns import below_folder, path_matcher
 from papabot.core.roles import DEV, REQUIREMENT
 from papabot.core.strict_toml import parse_toml
 from papabot.core.text import invisible_character, nearest
@@ -27,6 +27,35 @@ def _inside(pattern: str) -> str:
     if ".." in PurePosixPath(pattern).parts or not pattern.strip("./"):
         raise ValueError("should be a path inside the project")
     return pattern.removeprefix(".") if pattern.startswith("./") else pattern
+
+
+def _pattern(pattern: str) -> str:
+    # The library that reads patterns is slow to import, and nothing else can be wrong with one.
+    if pattern == "!" or re.search(r"[\[\\]", pattern):
+        try:
+            path_matcher((pattern,))
+        except (ValueError, re.error):
+            raise ValueError("should be a pattern as in .gitignore") from None
+    return _inside(pattern)
+
+
+def _guarding(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    # Taken as a file's name, such a word would turn the guard off in silence.
+    if any(word != "@default" and re.fullmatch(r"(?i)\W?defaults?", word) for word in patterns):
+        raise ValueError('should have "@default" for the usual patterns')
+    return patterns
+
+
+def _plain_path(path: str) -> str:
+    if re.search(r"[$*]|^~[^/]", path):
+        raise ValueError("should be a path without variables or wildcards, in which ~/ stands for your home folder")
+    return path
+
+
+def _variable(name: str) -> str:
+    if re.search(r"[$*=\s]", name):
+        raise ValueError("should be the whole name of a variable, and nothing else")
+    return name
 
 
 def _folder(path: str) -> str:
@@ -71,7 +100,8 @@ def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-Patterns = Annotated[tuple[Annotated[Argument, AfterValidator(_inside)], ...], OneOrMany]
+Patterns = Annotated[tuple[Annotated[Argument, AfterValidator(_pattern)], ...], OneOrMany]
+Paths = Annotated[tuple[Annotated[Argument, AfterValidator(_plain_path)], ...], OneOrMany]
 RoleName = Annotated[Name, Keyword]
 Pipeline = Annotated[tuple[RoleName, ...], OneOrMany, AfterValidator(_stages)]
 ForgeKind = Literal["github", "gitlab", "gitea"]
@@ -115,7 +145,7 @@ class ProjectSettings(Limits):
     copy_: Patterns = Field(default=(), alias="copy")
     keep: Patterns = (".venv", "node_modules")
     protect: Patterns = ()
-    guard: Patterns = ("@default",)
+    guard: Annotated[Patterns, AfterValidator(_guarding)] = ("@default",)
     enforced_rules: Arguments = ()
     pipeline: Pipeline = (DEV,)
     approval: Annotated[Literal["auto", "manual"], Keyword] = "auto"
@@ -226,9 +256,9 @@ SandboxMode = Literal["auto", "required", "off", "bubblewrap", "landlock"]
 
 class SandboxSettings(SettingsModel):
     mode: Annotated[SandboxMode, Keyword] = "auto"
-    writable: Arguments = ()
-    readable: Arguments = ()
-    env: Arguments = ()
+    writable: Paths = ()
+    readable: Paths = ()
+    env: Annotated[tuple[Annotated[Argument, AfterValidator(_variable)], ...], OneOrMany] = ()
     wrapper: Annotated[tuple[Argument, ...], BeforeValidator(_words)] = ()
 
 

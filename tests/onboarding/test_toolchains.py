@@ -8,7 +8,7 @@ from papabot.onboarding.sandbox_exceptions import find_exceptions
 from papabot.onboarding.toolchains import detect
 from papabot.onboarding.toolchains.folder import Folder
 
-PYTHON = 'PATH=$PWD/.venv/bin:$PATH .venv/bin/python'
+PYTHON = "PATH=$PWD/.venv/bin:$PATH .venv/bin/python"
 PYTEST = f"{PYTHON} -m pytest -q"
 UV_PYTEST = "uv run --no-sync python -m pytest -q"
 PROJECT = '[project]\nname = "a"\n'
@@ -47,10 +47,7 @@ CHECKS = {
             "src/site/settings.py": "ManifestStaticFilesStorage",
             "src/polls/tests.py": "",
         },
-        [
-            f"{PYTHON} src/manage.py {c}"
-            for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")
-        ],
+        [f"{PYTHON} src/manage.py {c}" for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")],
     ),
     "a linter in a task": (
         {"pyproject.toml": '[tool.poe.tasks]\nlint = "ruff check --fix"', **TESTS},

@@ -32,7 +32,7 @@ class Environment:
     # A program of the environment is started by putting this before its name.
     prefix: str = ".venv/bin/"
     # Tests start programs by name, and must find the project's own, not a copy that is installed on the machine.
-    test_prefix: str = 'PATH=$PWD/.venv/bin:$PATH .venv/bin/'
+    test_prefix: str = "PATH=$PWD/.venv/bin:$PATH .venv/bin/"
 
 
 def environment(folder: Folder, programs: dict[str, str]) -> Environment:
