@@ -129,6 +129,25 @@ def test_a_background_subagent_is_counted_and_stopped_at_the_limit(ws, server, u
     assert 6 * REPLY.tokens <= ws.entry(1).state.usage.tokens <= billed(server).tokens <= 7 * REPLY.tokens
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_budget_stops_it_within_one_reply_and_the_next_run_resumes_its_session(ws, server, use, agent):
+    use(agent, top="max_attempts = 1")
+    # At this price a reply costs a dollar. It is the last table of the settings.
+    prices = f"input_price = {1e6 / INPUT_TOKENS}\noutput_price = 0\n"
+    ws.settings((ws.root / "papabot.toml").read_text() + prices)
+    server.script = lambda request: Shell(f"touch step-{request.results}; sleep 2")
+    ws.task(description="THE-WHOLE-TASK", cost_limit=100)
+    assert "budget of $2.50 is spent" in ws("run", "-j", 1, "--budget", 2.5, code=1).out
+    state = ws.entry(1).state
+    assert (state.status, state.failures, ws.kept("step-0")) == ("pending", 0, [""])
+    assert state.usage.cost == billed(server).tokens / REPLY.tokens == 3
+    server.script = in_turn("Done.")
+    ws("run", "-j", 1)
+    last = working(server)[-1]
+    assert (ws.repo / "step-1").exists() and last.raw.count("THE-WHOLE-TASK") == 1 and last.results >= 2
+    assert ws.entry(1).state.usage.cost == billed(server).tokens / REPLY.tokens == 4
+
+
 def test_gemini_is_stopped_at_its_cost_limit(ws, server, use):
     use("gemini")
     server.script = lambda request: Shell(f"sleep 1; echo {request.results}")
