@@ -99,5 +99,7 @@ class Remote:
             raise MissingRef(f"{self.name} has no {what}")
         if process.returncode:
             lines = (line for line in errors.splitlines() if not line.startswith(("hint:", "To ", "error: failed")))
-            raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(' '.join(lines), 400)}")
+            # A server's hook often prints several lines that are nothing but these prefixes.
+            said = " ".join(re.sub(r"^(?:remote:\s*)+(?:error:\s*)?", "", line) for line in lines)
+            raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(said, 400)}")
         return output
