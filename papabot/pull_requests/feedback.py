@@ -139,12 +139,13 @@ class Feedback:
             return f"(Its log could not be fetched: {error})"
 
     def _for_comments(self, groups: Groups, group: GroupId, pull: PullRequest) -> NewTask | None:
-        new = [
-            comment
-            for comment in self._forge.comments(pull.number)
-            if comment.id not in pull.answered and _may_ask_for_work(comment) and comment.author in self._writers
-        ]
+        comments = self._forge.comments(pull.number)
+        unanswered = (comment for comment in comments if comment.id not in pull.answered)
+        new = [c for c in unanswered if _may_ask_for_work(c) and c.author in self._writers][: new_tasks.MAX_COMMENTS]
         if not new:
             return None
+        # A reply such as "still wrong" means nothing without what was said on that line before.
+        places = {(comment.path, comment.line) for comment in new if comment.path}
+        earlier = [c for c in comments if c.id in pull.answered and (c.path, c.line) in places]
         redact = self._board.filter(group.project).for_log
-        return new_tasks.for_comments(pull, group.name, groups.members(group), new[: new_tasks.MAX_COMMENTS], redact)
+        return new_tasks.for_comments(pull, group.name, groups.members(group), new, earlier, redact)

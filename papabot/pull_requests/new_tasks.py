@@ -30,8 +30,15 @@ def for_issue(issue: Issue, group: str, after: Sequence[str], redact: Redact) ->
 
 
 def for_comments(
-    pull: PullRequest, group: str, members: Sequence[Entry], comments: Sequence[Comment], redact: Redact
+    pull: PullRequest,
+    group: str,
+    members: Sequence[Entry],
+    comments: Sequence[Comment],
+    earlier: Sequence[Comment],
+    redact: Redact,
 ) -> NewTask:
+    """`earlier` are the comments on the same lines that have been answered already."""
+
     def quoted(comment: Comment) -> str:
         place = f" on {comment.path}" + (f", line {comment.line}" if comment.line else "") if comment.path else ""
         text = as_shown(redact(comment.body), _COMMENT_CHARACTERS)
@@ -42,6 +49,8 @@ def for_comments(
         "If a comment asks a question, or you disagree with it, change nothing for it and answer in your summary, "
         "which is posted on the pull request.",
         *map(quoted, comments),
+        *(["These earlier comments on the same lines have been answered once already:"] if earlier else []),
+        *map(quoted, earlier[-MAX_COMMENTS:]),
         _so_far(members),
     ]
     made_for = GeneratedFor(pull_request=pull.number, answers=tuple(comment.id for comment in comments))

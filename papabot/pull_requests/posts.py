@@ -10,6 +10,7 @@ from papabot.reports.report import make_report
 from papabot.reports.report_text import markdown
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.entry import Entry
+from papabot.tasks.state import Status
 
 # With the user's login, papabot's comments have the user's name. This mark at their start tells them apart.
 MARK = "<!-- papabot"
@@ -19,8 +20,16 @@ _REPLY_CHARACTERS = 4000
 
 
 def title(board: Board, groups: Groups, group: GroupId) -> str:
-    """Return the first line of a plan's request, or else the title of the first task on the branch."""
-    first = next(iter(groups.unmerged(group).values()))
+    """Return the first line of a plan's request, or else the title of the first task on the branch.
+
+    A pull request that replaces a closed one keeps its title.
+    """
+    branch = groups.branch(group)
+    landed = groups.unmerged(group).values()
+    first = min(landed, key=lambda entry: entry.summary.branch != branch)
+    for earlier in groups.record(group).pull_requests:
+        if first.task.generated_for.cherry_pick in earlier.commits:
+            return inert_title(earlier.title)
     request = board.threads.origin(first).request.strip().partition("\n")[0]
     return inert_title(board.filter(group.project)(request or first.task.title))
 
@@ -31,7 +40,10 @@ def body(board: Board, groups: Groups, group: GroupId, old: str = "") -> str:
     report = make_report(board, group=group.name, project=group.project)
     elsewhere = {*record.merged, *record.carried, *record.dropped}
     report = report.replace(landed=tuple(task for task in report.landed if task.commit not in elsewhere))
-    issues = [entry.task.generated_for.issue for entry in groups.members(group)]
+    kept = (
+        e for e in groups.members(group) if e.status is not Status.CANCELLED and e.summary.landed not in record.dropped
+    )
+    issues = [entry.task.generated_for.issue for entry in kept]
     closing = "".join(f"Closes #{issue}\n\n" for issue in issues if issue)
     own = f"{_BODY_START}\n\n{closing}{board.filter(group.project)(markdown(report, public=True))}\n{_BODY_END}"
     return _OWN_PART.sub(lambda _: own, old) if _OWN_PART.search(old) else f"{old}\n\n{own}".strip()

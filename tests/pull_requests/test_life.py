@@ -168,6 +168,41 @@ def test_a_merge_counts_only_once_the_base_has_its_commit(ws, host, team):
 
 
 @slow
+def test_a_replacement_keeps_the_title_and_only_work_that_is_kept_closes_an_issue(ws, host, team):
+    team.configure('issue_label = "papabot"')
+    issue = host.issue("Say hello")
+    team.run()
+    (pull,) = host.pulls()
+    group = pull.branch.removeprefix("papabot/")
+    host.status(host.tip(pull.branch), "failure")
+    team.run()
+    for decision in ("--again", "--drop"):
+        host.set_state(host.pulls()[-1].number, "closed")
+        team.run()
+        ws("prs", decision, group)
+        team.run()
+    team.add("Something else", "--group", group)
+    team.run()
+    assert [(pull.title, f"Closes #{issue}" in pull.body) for pull in host.pulls()] == [
+        ("Say hello", True),
+        ("Say hello", True),
+        ("Something else", False),
+    ]
+
+
+@slow
+def test_a_reply_on_a_line_comes_with_what_was_said_there_before(ws, host, team):
+    pull = opened(team)
+    host.review(pull.number, "comment", "", [("work-001", 1, "Use a capital."), ("work-001", 9, "Elsewhere.")])
+    host.review(pull.number, "comment", "", [("work-001", 1, "A stranger's wish.")], by="visitor")
+    team.run()
+    host.review(pull.number, "comment", "", [("work-001", 1, "Still wrong.")])
+    team.run()
+    found = re.findall(r"Still wrong|Use a capital|Elsewhere|stranger's wish", team.prompt(3))
+    assert found == ["Still wrong", "Use a capital"]
+
+
+@slow
 def test_feedback_stops_at_max_rounds_and_a_follow_up_may_change_nothing(ws, host, team):
     team.configure("max_rounds = 2")
     pull = opened(team)
