@@ -43,6 +43,8 @@ def read(root: Path) -> Source:
                 head, body = _read_task_file(path)
             except ValueError as error:
                 source.skipped.append((str(path.relative_to(root)), str(error)))
+                # A task's file has a number in its name, unlike a README.
+                source.is_incomplete |= bool(re.search(r"-\d", path.name))
                 continue
             row = _row(head, body)
             if status and row.status is not Status.CANCELLED:

@@ -35,6 +35,7 @@ def read(path: Path) -> Source:
     for place, item in _items(path):
         if not isinstance(item, dict):
             source.skipped.append((place, "it is not a JSON object"))
+            source.is_incomplete = True
         elif why := _not_a_task(item):
             source.skipped.append((text_of(item.get("id")) or place, why))
             if _word(item, "issue_type") in _NOT_WORK and _word(item, "status") not in ("closed", "tombstone"):

@@ -43,9 +43,15 @@ def import_tasks(board: Board, project: str, path: Path, *, dry_run: bool) -> Im
     labels = {name: str(place) for place, name in enumerate(rows)}
     links = _links_without_cycles(rows, report)
     tasks, taken = [], set(rows)
+    # Whether each id that the tracker accounts for is open. A deleted or archived one is not.
+    is_open = dict.fromkeys([*(name for name, _ in source.skipped), *(row.id for row in source.archived)], False)
+    is_open |= {row.id: row.status not in (Status.APPROVED, Status.CANCELLED) for row in source.rows}
     for name, row in rows.items():
         earlier = {b: on_board.get(b) for b in row.blockers + row.implied_blockers if b not in rows}
-        report.dropped_links += [(name, f"{b} is not a task here") for b, key in earlier.items() if key is None]
+        for missing in (blocker for blocker, key in earlier.items() if key is None):
+            report.dropped_links.append((name, f"{missing} is not a task here"))
+            if is_open.get(missing, source.is_incomplete):
+                row.hold(f"it waits for {missing}, which could not be read and may be open")
         if "held_because" in row.parts:
             report.held.append((name, row.parts["held_because"]))
         if row.status is Status.PENDING:

@@ -88,6 +88,8 @@ class Source:
     # Each item in these lists is a row's id and the reason.
     skipped: list[tuple[str, str]] = field(default_factory=list)
     dropped_links: list[tuple[str, str]] = field(default_factory=list)
+    # Something that may be a task could not be read, so a blocker that is missing may still be open.
+    is_incomplete: bool = False
     _by_tracker_id: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
     def add_with_unique_id(self, row: Row) -> None:

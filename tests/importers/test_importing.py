@@ -249,6 +249,21 @@ def test_it_fails_if_no_task_could_be_read(ws, tmp_path, name, text, cause):
     assert cause in ws("import", tmp_path / "old", code=2).err
 
 
+@pytest.mark.parametrize(
+    ("blocker", "status"),
+    [
+        ('{"id": "a-1", "title": "Torn", "sta', "escalated"),
+        ('{"id": "a-1", "status": "open"}', "escalated"),
+        ('{"id": "a-1", "title": "Deleted", "status": "tombstone"}', "pending"),
+    ],
+)
+def test_a_task_whose_blocker_cannot_be_read_is_not_ready(ws, tmp_path, blocker, status):
+    waiting = {"id": "a-2", "title": "Next", "dependencies": [{"depends_on_id": "a-1", "type": "blocks"}]}
+    (path := tmp_path / "issues.jsonl").write_text(f"{blocker}\n{json.dumps(waiting)}\n")
+    ws("import", path)
+    assert [task["status"] for task in ws("list", "--json").json] == [status]
+
+
 def test_task_masters_ids_written_as_decimals(ws, tmp_path):
     subtasks = [{"id": number, "title": "Part"} for number in (1, 10)]
     tasks = [{"id": 1, "title": "A", "subtasks": subtasks}, {"id": 2.0, "title": "B", "dependencies": ["LINK"]}]
