@@ -54,13 +54,23 @@ def edit_task(
         has_started = entry.state.may_have_work and entry.status is not Status.CANCELLED
         if edited.run != entry.task.run and entry.status in (Status.RUNNING, Status.SUCCESS):
             raise _too_late(key, "to change the command of")
-        if is_news := has_started and edited.text != entry.task.text and not edited.run:
+        if edited.pipeline != entry.task.pipeline and entry.status is Status.SUCCESS:
+            raise _too_late(key, "to change the pipeline of")
+        if news := has_started and not edited.run and _news(entry.task, edited):
             ensure_deliverable(entry)
         _write(board, task, entry, document, in_name)
-        if is_news:
-            deliver(board, task, f"The task's description has changed. It now reads:\n\n{edited.text or edited.title}")
+        if news:
+            deliver(board, task, news)
         if edited.title != entry.task.title:
             task.write(retitle(task.state, edited.title, board.clock()))
+
+
+def _news(old: Task, new: Task) -> str:
+    """Return what an agent that has started must hear of an edit, since no check would hold the work to it."""
+    parts = [f"The task has a new rule: {rule}" for rule in new.enforced_rules if rule not in old.enforced_rules]
+    if new.text != old.text:
+        parts.append(f"The task's description has changed. It now reads:\n\n{new.text or new.title}")
+    return "\n\n".join(parts)
 
 
 def _validated(document: Mapping[str, Any]) -> Task:
