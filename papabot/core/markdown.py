@@ -1,6 +1,7 @@
 """Puts the text of agents and people into Markdown as text: it makes no heading, link, image, mention or command."""
 
 import re
+from itertools import pairwise
 
 from papabot.core.text import one_line, printable
 
@@ -44,9 +45,11 @@ def _space_before_backtick(match: re.Match[str]) -> str:
 
 
 def paragraphs(text: str, indent: str = "") -> str:
-    """Return the text as Markdown, keeping its paragraphs and the items of its lists."""
+    """Return the text as Markdown, keeping its paragraphs, its line breaks and the items of its lists."""
     lines = [
         "- " + inline(_LIST_ITEM.sub("", line), len(line)) if _LIST_ITEM.match(line) else inline(line, len(line))
         for line in printable(text).strip().split("\n")
     ]
-    return "\n".join((indent + line).rstrip() for line in lines)
+    # Markdown joins a line to the next one unless it ends with two spaces.
+    ends = ["  " if line and after and not after.startswith("- ") else "" for line, after in pairwise([*lines, ""])]
+    return "\n".join((indent + line).rstrip() + end for line, end in zip(lines, ends, strict=True))

@@ -24,8 +24,13 @@ class Usage(FrozenModel):
         return self.input_tokens + self.output_tokens
 
     @property
+    def has_price(self) -> bool:
+        """Whether anything is known of the cost. "At least nothing" says nothing."""
+        return self.cost is not None and not (self.partial and self.cost == 0)
+
+    @property
     def price(self) -> str:
-        if self.cost is None:
+        if self.cost is None or not self.has_price:
             return "unknown"
         amount = f"at least {dollars(self.cost)}" if self.partial else dollars(self.cost)
         return f"{amount} at list prices" if self.subscription else amount
@@ -44,7 +49,7 @@ class Usage(FrozenModel):
         )
 
     def __str__(self) -> str:
-        price = "cost unknown" if self.cost is None else self.price
+        price = self.price if self.has_price else "cost unknown"
         return f"{self.tokens:,} tokens, {price}" if self.tokens else price
 
 

@@ -103,7 +103,7 @@ class WorkReport(FrozenModel):
             f"{len(self.unfinished)} unfinished" if self.unfinished else "",
             f"{needs} {'needs' if needs == 1 else 'need'} you" if needs else "nothing needs you",
             plural(len(self.risks), "risk") if self.risks else "",
-            self.usage.price if self.usage and self.usage.cost is not None else "",
+            self.usage.price if self.usage and self.usage.has_price else "",
         ]
         return ", ".join(filter(None, parts))
 

@@ -58,7 +58,9 @@ def _title(report: WorkReport) -> str:
 
 def _need(need: Need) -> str:
     subject = " ".join(filter(None, [listed(map(code, need.tasks)), inline(need.title)]))
-    lines = [f"- {subject}: {inline(need.reason)}" if subject else f"- {inline(need.reason)}"]
+    # A question may have several lines.
+    reason = paragraphs(abridged(need.reason, _TEXT_CHARACTERS), "  ").lstrip()
+    lines = [f"- {subject}: {reason}  " if subject else f"- {reason}  "]
     if need.reasoning:
         lines += [paragraphs(abridged(need.reasoning, _TEXT_CHARACTERS), "  > "), ""]
     return "\n".join([*lines, f"  → {code(need.action)}"])

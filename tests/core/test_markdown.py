@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from papabot.core.markdown import inline, paragraphs
 
 PIECES = [*"`\\*_[]()<>!#-=|~&/:\n ", "``", "```", "a", "1.", "@bob", "#12", "http://x.test/", "<img src=x>", "    "]
-HARMLESS = {"paragraph", "inline", "text", "code_inline", "softbreak", "bullet_list", "list_item"}
+HARMLESS = {"paragraph", "inline", "text", "code_inline", "hardbreak", "bullet_list", "list_item"}
 
 
 @settings(max_examples=500)

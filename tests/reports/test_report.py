@@ -1,8 +1,10 @@
 """The report tells a person what a night did."""
 
 from harness import commit
+from markdown_it import MarkdownIt
 from teams import result, team
 
+from papabot.core.usage import Usage, total
 from papabot.reports.report import make_report
 from papabot.reports.report_text import markdown
 
@@ -48,3 +50,14 @@ def test_a_risky_approval_changed_tests_and_notes_are_not_lost(ws):
     assert "tests/test_it.sh" in risks[1]["text"]
     status = ws("status").out
     assert "mypy could not be run" in status and "Nothing needs you" not in status
+
+
+def test_a_question_keeps_its_lines(ws):
+    ws.task()
+    ws("ask", 1, "Which one?\n1. Red\n2. Blue")
+    assert "Which one?<br />\n1. Red<br />\n2. Blue<br />\n→" in MarkdownIt().render(ws("report").out)
+
+
+def test_a_cost_of_which_nothing_is_known_but_zero_is_unknown():
+    usage = total([Usage(cost=0), Usage(input_tokens=5)])
+    assert (usage.price, str(usage)) == ("unknown", "5 tokens, cost unknown")
