@@ -1,11 +1,14 @@
 """Makes a new workspace with the example projects and their tasks."""
 
 import shutil
+import time
 from pathlib import Path
 
 from papabot.board.board import Board
 from papabot.board.layout import workspace_at
 from papabot.core.errors import BadInput
+from papabot.core.strict_json import parse_object, render
+from papabot.core.times import format_instant
 from papabot.vcs.snapshot_repository import SnapshotRepository
 
 _PACKAGE = Path(__file__).parent.parent
@@ -21,6 +24,10 @@ def make_demo(folder: Path) -> Board:
     shutil.copytree(examples, folder, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
     workspace = workspace_at(folder)
     (workspace.root / STAND_IN / "agent.py").chmod(0o755)
+    # With the examples' own dates, every task would seem to have waited for months.
+    now = format_instant(time.time())
+    for path in workspace.board.glob("pending/*.json"):
+        path.write_bytes(render(parse_object(path.read_bytes()) | {"created_at": now}))
     for project in workspace.projects.iterdir():
         seed = SnapshotRepository(project)
         seed.create()

@@ -39,6 +39,8 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
     assert demo.returncode == 0
     expect(page.locator("[id^=landed-]")).to_have_count(10)
 
+    assert all(row["mean_wait_seconds"] < 3600 for row in ws("stats", "--json").json["projects"].values())
+
     page.get_by_role("link", name="Add the new article form").click()
     expect(page.locator(".diff .added", has_text="form.title.data.strip()")).to_be_visible()
     page.wait_for_load_state()
