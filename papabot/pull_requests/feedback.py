@@ -91,9 +91,9 @@ class Feedback:
         return pull
 
     def take(self, groups: Groups, group: GroupId, pull: PullRequest, view: PullRequestView) -> PullRequest:
-        """Add a task for new feedback. Only one is unfinished at a time, since the next may be answered by it."""
+        """Add a task for new feedback, unless an earlier one is unfinished, whose work may settle this too."""
         earlier = follow_ups(groups.members(group), pull)
-        # The tasks are the record of what has been taken. The copy here outlasts a task that a person deletes.
+        # Each task lists the feedback that it answers. That is copied here, in case a person deletes the task.
         taken = (item for entry in earlier for item in entry.task.generated_for.answers)
         pull = pull.replace(answered=tuple(dict.fromkeys([*pull.answered, *taken])))
         if any(entry.status not in FINISHED for entry in earlier):

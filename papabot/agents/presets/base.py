@@ -155,7 +155,7 @@ class Preset(ABC):
             if reader.answered:
                 session.follow_up = ""
             elif not is_resumed:
-                # The CLI may not have stored the prompt, and nothing is lost with such a session.
+                # The model never answered, so the session may lack the prompt, and holds nothing worth resuming.
                 session.forget()
         if reader.has_succeeded(outcome):
             site.meter.usage = site.meter.usage or Usage()
