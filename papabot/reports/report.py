@@ -16,7 +16,7 @@ from papabot.reports.pull_requests import pull_request_needs, pull_requests
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
 from papabot.tasks.reverts import reverted_by
-from papabot.tasks.risks import RiskKind, risks_of, was_taken_as_done
+from papabot.tasks.risks import RiskKind, tasks_by_risk, was_taken_as_done
 from papabot.tasks.state import FINISHED, Status
 
 DEFAULT_SECONDS = 24 * 3600
@@ -191,11 +191,7 @@ def _pull_requests(view: View, project: str | None, group: str | None, done: Seq
 
 def risks(entries: Sequence[Entry]) -> tuple[Risk, ...]:
     """Return the risks in these tasks' work. One that several tasks share is listed once."""
-    tasks: dict[tuple[RiskKind, str], list[str]] = {}
-    for entry in entries:
-        for risk in risks_of(entry.state):
-            tasks.setdefault(risk, []).append(str(entry.key))
-    found = (Risk(kind=kind, tasks=tuple(names), text=text) for (kind, text), names in tasks.items())
+    found = (Risk(kind=kind, tasks=tuple(names), text=text) for (kind, text), names in tasks_by_risk(entries).items())
     return tuple(sorted(found, key=lambda risk: list(RiskKind).index(risk.kind)))
 
 

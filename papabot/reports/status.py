@@ -20,7 +20,7 @@ from papabot.scheduling.wait_reasons import Wait, waits
 from papabot.tasks.decisions import Decision, awaited, offered
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.reverts import reverted_by
-from papabot.tasks.risks import RiskKind, risks_of
+from papabot.tasks.risks import RiskKind, risks_of, tasks_by_risk
 from papabot.tasks.state import FINISHED, Status
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import list_paths
@@ -167,12 +167,15 @@ class View:
     def _recent_risks(self) -> list[Data]:
         """List the risks of the unfinished tasks, and of those that landed within a day."""
         start = self.board_state.now - _RECENT_SECONDS
-        return [
-            {"tasks": [str(key)], "kind": kind.value, "text": text}
+        entries = (
+            entry
             for key, entry in self.snapshot.entries.items()
             if entry.summary.has_concerns and entry.status is not Status.CANCELLED
             if key in self.snapshot.unfinished or entry.since >= start
-            for kind, text in risks_of(entry.state)
+        )
+        return [
+            {"tasks": tasks, "kind": kind.value, "text": text}
+            for (kind, text), tasks in tasks_by_risk(entries).items()
             # Flaky checks have a section of their own, and a project with no checks would fill this one.
             if kind not in (RiskKind.FLAKY, RiskKind.UNCHECKED)
         ]

@@ -1,9 +1,10 @@
 """Finds what a person should know about a task's work, although it stopped nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from papabot.core.text import listed
+from papabot.tasks.entry import Entry
 from papabot.tasks.state import Status, TaskState, TransitionCause
 
 
@@ -44,3 +45,12 @@ def risks_of(state: TaskState) -> Iterator[tuple[RiskKind, str]]:
         yield RiskKind.FLAKY, f"`{command}` failed, and then passed on the same files"
     if state.status is Status.APPROVED and state.landed and not state.checked:
         yield RiskKind.UNCHECKED, "landed with no checks"
+
+
+def tasks_by_risk(entries: Iterable[Entry]) -> dict[tuple[RiskKind, str], list[str]]:
+    """Return each risk once, with the ids of the tasks that share it."""
+    tasks: dict[tuple[RiskKind, str], list[str]] = {}
+    for entry in entries:
+        for risk in risks_of(entry.state):
+            tasks.setdefault(risk, []).append(str(entry.key))
+    return tasks

@@ -61,3 +61,10 @@ def test_a_question_keeps_its_lines(ws):
 def test_a_cost_of_which_nothing_is_known_but_zero_is_unknown():
     usage = total([Usage(cost=0), Usage(input_tokens=5)])
     assert (usage.price, str(usage)) == ("unknown", "5 tokens, cost unknown")
+
+
+def test_status_lists_a_shared_note_once(ws):
+    ws.agent(f"touch $PAPABOT_TASK_ID; {result({'notes': ['mypy is missing']})}")
+    ws.task(), ws.task()
+    ws("run")
+    assert [sorted(risk["tasks"]) for risk in ws("status", "--json").json["risks"]] == [["app/001", "app/002"]]
