@@ -4,8 +4,9 @@ import json
 
 import pytest
 from api_client import Api
-from harness import git
+from harness import git, until
 from playwright.sync_api import expect
+from teams import result
 
 pytestmark = pytest.mark.browser
 MANUAL = '[projects.app]\napproval = "manual"\nchecks = ["true"]'
@@ -87,6 +88,40 @@ def test_cards_hold_still_and_a_double_click_approves_one_task(ws, page):
     expect(page.locator(".outcome")).to_be_focused()
     ws.sweep()
     assert ws.landed() == [title.split()[0]]
+
+
+def test_a_click_meant_for_another_button_does_not_approve(ws, page):
+    ws.agent("touch work", MANUAL)
+    ws.task()
+    visit(ws, page, "/tasks/app/001")
+    expect(button(page, "Tell the agent")).to_be_visible()
+    # This holds the moment in which Approve appears, however slow the machine is.
+    page.evaluate("addEventListener('animationstart', event => event.target.getAnimations()[0]?.pause())")
+    ws("run", code=None)
+    approve = button(page, "Approve")
+    until(lambda: approve.evaluate("button => button.getAnimations()[0]?.playState") == "paused")
+    place = approve.bounding_box()
+    page.mouse.click(place["x"] + 9, place["y"] + 9)
+    wait_for_an_update(page)
+    assert not ws.entry(1).state.approval
+    approve.evaluate("button => button.getAnimations()[0].finish()")
+    approve.click()
+    expect(page.locator(".outcome")).to_contain_text("Approved app/001")
+
+
+def test_the_commit_message_and_the_notes_are_shown_and_the_report_leads_to_the_group(ws, page):
+    ws.agent(f"touch work; {result({'summary': 'Adds it.', 'message': 'feat: work'})}", MANUAL)
+    ws.task(group="blog"), ws.task("true", group="blog", after=1, task="Later")
+    ws("tell", 1, "Use tabs"), ws("run", code=None)
+    api = visit(ws, page, "/tasks/app/001")
+    expect(page.locator("#message")).to_contain_text("feat: work")
+    expect(page.locator("#notes")).to_have_text("Use tabs")
+    expect(page.locator(".gist").first).to_have_text("Use tabs")
+    ws("approve", 1), ws.sweep()
+    page.goto(f"{api.url}/report")
+    page.get_by_role("link", name="blog").click()
+    expect(page.locator("h1")).to_have_text("Report on blog")
+    expect(page.locator("#unfinished")).to_contain_text("Later")
 
 
 def test_every_file_is_listed_and_nothing_in_it_is_hidden(ws, page):
