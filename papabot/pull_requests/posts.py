@@ -10,7 +10,6 @@ from papabot.reports.report import make_report
 from papabot.reports.report_text import markdown
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Status
 
 # With the user's login, papabot's comments have the user's name. This mark at their start tells them apart.
 MARK = "<!-- papabot"
@@ -40,10 +39,7 @@ def body(board: Board, groups: Groups, group: GroupId, old: str = "") -> str:
     report = make_report(board, group=group.name, project=group.project)
     elsewhere = {*record.merged, *record.carried, *record.dropped}
     report = report.replace(landed=tuple(task for task in report.landed if task.commit not in elsewhere))
-    kept = (
-        e for e in groups.members(group) if e.status is not Status.CANCELLED and e.summary.landed not in record.dropped
-    )
-    issues = [entry.task.generated_for.issue for entry in kept]
+    issues = [entry.task.generated_for.issue for entry in groups.members(group) if not groups.is_given_up(entry)]
     closing = "".join(f"Closes #{issue}\n\n" for issue in issues if issue)
     own = f"{_BODY_START}\n\n{closing}{board.filter(group.project)(markdown(report, public=True))}\n{_BODY_END}"
     return _OWN_PART.sub(lambda _: own, old) if _OWN_PART.search(old) else f"{old}\n\n{own}".strip()

@@ -138,6 +138,11 @@ class Groups:
             return GroupBlock(GroupCause.CLOSED, own)
         return next(filter(None, (self._block_by(key, own) for key in entry.summary.predecessors)), None)
 
+    def is_given_up(self, entry: Entry) -> bool:
+        """Whether the task is cancelled, or its commit was dropped, also after being brought to a later branch."""
+        block = self._block_by(entry.key, None)
+        return entry.status is Status.CANCELLED or (block is not None and block.cause is GroupCause.DROPPED)
+
     def _block_by(self, key: Key, own: GroupId | None) -> GroupBlock | None:
         entry = self._snapshot.entries.get(key)
         if key.project not in self.states or (entry and not entry.summary.branch):
