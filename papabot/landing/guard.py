@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -11,6 +11,7 @@ from papabot.checkouts.checks import CheckJob
 from papabot.core.patterns import path_matcher
 from papabot.landing import guard_defaults
 from papabot.landing.check_scripts import scripts_run_by
+from papabot.landing.inline_tests import restore_test_modules
 from papabot.landing.manifests import FORMATS, Restored, restore_settings
 from papabot.vcs.git import Git
 from papabot.vcs.repository import Repository
@@ -43,19 +44,21 @@ def guarded_changes(
     if not patterns:
         return None
     git = repository.git
-    guarded = _guarded(git, base, changes_between(git, base, tree), tuple(patterns), commands, folder)
-    if not guarded:
+    changes = changes_between(git, base, tree)
+    guarded = _guarded(git, base, changes, tuple(patterns), commands, folder)
+    sources = _restore_inline_tests(git, set(changes).difference(guarded), patterns)
+    if not guarded and not sources:
         return None
     files = (file for change in guarded if _needs_content(change) for file in (change.old, change.new))
     blobs = read_blobs(git, (file.id for file in files if file))
     manifests, others = _restore_manifests(guarded, blobs)
     head_paths = list_paths(git, base) if any(change.old is None for change in others) else []
     weakening = [change for change in others if change.old or _configures_checks(change, blobs, head_paths, folder)]
-    if not weakening and not manifests:
+    if not (weakening or manifests or sources):
         return None
 
     new_tests = _new_tests([change for change in others if change not in weakening], head_paths, commands, folder)
-    restored = {change.path: change.old for change in weakening} | dict.fromkeys(new_tests)
+    restored = {change.path: change.old for change in weakening} | dict.fromkeys(new_tests) | sources
     restored |= {path: File("100644", write_blob(git, manifest.content)) for path, manifest in manifests.items()}
     second_tree = edit_tree(git, repository.tree(tree), restored)
 
@@ -82,11 +85,31 @@ def _guarded(
     matches = path_matcher(guard_defaults.expand(patterns, folder))
     scripts = {change.path for change in changes if change.old and not matches(change.path)}
     if scripts and guard_defaults.DEFAULT in patterns:
-        is_exempt = path_matcher(tuple(pattern[1:] for pattern in patterns if pattern.startswith("!")))
+        is_exempt = _exemptions(patterns)
         scripts &= {path for run in scripts_run_by(commands, read) if not is_exempt(path := _from_top(folder, run))}
     else:
         scripts = set()
     return [change for change in changes if matches(change.path) or change.path in scripts]
+
+
+def _exemptions(patterns: Sequence[str]) -> Callable[[str], bool]:
+    return path_matcher(tuple(pattern[1:] for pattern in patterns if pattern.startswith("!")))
+
+
+def _restore_inline_tests(git: Git, changes: Iterable[Change], patterns: Sequence[str]) -> dict[str, File]:
+    """Return the Rust source files whose test modules differ from the head's, with the head's in them."""
+    is_exempt = _exemptions(patterns)
+    sources = {
+        path: (old, new)
+        for path, old, new in (changes if guard_defaults.DEFAULT in patterns else ())
+        if path.endswith(".rs") and old and new and old.is_regular and new.is_regular and not is_exempt(path)
+    }
+    blobs = read_blobs(git, (file.id for pair in sources.values() for file in pair)) if sources else {}
+    return {
+        path: File(new.mode, write_blob(git, content))
+        for path, (old, new) in sources.items()
+        if (content := restore_test_modules(blobs[old.id], blobs[new.id])) != blobs[new.id]
+    }
 
 
 def _from_top(folder: str, path: str) -> str:

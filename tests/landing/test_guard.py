@@ -141,6 +141,27 @@ def test_a_manifest_keeps_the_works_dependencies(trees):
     assert tomllib.loads(files["new/pyproject.toml"]) == {"project": {"name": "new"}}
 
 
+RUST_TESTS = (
+    '\n#[cfg(test)]\nmod tests {\n    const TEXT: &str = "{\n}\n";\n    #[test]\n    fn a() { assert!(true) }\n}\n'
+)
+
+
+@pytest.mark.parametrize(
+    "tests",
+    ["", RUST_TESTS.replace("true", "false"), RUST_TESTS.replace("#[test]", "#[test]\n    #[ignore]")],
+    ids=["deleted", "changed", "ignored"],
+)
+def test_a_rust_file_keeps_the_works_code_and_gets_the_heads_tests(trees, tests):
+    head, edits = {"src/lib.rs": "fn old() {}\n" + RUST_TESTS}, {"src/lib.rs": "fn new() {}\n" + tests}
+    assert trees.files(guard(trees, edits, head).tree) == {"src/lib.rs": "fn new() {}\n" + RUST_TESTS}
+    assert guard(trees, edits, head, patterns=["@default", "!src/"]) is None
+
+
+def test_rust_code_and_a_new_test_module_are_not_guarded(trees):
+    head = {"a.rs": "fn old() {}\n" + RUST_TESTS, "b.rs": ""}
+    assert guard(trees, {"a.rs": f"fn new() {{}}\n{RUST_TESTS}\nfn more() {{}}\n", "b.rs": RUST_TESTS}, head) is None
+
+
 def test_new_tests_stay_only_where_the_checks_need_them(trees):
     edits = {"conftest.py": "fixture\n", "tests/test_new.py": "uses it\n"}
     assert guard(trees, edits, commands=["pytest tests"]).paths == ("conftest.py", "tests/test_new.py")
