@@ -13,6 +13,7 @@ from papabot.cli.base import AsJson, open_board, task_ids
 from papabot.cli.output import is_terminal, print_json, say, say_diff
 from papabot.core.visible import visible
 from papabot.reports.status import View
+from papabot.tasks.snapshot import TaskSnapshot
 
 if TYPE_CHECKING:
     from papabot.vcs.changes import Changes
@@ -30,7 +31,7 @@ def diff(
     from papabot.reports.changes import changes_data, group_changes, seen_of, task_changes
 
     board = open_board()
-    if re.fullmatch(r"[a-z0-9-]*[a-z-][a-z0-9-]*", reference):
+    if _names_group(board.scan(), reference):
         name, seen, work = reference, None, group_changes(board, reference)
     else:
         entry = View(board).entry(reference)
@@ -50,6 +51,14 @@ def diff(
         say(work.changes.stat())
     else:
         _print_patch(work.changes)
+
+
+def _names_group(snapshot: TaskSnapshot, reference: str) -> bool:
+    """Whether the text means a group. A number does only if a group has that name, and no task has that id."""
+    if re.fullmatch("[0-9]{1,80}", reference):
+        is_task = any(key.number == int(reference) for key in snapshot.entries)
+        return not is_task and any(entry.summary.group == reference for entry in snapshot.entries.values())
+    return bool(re.fullmatch("[a-z0-9-]+", reference))
 
 
 def _print_patch(changes: "Changes") -> None:

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from papabot.cli.base import AsJson, TaskId, open_board
-from papabot.cli.decide import print_task_status
 from papabot.cli.output import Styled, print_json, say, show_lines, table
 from papabot.core.errors import Refused
 from papabot.reports.status import View
@@ -45,8 +44,11 @@ def revert(
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise Refused("nothing was reverted. To go ahead without being asked, pass --yes")
     added = str(reverting.revert(board, entry.key, reason))
+    view = View(board)
+    task = view.task(view.entry(added))
     if as_json:
-        view = View(board)
-        print_json(view.task(view.entry(added)) | {"dependants": [str(other.key) for other in later]})
-    else:
-        print_task_status(board, added, as_json)
+        print_json(task | {"dependants": [str(other.key) for other in later]})
+        return
+    say("Added ", Styled(added, "bold"), f", which reverts {entry.key}. It lands once it passes the checks.")
+    if task["action"]:
+        say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))

@@ -15,7 +15,7 @@ def test_a_revert_needs_no_agent_and_dependants_wait(ws, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO(""))
     shown = ws("revert", 1, code=1).out
     assert "has landed, and stays" in shown and "will wait" in shown and len(ws.board().scan().entries) == 3
-    ws("revert", 1, "--yes", "--reason", "It was a mistake.")
+    assert "Added app/004, which reverts app/001" in ws("revert", 1, "--yes", "--reason", "It was a mistake.").out
     assert "app/004 reverts app/001 already" in ws("revert", 1, "--yes", code=1).err
     assert "app/001 is reverted by app/004" in ws("run", code=1).out
     assert git(ws.repo, "ls-tree", "--name-only", "main").split() == ["README", "b"]

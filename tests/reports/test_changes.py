@@ -34,3 +34,9 @@ def test_the_json_of_a_long_patch_holds_all_of_it(ws):
     shown = ws("diff", 1, "--json").json
     assert "".join(f"+{number} é\n" for number in range(1, 40001)) in shown["diff"] and shown["complete"]
     assert shown["diff"].endswith("+caf\udce9\n\\ No newline at end of file")
+
+
+def test_a_group_may_be_named_by_a_number(ws):
+    ws.task("touch a", group="2024")
+    ws("run")
+    assert ws("diff", 2024).out == ws("diff", 1).out != ""
