@@ -96,7 +96,7 @@ def _complete(board: "Board", draft: "Draft", trial: bool | None) -> bool:
     if missing := [tool for tool in draft.guess.tools if not shutil.which(tool)]:
         _warn(f"Not installed, or not on your PATH: {listed(missing)}. The commands above cannot pass without.")
     if trial is None:
-        trial = can_ask and not missing and bool(draft.checks) and typer.confirm("Try these now?", default=True)
+        trial = can_ask and not missing and bool(draft.checks) and typer.confirm("Try the checks now?", default=True)
     if not trial and draft.guess.linters:
         say("The linters are untried. `papabot init --try` leaves out any that fails already.")
     return trial and _try(board, draft)

@@ -61,7 +61,7 @@ def test_on_a_terminal_it_asks_for_the_tests_and_offers_to_try_them(repo):
     while b"Next" not in shown:
         shown += os.read(terminal, 10_000)
     os.close(terminal), os.close(other_end)
-    assert b"Try these now?" in shown and b"passed" in shown
+    assert b"Try the checks now?" in shown and b"passed" in shown
     assert projects(repo)["shop"]["checks"] == ['sh "verify"']
 
 
