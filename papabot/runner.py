@@ -26,7 +26,7 @@ from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.pull_requests.poller import Poller
 from papabot.scheduling.board_state import BoardState, executor_info
 from papabot.scheduling.budget import Budget
-from papabot.scheduling.outages import waits_for_outage
+from papabot.scheduling.outages import outages
 from papabot.scheduling.start_rules import startable
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class Runner:
         # A person who has taken a task over may need days, so nobody waits for that.
         is_working = any(not entry.state.is_taken for entry in board_state.running)
         resting = not is_working and (self.budget.is_exhausted or not (may_come or any(offered)))
-        resting = resting and not waits_for_outage(board_state)
+        resting = resting and not outages(board_state)
         self._at_rest = board_state if resting else None
         return resting
 

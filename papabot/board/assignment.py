@@ -34,6 +34,7 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
     plan = entry.file.document.get("plan")
     base, group = board.projects.head(project), project.started_group()
     red = board.projects.state(project.name).red_head_of(group)
+    red = red if red and red.result.base == base else None
     if is_merge := bool(entry.task.generated_for.merge):
         # The project's branch may bring changes to any path. The landing judges what the agent adds to them.
         rules = rules.replace(protect=())
@@ -75,7 +76,7 @@ def next_assignment(board: Board, snapshot: TaskSnapshot, entry: Entry, executor
         feedback=state.feedback,
         user_notes=state.user_notes,
         question=state.question,
-        budget_usage=state.budget_usage,
+        budget_usage=state.usage_with_tries if state.before_try else state.budget_usage,
         session=resumable_session(state, role, agent),
         red_head=red.result.feedback if red else "",
         checks_confirmed=state.checks_confirmed,

@@ -121,7 +121,7 @@ class Board:
             board_paused=self.is_paused,
             paused={name: state.paused for name, state in states.items() if state.paused},
             red_heads={
-                branch_id(name, group): red
+                branch_id(name, group): red.replace(has_moved=self.projects.has_moved(name, group, red.result.base))
                 for name, state in states.items()
                 for group in (None, *(state.group_red_heads if settings.project(name).pull_requests else ()))
                 if (red := state.red_head_of(group))

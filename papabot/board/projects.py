@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from pydantic import Field, ValidationError
 
+from papabot.core.check_results import CheckResult
 from papabot.core.errors import BadInput, PapabotError, Problem, Refused
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
@@ -45,8 +46,8 @@ class ProjectState(FrozenModel):
     red_head: RedHead | None = None
     # The same for each group's branch that is red.
     group_red_heads: dict[str, RedHead] = Field(default_factory=dict)
-    # The last commit that passed the checks as the bare head.
-    passed_head: str | None = None
+    # The last run of the checks that passed on the bare head.
+    head_pass: CheckResult | None = None
     # For each flaky command, the times at which it last failed and then passed on the same tree.
     flaky: dict[str, tuple[Instant, ...]] = Field(default_factory=dict)
 
@@ -245,6 +246,12 @@ class Projects:
             self._valid.clear()
             self._examine(project.name)
             raise
+
+    def has_moved(self, name: str, group: str | None, commit: str) -> bool:
+        """Whether the head of the project's branch, or of a group's, is known to be another commit than this."""
+        with suppress(PapabotError):
+            return self.open(name, group).target.head() != commit
+        return False
 
     def is_fetched(self, name: str) -> bool:
         """Whether it has a remote whose head is known, so that another machine can work on it."""

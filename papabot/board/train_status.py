@@ -30,6 +30,7 @@ class TrainStatuses:
                 checking=tuple(number for train in trains for number in train.checking),
                 checking_head=any(train.checking_head for train in trains),
                 remote=next((train.remote for train in trains if train.remote), None),
+                turns={number: holder for train in trains for number, holder in train.turns.items()},
             )
             write_model(self._path(project), combined, durable=False)
 

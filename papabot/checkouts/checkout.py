@@ -81,6 +81,7 @@ class Checkout:
         self._home = pool.workspace.worktrees(repository.path)
         self.path = self._home / project / self._slot_state.name
         self.slot = self._slot_state.slot
+        self.has_skipped_setup = False
         self._log: Log | None = None
         self._scratch = pool.workspace.scratch / "benches" / str(self.slot)
 
@@ -151,6 +152,7 @@ class Checkout:
         supervisor.log.filter = load_filter(filter_settings, source, rules.copy_, rules.folder)
         copies = [name for pattern in rules.copy_ for name in self._copy(pattern, supervisor.log)]
         setup = None if record and may_skip else rules.setup
+        self.has_skipped_setup = bool(rules.setup and not setup)
         if setup:
             supervisor.shell("setup", setup)
         elif rules.setup:

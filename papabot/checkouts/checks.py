@@ -16,6 +16,7 @@ from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings, SandboxSettings
 from papabot.core.text import listed, one_line
 from papabot.process.files import write_atomically
+from papabot.process.locks import Busy, Lock
 from papabot.process.sandbox import Sandbox, describe_sandbox
 from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
@@ -88,11 +89,13 @@ def run_checks(
     log_path: Path | None = None,
     seconds: float | None = None,
     confined: bool = True,
+    alone: bool = False,
 ) -> CheckReport:
     """Run the job's commands until one fails. Raises Failure only if `wanted` stops it.
 
     The setup, the hook and the checks each get the project's `timeout`, unless `seconds` limits all of them together.
     Without `confined`, they run outside the sandbox, in a worktree whose `setup` no other check reuses.
+    With `alone`, no other run of the project's checks on this machine overlaps this one.
     """
     rules, commands = job.rules, list[CommandResult]()
     result = CheckResult(
@@ -103,9 +106,13 @@ def run_checks(
         guarded_paths=job.guarded_paths,
     )
     owner = _OWNER if confined else f"{_OWNER} unconfined"
-    with open_checkout(
-        pool, owner, job.repository, job.attempt_id, rules, log_path=log_path, executor=job.executor, wanted=wanted
-    ) as (checkout, supervisor):
+    with (
+        _share_of_checks(pool, job.attempt_id.key.project, wanted, alone=alone),
+        open_checkout(
+            pool, owner, job.repository, job.attempt_id, rules, log_path=log_path, executor=job.executor, wanted=wanted
+        ) as (checkout, supervisor),
+    ):
+        result = result.replace(started_at=time.time())
         supervisor = supervisor if confined else supervisor.within(Sandbox())
         log, result = supervisor.log, result.replace(confined=supervisor.sandbox.is_active)
         log.say(f"[papabot] checking {job.commit[:10]}" + (" with the head's tests" if job.guarded_paths else ""))
@@ -118,6 +125,9 @@ def run_checks(
         try:
             with _recording(commands, Step.SETUP, rules.setup):
                 worktree, _ = checkout.prepare(job.commit, rules, supervisor, fresh=job.fresh)
+            if checkout.has_skipped_setup:
+                # This says nothing about whether `setup` would pass now.
+                commands.clear()
             if job.hook:
                 with _recording(commands, Step.HOOK, str(job.hook)):
                     _run_hook(job, job.hook, worktree, next_phase())
@@ -139,6 +149,20 @@ def run_checks(
             return CheckReport(result.replace(commands=commands, output=output.strip()), tree, reworded)
         log.say("[papabot] the checks passed")
     return CheckReport(result.replace(commands=commands))
+
+
+def _share_of_checks(pool: CheckoutPool, project: str, wanted: Callable[[], bool], *, alone: bool) -> Lock:
+    """Wait until the project's checks may run, and return the lock that says that they do."""
+
+    def take(kind: str, *, shared: bool) -> Lock:
+        while wanted():
+            with suppress(Busy):
+                return Lock(pool.workspace.lock(kind, project), wait=0.2, shared=shared)
+        raise Failure("the checks are no longer needed", cause=Cause.STOPPED)
+
+    # A run that waits to be alone holds the first lock meanwhile, so that new runs cannot keep it waiting for ever.
+    with take("checks-queue", shared=False):
+        return take("checks", shared=not alone)
 
 
 @contextmanager
@@ -169,6 +193,10 @@ def _run_hook(job: CheckJob, hook: Hook, worktree: Worktree, supervisor: Supervi
     with worktree.staged_on(job.base):
         outcome = supervisor.run("the pre-commit hook", hook.argv())
         tree = worktree.tracked_tree()
+    if tree != job.tree and job.commit == job.base:
+        # The next task takes these changes in, so they do not make the head red.
+        worktree.restore_tracked()
+        return
     if tree != job.tree:
         raise _Reformatted(tree, job.repository.changed(job.commit, tree))
     if outcome.code:

@@ -84,7 +84,9 @@ def checks(status: Data) -> list[Line]:
         red.append(line("  ", Styled(project, "bold"), f" at {head['commit'][:10]}: {head['failure']}"))
         red += [line(Styled(f"    {text}", "dim")) for text in head["output"].splitlines()[-_RED_HEAD_LINES:]]
         red.append(line("    ", Styled(f"→ {head['log']}", "cyan")))
-        if head["confined"]:
+        if head["has_moved"]:
+            red.append(line("    The branch has moved since, and its new head is not checked yet."))
+        elif head["confined"]:
             red.append(
                 line("    Its checks ran in the sandbox. ", Styled("papabot doctor", "cyan"), " tries them outside.")
             )

@@ -10,11 +10,16 @@ from papabot.cli.output import STATUS_STYLES, Line, Styled, clock_time, is_termi
 from papabot.core.times import format_duration
 from papabot.reports.pull_requests import pull_request_news
 from papabot.reports.status import View
+from papabot.scheduling.board_state import BoardState
+from papabot.scheduling.outages import outages
 from papabot.tasks.state import Status
 from papabot.tasks.transition_feed import TransitionEvent, TransitionFeed
 
 if TYPE_CHECKING:
     from rich.live import Live
+
+# No file event tells that a remote has gone, so the board is also looked at this often.
+_PIPED_SECONDS = 5.0
 
 
 class Progress:
@@ -24,6 +29,7 @@ class Progress:
         self.started = board.clock()
         self._feed = TransitionFeed(since=self.started - 0.001)
         self._forges = board.groups().states
+        self._troubles: dict[str, str] = {}
         self._live: Live | None = None
         self.approved: list[TransitionEvent] = []
 
@@ -53,16 +59,25 @@ class Progress:
             )
             for event in events
         ]
-        before, self._forges = self._forges, self._board.groups().states
         now = Styled(clock_time(self._board.clock()), "dim")
-        lines += [line(now, " ", text) for _, text in pull_request_news(before, self._forges)]
+        lines += [line(now, " ", text) for text in self._news(self._board.state())]
         # A closed terminal or pipe must not stop the work.
         with suppress(OSError):
             if self._live:
                 self._draw(self._live, lines)
             elif not self._quiet:
                 show_lines(lines)
-        return 1.0 if self._live else 3600.0
+        return 1.0 if self._live else _PIPED_SECONDS
+
+    def _news(self, board_state: BoardState) -> list[str]:
+        """Say what has changed about pull requests, red branches and outages, none of which is a transition."""
+        troubles = {branch: red.headline for branch, red in board_state.red_heads.items() if not red.has_moved}
+        for branch, outage in outages(board_state).items():
+            troubles[branch] = f"{outage.reason}. Trying again until {clock_time(outage.until)}"
+        news = [text for _, text in pull_request_news(self._forges, board_state.forges)]
+        news += [f"{branch}: {text}" for branch, text in troubles.items() if self._troubles.get(branch) != text]
+        self._forges, self._troubles = board_state.forges, troubles
+        return news
 
     def _draw(self, live: "Live", transitions: list[Line]) -> None:
         for transition in transitions:

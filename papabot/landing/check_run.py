@@ -16,7 +16,8 @@ from papabot.process.wakeup import Wakeup
 class CheckRun:
     """One run of a job, on a thread of its own."""
 
-    def __init__(self, job: CheckJob, log_path: Path | None, pool: CheckoutPool, wakeup: Wakeup) -> None:
+    def __init__(self, job: CheckJob, log_path: Path | None, pool: CheckoutPool, wakeup: Wakeup, alone: bool) -> None:
+        self._alone = alone
         self.is_over = False
         self.ran_concurrently = False
         # Once it is over, it has either a report or the error that kept it from making one.
@@ -33,8 +34,11 @@ class CheckRun:
         self._thread.join()
 
     def _run(self, job: CheckJob, log_path: Path | None, pool: CheckoutPool, wakeup: Wakeup) -> None:
+        def wanted() -> bool:
+            return self._wanted and not wakeup.stopped
+
         try:
-            self.report = run_checks(pool, job, wanted=lambda: self._wanted and not wakeup.stopped, log_path=log_path)
+            self.report = run_checks(pool, job, wanted=wanted, log_path=log_path, alone=self._alone)
         except Exception as error:
             self.error = error
         self.is_over = True
@@ -98,11 +102,11 @@ class CheckRunner:
     def count_of_project(self) -> int:
         return sum(not run.is_over for run in self._of_project.copy())
 
-    def start(self, check: Check) -> None:
+    def start(self, check: Check, *, alone: bool = False) -> None:
         # The head is not called red for what an earlier run has left in the worktree.
         is_head_again = check.job.commit == check.job.base and bool(check.results)
         job = replace(check.job, fresh=True) if is_head_again else check.job
-        check.run = CheckRun(job, check.log_path, self._pool, self._wakeup)
+        check.run = CheckRun(job, check.log_path, self._pool, self._wakeup, alone)
         self._runs = [*(run for run in self._runs if not run.is_over), check.run]
         self._of_project -= {run for run in self._of_project.copy() if run.is_over}
         self._of_project.add(check.run)

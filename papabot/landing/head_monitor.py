@@ -14,9 +14,11 @@ from papabot.scheduling.board_state import RedHead
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HoldCause
+from papabot.vcs.hooks import Hook
 
 _FIRST_RECHECK_SECONDS, _LONGEST_RECHECK_SECONDS = 2.0, 300.0
 _KEPT_FLAKY_TIMES = 100
+_FLAKY_SECONDS = 7 * 86400
 
 
 class HeadMonitor:
@@ -48,7 +50,9 @@ class HeadMonitor:
         )
         # A record that is shared is kept up to date by the train of the project's branch.
         if self.check is None and ((is_due and self._group == project.group) or unexplained):
-            self.begin(project, head, fresh=True)
+            failed = self.red and self.red.result.failed
+            hook = project.repository.hook("pre-commit") if failed and failed.step is Step.HOOK else None
+            self._begin(project, head, hook, fresh=True)
 
     @property
     def seconds_left(self) -> float:
@@ -61,11 +65,19 @@ class HeadMonitor:
         commit, passed = self._passed
         return Head(self._board.settings.project(self._name).checks, passed if commit == head else (), red)
 
-    def begin(self, project: Project, head: str, *, fresh: bool = False) -> None:
+    def begin_for(self, project: Project, head: str, check: Check) -> None:
+        """Begin a check of the head that runs whatever has failed in a task's check."""
+        steps = {result.failed.step for result in check.results if result.failed}
+        # Some hooks fail whenever nothing is staged, so the hook runs only if it is in question.
+        self._begin(project, head, check.job.hook if Step.HOOK in steps else None, fresh=Step.SETUP in steps)
+
+    def _begin(self, project: Project, head: str, hook: Hook | None, *, fresh: bool) -> None:
         rules, repository = self._board.settings.project(self._name), project.repository
         log_path = self._board.workspace.head_log(self._name, self._group)
         log_path.unlink(missing_ok=True)
-        job = CheckJob(repository, head, repository.tree(head), head, rules, no_task(self._name), fresh=fresh)
+        job = CheckJob(
+            repository, head, repository.tree(head), head, rules, no_task(self._name), hook=hook, fresh=fresh
+        )
         self._checked_sandbox = self._board.settings.sandbox
         self.check = Check(job, log_path=log_path)
 
@@ -82,12 +94,11 @@ class HeadMonitor:
         self._last, self._checked_rules = result, check.job.rules
         self.report_flaky(check.flaky)
         self._note_passes(head, result)
+        result = CheckResult.model_validate(self._board.filter(self._name).within(result.model_dump()))
         if result.passed:
-            self._update(lambda state: state.with_red_head(self._group, None).replace(passed_head=head))
+            self._update(lambda state: state.with_red_head(self._group, None).replace(head_pass=result))
             self._recheck_seconds = _FIRST_RECHECK_SECONDS
             return
-        redact = self._board.filter(self._name)
-        result = CheckResult.model_validate(redact.within(result.model_dump()))
         red = self.red or RedHead(result=result, since=self._board.clock())
         if not (self.red and red.result.base == head and not red.recheck):
             self._recheck_seconds = _FIRST_RECHECK_SECONDS
@@ -108,6 +119,10 @@ class HeadMonitor:
             self._note_passes(commit, result)
             self._update(lambda state: state.with_red_head(self._group, None).replace(streak=0))
 
+    def recently_flaky(self) -> set[str]:
+        flaky, since = self._board.projects.state(self._name).flaky, self._board.clock() - _FLAKY_SECONDS
+        return {command for command, times in flaky.items() if max(times, default=0) > since}
+
     def report_flaky(self, commands: Sequence[str]) -> None:
         def add(state: ProjectState) -> ProjectState:
             times = {name: (*state.flaky.get(name, ()), now)[-_KEPT_FLAKY_TIMES:] for name in names}
@@ -118,13 +133,15 @@ class HeadMonitor:
             self._update(add)
 
     def _note_passes(self, commit: str, result: CheckResult) -> None:
-        self._passed = commit, {command.command for command in result.commands if not command.failure}
+        earlier = self._passed[1] if self._passed[0] == commit else set()
+        self._passed = commit, earlier | {command.command for command in result.commands if not command.failure}
 
     def _has_passed(self, head: str, failed: CheckResult) -> bool:
         """Whether this very commit has passed the command that fails now, as a task's candidate or as the head."""
-        if self._board.projects.state(self._name).passed_head == head:
-            return True
         command = failed.failed.command if failed.failed else ""
+        last = self._board.projects.state(self._name).head_pass
+        if last and last.base == head and last.has_passed(command):
+            return True
         landed_it = (entry for entry in self._board.scan().entries.values() if entry.summary.landed == head)
         return any(result.passed and result.has_passed(command) for entry in landed_it for result in entry.state.checks)
 

@@ -57,7 +57,7 @@ class Evidence:
 class Head:
     """What is known of the commit that the work would land on."""
 
-    # The project's own checks. A failure of one of these, or of `setup`, may be the head's.
+    # The project's own checks. A failure of one of these, of `setup` or of the pre-commit hook may be the head's.
     checks: Collection[str] = ()
     # The commands that have passed on this very commit.
     passed: Collection[str] = ()
@@ -65,7 +65,12 @@ class Head:
     red: CheckResult | None = None
 
     def may_fail(self, failed: CommandResult) -> bool:
-        """Whether the command also runs on the bare head."""
+        """Whether the command may fail on the bare head too."""
+        if failed.step is Step.HOOK and self.red:
+            return self.red.failed is not None and self.red.failed.step is Step.HOOK
+        if failed.step is Step.HOOK:
+            # Most hooks judge only the staged files, so one pass on this head is enough.
+            return failed.command not in self.passed
         return failed.step is Step.SETUP or failed.command in self.checks
 
     def is_in_doubt(self, failed: CommandResult, evidence: Evidence) -> bool:

@@ -39,6 +39,8 @@ class QueuedTask:
     reworded: str | None = None
     # By fingerprint: the runs that passed, even if their entry was dropped afterwards.
     passes: dict[str, CheckResult] = field(default_factory=dict)
+    # Whether it has failed on the red head since a person last started papabot, asked for a check or changed settings.
+    has_failed_on_red: bool = False
     _paths: list[str] | None = None
 
     def is_due(self, red: RedHead | None) -> bool:
@@ -47,20 +49,20 @@ class QueuedTask:
         if hold and hold.cause is HoldCause.APPROVAL:
             return not needs_approval(state, self.inputs)
         if hold and hold.cause is HoldCause.RED_HEAD:
-            return red is None or red.result.base != hold.head
+            return red is None or red.result.base != hold.head or not self.has_failed_on_red
         return time.monotonic() >= self.retry_at
 
-    def waits_for_turn(self, project: Project, holders: Sequence[Entry]) -> bool:
-        """Whether another task is resolving a conflict on a path that this one changes."""
+    def waits_for_turn(self, project: Project, holders: Sequence[Entry]) -> Entry | None:
+        """Return another task that is resolving a conflict on a path that this one changes."""
         if not holders or holders[0].key == self.entry.key:
-            return False
+            return None
         if self._paths is None:
             # Work that cannot be read waits for nobody. Building its candidate reports the error.
             self._paths = []
             with suppress(PapabotError):
                 work = project.work(self.entry.key, self.entry.state)
                 self._paths = project.repository.changed(f"{work}^", work) if work else []
-        return holder_in_the_way(holders, self.entry.key, self._paths) is not None
+        return holder_in_the_way(holders, self.entry.key, self._paths)
 
     def check(self, job: CheckJob | None, since: float, red: RedHead | None) -> Check | None:
         """Return the job with what is already known of it from runs that started after `since`."""
@@ -129,6 +131,7 @@ class Queue:
                 known.inputs if known and known.entry is entry and same_settings else landing_inputs(entry, settings)
             )
             if known and known.inputs == inputs:
+                known.has_failed_on_red &= known.sandbox == settings.sandbox
                 known.entry, known.sandbox = entry, settings.sandbox
                 self._tasks[entry.key] = known
             elif inputs:

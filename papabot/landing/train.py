@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from papabot.board.board import Board
@@ -23,7 +23,7 @@ from papabot.landing.head_monitor import HeadMonitor
 from papabot.landing.policy import Evidence
 from papabot.landing.queue import Queue, QueuedTask, StackedTask
 from papabot.landing.recorder import LandingRecorder, Outdated
-from papabot.landing.train_rules import Action, Do, TrainState, next_action, next_parent
+from papabot.landing.train_rules import Action, Do, TrainState, must_run_alone, next_action, next_parent
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import RemoteTrouble, TrainStatus
@@ -31,7 +31,8 @@ from papabot.scheduling.groups import split_branch_id
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import GuardFailure, Hold, HoldCause
 from papabot.vcs.fast_forward import LandingBlocked
-from papabot.vcs.remote import RemoteError
+from papabot.vcs.landing_target import Diverged
+from papabot.vcs.remote import RemoteError, RemoteRefusal
 from papabot.vcs.repository import Unsigned
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ PROBE_SECONDS = 2.0
 _CHECKING_AGE_SECONDS, _DECISION_AGE_SECONDS = 30.0, 2.0
 # Most steps end within this time, so the coordinator's pass that starts one also sees its effect.
 _USUAL_STEP_SECONDS = 0.25
+# A fetch or push that takes longer than this is ended when papabot stops.
+_STOP_SECONDS = 2.0
 _HOLD_CAUSES = {LandingBlocked: HoldCause.CHECKOUT, RemoteError: HoldCause.REMOTE, Unsigned: HoldCause.SIGNING}
 
 
@@ -71,10 +74,12 @@ class MergeTrain:
         self._builder = CandidateBuilder(board)
         self._runner = runner
         self._head = HeadMonitor(board, self._name)
-        self._evidence = Evidence()
+        self._evidence = Evidence(flaky=self._head.recently_flaky())
         self._early = EarlyChecks(board, runner, self._evidence)
         self._fetching, self._pushing = BackOff(RemoteError, 2), BackOff(RemoteError, 2)
         self._remote_has_answered = False
+        self._divergence: Diverged | None = None
+        self._turns: dict[int, int] = {}
         self._status = TrainStatus()
         self._thread = ThreadPoolExecutor(1)
         self._slow_step: Future[bool] | None = None
@@ -106,7 +111,10 @@ class MergeTrain:
         return False
 
     def stop(self) -> None:
-        self._thread.shutdown()
+        is_stuck = self._wakeup.stopped and self._slow_step and not wait([self._slow_step], _STOP_SECONDS).done
+        remote = self._board.projects.open(self._name).remote if is_stuck else None
+        with remote.interrupted() if remote else nullcontext():
+            self._thread.shutdown()
         self._stack.clear()
         self._head.cancel()
         self._runner.stop_all()
@@ -133,17 +141,20 @@ class MergeTrain:
             return self._advance(project, tasks)
         except (RemoteError, LandingBlocked) as error:
             self._hold_all(error)
-            return False
+            # Checking the bare head needs no remote, and tasks whose `setup` failed wait for that.
+            return self._advance(project, TrainInput(setup_failures=tasks.setup_failures), may_land=False)
         finally:
+            holders = ((task.entry, task.waits_for_turn(project, tasks.turn_holders)) for task in self._queue)
+            self._turns = {entry.key.number: holder.key.number for entry, holder in holders if holder}
             self._publish()
 
-    def _advance(self, project: Project, tasks: TrainInput) -> bool:
+    def _advance(self, project: Project, tasks: TrainInput, *, may_land: bool = True) -> bool:
         """Carry out actions until the train must wait, or until it has changed a task. Return whether it has."""
         head = self._board.projects.head(project)
         self._head.update(project, head, tasks.setup_failures)
         while not self._wakeup.stopped:
             self._collect_results(project)
-            waiting = next(self._waiting(project, tasks), None)
+            waiting = next(self._waiting(project, tasks), None) if may_land else None
             state = self._state(project, head, tasks, waiting)
             if (action := next_action(state)) is None:
                 tip = None if state.head.red or state.head_check or waiting else next_parent(state)
@@ -152,7 +163,7 @@ class MergeTrain:
                 return False
             if action.do is Do.ENQUEUE and waiting:
                 self._enqueue(project, waiting, action.parent)
-            elif self._perform(project, head, action):
+            elif self._perform(project, state, action):
                 return True
         return False
 
@@ -202,7 +213,7 @@ class MergeTrain:
             has_waiting_task=waiting is not None,
         )
 
-    def _perform(self, project: Project, head: str, action: Action) -> bool:
+    def _perform(self, project: Project, state: TrainState, action: Action) -> bool:
         """Carry out an action, and return whether it has changed the board."""
         match action.do:
             case Do.DROP:
@@ -211,13 +222,16 @@ class MergeTrain:
                 stacked = self._stack[action.index]
                 check = stacked.checks if action.do is Do.RUN_CHECKS else stacked.guard
                 assert check
-                self._runner.start(check)
+                self._runner.start(check, alone=must_run_alone(state, check.runs))
             case Do.BEGIN_HEAD_CHECK:
-                self._head.begin(project, head)
+                assert self._stack[0].checks
+                self._head.begin_for(project, state.head_commit, self._stack[0].checks)
             case Do.RUN_HEAD:
                 assert self._head.check
-                self._runner.start(self._head.check)
+                self._runner.start(self._head.check, alone=must_run_alone(state, self._head.check.runs))
             case Do.MARK_GREEN | Do.MARK_RED:
+                for task in self._queue if self._head.red and self._head.red.recheck else ():
+                    task.has_failed_on_red = False
                 self._head.conclude()
                 return True
             case _:
@@ -295,6 +309,8 @@ class MergeTrain:
         if error is not None and not isinstance(error, Failure):
             raise error
         self._refresh(project, _DECISION_AGE_SECONDS)
+        if self._wakeup.stopped:
+            raise Outdated
         # A local landing compares and swaps the head by itself. Every other decision must look first.
         is_local_landing = do is Do.ACCEPT and project.remote is None and candidate.commit != candidate.parent
         if not is_local_landing and self._board.projects.head(project) != candidate.parent:
@@ -310,25 +326,27 @@ class MergeTrain:
             recorder.require_review(GuardFailure(digest=candidate.guard_digest, feedback=feedback))
         elif do is Do.HOLD_FOR_RED_HEAD and self._head.red and last:
             recorder.hold_for_red_head(candidate.parent, self._head.red.headline, last)
+            stacked.task.has_failed_on_red = True
         elif not error and last and last.failed and last.failed.step is Step.MESSAGE:
             recorder.refuse_message(last.feedback)
         else:
             recorder.reject(error or Failure(last.feedback if last else ""))
 
     def _refresh(self, project: Project, max_age: float) -> None:
+        self._divergence = None
         with self._fetching.trying():
             try:
                 project.target.refresh(max_age)
-            except LandingBlocked:
+            except LandingBlocked as error:
                 # The fetch itself has worked.
                 self._fetching.reset()
+                self._divergence = error if isinstance(error, Diverged) else None
                 raise
         self._remote_has_answered = True
 
     def _hold_all(self, error: PapabotError) -> None:
         """Hold every task, because nothing can land on the branch."""
         self._drop_from(0)
-        self._head.cancel()
         for task in self._queue:
             state = task.entry.state
             if not (state.candidate or state.is_held_for(HoldCause.APPROVAL) or state.hold == _hold_for(error)):
@@ -342,17 +360,19 @@ class MergeTrain:
     def _publish(self) -> None:
         """Write the train's status for other processes, if it has changed."""
         trouble, earlier = None, self._status.remote
-        if error := self._fetching.error or self._pushing.error:
+        if error := self._fetching.error or self._pushing.error or self._divergence:
             trouble = RemoteTrouble(
                 detail=self._board.filter(self._name)(str(error)),
                 since=earlier.since if earlier else self._board.clock(),
-                refused=error.is_refusal,
+                refused=isinstance(error, Diverged | RemoteRefusal),
+                was_never_fetched=not self._board.projects.is_fetched(self._name),
                 has_answered=self._remote_has_answered,
             )
         status = TrainStatus(
             checking=tuple(stacked.task.entry.key.number for stacked in self._stack if stacked.jobs),
             checking_head=self._head.check is not None,
             remote=trouble,
+            turns=self._turns,
         )
         if status != self._status:
             self._board.trains.write(self._name, self._group, status)

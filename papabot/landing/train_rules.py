@@ -161,10 +161,10 @@ def _has_spare_slot(train: TrainState) -> bool:
 def _start_something(train: TrainState, tip: str) -> Action | None:
     """Start the first run that is due, or else add a task. A run that must be alone makes all later ones wait."""
     jobs = list(_jobs(train))
-    if any(runs.running and _must_run_alone(train, runs) for _, runs, _ in jobs):
+    if any(runs.running and must_run_alone(train, runs) for _, runs, _ in jobs):
         return None
     for action, runs, is_due in jobs:
-        if _must_run_alone(train, runs):
+        if must_run_alone(train, runs):
             return action if is_due and train.running == 0 else None
         if is_due:
             return action if train.running < train.limit else None
@@ -199,7 +199,7 @@ def _jobs(train: TrainState) -> Iterator[tuple[Action, Runs, bool]]:
             parent_is_sound = False
 
 
-def _must_run_alone(train: TrainState, runs: Runs) -> bool:
+def must_run_alone(train: TrainState, runs: Runs) -> bool:
     """Whether a failure of this run would be believed, and a collision with another run has not been ruled out."""
     failed = runs.results[-1].failed if runs.results else None
     if failed:

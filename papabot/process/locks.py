@@ -21,7 +21,7 @@ class Lock:
     Only its holder may delete a lock file, with `remove`. Whoever was waiting for it then opens a new one.
     """
 
-    def __init__(self, path: Path, wait: float = 30) -> None:
+    def __init__(self, path: Path, wait: float = 30, *, shared: bool = False) -> None:
         from filelock import lock_descriptor  # It is slow to import, and read-only commands take no lock.
 
         deadline, pause = time.monotonic() + wait, 0.001
@@ -29,7 +29,7 @@ class Lock:
         make_folder(path.parent)
         while True:
             self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-            while not lock_descriptor(self.descriptor, blocking=False):
+            while not (_share(self.descriptor) if shared else lock_descriptor(self.descriptor, blocking=False)):
                 if time.monotonic() >= deadline:
                     self.release()
                     raise Busy(f"another papabot process holds {path}. Try again; if it is suspended, resume it")
@@ -64,9 +64,15 @@ def is_held(path: Path) -> bool:
     """Return whether someone holds the lock. The probe is shared, so that two probes do not see each other."""
     try:
         with path.open("rb", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return not _share(file.fileno())
     except FileNotFoundError:
         return False
+
+
+def _share(descriptor: int) -> bool:
+    """Take a shared lock, which filelock does not offer. Return False if someone holds it exclusively."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
-        return True
-    return False
+        return False
+    return True

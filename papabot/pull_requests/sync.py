@@ -20,7 +20,7 @@ from papabot.pull_requests.issues import take_issues
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.pull_request import ForgeState, ForgeTrouble, PullRequest, PullStatus
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.vcs.remote import RemoteError
+from papabot.vcs.remote import RemoteError, RemoteRefusal
 
 log = logging.getLogger(__name__)
 _PROTECTION_SECONDS = 3600
@@ -221,7 +221,7 @@ class ProjectSync:
 
 def _needs_person(error: Exception) -> bool:
     if isinstance(error, RemoteError):
-        return error.is_refusal
+        return isinstance(error, RemoteRefusal)
     return isinstance(error, ForgeRefusal) or not isinstance(error, ForgeError | OSError)
 
 

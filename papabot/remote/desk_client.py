@@ -17,7 +17,7 @@ from papabot.remote.session import Session
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update, failure_message
 from papabot.vcs.leaks import without_secrets
-from papabot.vcs.remote import MissingRef, Remote, RemoteError
+from papabot.vcs.remote import MissingRef, Remote, RemoteError, RemoteRefusal
 from papabot.vcs.repository import Repository, object_format
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ class RemoteDesk:
             try:
                 Remote(repository, _ORIGIN).push(work, attempt_ref(refs, attempt_id.attempt))
             except RemoteError as error:
-                if error.is_refusal:
+                if isinstance(error, RemoteRefusal):
                     self._release(attempt_id, error, reply)
                 self._session.stalled = self._filter(f"{self._session.info.name} cannot deliver its work: {error}")
                 raise Busy(str(error)) from None
@@ -129,7 +129,7 @@ class RemoteDesk:
         )
         with suppress(Refused):
             self._session.ask("fail", attempt_id=attempt_id, message=reply.filtered(self._filter))
-        if not isinstance(error, RemoteError) or error.is_refusal:
+        if not isinstance(error, RemoteError) or isinstance(error, RemoteRefusal):
             raise BadInput(f"{error}. This machine needs to fetch from and push to the project's remote")
         log.warning("%s", error)
 

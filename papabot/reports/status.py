@@ -247,6 +247,7 @@ class View:
             "failure": failed and failed.failure,
             "output": red.result.output,
             "confined": red.result.confined,
+            "has_moved": red.has_moved,
             "log": str(workspace.relative(workspace.head_log(*split_branch_id(project)))),
         }
 

@@ -101,15 +101,19 @@ class RedHead(FrozenModel):
     # The number of the agent task that may start now, and the numbers of all that have been allowed to.
     trying: int | None = None
     tried: tuple[int, ...] = ()
+    # Whether the branch has moved on to a commit that is not checked yet. This is worked out when the board is read.
+    has_moved: bool = Field(default=False, exclude=True)
 
     @property
     def headline(self) -> str:
+        if self.has_moved:
+            return f"the branch was red at {self.result.base[:10]}, and has moved since"
         failure = self.result.failed and self.result.failed.failure
         return f"the branch is red at {self.result.base[:10]}: {failure}"
 
 
 class RemoteTrouble(FrozenModel):
-    """A git remote that cannot be fetched from or pushed to."""
+    """A git remote that cannot be fetched from or pushed to, or from which the user's branch has diverged."""
 
     detail: str
     since: Instant
@@ -117,6 +121,8 @@ class RemoteTrouble(FrozenModel):
     refused: bool
     # Whether the remote has answered since the coordinator started.
     has_answered: bool
+    # A remote that no coordinator has ever reached may not exist, so no agent is paid for it.
+    was_never_fetched: bool = False
 
 
 class TrainStatus(FrozenModel):
@@ -126,6 +132,8 @@ class TrainStatus(FrozenModel):
     checking: tuple[int, ...] = ()
     checking_head: bool = False
     remote: RemoteTrouble | None = None
+    # For each finished task that waits for its turn, the number of the task that has the turn.
+    turns: dict[int, int] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

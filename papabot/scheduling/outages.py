@@ -1,5 +1,7 @@
 """Whether to keep waiting for something that is down, and whether a provider's error is an outage at all."""
 
+from typing import NamedTuple
+
 from papabot.scheduling.board_state import AgentPause, BoardState
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HoldCause, Status, TaskState, TransitionCause
@@ -10,20 +12,25 @@ OUTAGE_SECONDS = 6 * 3600.0
 FIRST_CONTACT_SECONDS = 45.0
 
 
-def waits_for_outage(board: BoardState) -> bool:
-    """Whether unfinished work is held up only by a remote that is down, or by a red head that has passed before."""
+class Outage(NamedTuple):
+    reason: str
+    # `run` waits for it until this time.
+    until: float
+
+
+def outages(board: BoardState) -> dict[str, Outage]:
+    """Return, by branch, what holds work up and may end by itself: a remote, or a head that has passed before."""
+    found, unfinished = {}, board.snapshot.unfinished.values()
     for branch, red in board.red_heads.items():
-        has_work = any(board.groups.starts_from(entry) == branch for entry in board.snapshot.unfinished.values())
-        if red.passed_before and has_work and board.now < red.since + OUTAGE_SECONDS:
-            return True
-    for entry in board.having(Status.SUCCESS):
-        train = board.trains.get(entry.key.project)
-        trouble = train.remote if train and entry.state.is_held_for(HoldCause.REMOTE) else None
-        if trouble and not trouble.refused:
-            patience = OUTAGE_SECONDS if trouble.has_answered else FIRST_CONTACT_SECONDS
-            if board.now < trouble.since + patience:
-                return True
-    return False
+        if red.passed_before and any(board.groups.starts_from(entry) == branch for entry in unfinished):
+            found[branch] = Outage(f"{red.headline}, although it has passed before", red.since + OUTAGE_SECONDS)
+    for project, train in board.trains.items():
+        if (trouble := train.remote) and not trouble.refused:
+            held = (entry for entry in board.having(Status.SUCCESS) if entry.state.is_held_for(HoldCause.REMOTE))
+            if any(entry.key.project == project for entry in (unfinished if trouble.was_never_fetched else held)):
+                patience = OUTAGE_SECONDS if trouble.has_answered else FIRST_CONTACT_SECONDS
+                found[project] = Outage(trouble.detail, trouble.since + patience)
+    return {branch: outage for branch, outage in found.items() if board.now < outage.until}
 
 
 def goes_last(board: BoardState, entry: Entry) -> bool:

@@ -10,6 +10,9 @@ from papabot.scheduling.groups import split_branch_id
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import HoldCause, Status, TransitionCause
 
+# If the head has passed before, a service is probably down, and finished work is not sent back for this long.
+OUTAGE_GRACE_SECONDS = 300.0
+
 
 def may_start_on_red(board: BoardState, entry: Entry, red: RedHead) -> bool:
     """Whether a ready task may start although its branch is red."""
@@ -33,16 +36,30 @@ def next_to_try(board: BoardState, branch: str, is_served: Callable[[Entry], boo
     if any(entry.status is not Status.ESCALATED and not entry.state.hold for entry in under_way):
         # Any work that is still running or unchecked may be the fix.
         return None
+    if fix_awaiting_approval(board, red):
+        return None
     on_branch = (entry for entry in snapshot.ready if board.groups.starts_from(entry) == branch)
     ready = [entry for entry in on_branch if is_served(entry) and not board.groups.block(entry)]
     if any(may_start_on_red(board, entry, red) for entry in ready):
         return None
-    waiting = [entry for entry in under_way if _waits_for(entry, red) and is_served(entry)]
+    may_be_outage = red.passed_before and board.now < red.since + OUTAGE_GRACE_SECONDS
+    waiting = [entry for entry in under_way if _waits_for(entry, red) and is_served(entry) and not may_be_outage]
     candidates = sorted([*waiting, *ready], key=lambda entry: snapshot.graph.ranks[entry.key])
     chosen = [entry for entry in waiting if entry.key.number in red.tried or _is_wanted_by_person(entry, red)]
     if len(red.tried) < board.settings.project(split_branch_id(branch)[0]).pause_after:
         chosen += candidates
     return next((entry for entry in chosen if _has_tries_left(board, entry)), None)
+
+
+def fix_awaiting_approval(board: BoardState, red: RedHead) -> Entry | None:
+    """Return a task that has passed on this red head, and only needs a person."""
+    for entry in board.having(Status.SUCCESS):
+        on_this_head = [result for result in entry.state.checks if result.base == red.result.base]
+        if entry.state.is_held_for(HoldCause.APPROVAL) and any(
+            r.passed and r.started_at > red.since for r in on_this_head
+        ):
+            return entry
+    return None
 
 
 def with_try(red: RedHead, entry: Entry) -> RedHead:
@@ -62,7 +79,7 @@ def _has_tries_left(board: BoardState, entry: Entry) -> bool:
     # A command does the same each time, so one try is enough.
     if (entry.task.run and state.red_head_attempts) or rules.once or state.approval:
         return False
-    has_money = not overrun(state.budget_usage, rules.token_limit, rules.cost_limit)
+    has_money = not overrun(state.usage_with_tries, rules.token_limit, rules.cost_limit)
     return has_money and len(state.red_head_attempts) < rules.max_attempts
 
 

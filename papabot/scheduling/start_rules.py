@@ -29,6 +29,8 @@ class BlockCause(Enum):
     NO_STAGE_LEFT = auto()
     SETUP = auto()
     RED_HEAD = auto()
+    # The task was to try to fix a branch that is no longer red.
+    NO_TRY_NEEDED = auto()
     CANNOT_LAND = auto()
     TURN = auto()
 
@@ -93,6 +95,8 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.REVERTED
     if board.groups.block(entry):
         return BlockCause.GROUP
+    if entry.summary.has_state and entry.state.before_try and not board.red_head_under(entry):
+        return BlockCause.NO_TRY_NEEDED
     if requirements.stages_done and requirements.role(board.settings) is None:
         return BlockCause.NO_STAGE_LEFT
     if board.board_paused:
@@ -103,7 +107,8 @@ def _task_block(board: BoardState, entry: Entry) -> BlockCause | None:
         return BlockCause.SETUP
     if entry.summary.has_state and entry.state.is_held_for(HoldCause.PREDECESSOR) and board.lacks_predecessor(key):
         return BlockCause.PREDECESSOR_GONE
-    if (train := board.trains.get(key.project)) and train.remote and train.remote.refused and board.needs_agent(entry):
+    trouble = train.remote if (train := board.trains.get(key.project)) else None
+    if trouble and (trouble.refused or trouble.was_never_fetched) and board.needs_agent(entry):
         return BlockCause.CANNOT_LAND
     if (red := board.red_head_under(entry)) and not may_start_on_red(board, entry, red):
         return BlockCause.RED_HEAD

@@ -9,6 +9,7 @@ from papabot.core.text import listed
 from papabot.core.times import format_duration
 from papabot.scheduling.board_state import AgentPause, BoardState, ExecutorInfo, executor_info
 from papabot.scheduling.groups import GroupBlock, GroupCause
+from papabot.scheduling.red_head import fix_awaiting_approval
 from papabot.scheduling.start_rules import Block, BlockCause, serves, turn_in_the_way, why_not_start
 from papabot.tasks.decisions import Decision, awaited
 from papabot.tasks.entry import Entry, Requirements
@@ -123,6 +124,8 @@ def _held(board: BoardState, entry: Entry) -> Wait | None:
         served = board.coordinator and (entry.status is not Status.PENDING or board.executors)
         then = "it then goes on by itself" if served else "then papabot run"
         return Wait(hold.detail, f"put that right; {then}", f"{key} is held up: {hold.detail}")
+    if board.coordinator and (train := board.trains.get(key.project)) and key.number in train.turns:
+        return Wait(f"waits its turn, while {Key(key.project, train.turns[key.number])} resolves a conflict")
     if not board.coordinator and (entry.status in (Status.SUCCESS, Status.FAILED) or entry.requested_status):
         return Wait("no coordinator is running", "papabot run")
     return None
@@ -190,11 +193,18 @@ def _for_group(board: BoardState, block: GroupBlock) -> Wait:
 
 
 def _for_red_head(board: BoardState, entry: Entry) -> Wait:
-    reason = board.red_heads[board.groups.starts_from(entry)].headline
+    red = board.red_heads[board.groups.starts_from(entry)]
+    if red.has_moved:
+        return Wait(red.headline, None if board.coordinator else "papabot run")
+    if fix := fix_awaiting_approval(board, red):
+        return Wait(f"{red.headline}; {fix.key} fixes that, and awaits your approval", root=red.headline)
     then = "the rest then goes on by itself" if board.coordinator else "then papabot run"
-    return Wait(
-        reason, f"fix the branch, or add a task that does; {then}. If it passes for you: papabot doctor", reason
-    )
+    if red.passed_before:
+        return Wait(
+            red.headline, f"this commit has passed before, so see whether a service is down; {then}", red.headline
+        )
+    action = f"fix the branch, or add or retry a task that does; {then}. If it passes for you: papabot doctor"
+    return Wait(red.headline, action, red.headline)
 
 
 def _after_predecessors(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait:

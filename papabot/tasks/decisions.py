@@ -60,6 +60,7 @@ def request_status(state: TaskState, status: Status, by: str, note: str, now: fl
     def move(state: TaskState, status: Status, default_note: str = "") -> TaskState:
         return lifecycle.move(state, status, TransitionCause.REQUESTED, by, note or default_note, now)
 
+    state = state.replace(before_try=None)
     if status is Status.PENDING:
         return move(_with_fresh_budget(state, note), status, "retry with a fresh budget")
     if status is not Status.ESCALATED:
@@ -119,8 +120,8 @@ def _with_fresh_budget(state: TaskState, note: str) -> TaskState:
         state = lifecycle.with_answer(state, note)
     elif note:
         state = lifecycle.with_note(_leave_pipeline(state), note)
-    state = state.replace(question="", approval=False, red_head_attempts=(), setup_failures=0)
-    return state.replace(failures=0, conflicts=0, rounds=0, referrals=0, budget_usage=None)
+    state = state.replace(question="", approval=False, red_head_attempts=(), setup_failures=0, before_try=None)
+    return state.replace(failures=0, conflicts=0, rounds=0, referrals=0, budget_usage=None, red_head_usage=None)
 
 
 def _leave_pipeline(state: TaskState) -> TaskState:

@@ -8,7 +8,7 @@ from papabot.core.message import Cause, Message, Metadata
 from papabot.core.report import Report
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import TaskSettings
-from papabot.core.text import abridged, plural
+from papabot.core.text import abridged, one_line, plural
 from papabot.core.usage import Usage, overrun, with_part_replaced
 from papabot.tasks import account
 from papabot.tasks.pipeline import next_stage
@@ -17,6 +17,8 @@ from papabot.tasks.state import (
     HAND,
     USER,
     Claim,
+    Concern,
+    FinishedWork,
     GuardFailure,
     Hold,
     HoldCause,
@@ -91,6 +93,10 @@ def submit(state: TaskState, commit: str | None, reply: Message, now: float, rul
     claim = state.claim or Claim(executor=state.worker or USER)
     report = reply.metadata.report or Report()
     state = account.with_concerns(state, claim.role, report, reply.content)
+    if reply.msg_type == "query" and state.before_try:
+        asked = Concern(role=claim.role, text=f"while the branch was red, it asked: {one_line(reply.content)}")
+        concerns = tuple(dict.fromkeys([*state.concerns, asked]))
+        return end_try(state.replace(concerns=concerns), claim.executor, asked.text, now)
     if reply.msg_type == "query":
         # If the requirement role passes a question on, what the first agent said still applies.
         reasoning = "\n\n".join(filter(None, [state.question and state.reasoning, report.summary]))
@@ -100,7 +106,7 @@ def submit(state: TaskState, commit: str | None, reply: Message, now: float, rul
         state = _go_on(state, TransitionCause.ANSWERED, claim.executor, note, now, rules)
     else:
         if claim.edits:
-            state = state.replace(work=Work(attempt=state.attempt, commit=commit))
+            state = state.replace(work=Work(attempt=state.attempt, commit=commit), before_try=None)
         state = _finish_stage(state.replace(feedback="", setup_failures=0), claim, reply, now, rules)
     return state if state.status is Status.SUCCESS else _amend_last_transition(state, passed=True)
 
@@ -178,7 +184,8 @@ def with_answer(state: TaskState, text: str) -> TaskState:
 
 
 def with_note(state: TaskState, text: str) -> TaskState:
-    return state.replace(user_notes=f"{state.user_notes}\n\n{text}".strip())
+    """Keep a person's words for later prompts. Work that was finished before them is no longer enough."""
+    return state.replace(user_notes=f"{state.user_notes}\n\n{text}".strip(), before_try=None)
 
 
 def with_checks(state: TaskState, results: Sequence[CheckResult]) -> TaskState:
@@ -193,11 +200,12 @@ def record_usage(state: TaskState, attempt: int, usage: Usage | None) -> TaskSta
     # A reply that the board makes up for a lost executor knows nothing of what was spent.
     if usage is None or attempt in state.paid_attempts or (earlier and usage == Usage()):
         return state
-    return state.replace(
-        usage=with_part_replaced(state.usage, earlier, usage),
-        budget_usage=with_part_replaced(state.budget_usage, earlier, usage),
-        attempt_usage=state.attempt_usage | {attempt: usage},
-    )
+    if state.before_try:
+        state = state.replace(red_head_usage=with_part_replaced(state.red_head_usage, earlier, usage))
+    else:
+        state = state.replace(budget_usage=with_part_replaced(state.budget_usage, earlier, usage))
+    total = with_part_replaced(state.usage, earlier, usage)
+    return state.replace(usage=total, attempt_usage=state.attempt_usage | {attempt: usage})
 
 
 def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
@@ -215,6 +223,8 @@ def fail(
 ) -> TaskState:
     """End the running attempt without a result, or reject the work that waits to land."""
     state, why = state.replace(approval=False), TransitionCause(cause)
+    if state.before_try and cause in (Cause.FAILED, Cause.BUDGET, Cause.CONFLICT):
+        return end_try(state, by, reason, now)
     if state.question and state.status is Status.RUNNING and cause in (Cause.FAILED, Cause.BUDGET):
         # The requirement role could not answer, so the question goes to a person.
         return ask(state, state.question, by, now, state.reasoning)
@@ -232,8 +242,6 @@ def fail(
             return state.replace(hold=Hold(cause=HoldCause.SETUP, detail=reason))
         case Cause.CONFLICT:
             return _conflict(state, reason, by, now, rules, conflicts)
-        case Cause.BUDGET if state.work and state.history[-2].cause is TransitionCause.RED_HEAD:
-            return _give_up_on_red_head(state, state.work, by, reason, now, rules)
         case Cause.BUDGET | Cause.BUG:
             return move(state, Status.ESCALATED, why, by, reason, now)
     state = _repeat(state, why, by, reason, now, rules)
@@ -273,17 +281,6 @@ def refuse_message(state: TaskState, reason: str, now: float, rules: TaskSetting
     return move(state, Status.FAILED, TransitionCause.MESSAGE, COORDINATOR, reason, now)
 
 
-def _give_up_on_red_head(
-    state: TaskState, work: Work, by: str, note: str, now: float, rules: TaskSettings
-) -> TaskState:
-    """Go back to the finished work of a task that ran out of money while it tried to fix a red branch."""
-    stage = next_stage(rules.pipeline, DEV, (DEV,))
-    state = state.replace(
-        work=work.replace(attempt=state.attempt), stage=stage or DEV, stages_done=(DEV,) if stage else ()
-    )
-    return move(state, Status.SUCCESS, TransitionCause.BUDGET, by, note, now).replace(has_stages_left=stage is not None)
-
-
 def hold_for_red_head(state: TaskState, head: str, reason: str, result: CheckResult) -> TaskState:
     """Let work wait, at no cost, because the check that it fails also fails on the bare head."""
     attempts = tuple(dict.fromkeys([*state.red_head_attempts, state.attempt]))
@@ -295,7 +292,19 @@ def hold_for_red_head(state: TaskState, head: str, reason: str, result: CheckRes
 def try_to_fix_red_head(state: TaskState, now: float) -> TaskState:
     """Send waiting work back to dev, without counting a failure."""
     note = "it tries again, in case it can fix the red branch"
-    return move(back_to_dev(state), Status.PENDING, TransitionCause.RED_HEAD, COORDINATOR, note, now)
+    finished = FinishedWork.model_validate(state, from_attributes=True) if state.work else None
+    state = back_to_dev(state).replace(before_try=finished)
+    return move(state, Status.PENDING, TransitionCause.RED_HEAD, COORDINATOR, note, now)
+
+
+def end_try(state: TaskState, by: str, note: str, now: float) -> TaskState:
+    """Go back to the finished work, because the try to fix a red branch has come to nothing or is not needed."""
+    assert state.before_try
+    finished, attempts = state.before_try, tuple(dict.fromkeys([*state.red_head_attempts, state.attempt]))
+    state = move(state, Status.SUCCESS, TransitionCause.RED_HEAD, by, note, now).replace(**dict(finished))
+    # The attempt's number says that nothing newer under the task's refs belongs to the work.
+    work = finished.work.replace(attempt=state.attempt)
+    return state.replace(work=work, before_try=None, red_head_attempts=attempts, sessions={})
 
 
 def judge_setup_failure(state: TaskState, is_elsewhere: bool, now: float, rules: TaskSettings) -> TaskState:
@@ -384,6 +393,7 @@ def _close_work(state: TaskState) -> TaskState:
         guard_failure=None,
         conflict_paths=(),
         before_conflict=None,
+        before_try=None,
         message_refusals=0,
         message_refused=False,
     )

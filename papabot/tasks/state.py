@@ -14,7 +14,7 @@ from papabot.core.roles import DEV
 from papabot.core.session import SavedSession
 from papabot.core.text import one_line
 from papabot.core.times import Instant
-from papabot.core.usage import Usage
+from papabot.core.usage import Usage, total
 
 # These names stand in a transition that no executor made: a hand edit, a command, or the coordinator.
 HAND, USER, COORDINATOR = "hand", "user", "coordinator"
@@ -205,6 +205,17 @@ class StagesBeforeConflict(FrozenModel):
     reviewers: tuple[str, ...]
 
 
+class FinishedWork(FrozenModel):
+    """Work as it waited on a red branch. The task comes back to it if its try at a fix hands nothing in."""
+
+    work: Work
+    stage: str
+    stages_done: tuple[str, ...]
+    has_stages_left: bool
+    reviewers: tuple[str, ...]
+    hold: Hold | None
+
+
 class TaskState(FrozenModel):
     """A task's status, history and counters.
 
@@ -259,6 +270,9 @@ class TaskState(FrozenModel):
     flaky: tuple[str, ...] = ()
     # The attempts whose work failed a check that also failed on the bare head.
     red_head_attempts: tuple[int, ...] = ()
+    # This is set while the task tries to fix a red branch. What such tries use is kept out of `budget_usage`.
+    before_try: FinishedWork | None = None
+    red_head_usage: Usage | None = None
     # How often in a row `setup` has failed for this task although it passed on the bare head.
     setup_failures: int = 0
     # While this is set, the task's pipeline has a review.
@@ -354,6 +368,11 @@ class TaskState(FrozenModel):
     def may_have_work(self) -> bool:
         """Whether any attempt has run since the task's work last landed or was set aside."""
         return self.attempt > self.resume_after_attempt
+
+    @property
+    def usage_with_tries(self) -> Usage | None:
+        """Return the usage that limits the tries to fix a red branch."""
+        return total([self.budget_usage, self.red_head_usage])
 
     @property
     def last_claim(self) -> Transition | None:

@@ -8,11 +8,15 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from papabot.vcs.fast_forward import LandingBlocked, ensure_can_fast_forward, fast_forward
-from papabot.vcs.remote import MissingRef, Remote, RemoteError
+from papabot.vcs.remote import MissingRef, Remote, RemoteError, RemoteRefusal
 from papabot.vcs.repository import Repository
 
 # These are the words with which GitHub, GitLab, Gitea and Bitbucket refuse a push to a protected branch.
 _PROTECTION = re.compile(r"(?i)protected branch|GH006|through (?:a )?(?:pull|merge) request|branch .* is protected")
+
+
+class Diverged(LandingBlocked):
+    """The user's branch has commits that the remote's lacks, so no work would start from the code that they have."""
 
 
 class LandingTarget(ABC):
@@ -137,8 +141,8 @@ class PushTarget(RemoteTarget):
             branch, remote = self.branch, self._remote.name
             if self._has_dropped_commits():
                 theirs = f"{remote}/{branch}"
-                raise LandingBlocked(f"{theirs} was rewritten; follow it with `git reset --keep {theirs}` on {branch}")
-            raise LandingBlocked(f"{branch} has commits that {remote} lacks; push them, or move them to a branch")
+                raise Diverged(f"{theirs} was rewritten; follow it with `git reset --keep {theirs}` on {branch}")
+            raise Diverged(f"{branch} has commits that {remote} lacks; push them, or move them to a branch")
         fast_forward(self.repository, self.branch, local, head, ())
 
     def land(self, old: str, new: str, locks: Sequence[int]) -> bool:
@@ -149,7 +153,7 @@ class PushTarget(RemoteTarget):
         except RemoteError as error:
             if _PROTECTION.search(str(error)):
                 cure = f"{self.branch} is protected, so set pull_requests = true in the project's table"
-                raise RemoteError(f"the push was rejected: {cure}. {error}") from None
+                raise RemoteRefusal(f"the push was rejected: {cure}. {error}") from None
             raise
         # The commit has landed now. The user's branch follows as soon as nothing is in its way.
         with suppress(LandingBlocked):
@@ -217,12 +221,9 @@ class GroupTarget(RemoteTarget):
             self.repository.delete([self._fetched_ref, self._dropped_ref, self._merged_ref])
 
     def _delete_on_remote(self, tip: str) -> None:
-        try:
+        # The forge may forbid deleting branches, which is no reason to hold anything up.
+        with suppress(RemoteRefusal):
             self._remote.delete_branch(self.branch, tip)
-        except RemoteError as error:
-            # The forge may forbid deleting branches, which is no reason to hold anything up.
-            if not error.is_refusal:
-                raise
 
     def _fetch(self) -> None:
         with suppress(MissingRef):

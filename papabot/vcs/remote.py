@@ -1,9 +1,11 @@
 """Fetches from and pushes to a git remote. Nothing here forces a push or prompts for input."""
 
+import os
 import re
+import signal
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from papabot.core.text import one_line
 from papabot.vcs.git import GitError, finish
@@ -12,28 +14,44 @@ from papabot.vcs.repository import Repository, without_login
 NETWORK_SECONDS = 300
 _NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _STALL = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30", "-c", "credential.interactive=false")
-_REFUSAL = re.compile(r"(?i)denied|rejected|declined|authenticat|(could not read|unable to get) (user|pass)|\b40[13]\b")
+# git has one exit code for all failures, so only its words and those of the server tell a refusal from an outage.
+# Each phrase has a space in it, so that no address or path matches.
+_REFUSAL = re.compile(
+    r"(?i) (denied|declined)\b(?![-_/]|\.\w)|\[(remote )?rejected\] |authentication (failed|required)"
+    r"|(could not read|unable to get) (user|pass)|(error:|HTTP) 40[13]\b"
+)
 
 
 class RemoteError(GitError):
-    @property
-    def is_refusal(self) -> bool:
-        """Return whether the remote refused, as opposed to an outage, which may end by itself."""
-        return bool(_REFUSAL.search(str(self)))
+    """A fetch or push has failed. Unless this is a RemoteRefusal, it is an outage, which may end by itself."""
 
 
-class MissingRef(RemoteError):
+class RemoteRefusal(RemoteError):
+    pass
+
+
+class MissingRef(RemoteRefusal):
     """The remote does not have the ref that a fetch asked for."""
-
-    @property
-    def is_refusal(self) -> bool:
-        return True
 
 
 class Remote:
     def __init__(self, repository: Repository, name: str) -> None:
         self._repository = repository
         self.name = name
+        self._running: set[int] = set()
+        self._is_interrupted = False
+
+    @contextmanager
+    def interrupted(self) -> Iterator[None]:
+        """End the fetches and pushes that are under way, and fail any that start within the block."""
+        self._is_interrupted = True
+        for group in self._running.copy():
+            with suppress(OSError):
+                os.killpg(group, signal.SIGTERM)
+        try:
+            yield
+        finally:
+            self._is_interrupted = False
 
     @property
     def url(self) -> str:
@@ -88,12 +106,19 @@ class Remote:
         self._run("push", "--quiet", "--no-follow-tags", "--no-recurse-submodules", "--", self.name, *refspecs)
 
     def _run(self, *args: str) -> str:
+        if self._is_interrupted:
+            raise RemoteError(f"papabot stopped while it waited for {self.name}")
         git = self._repository.git
         process = git.start([*git.argv, *_STALL, *args], env=git.env | _NO_PROMPTS)
+        self._running.add(process.pid)
         try:
             output, errors = finish(process, seconds=NETWORK_SECONDS)
         except GitError as error:
             output, errors = "", str(error)
+        finally:
+            self._running.discard(process.pid)
+        if process.returncode and self._is_interrupted:
+            raise RemoteError(f"papabot stopped while it waited for {self.name}")
         if missing := re.search(r"find remote ref (refs/heads/)?(\S+)", errors):
             what = f"branch {missing[2]}; push it there first" if missing[1] else missing[2]
             raise MissingRef(f"{self.name} has no {what}")
@@ -101,5 +126,6 @@ class Remote:
             lines = (line for line in errors.splitlines() if not line.startswith(("hint:", "To ", "error: failed")))
             # A server's hook often prints several lines that are nothing but these prefixes.
             said = " ".join(re.sub(r"^(?:remote:\s*)+(?:error:\s*)?", "", line) for line in lines)
-            raise RemoteError(f"git {args[0]} failed with {self.name}: {one_line(said, 400)}")
+            kind = RemoteRefusal if _REFUSAL.search(errors) else RemoteError
+            raise kind(f"git {args[0]} failed with {self.name}: {one_line(said, 400)}")
         return output

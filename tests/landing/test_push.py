@@ -11,7 +11,7 @@ from papabot.core.names import Key
 from papabot.remote.remote_executor import collect
 from papabot.remote.wire import attempt_ref
 from papabot.scheduling.desk import AttemptId
-from papabot.vcs.remote import RemoteError
+from papabot.vcs.remote import RemoteError, RemoteRefusal
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +55,43 @@ def test_the_users_unpushed_commits_are_never_pushed(ws, origin, diverged):
     git(ws.repo, "branch", "mine"), git(ws.repo, "reset", "--hard", "HEAD^")
     ws("run")
     assert "private" not in git(origin.path, "ls-tree", "main") and ws.landed(origin.path) == ["app/001"]
+
+
+def test_no_agent_starts_without_the_users_unpushed_commits(ws):
+    ws.agent("touch a", '[projects.app]\nremote = "origin"')
+    commit(ws.repo, {"private": ""})
+    ws.task()
+    assert "main has commits that origin lacks" in ws("run", code=1).out and ws.entry(1).state.attempt == 0
+
+
+def test_a_failed_setup_is_judged_although_nothing_can_land(ws):
+    ws.settings('[projects.app]\nremote = "origin"\nsetup = "test -e private"')
+    commit(ws.repo, {"private": ""})
+    ws.task("touch a")
+    assert ws.start("run").wait(60) == 1 and ws("status", "--json").json["red_heads"]
+
+
+@pytest.mark.parametrize("name", ["authentication-service.git", "403/access-denied.git", "rejected"])
+def test_an_outage_is_no_refusal_whatever_the_remote_is_called(ws, name):
+    git(ws.repo, "remote", "set-url", "origin", str(ws.root / name))
+    with pytest.raises(RemoteError) as outage:
+        ws.board().projects.open("app").target.fetch()
+    assert not isinstance(outage.value, RemoteRefusal)
+
+
+@pytest.mark.slow
+def test_a_run_that_is_stopped_does_not_wait_for_a_remote_that_hangs(ws, origin):
+    gate, before = ws.gate(), origin.head
+    ws.script(origin.path / "hooks/pre-receive", gate.command)
+    ws.task("touch a")
+    daemon = ws.start("run")
+    gate.reached()
+    daemon.terminate()
+    daemon.wait(60)
+    assert origin.head == before
+    gate.open()
+    ws("run")
+    assert ws.landed(origin.path) == ["app/001"]
 
 
 def test_a_protected_branch(ws, origin):
@@ -113,7 +150,7 @@ def test_a_refused_login_never_prompts(ws, monkeypatch):
         assert "could not read Username" in str(refusal.value) or "unable to get password" in str(refusal.value)
         waits(ws, str(refusal.value))
         server.shutdown()
-    assert refusal.value.is_refusal and not (ws.root / "asked").exists()
+    assert isinstance(refusal.value, RemoteRefusal) and not (ws.root / "asked").exists()
 
 
 def test_a_push_that_went_through_but_seemed_to_fail_lands_once(ws, origin):

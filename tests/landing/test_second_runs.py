@@ -4,6 +4,8 @@ import pytest
 from harness import commit, git, until
 from teams import APPROVE, calls, prompt, result, team
 
+from papabot.process.locks import is_held
+
 
 def lines(ws, name):
     file = ws.root / name
@@ -171,3 +173,82 @@ def test_a_commit_msg_hook_does_not_repeat_the_checks(ws):
     ws.task()
     ws("run")
     assert (len(lines(ws, "checked")), lines(ws, "hooks")) == (1, ["hook"])
+
+
+def test_a_try_that_fails_leaves_the_finished_work_to_land(ws):
+    dev = "test $PAPABOT_ATTEMPT = 1 && echo sound > work || { echo junk > work; exit 1; }"
+    team(ws, ["dev"], "max_attempts = 2", checks(ws, "test -e green"), dev=dev)
+    ws.task()
+    ws("run", code=1)
+    assert (ws.state(1), ws.entry(1).state.failures) == ("success", 0)
+    commit(ws.repo, {"green": ""})
+    assert "has moved since" in ws("status").out
+    ws("run")
+    assert (ws.repo / "work").read_text() == "sound\n" and len(calls(ws)) == 2
+
+
+def test_held_work_is_checked_again_once_the_check_is_corrected(ws):
+    ws.settings("[projects.app]\nchecks = ['tset -e first']")
+    ws.task("touch first")
+    assert "the branch is red" in ws("run", code=1).out.partition("Landed")[0]
+    ws.settings("[projects.app]\nchecks = ['test -e first']")
+    ws("run")
+    assert ws.entry(1).state.attempt == 1
+
+
+def test_a_new_check_has_not_passed_before(ws):
+    ws.settings("max_attempts = 1\n[projects.app]\nchecks = ['test ! -e bad']")
+    ws.task("touch bad")
+    ws("run", code=1)
+    ws.settings("[projects.app]\nchecks = ['tset']")
+    ws.task("touch good")
+    assert "Trying again until" not in ws("run", code=1).out
+
+
+def test_a_hook_that_fails_on_the_head_blames_nobody(ws):
+    ws.script(ws.repo / ".git/hooks/pre-commit", "test -e green")
+    ws.task("touch a")
+    assert "Red branch" in ws("run", code=1).out and ws.entry(1).state.failures == 0
+    commit(ws.repo, {"green": ""})
+    ws("run")
+
+
+def test_an_agent_gets_its_setup_once_the_branch_is_mended(ws):
+    team(ws, ["dev"], project='setup = "test -e lock && touch made"\nchecks = ["true"]', dev="cp made work")
+    ws.task("true")
+    ws("run", code=1)
+    commit(ws.repo, {"lock": ""})
+    ws.task(priority=1)
+    ws.work()
+    assert ws.state(2) == "success" and "was there before you started" not in prompt(ws, 1)
+
+
+def test_a_check_stays_known_as_flaky_in_the_next_run(ws):
+    team(ws, ["dev"], project=checks(ws, f"! echo 1 3 4 | grep -q $(wc -l < {ws.root}/checked)"))
+    for _ in range(2):
+        ws.task()
+        ws("run")
+    assert calls(ws) == ["dev"] * 2 and len(lines(ws, "checked")) == 5
+
+
+def test_a_second_run_does_not_collide_with_the_checks_before_a_review(ws):
+    gate = ws.gate()
+    check = (
+        f"mkdir {ws.root}/port || exit 1; test $PAPABOT_TASK_ID != 002 || {{ {gate.command}; }}; rmdir {ws.root}/port"
+    )
+    team(ws, project=checks(ws, check), review=result(APPROVE))
+    ws.task("touch a", pipeline=["dev"]), ws.work()
+    ws.task(), ws.executor("a")
+    gate.reached()
+    ws.coordinator()
+    until(lambda: len(lines(ws, "checked")) == 2 and is_held(ws.board().workspace.lock("checks-queue", "app")))
+    gate.open()
+    ws.reach(1, "approved")
+    assert ws.entry(1).state.attempt == 1 and [run.passed for run in ws.entry(1).state.checks][:2] == [False, True]
+
+
+def test_a_skipped_setup_is_no_pass(ws):
+    ws.settings('[projects.app]\nsetup = "true"\nsetup_inputs = ["deps"]\nchecks = ["test -e README"]')
+    ws.task("touch a"), ws.task("touch b", after=1)
+    ws("run", "-j", 1)
+    assert [ws.entry(number).state.checks[-1].has_passed("true") for number in (1, 2)] == [True, False]

@@ -1,14 +1,16 @@
 """Which task tries next to fix a red branch."""
 
 import pytest
-from states import NOW, board, entry, handed_in, held_on_red, moved, red, running
+from states import NOW, board, entry, handed_in, held_on_red, moved, red, run, running
 
 from papabot.core.usage import Usage
 from papabot.scheduling.red_head import next_to_try, with_try
+from papabot.tasks.state import AWAITING_APPROVAL
 
 WAITING = held_on_red()
 TRIED_OUT = WAITING.replace(red_head_attempts=(1, 2, 3))
 RETRIED = held_on_red(moved("pending"))
+FIX = handed_in().replace(hold=AWAITING_APPROVAL, checks=[run(at=NOW - 5)])
 
 CASES = {
     "the first in claim order": ([entry(1), entry(2, priority=1)], {}, 2),
@@ -19,6 +21,10 @@ CASES = {
     "the same task goes on": ([entry(1), entry(2, WAITING)], {"tried": (2,)}, 2),
     "until max_attempts": ([entry(1), entry(2, TRIED_OUT)], {"tried": (2,)}, 1),
     "or its cost limit": ([entry(1, WAITING.replace(budget_usage=Usage(cost=1e6))), entry(2)], {}, 2),
+    "which counts its tries": ([entry(1, WAITING.replace(red_head_usage=Usage(cost=1e6))), entry(2)], {}, 2),
+    "finished work sits an outage out": ([entry(1, WAITING)], {"passed_before": True}, None),
+    "but not a long one": ([entry(1, WAITING)], {"passed_before": True, "since": NOW - 3600}, 1),
+    "none while the fix awaits approval": ([entry(1), entry(2, FIX)], {}, None),
     "only pause_after tasks try": ([entry(1), entry(2, TRIED_OUT)], {"tried": (2, 3)}, None),
     "and any that a person retries": ([entry(1, RETRIED)], {"tried": (2, 3)}, 1),
     "a command or a deploy cannot fix it": ([entry(1, WAITING, run="true"), entry(2, once=True)], {}, None),

@@ -9,7 +9,7 @@ from papabot.core.errors import Problem
 from papabot.core.message import Cause
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import AgentPause, ExecutorInfo, RemoteTrouble, TrainStatus, executor_info
-from papabot.scheduling.outages import OUTAGE_SECONDS, goes_last, is_the_tasks_error, waits_for_outage
+from papabot.scheduling.outages import OUTAGE_SECONDS, goes_last, is_the_tasks_error, outages
 from papabot.scheduling.scheduler import PREFERENCE_SECONDS, first_choices, offers
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.scheduling.wait_reasons import refusal, waits
@@ -56,6 +56,12 @@ STARTS = {
     "a paused project": (board(FIRST, paused={"app": "by you"}), "PROJECT_PAUSED", "app is paused"),
     "a failed setup": (board(entry(1, failed(Cause.SETUP))), "SETUP", "being checked again"),
     "a remote that refuses": (board(FIRST, trains=trouble(refused=True)), "CANNOT_LAND", "nothing can land"),
+    "one that was never reached": (board(FIRST, trains=trouble(was_never_fetched=True)), "CANNOT_LAND", "nothing can"),
+    "a try that is no longer needed": (
+        board(entry(1, lifecycle.try_to_fix_red_head(held_on_red(), NOW))),
+        "NO_TRY_NEEDED",
+        "moving it on",
+    ),
     "one that is only down": (board(FIRST, trains=trouble()), None, "ready"),
     "a red head": (board(FIRST, red_heads=red()), "RED_HEAD", "the branch is red at aaaaaaaaaa"),
     "its turn to fix that": (board(FIRST, red_heads=red(trying=1)), None, "ready"),
@@ -139,6 +145,13 @@ WAITS = {
     "an approval": (board(entry(1, handed_in().replace(hold=AWAITING_APPROVAL))), "your approval", "papabot approve"),
     "the checkout": (board(entry(1, BLOCKED)), "in the way", "goes on by itself"),
     "a red head": (board(entry(1, held_on_red()), red_heads=red()), "is red", "papabot doctor"),
+    "an outage": (board(entry(1, held_on_red()), red_heads=red(passed_before=True)), "is red", "a service is down"),
+    "one that has moved": (
+        board(entry(1, held_on_red()), red_heads=red(has_moved=True), coordinator=False),
+        "has moved since",
+        "papabot run",
+    ),
+    "a turn": (board(entry(1, handed_in()), trains={"app": TrainStatus(turns={1: 2})}), "app/002 resolves", None),
     "one that was fixed": (board(entry(1, held_on_red()), coordinator=False), "was red", "papabot run"),
     "no coordinator": (board(entry(1, handed_in()), coordinator=False), "no coordinator", "papabot run"),
     "no executor": (board(FIRST, settings={"agent": "claude"}, executors=[]), "no executor", "papabot run"),
@@ -169,7 +182,7 @@ HELD = entry(1, handed_in().replace(hold=Hold(cause="remote", detail="down")))
     ],
 )
 def test_whether_run_waits_for_an_outage(state, expected):
-    assert waits_for_outage(state) == expected
+    assert bool(outages(state)) == expected
 
 
 INTERRUPTED = failed(Cause.OUTAGE)

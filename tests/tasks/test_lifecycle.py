@@ -122,7 +122,23 @@ CASES = {
     "any other change is reviewed again": (submit(RESOLVING, rules=REVIEWED), {"stage": "review", "reviewers": ()}),
     "a red head costs nothing": (held_on_red(), {"status": "success", "hold": "red_head", "failures": 0}),
     "nor does a limit reached while fixing it": (fail(FIXING_RED, Cause.BUDGET), {"status": "success"}),
-    "the work is then still reviewed": (fail(FIXING_RED, Cause.BUDGET, REVIEWED), {"has_stages_left": True}),
+    "the work is then still reviewed": (
+        fail(running(lifecycle.try_to_fix_red_head(UNCONFIRMED, NOW)), Cause.BUDGET, REVIEWED),
+        {"has_stages_left": True, "stage": "review"},
+    ),
+    "a try that fails goes back to the finished work": (
+        fail(FIXING_RED, Cause.FAILED),
+        {"status": "success", "failures": 0, "work": Work(attempt=2, commit=WORK), "red_head_attempts": (1, 2)},
+    ),
+    "so does one that asks": (submit(FIXING_RED, reply(question=True)), {"status": "success", "question": ""}),
+    "but not once a person has asked for more": (
+        fail(lifecycle.with_note(FIXING_RED, "Make it blue"), Cause.FAILED),
+        {"status": "failed"},
+    ),
+    "what a try costs is not held against the task": (
+        submit(lifecycle.record_usage(FIXING_RED, 2, DEAR["budget_usage"]), rules=REVIEWED),
+        {"status": "pending", "stage": "review", "budget_usage": None, "before_try": None},
+    ),
     "lost work": (lifecycle.lose_work(FINISHED, "gone", NOW), {"status": "escalated", "cause": "missing_work"}),
     "a landing": (LANDED, {"status": "approved", "landed": WORK, "may_have_work": False}),
     "an empty one": (lifecycle.land(FINISHED, None, NOW), {"note": "nothing to land, unchecked"}),
