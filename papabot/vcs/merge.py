@@ -1,6 +1,5 @@
 """Merges one commit of work onto a head, without a checkout."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import islice
@@ -8,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
+from papabot.vcs.changelogs import merge_changelog
 from papabot.vcs.conflicts import Conflict, ConflictKind, SideNames, both_sides, has_markers, only_resolves, with_names
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.trees import File, edit_tree, read_blobs, write_blob
@@ -17,11 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Merged", "merge", "merge_again", "only_resolves"]
 
-_LIST_OF_ENTRIES = re.compile(
-    r"(change[-_]?log|changes|history|news|release[-_]?notes|releases|authors|contributors|credits|thanks)"
-    r"(\.(md|markdown|rst|txt|adoc))?",
-    re.IGNORECASE,
-)
 # With a fixed author and date, merging the same commits again gives the same markers, and so the same tree.
 _STAND_IN_IDENTITY = {
     f"GIT_{who}_{part}": value
@@ -127,7 +122,7 @@ def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str, 
             conflicts[path] = Conflict(ConflictKind.WHOLE_FILE, head_file, work_file)
         else:
             original = blobs[stages[_BASE].id] if _BASE in stages else b""
-            content = _merge_insertions(git, path, original, blobs[head_file.id], blobs[work_file.id])
+            content = merge_changelog(git, path, original, blobs[head_file.id], blobs[work_file.id])
             if content is None:
                 conflicts[path] = Conflict(ConflictKind.LINES, head_file, work_file)
                 content = blobs[f"{output.tree}:{path}"]
@@ -142,24 +137,3 @@ def _merged_mode(stages: Mapping[str, File], file: File) -> str:
     base, work = stages.get(_BASE), stages.get(_WORK)
     chosen = work if base and work and base.mode != work.mode else file
     return chosen.mode if chosen.is_regular else "100644"
-
-
-def _merge_insertions(git: Git, path: str, original: bytes, head: bytes, work: bytes) -> bytes | None:
-    """Return a changelog or list of authors with the lines that both sides inserted, or None if it is anything else."""
-    if not _LIST_OF_ENTRIES.fullmatch(PurePosixPath(path).name):
-        return None
-    if not (_only_inserts(original, head) and _only_inserts(original, work)):
-        return None
-    with TemporaryDirectory() as folder:
-        files = {Path(folder, "head"): head, Path(folder, "original"): original, Path(folder, "work"): work}
-        for file, content in files.items():
-            file.write_bytes(content)
-        # In the other styles, a heading that both sides added would be there twice.
-        git("-c", "merge.conflictStyle=merge", "merge-file", "--union", *map(str, files))
-        return Path(folder, "head").read_bytes()
-
-
-def _only_inserts(old: bytes, new: bytes) -> bool:
-    # Each search goes on from the last match, so the old lines must be there in their order.
-    remaining = iter(new.splitlines())
-    return all(line in remaining for line in old.splitlines())

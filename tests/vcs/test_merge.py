@@ -1,6 +1,7 @@
 import pytest
 from trees import Trees
 
+from papabot.vcs.changelogs import merge_changelog
 from papabot.vcs.conflicts import ConflictKind, SideNames, marked_paths
 from papabot.vcs.merge import only_resolves
 from papabot.vcs.trees import File, edit_tree
@@ -26,6 +27,29 @@ def test_both_sides_entries_of_a_changelog_are_kept(trees, name):
     head, work = ({name: f"# Log\n## Next\n- {entry}\n## 1.0\n"} for entry in "ab")
     merged = merge(trees, {name: "# Log\n## 1.0\n"}, head, work)
     assert not merged.conflicts and trees.files(merged.tree)[name] == "# Log\n## Next\n- a\n- b\n## 1.0\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("entry", "both"),
+    [
+        (
+            "- {}\n```\ncode\n```\n**Breaking.**\n",
+            "- a\n```\ncode\n```\n**Breaking.**\n- b\n```\ncode\n```\n**Breaking.**\n",
+        ),
+        ("```\n{}\n```\n", "```\na\n```\n```\nb\n```\n"),
+        ("## Next\n\n### Added\n\n- {}\n\n", "## Next\n\n### Added\n\n- a\n- b\n\n"),
+        ("Next\n====\n\n* {}\n\n", "Next\n====\n\n* a\n* b\n\n"),
+        ("## Next\n\nAbout {}.\n\n", "## Next\n\nAbout a.\n\nAbout b.\n\n"),
+        ("## {}\n\n- Fixes\n\n", "## a\n\n- Fixes\n\n## b\n\n- Fixes\n\n"),
+    ],
+)
+def test_two_entries_share_their_headings_and_no_other_line(trees, entry, both, ending):
+    def log(entries):
+        return f"# Log\n\n{entries}## 1.0\n\n- First\n".replace("\n", ending).encode()
+
+    sides = (log(entry.format(name)) for name in "ab")
+    assert merge_changelog(trees.repository.git, "NEWS.md", log(""), *sides) == log(both)
 
 
 def test_a_changelog_without_a_last_line_break_merges_beside_a_real_conflict(trees):
