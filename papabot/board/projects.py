@@ -24,7 +24,7 @@ from papabot.scheduling.board_state import RedHead
 from papabot.scheduling.groups import group_name
 from papabot.tasks.entry import Entry
 from papabot.tasks.pull_request import ForgeState
-from papabot.tasks.state import TaskState
+from papabot.tasks.state import Status, TaskState
 from papabot.vcs.forks import changes_since_fork
 from papabot.vcs.git import Disowned, GitError
 from papabot.vcs.landing_target import BaseTarget, GroupTarget, LandingTarget, LocalTarget, PushTarget, RemoteTarget
@@ -125,6 +125,9 @@ class Project:
         known_through = max(state.resume_after_attempt, state.work.attempt if state.work else 0)
         if state.attempt > known_through and (newer := self.repository.latest_work(self.refs(key), known_through)):
             return newer
+        is_unknown = state.attempt > known_through and state.attempt == state.unrecorded_attempt
+        if is_unknown and state.status is Status.SUCCESS:
+            raise MissingWork(f"the work of its attempt {state.attempt} is not in {self.repository.path}")
         commit = state.work.commit if state.work else None
         if commit and not self.repository.read_commit(commit):
             raise MissingWork(f"its work, commit {commit[:10]}, is not in {self.repository.path}")

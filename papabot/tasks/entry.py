@@ -11,7 +11,7 @@ from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import SETTINGS_FILE, Settings, TaskSettings
 from papabot.tasks.decisions import request_status
 from papabot.tasks.pipeline import next_stage
-from papabot.tasks.state import FINAL, FINISHED, HAND, USER, AttemptOutcome, Status, TaskState
+from papabot.tasks.state import FINAL, FINISHED, HAND, USER, AttemptOutcome, Status, TaskState, TransitionCause
 from papabot.tasks.task import Task
 
 ARCHIVE = "completed"
@@ -44,12 +44,15 @@ class TaskFile:
         # A history in pending/ was copied from another task, so it is ignored.
         if history and self.folder is not Status.PENDING:
             landed = max((step.attempt for step in history if step.status is Status.APPROVED), default=0)
+            claims = (step for step in history if step.cause is TransitionCause.CLAIMED)
+            by_executors = (step.attempt for step in claims if step.by != HAND and step.attempt > landed)
             return TaskState(
                 status=history[-1].status,
                 history=history,
                 attempt=max(step.attempt for step in history),
                 resume_after_attempt=landed,
                 keep_refs_through=landed,
+                unrecorded_attempt=max(by_executors, default=None),
             )
         if self.folder in FINAL and self.task.status is self.folder:
             return TaskState(status=self.folder)

@@ -311,6 +311,8 @@ class TaskState(FrozenModel):
     work: Work | None = None
     # The work of attempts up to this number has landed or was set aside, so it is never resumed.
     resume_after_attempt: int = Field(default=0, alias="spent")
+    # The last attempt that only the task file's history tells of, as in a clone of the board. Its work is under a ref.
+    unrecorded_attempt: int | None = None
     # Keep the refs of attempts up to this number; their work may not have landed.
     keep_refs_through: int = Field(default=0, alias="kept")
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import ROOT, until
+from harness import ROOT, git, until
 from teams import APPROVE, result, team
 
 FIRST_RELEASE = "44d4f2e"
@@ -66,3 +66,16 @@ def test_a_board_that_the_first_release_left_midway_goes_on_to_the_end(ws, first
     ws("run")
     assert sorted(ws.landed()) == [f"app/00{number}" for number in range(1, 6)]
     assert [(ws.repo / f"00{number}").read_text().split() for number in range(1, 5)] == [["1"], *[["1", "2"]] * 3]
+
+
+@pytest.mark.parametrize("has_refs", [False, True])
+def test_a_board_without_its_records_never_takes_missing_work_for_no_work(ws, has_refs):
+    ws.task("touch a"), ws.work()
+    shutil.rmtree(ws.tasks / "records/app")
+    for ref in () if has_refs else git(ws.repo, "for-each-ref", "--format=%(refname)", "refs/papabot/").split():
+        git(ws.repo, "update-ref", "-d", ref)
+    ws.sweep()
+    assert (ws.state(1), (ws.repo / "a").exists()) == (("approved", True) if has_refs else ("escalated", False))
+    if not has_refs:
+        ws("retry", 1, "--discard"), ws("run")
+        assert (ws.repo / "a").exists()
