@@ -38,7 +38,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_instant(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "milliseconds").replace("+00:00", "Z")
 
 
 def parse_instant(text: str) -> float:

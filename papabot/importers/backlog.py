@@ -94,13 +94,19 @@ def _read_task_file(path: Path) -> tuple[dict[str, Any], str]:
         # A plain title is taken as written: YAML would end it at a `#`, or read `[bug]` as a list.
         if key != "title" or head[key].startswith(("'", '"', ">", "|")):
             try:
-                head |= yaml.load(entry, yaml.BaseLoader)
+                head |= _load_yaml(entry)
             except (yaml.YAMLError, RecursionError, TypeError, ValueError):
                 if key == "dependencies":
                     raise ValueError("its dependencies are not valid YAML") from None
     if not head.get("id"):
         raise ValueError("it has no id")
     return head, body
+
+
+def _load_yaml(text: str) -> Any:
+    # The C parser is ten times as fast, but deep nesting would crash it, so it gets only short texts.
+    is_quick = yaml.__with_libyaml__ and len(text) < 500
+    return yaml.load(text, yaml.CBaseLoader if is_quick else yaml.BaseLoader)
 
 
 def _sections(body: str) -> dict[str, str]:

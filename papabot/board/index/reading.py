@@ -122,7 +122,11 @@ class ValidFiles:
         return entry
 
     def document(self, path: str) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(self._files[path].content)
+        try:
+            document: dict[str, Any] = from_json(self._files[path].content)
+        except ValueError:
+            # Only the slower parser reads UTF-16 and a byte order mark.
+            document = json.loads(self._files[path].content)
         return document
 
     def state(self, key: Key) -> TaskState:
