@@ -30,6 +30,7 @@ from boards import (
     until,
     workspace,
 )
+from commands import commands
 
 from papabot.core.settings import SandboxSettings
 from papabot.process.log import Log
@@ -279,6 +280,7 @@ BENCHMARKS = [
     large_repository,
     idle,
     growth,
+    commands,
     many_executors,
     remote_hop,
     crowd,
