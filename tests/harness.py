@@ -25,7 +25,10 @@ PAPABOT = [sys.executable, "-m", "papabot"]
 
 
 def git(folder, *args):
-    done = subprocess.run(["git", *args], cwd=folder, capture_output=True, encoding="utf-8")
+    # Tests look into bare remotes, which git 3.0 refuses by default. papabot's own calls do not get this setting.
+    done = subprocess.run(
+        ["git", "-c", "safe.bareRepository=all", *args], cwd=folder, capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 

@@ -167,6 +167,8 @@ def test_a_push_that_went_through_but_seemed_to_fail_lands_once(ws, origin):
 def test_lfs_files_are_pushed_too(ws, origin, needs):
     needs("git-lfs")
     git(ws.repo, "lfs", "install")
+    # Without this, git-lfs cannot push to a bare repository on the same machine, whoever calls it.
+    git(ws.repo, "config", "--global", "safe.bareRepository", "all")
     git(ws.repo, "remote", "set-url", "origin", f"file://{origin.path}")
     origin.push({".gitattributes": "*.bin filter=lfs -text\n"})
     ws.sweep()

@@ -1,6 +1,7 @@
 """Repositories as people really have them."""
 
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,7 +56,7 @@ def test_commits_are_signed_if_the_repository_asks(ws, needs):
         git(ws.repo, "config", "--global", name, value)
     ws.task("touch a", checks=[f"git rev-parse HEAD > {ws.root}/checked"])
     ws("run")
-    assert "gpgsig " in git(ws.repo, "cat-file", "commit", "main")
+    assert re.search("(?m)^gpgsig(-sha256)? ", git(ws.repo, "cat-file", "commit", "main"))
     assert (ws.root / "checked").read_text().strip() == git(ws.repo, "rev-parse", "main")
 
 
@@ -255,6 +256,8 @@ def test_a_torn_worktree_is_repaired_and_the_users_is_not_touched(ws):
 
 
 def test_the_locks_of_a_killed_landing_are_released_but_no_others(ws):
+    if (ws.repo / ".git/reftable").exists():
+        pytest.skip("a reftable has no lock for each ref; test_fast_forward.py covers its one lock")
     ws.task("touch a")
     ws.work()
     with ws.board().lock_and_recover(ws.entry(1).key) as task:
