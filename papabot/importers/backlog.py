@@ -11,6 +11,7 @@ import yaml
 from papabot.core.errors import Invalid
 from papabot.core.front_matter import read_markdown
 from papabot.importers.rows import Row, Source, content_of, text_of
+from papabot.process.progress import with_progress
 from papabot.tasks.plan import many
 from papabot.tasks.state import Status
 
@@ -36,9 +37,8 @@ def read(root: Path) -> Source:
     source = Source("backlog")
     parents: dict[str, str] = {}
     for folder, status in _FOLDERS.items():
-        for path in sorted(
-            (root / folder).rglob("*.md"), key=lambda p: [n.zfill(9) for n in re.findall(r"\d+", p.name)]
-        ):
+        paths = sorted((root / folder).rglob("*.md"), key=lambda p: [n.zfill(9) for n in re.findall(r"\d+", p.name)])
+        for path in with_progress(paths, f"Reading {folder}/"):
             try:
                 head, body = _read_task_file(path)
             except ValueError as error:
