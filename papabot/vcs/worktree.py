@@ -70,7 +70,7 @@ class Worktree:
         with suppress(FileExistsError):
             git_dir.parent.mkdir()
             # In a shared repository, others must be able to add theirs.
-            shutil.copymode(repository.common_dir / "objects", git_dir.parent)
+            shutil.copymode(repository.common_dir, git_dir.parent)
         worktree, write = cls(path, git_dir), partial(write_atomically, durable=False)
         try:
             # The lock keeps `git worktree prune` away until the entry is complete.

@@ -307,7 +307,7 @@ def test_a_secret_in_the_work_is_never_pushed(ws, origin, bus):
     ws.task()
     ws.reach(1, "approved")
     assert ws.entry(1).state.attempt == 2 and git(origin.path, "ls-tree", "--name-only", "main").split()[-1] == "code"
-    objects = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=origin.path)
+    objects = subprocess.check_output(["git", "--git-dir", origin.path, "cat-file", "--batch-all-objects", "--batch"])
     assert b"[redacted:token:" in objects and key.encode() not in objects
 
 
