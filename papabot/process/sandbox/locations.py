@@ -73,6 +73,8 @@ _CREDENTIALS = (
     *("~/.ssh", "~/.gnupg", "~/.netrc", "~/.git-credentials", "$XDG_CONFIG_HOME/git/credentials"),
     *("$XDG_CONFIG_HOME/gh", "$XDG_CONFIG_HOME/glab-cli", "$XDG_CONFIG_HOME/tea", "$XDG_CONFIG_HOME/hub"),
     *("~/.aws", "~/.azure", "$XDG_CONFIG_HOME/gcloud", "~/.kube", "~/.terraform.d/credentials.tfrc.json"),
+    *("~/.oci", "~/.s3cfg", "~/.fly/config.yml", "~/.pulumi/credentials.json", "$XDG_DATA_HOME/com.vercel.cli"),
+    *(f"$XDG_CONFIG_HOME/{name}" for name in ("doctl", "hcloud", "netlify", "rclone", "containers/auth.json")),
     *("~/.pypirc", "$CARGO_HOME/credentials", "$CARGO_HOME/credentials.toml", "~/.gem/credentials", "~/.pgpass"),
     *("~/.vault-token", "~/.password-store", "$XDG_CONFIG_HOME/op", "$XDG_DATA_HOME/keyrings"),
     # The runtime folder has the sockets of key agents, keyrings, the session bus and rootless containers.
