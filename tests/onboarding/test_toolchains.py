@@ -159,6 +159,27 @@ SETUPS = {
         "yarn install --immutable",
         None,
     ),
+    "local package": (
+        {"requirements.txt": "./lib[x]\n-e ./linked\n", **TESTS},
+        "pytest",
+        ["/requirements.txt", "/lib"],
+    ),
+    "copy of itself": ({"requirements.txt": ".\n", **TESTS}, "pytest", None),
+    "local package under uv": (
+        {
+            "pyproject.toml": PROJECT + 'dependencies = ["pytest"]\n[tool.uv.sources]\nb = {path = "lib/b"}\n'
+            'c = {path = "lib/c", editable = true}',
+            "uv.lock": "",
+            **TESTS,
+        },
+        "--reinstall-package b",
+        ["/pyproject.toml", "/uv.lock", "/lib/b"],
+    ),
+    "local package under yarn": (
+        {"package.json": package({"test": "x"}, dependencies={"b": "file:./lib/b"}), "yarn.lock": ""},
+        "--frozen-lockfile",
+        ["package.json", "/yarn.lock", "/lib/b"],
+    ),
     "part": ({"api/setup.py": "", "api/test_a.py": ""}, "-e . pytest)", ["/api/setup.py"]),
 }
 

@@ -1,7 +1,11 @@
 """Defines what a toolchain proposes for a project's settings."""
 
+import posixpath
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+
+from papabot.core.patterns import literal_pattern
 
 
 @dataclass
@@ -36,6 +40,16 @@ class Guess:
 
 def in_folder(folder: str, command: str) -> str:
     return command if folder == "." else f"cd {path_argument(folder)} && {command}"
+
+
+def with_local_packages(inputs: list[str], paths: Iterable[str]) -> list[str] | None:
+    """Add the folders that installing copies, since a change to one would otherwise go untested.
+
+    Returns None if one is the project itself or lies outside it, so that `setup` always runs.
+    """
+    folders = sorted({posixpath.normpath(path) for path in paths})
+    is_inside = all(name.partition("/")[0] not in ("", ".", "..") for name in folders)
+    return [*inputs, *map(literal_pattern, folders)] if is_inside else None
 
 
 def path_argument(path: str) -> str:

@@ -1,6 +1,8 @@
 """Guesses the setup and checks of a JavaScript or TypeScript project."""
 
+import posixpath
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from papabot.onboarding.toolchains.folder import Folder, items, matching_folders, table
-from papabot.onboarding.toolchains.guess import Guess, in_folder
+from papabot.onboarding.toolchains.guess import Guess, in_folder, with_local_packages
 
 
 class _Manager(NamedTuple):
@@ -91,11 +93,9 @@ def guess(folder: Folder) -> Guess:
     if root is not folder:
         found.setup = [f"(cd {'/'.join('..' for _ in folder.path.relative_to(root.path).parts)} && {install})"]
     elif not folder.has("binding.gyp") and not any(map(_builds_on_install, [package, *members.values()])):
-        found.setup_inputs = [
-            "package.json",
-            *(f"/{name}" for name in (*locks, *filter(folder.has, _INSTALL_SETTINGS))),
-        ]
-        found.setup_inputs += ["/patches"] if folder.matching("patches/.*") else []
+        inputs = ["package.json", *(f"/{name}" for name in (*locks, *filter(folder.has, _INSTALL_SETTINGS)))]
+        inputs += ["/patches"] if folder.matching("patches/.*") else []
+        found.setup_inputs = with_local_packages(inputs, _file_dependencies({".": package} | members))
 
     def commands(names: tuple[str, ...]) -> list[str]:
         """Return the commands for the first of these scripts that the package has, or else that its members have."""
@@ -159,6 +159,14 @@ def _test_runs(package: dict[str, Any], *names: str) -> bool:
     # A word that ends in a colon is what remains of a pattern, such as `test:*`.
     runs = any(name == word or (word.endswith(":") and name.startswith(word)) for name in names for word in words)
     return runs and "test" in _checks(package)
+
+
+def _file_dependencies(packages: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """Yield the path of each `file:` dependency of these packages, which most package managers copy."""
+    for name, package in packages.items():
+        for source in (table(package, "dependencies") | table(package, "devDependencies")).values():
+            if str(source).startswith("file:"):
+                yield posixpath.join(name, source.removeprefix("file:"))
 
 
 def _builds_on_install(package: dict[str, Any]) -> bool:

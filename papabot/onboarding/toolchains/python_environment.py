@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from papabot.onboarding.toolchains.folder import Folder, items, matching_folders, table
+from papabot.onboarding.toolchains.guess import with_local_packages
 
 _TEST_GROUPS = ("test", "tests", "testing")
 _LINT_GROUPS = ("lint", "linting", "typing", "types", "typecheck", "mypy")
@@ -42,7 +43,8 @@ def environment(folder: Folder, programs: dict[str, str]) -> Environment:
     builds = _BUILDS_FROM_SOURCE.search(folder.text(*manifests))
 
     def inputs(*names: str) -> list[str] | None:
-        return None if builds else [f"/{name}" for name in (*_MANIFESTS, *names) if folder.has(name)]
+        files = [f"/{name}" for name in (*_MANIFESTS, *names) if folder.has(name)]
+        return None if builds else with_local_packages(files, _copied_packages(folder).values())
 
     def add_missing(lock_file: str) -> list[str]:
         locked = folder.text(lock_file)
@@ -80,6 +82,20 @@ def declared_text(folder: Folder) -> str:
     return folder.text(*_MANIFESTS, "Pipfile", "tox.ini", *_requirement_lists(folder))
 
 
+def _copied_packages(folder: Folder) -> dict[str, str]:
+    """Return the name and path of each local package that is installed as a copy, and not as an editable link."""
+    tool = table(folder.toml("pyproject.toml"), "tool")
+    poetry = table(tool, "poetry")
+    tables = [table(tool, "uv", "sources"), table(folder.toml("Pipfile"), "packages")]
+    tables += [table(group, "dependencies") for group in (poetry, *table(poetry, "group").values())]
+    sources = ((name, table(source)) for sources in tables for name, source in sources.items())
+    copied = {
+        name: str(s["path"]) for name, s in sources if "path" in s and not (s.get("editable") or s.get("develop"))
+    }
+    paths = re.findall(r"(?m)^(?:[\w.-]+ *@ *)?(?:file:)?(\.[^\s\[;]*)", folder.text(*_requirement_lists(folder)))
+    return copied | {path: path for path in paths}
+
+
 def _is_member(outer: Folder, folder: Folder) -> bool:
     return outer is not folder and str(folder.path.relative_to(outer.path)) in members(outer)
 
@@ -91,8 +107,9 @@ def _uv(folder: Folder, root: Folder, programs: dict[str, str], *, builds: bool)
     left_out = _conflicting(projects, groups)
     words = ["uv", "sync", "--quiet", *(["--frozen"] if root.has("uv.lock") else []), "--all-extras"]
     words += ["--all-packages"] if members(folder) else []
-    # uv builds a package again only when its manifest changes, so the tests would miss a change to its C source.
+    # uv builds a package again only when its manifest changes, so the tests would miss a change to its source.
     names = [str(name) for project in projects if builds and (name := table(project, "project").get("name"))]
+    names += [name for name in _copied_packages(folder) if name in table(pyproject, "tool", "uv", "sources")]
     words += [word for name in dict.fromkeys(names) for word in ("--reinstall-package", name)]
     words += [word for kind, name in left_out if kind == "extra" for word in ("--no-extra", name)]
     words += [
