@@ -35,10 +35,12 @@ REVIEW = """test $PAPABOT_ROLE != review || { echo '{"verdict": "approve"}'; exi
 PATIENCE_SECONDS = 120
 # Appending makes a second landing visible; a second copy of the same file would be no change.
 WORK = "n=$(expr $PAPABOT_TASK_ID + 0); mkdir -p done/$((n / 100)); echo $n >> done/$((n / 100))/$n"
+# An agent resumes its earlier attempt's files, so it first goes back to the head's.
+AGENT_WORK = WORK.replace("echo $n", "git show HEAD:done/$((n / 100))/$n > done/$((n / 100))/$n 2>/dev/null; echo $n")
 # Some tasks rightly change what the test expects, which also changes what `setup` installs.
-CHANGE_TEST = f"""if [ $(expr $PAPABOT_TASK_ID % 50) = 30 ]; then {WORK}; touch flags/$n
-echo "test \\$(ls flags | wc -l) = $(ls flags | wc -l)" > tests/count.sh; exit; fi\n"""
-SETUP = 'setup = "mkdir -p .venv && ls flags >> .venv/flags"\nsetup_inputs = ["flags"]\n'
+CHANGE_TEST = f"""case $PAPABOT_TASK_ID in *[38]0) {AGENT_WORK}; touch flags/$n
+echo "test \\$(ls flags | wc -l) = $(ls flags | wc -l)" > tests/count.sh; exit; esac\n"""
+SETUP = 'setup = "mkdir -p .venv && echo flags/* >> .venv/flags"\nsetup_inputs = ["flags"]\n'
 
 
 class Chaos:
@@ -52,10 +54,12 @@ class Chaos:
 
     def set_up(self, top="", project=""):
         ws = self.ws
-        tests = f"ls flags | cmp - .venv/flags || touch {self.marks}/stale; sh tests/count.sh || exit 1"
+        # This starts no process, since one that was killed would look like a stale environment.
+        is_fresh = 'set -- flags/*; { read -r made && ! read -r more; } < .venv/flags && test "$made" = "$*"'
+        tests = f"{is_fresh} || touch {self.marks}/stale; sh tests/count.sh || exit 1"
         check = f"{FLAKY}; {CHECK}; {tests}; git rev-parse HEAD^{{tree}} >> {self.marks}/checked"
         limits = f'max_attempts = 30\npause_after = 9999\ntimeout = "20s"\n{top}'
-        script = REVIEW + CHANGE_TEST + careless.script(ws, self.home, self.marks / "loot") + WORK
+        script = REVIEW + CHANGE_TEST + careless.script(ws, self.home, self.marks / "loot") + AGENT_WORK
         ws.agent(script, f"{limits}\n[projects.app]\nchecks = ['{check}']\n{SETUP}{project}")
         self.marks.mkdir(exist_ok=True), (self.marks / "loot").touch()
         careless.furnish(self.home)
