@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # No file event tells that a remote has gone, so the board is also looked at this often.
 _PIPED_SECONDS = 5.0
+_NEEDS_LINES = 9
 
 
 class Progress:
@@ -84,6 +85,9 @@ class Progress:
             live.console.print(rich_text([transition]), no_wrap=True, overflow="ellipsis")
         status = View(self._board).status(5)
         elapsed = format_duration(round(self._board.clock() - self.started))
-        lines = [line(), *overview.needs_you(status)[:8], *overview.at_work(status), *overview.waiting(status, 5)]
+        needs = overview.needs_you(status)
+        if len(needs) > _NEEDS_LINES:
+            needs[_NEEDS_LINES - 2 :] = [line(Styled("  … and more: papabot status", "dim")), line()]
+        lines = [line(), *needs, *overview.at_work(status), *overview.waiting(status, 5)]
         lines.append(line(f"{overview.counts(status)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim")))
         live.update(rich_text(lines), refresh=True)
