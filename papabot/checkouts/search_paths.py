@@ -1,5 +1,6 @@
 """Points the search paths of a worktree's commands at the worktree, where they lead into the user's checkout."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,4 +26,8 @@ def redirected_variables(environment: Mapping[str, str], checkout: Path, worktre
             paths[name] = [counterpart(entry) or entry for entry in entries]
     paths["PYTHONPATH"] = [str(Path(sitecustomize.__file__).parent), *paths.get("PYTHONPATH", ())]
     variables = {name: os.pathsep.join(entries) for name, entries in paths.items()}
+    if (build_folder := Path(environment.get("CARGO_TARGET_DIR", ""))).is_absolute():
+        # In a shared folder, cargo goes by file times alone, and runs the tests that it built from another worktree.
+        own_name = hashlib.sha256(os.fsencode(target)).hexdigest()[:12]
+        variables["CARGO_TARGET_DIR"] = str(build_folder / "papabot" / own_name)
     return variables | {"PAPABOT_CHECKOUT": source, "PAPABOT_WORKTREE": target}

@@ -63,3 +63,19 @@ def test_work_that_passes_only_on_the_users_files_does_not_land(ws, monkeypatch)
     ws.task("touch harmless")
     ws("run", code=1)
     assert ws.landed() == ["app/002"]
+
+
+@pytest.mark.slow
+def test_cargo_does_not_run_tests_that_it_built_from_other_sources(tmp_path, needs, installing):
+    needs("cargo")
+    env = installing | {"CARGO_TARGET_DIR": str(tmp_path / "shared")}
+    for name in ("true", "false"):
+        (tmp_path / name / "src").mkdir(parents=True)
+        (tmp_path / name / "Cargo.toml").write_text('[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n')
+        (tmp_path / name / "src/lib.rs").write_text(f"#[test] fn it() {{ assert!({name}) }}")
+
+    def passes(worktree):
+        own = env | redirected_variables(env, tmp_path / "checkout", worktree)
+        return subprocess.run(["cargo", "test", "--quiet", "--lib"], cwd=worktree, env=own).returncode == 0
+
+    assert passes(tmp_path / "true") and not passes(tmp_path / "false")
