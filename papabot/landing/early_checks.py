@@ -1,8 +1,9 @@
-"""Checks work again while its last review runs, if the branch has moved. It can then land as soon as it is approved."""
+"""Checks work where it will probably land while its last review runs. It can then land as soon as it is approved."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from papabot.board.board import Board
 from papabot.board.projects import Project
@@ -17,12 +18,20 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.state import HAND
 
 
-@dataclass(frozen=True)
-class _EarlyCheck:
+class _Parent(NamedTuple):
+    commit: str
+    tree: str
+
+
+@dataclass
+class _Guess:
+    """Work in review, merged onto the files that it is expected to land on."""
+
     attempt: int
-    parent: str
-    # It is None if the work cannot land on that parent. The train finds that out again, and acts on it.
-    check: Check | None
+    parent: _Parent
+    # This stands in for the candidate, whose message is not final yet. It is None if the work cannot land there.
+    merged: _Parent | None
+    check: Check | None = None
 
     def stop(self) -> None:
         if self.check:
@@ -36,48 +45,77 @@ class EarlyChecks:
         self._board = board
         self._runner = runner
         self._evidence = evidence
-        self._early: dict[Key, _EarlyCheck] = {}
+        self._guesses: dict[Key, _Guess] = {}
+        self._tip = _Parent("", "")
 
-    def update(self, project: Project, in_review: Sequence[Entry], queued: Container[Key], tip: str | None) -> None:
-        """Keep the work in review checked on `tip`, the commit that the next task would be stacked on."""
-        attempts = {entry.key: entry.state.attempt for entry in in_review}
-        for key, early in list(self._early.items()):
-            if early.check:
-                early.check.collect(self._evidence)
-            if early.parent != tip or (attempts.get(key) != early.attempt and key not in queued):
-                self._early.pop(key).stop()
-        for entry in in_review:
-            if tip and entry.key not in self._early and self._is_worth_checking(entry, tip):
-                self._early[entry.key] = _EarlyCheck(entry.state.attempt, tip, self._start(project, entry, tip))
+    def __contains__(self, key: Key) -> bool:
+        return key in self._guesses
+
+    def update(self, project: Project, in_review: Sequence[Entry], tip: str) -> None:
+        """Keep the work in review checked on `tip`, the commit that the next task would be stacked on.
+
+        Reviews that began closer together than the checks take will probably end so too, which leaves no time to check
+        one after the other has landed. Such work is stacked in the order in which its reviews began.
+        """
+        entries = sorted(filter(self._may_check, in_review), key=lambda entry: entry.since)
+        if entries and tip != self._tip.commit:
+            self._tip = _Parent(tip, project.repository.tree(tip))
+        earlier, self._guesses, parent, stack_until = self._guesses, {}, self._tip, 0.0
+        for entry in entries:
+            parent = parent if entry.since < stack_until else self._tip
+            guess = earlier.get(entry.key)
+            if guess and (guess.attempt, guess.parent.tree) == (entry.state.attempt, parent.tree):
+                del earlier[entry.key]
+            else:
+                guess = _Guess(entry.state.attempt, parent, self._merge(project, entry, parent))
+            self._guesses[entry.key] = guess
+            self._keep_checking(project, entry, guess)
+            if guess.merged and not (guess.check and guess.check.runs.is_failing):
+                checks = entry.rules(self._board.settings).checks
+                parent, stack_until = guess.merged, entry.since + self._evidence.seconds_for(checks)
+        for guess in earlier.values():
+            guess.stop()
+
+    def clear(self) -> None:
+        while self._guesses:
+            self._guesses.popitem()[1].stop()
 
     def take(self, key: Key, job: CheckJob | None) -> Check | None:
-        """Hand over the task's early check, if it is of this very job and has not failed."""
-        early, sandbox = self._early.pop(key, None), self._board.settings.sandbox
-        if early is None or (check := early.check) is None:
+        """Hand over the task's early check, if it has not failed and is of this job on a parent with the same files."""
+        guess, sandbox = self._guesses.pop(key, None), self._board.settings.sandbox
+        if guess is None or (check := guess.check) is None:
             return None
         is_usable = check.run is not None or any(result.passed for result in check.results)
-        if job and is_usable and check.job.fingerprint(sandbox) == job.fingerprint(sandbox):
+        is_same = job and replace(check.job, base=job.base).fingerprint(sandbox) == job.fingerprint(sandbox)
+        if job and is_usable and is_same and job.repository.tree(job.base) == guess.parent.tree:
             return check
-        early.stop()
+        guess.stop()
         return None
 
-    def _is_worth_checking(self, entry: Entry, tip: str) -> bool:
-        claim, rules = entry.state.claim, entry.rules(self._board.settings)
-        # The executor itself has checked the work on the commit that its review started from.
-        if claim is None or claim.base == tip or rules.approval == "manual":
-            return False
-        # One slot stays free for the next task that finishes.
-        has_room = self._runner.count_of_project() < rules.parallel_checks - 1
-        return has_room and bool(rules.checks) and self._evidence.parallel_safe.issuperset(rules.checks)
+    def _may_check(self, entry: Entry) -> bool:
+        rules = entry.rules(self._board.settings)
+        cannot_collide = self._evidence.parallel_safe.issuperset(rules.checks)
+        return bool(rules.checks) and cannot_collide and rules.approval != "manual"
 
-    def _start(self, project: Project, entry: Entry, tip: str) -> Check | None:
-        repository, state, rules = project.repository, entry.state, entry.rules(self._board.settings)
+    def _merge(self, project: Project, entry: Entry, parent: _Parent) -> _Parent | None:
+        repository, rules = project.repository, entry.rules(self._board.settings)
+        # The train meets any such error again, and acts on it.
         with suppress(PapabotError, OSError):
-            work = project.work(entry.key, state)
-            if tree := work and merge_work(repository, work, tip, rules, self._board.filter(project.name)):
-                commit, hook = repository.commit(tree, tip, entry.task.title), repository.hook("pre-commit")
-                attempt_id = AttemptId(key=entry.key, attempt=state.attempt)
-                check = Check(CheckJob(repository, commit, tree, tip, rules, attempt_id, state.author or HAND, hook))
-                self._runner.start(check)
-                return check
+            work = project.work(entry.key, entry.state)
+            if tree := work and merge_work(repository, work, parent.commit, rules, self._board.filter(project.name)):
+                return _Parent(repository.commit(tree, parent.commit, entry.task.title), tree)
         return None
+
+    def _keep_checking(self, project: Project, entry: Entry, guess: _Guess) -> None:
+        """Collect the result of the guess's check, or start that if it is needed and a slot can be spared."""
+        state, rules = entry.state, entry.rules(self._board.settings)
+        # The executor itself checks the work on the commit that its review started from.
+        is_needed = state.claim is not None and state.claim.base != guess.parent.commit
+        if guess.check:
+            guess.check.collect(self._evidence)
+        # One slot stays free for the next task that finishes.
+        elif guess.merged and is_needed and self._runner.count_of_project() < rules.parallel_checks - 1:
+            repository, attempt_id = project.repository, AttemptId(key=entry.key, attempt=state.attempt)
+            job = CheckJob(repository, *guess.merged, guess.parent.commit, rules, attempt_id, state.author or HAND)
+            guess.check = Check(replace(job, hook=repository.hook("pre-commit")))
+            self._runner.start(guess.check)

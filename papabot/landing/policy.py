@@ -49,6 +49,10 @@ class Evidence:
     def rules_out_collision(self, result: CheckResult) -> bool:
         return not result.ran_concurrently or bool(result.failed and result.failed.command in self.parallel_safe)
 
+    def seconds_for(self, commands: Collection[str]) -> float:
+        """Return how long these commands may take together, going by their slowest recent passes."""
+        return sum(max(run.seconds for run in passes) for command in commands if (passes := self.passes.get(command)))
+
     def has_passed_since(self, failed: CommandResult) -> bool:
         return any(other.started_at >= failed.ended_at for other in self.passes.get(failed.command, ()))
 

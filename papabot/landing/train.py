@@ -157,8 +157,7 @@ class MergeTrain:
             waiting = next(self._waiting(project, tasks), None) if may_land else None
             state = self._state(project, head, tasks, waiting)
             if (action := next_action(state)) is None:
-                tip = None if state.head.red or state.head_check or waiting else next_parent(state)
-                self._early.update(project, tasks.in_review, {task.entry.key for task in self._queue}, tip)
+                self._check_early(project, state, tasks, waiting)
             if action is None or self._wakeup.stopped:
                 return False
             if action.do is Do.ENQUEUE and waiting:
@@ -166,6 +165,13 @@ class MergeTrain:
             elif self._perform(project, state, action):
                 return True
         return False
+
+    def _check_early(self, project: Project, state: TrainState, tasks: TrainInput, waiting: QueuedTask | None) -> None:
+        if state.head.red or (waiting and waiting.entry.key not in self._early):
+            # Finished work needs the slots, or is about to move the tip in a way that was not foreseen.
+            self._early.clear()
+        elif not waiting:
+            self._early.update(project, tasks.in_review, next_parent(state))
 
     def _collect_results(self, project: Project) -> None:
         for stacked in self._stack:

@@ -252,3 +252,18 @@ def test_a_skipped_setup_is_no_pass(ws):
     ws.task("touch a"), ws.task("touch b", after=1)
     ws("run", "-j", 1)
     assert [ws.entry(number).state.checks[-1].has_passed("true") for number in (1, 2)] == [True, False]
+
+
+def test_work_whose_reviews_end_together_is_stacked_while_they_run(ws):
+    together, first, second = (ws.gate(name) for name in ("together", "first", "second"))
+    review = f"if test $PAPABOT_TASK_ID = 004; then {first.command}; else {second.command}; fi; {result(APPROVE)}"
+    team(ws, project=checks(ws, together.command), review=review, dev="touch $PAPABOT_TASK_ID")
+    ws.task("touch a", pipeline=["dev"]), ws.task("touch b", pipeline=["dev"]), ws.work(), ws.work()
+    ws.task(), ws.work(), ws.task(priority=1), ws.work()
+    ws.coordinator()
+    # Both reviews begin while the first two checks are held, and so closer together than those take.
+    together.reached(2), ws.executor("a"), together.reached(3), ws.executor("b"), together.reached(4), together.open()
+    first.reached(), second.reached(), ws.reach(2, "approved")
+    until(lambda: len(lines(ws, "checked")) == 6)
+    first.open(), ws.reach(4, "approved"), second.open(), ws.reach(3, "approved")
+    assert sorted(lines(ws, "checked")[4:]) == sorted(git(ws.repo, "rev-parse", "HEAD~^{tree}", "HEAD^{tree}").split())
