@@ -1,7 +1,7 @@
 """A task file together with its state. A difference between the two is a hand edit."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -55,8 +55,14 @@ class TaskFile:
                 unrecorded_attempt=max(by_executors, default=None),
             )
         if self.folder in FINAL and self.task.status is self.folder:
-            return TaskState(status=self.folder)
-        return TaskState()
+            return _without_history(self.folder)
+        return _without_history(Status.PENDING)
+
+
+@cache
+def _without_history(status: Status) -> TaskState:
+    """Return the state of a task that papabot has never touched. A large board has thousands, so they share it."""
+    return TaskState(status=status)
 
 
 class Requirements(NamedTuple):
@@ -296,7 +302,7 @@ class LazyEntry(Entry):
         if self.summary.has_state:
             return self._files.state(self.key)
         is_untouched = self.status is Status.PENDING and not self.summary.has_hand_edit
-        return TaskState() if is_untouched else self._parts[1]
+        return _without_history(Status.PENDING) if is_untouched else self._parts[1]
 
     @property
     def requested_status(self) -> Status | None:

@@ -7,7 +7,7 @@ daemon checks only the files that events name. A command starts from a cache, an
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -239,8 +239,9 @@ class Index:
             return name.partition(".")[0].isdecimal() and name.endswith((INTENT, STATE))
         return "/." not in path[len(str(self._workspace.board)) :] and is_task_file(name)
 
-    def _list(self) -> tuple[set[str], dict[str, StatKey | None]]:
+    def _list(self) -> tuple[Set[str], dict[str, StatKey | None]]:
         known = self._files
         paths, folder_keys, problems = walk([*self._folders, self._workspace.records_prefix], self._workspace)
         self._builder.report("folders", problems)
-        return {path for path in paths if path in known or self._is_indexed(path)}, folder_keys
+        # The order of the listing is kept, since the cache then has it too, and memory is read much faster in order.
+        return {path: None for path in paths if path in known or self._is_indexed(path)}.keys(), folder_keys
