@@ -15,7 +15,6 @@ from papabot.core.check_results import Step
 from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Failure
 from papabot.core.text import one_line
-from papabot.landing.back_off import BackOff
 from papabot.landing.candidate import Candidate, CandidateBuilder
 from papabot.landing.check_run import CheckRunner
 from papabot.landing.early_checks import EarlyChecks
@@ -23,16 +22,16 @@ from papabot.landing.head_monitor import HeadMonitor
 from papabot.landing.policy import Evidence
 from papabot.landing.queue import Queue, QueuedTask, StackedTask
 from papabot.landing.recorder import LandingRecorder, Outdated
+from papabot.landing.remote_watch import RemoteWatch
 from papabot.landing.train_rules import Action, Do, TrainState, must_run_alone, next_action, next_parent
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
-from papabot.scheduling.board_state import RemoteTrouble, TrainStatus
+from papabot.scheduling.board_state import TrainStatus
 from papabot.scheduling.groups import split_branch_id
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import GuardFailure, Hold, HoldCause
 from papabot.vcs.fast_forward import LandingBlocked
-from papabot.vcs.landing_target import Diverged
-from papabot.vcs.remote import RemoteError, RemoteRefusal
+from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
 
 log = logging.getLogger(__name__)
@@ -76,9 +75,7 @@ class MergeTrain:
         self._head = HeadMonitor(board, self._name)
         self._evidence = Evidence(flaky=self._head.recently_flaky())
         self._early = EarlyChecks(board, runner, self._evidence)
-        self._fetching, self._pushing = BackOff(RemoteError, 2), BackOff(RemoteError, 2)
-        self._remote_has_answered = False
-        self._divergence: Diverged | None = None
+        self._remote = RemoteWatch(board, self._name)
         self._turns: dict[int, int] = {}
         self._status = TrainStatus()
         self._thread = ThreadPoolExecutor(1)
@@ -120,8 +117,7 @@ class MergeTrain:
         self._runner.stop_all()
         if self._group:
             # The project's other trains go on, and this one's trouble must not hold them up.
-            self._fetching.reset()
-            self._pushing.reset()
+            self._remote.forget()
         with suppress(OSError):
             self._publish()
 
@@ -131,12 +127,14 @@ class MergeTrain:
         try:
             if not self._queue:
                 self._drop_from(0)
-                self._pushing.reset()
-            self._refresh(project, _CHECKING_AGE_SECONDS if self._queue else self._board.settings.heartbeat)
+                self._remote.pushing.reset()
+            self._remote.refresh(
+                project.target, _CHECKING_AGE_SECONDS if self._queue else self._board.settings.heartbeat
+            )
             for entry in tasks.finished:
                 if entry.state.candidate:
                     # Taking the lock finishes the task's interrupted landing.
-                    with self._pushing.trying(), self._board.lock_and_recover(entry.key, wait=0):
+                    with self._remote.pushing.trying(), self._board.lock_and_recover(entry.key, wait=0):
                         return True
             return self._advance(project, tasks)
         except (RemoteError, LandingBlocked) as error:
@@ -314,7 +312,7 @@ class MergeTrain:
         candidate, error = stacked.candidate, stacked.error
         if error is not None and not isinstance(error, Failure):
             raise error
-        self._refresh(project, _DECISION_AGE_SECONDS)
+        self._remote.refresh(project.target, _DECISION_AGE_SECONDS)
         if self._wakeup.stopped:
             raise Outdated
         # A local landing compares and swaps the head by itself. Every other decision must look first.
@@ -323,7 +321,7 @@ class MergeTrain:
             raise Outdated
         last = stacked.checks.results[-1] if stacked.checks and stacked.checks.results else None
         if do is Do.ACCEPT:
-            with self._pushing.trying():
+            with self._remote.pushing.trying():
                 landed = recorder.accept(candidate, project)
             if landed:
                 self._head.landed(project, candidate.commit, last)
@@ -337,18 +335,6 @@ class MergeTrain:
             recorder.refuse_message(last.feedback)
         else:
             recorder.reject(error or Failure(last.feedback if last else ""))
-
-    def _refresh(self, project: Project, max_age: float) -> None:
-        self._divergence = None
-        with self._fetching.trying():
-            try:
-                project.target.refresh(max_age)
-            except LandingBlocked as error:
-                # The fetch itself has worked.
-                self._fetching.reset()
-                self._divergence = error if isinstance(error, Diverged) else None
-                raise
-        self._remote_has_answered = True
 
     def _hold_all(self, error: PapabotError) -> None:
         """Hold every task, because nothing can land on the branch."""
@@ -365,19 +351,10 @@ class MergeTrain:
 
     def _publish(self) -> None:
         """Write the train's status for other processes, if it has changed."""
-        trouble, earlier = None, self._status.remote
-        if error := self._fetching.error or self._pushing.error or self._divergence:
-            trouble = RemoteTrouble(
-                detail=self._board.filter(self._name)(str(error)),
-                since=earlier.since if earlier else self._board.clock(),
-                refused=isinstance(error, Diverged | RemoteRefusal),
-                was_never_fetched=not self._board.projects.is_fetched(self._name),
-                has_answered=self._remote_has_answered,
-            )
         status = TrainStatus(
             checking=tuple(stacked.task.entry.key.number for stacked in self._stack if stacked.jobs),
             checking_head=self._head.check is not None,
-            remote=trouble,
+            remote=self._remote.trouble(self._status.remote),
             turns=self._turns,
         )
         if status != self._status:
