@@ -5,6 +5,7 @@ import random
 import subprocess
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from boards import commit, report, workspace
@@ -70,10 +71,14 @@ def draw_night(seed, shared_source):
     }
 
 
-def time_make(tasks):
-    """Time `make -j8` on the graph, with each dev, check and review step once."""
+def time_make(tasks, *, with_retries):
+    """Time `make -j8` on the graph, with each dev, check and review step once, or with those that must be repeated."""
+
+    def seconds(task):
+        return (task.seconds + STEP_SECONDS) * (1 + (with_retries and task.fails_once)) + STEP_SECONDS
+
     rules = "".join(
-        f"t{n}: {' '.join(f't{before}' for before in task.after)}\n\t@sleep {task.seconds + 2 * STEP_SECONDS}\n"
+        f"t{n}: {' '.join(f't{before}' for before in task.after)}\n\t@sleep {seconds(task)}\n"
         for n, task in tasks.items()
     )
     makefile, started = f"all: {' '.join(f't{n}' for n in tasks)}\n{rules}", time.perf_counter()
@@ -83,7 +88,9 @@ def time_make(tasks):
 
 def one_night(label, seed, *, shared_source=False, flaky=False, target="<= 1.2"):
     tasks, step = draw_night(seed, shared_source), f"sleep {STEP_SECONDS}"
-    with workspace() as ws:
+    # make only sleeps, so it can be timed meanwhile.
+    with workspace() as ws, ThreadPoolExecutor() as threads:
+        once, retried = (threads.submit(time_make, tasks, with_retries=choice) for choice in (False, True))
         dev = "case $n in\n"
         for n, task in tasks.items():
             mistake = "test -e file$n || touch broken; " if task.fails_once else ""
@@ -96,7 +103,8 @@ def one_night(label, seed, *, shared_source=False, flaky=False, target="<= 1.2")
         seconds, runs = run(ws), counts(ws)
         assert len(ws.landed()) == len(tasks)
     needed = sum(2 + task.fails_once for task in tasks.values())
-    report(f"{label}, seed {seed}, against `make -j8`", seconds, time_make(tasks), target)
+    report(f"{label}, seed {seed}, against `make -j8`", seconds, once.result(), target)
+    report("The same, if `make` too repeats the failed dev steps and checks", seconds, retried.result(), "")
     report(f"Its agent runs, against those needed ({runs['check']} checks)", runs["agent"], needed, "", "")
 
 
