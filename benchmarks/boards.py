@@ -17,7 +17,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from harness import PAPABOT, Driver, commit, git, until
 from hosts import Origin, Redis, ready, start_host
 
-from papabot.tasks.state import TaskState, Transition
+from papabot.tasks.history import Transition
+from papabot.tasks.state import TaskState
 
 __all__ = [
     "PAPABOT",

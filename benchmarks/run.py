@@ -37,7 +37,7 @@ from papabot.process.log import Log
 from papabot.process.sandbox import make_sandbox
 from papabot.process.sandbox.policy import Policy
 from papabot.process.supervisor import Supervisor
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 CHAIN = 20
 

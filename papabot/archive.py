@@ -14,7 +14,7 @@ from papabot.core.times import format_instant
 from papabot.process.files import write_atomically
 from papabot.process.progress import with_progress
 from papabot.reports import stats
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 
 def archive(board: Board, name: str) -> Path:

@@ -24,8 +24,8 @@ from papabot.core.text import printable
 from papabot.executor import external as steps
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import AttemptId
+from papabot.tasks.history import COORDINATOR, USER, Status
 from papabot.tasks.plan import NewTask
-from papabot.tasks.state import COORDINATOR, USER, Status
 from papabot.vcs import bundles
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree

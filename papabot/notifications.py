@@ -21,7 +21,7 @@ from papabot.reports.report_text import head
 from papabot.reports.status import View
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.wait_reasons import describe_pause
-from papabot.tasks.state import Status, TransitionCause
+from papabot.tasks.history import Status, TransitionCause
 from papabot.tasks.transition_feed import TransitionFeed
 
 if TYPE_CHECKING:

@@ -22,8 +22,8 @@ from papabot.core.text import abridged, one_line
 from papabot.core.usage import Usage, total
 from papabot.scheduling.desk import AttemptId
 from papabot.sites import agent_of, ensure_started, project_site
+from papabot.tasks.history import USER
 from papabot.tasks.plan import NewTask, plan_document, read_plan
-from papabot.tasks.state import USER
 
 PANEL_ROUNDS = 2
 _CONTEXT_BUDGET = 8_000

@@ -17,7 +17,7 @@ from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.decisions import take_over
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import USER
+from papabot.tasks.history import USER
 
 # A remote executor hears of the stop with its next heartbeat, and must then push its work.
 _STOP_SECONDS = 60

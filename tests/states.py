@@ -10,8 +10,9 @@ from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import BoardState, ExecutorInfo, RedHead
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry, TaskFile
+from papabot.tasks.history import Status, TransitionCause
 from papabot.tasks.snapshot import SnapshotBuilder
-from papabot.tasks.state import Claim, Status, TaskState, TransitionCause
+from papabot.tasks.state import Claim, TaskState
 from papabot.tasks.task import parse_task
 
 NOW = 1_000_000.0

@@ -12,7 +12,7 @@ from papabot.agents.prompt import compose
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, ContentType, Failure, Message, Metadata, Subject
 from papabot.core.usage import Usage, total
-from papabot.tasks.state import USER
+from papabot.tasks.history import USER
 
 _PASS = "PASS"
 

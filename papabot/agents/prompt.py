@@ -9,7 +9,7 @@ from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.settings import SETTINGS_FILE
 from papabot.core.text import abridged, printable
 from papabot.scheduling.desk import Assignment
-from papabot.tasks.state import COORDINATOR
+from papabot.tasks.history import COORDINATOR
 
 # The budgets are in characters.
 SUMMARY_BUDGET = 4_000

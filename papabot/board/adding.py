@@ -17,9 +17,9 @@ from papabot.process import files
 from papabot.process.progress import with_progress
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.group_choice import GroupChooser
+from papabot.tasks.history import Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import Status
 from papabot.tasks.task import parse_task
 
 

@@ -12,10 +12,11 @@ from papabot.core.text import abridged, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.tasks import account
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import USER, Status, TransitionCause
 from papabot.tasks.reverts import reverted_by
 from papabot.tasks.sessions import resumable_session
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import USER, Status, TaskState, TransitionCause
+from papabot.tasks.state import TaskState
 
 SUMMARY_CHARACTERS = 600
 REQUEST_CHARACTERS = 20_000

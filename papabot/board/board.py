@@ -35,9 +35,9 @@ from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.desk import AttemptId
 from papabot.scheduling.groups import Groups, branch_id
 from papabot.tasks.entry import ARCHIVE
+from papabot.tasks.history import HAND, Status
 from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import HAND, Status
 
 
 class Board:

@@ -26,8 +26,9 @@ from papabot.scheduling.start_rules import why_not_start
 from papabot.scheduling.wait_reasons import refusal
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import USER
 from papabot.tasks.sessions import with_session
-from papabot.tasks.state import USER, Claim, TaskState
+from papabot.tasks.state import Claim, TaskState
 
 log = logging.getLogger(__name__)
 # Some waits end without a file event, such as the wait for a missing project.

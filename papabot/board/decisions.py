@@ -8,7 +8,8 @@ from papabot.core.names import Key
 from papabot.core.text import printable
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import Decision, is_allowed, request_status
-from papabot.tasks.state import COORDINATOR, FINISHED, USER, Status, TaskState
+from papabot.tasks.history import COORDINATOR, FINISHED, USER, Status
+from papabot.tasks.state import TaskState
 
 # The status that each decision asks for, and its word in messages.
 _EFFECTS = {

@@ -15,8 +15,8 @@ from papabot.core.times import format_instant
 from papabot.process import files
 from papabot.tasks.decisions import retitle
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import Status
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import Status
 from papabot.tasks.task import Task, parse_task
 
 # These keys identify the task, or papabot writes them.

@@ -14,7 +14,7 @@ from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.secrets import remember_secrets
 from papabot.tasks.entry import ARCHIVE
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 from papabot.vcs.repository import checkout_top
 from papabot.vcs.snapshot_repository import SnapshotRepository
 

@@ -16,8 +16,9 @@ from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.small_files import write_model
 from papabot.tasks.entry import Entry, TaskFile
+from papabot.tasks.history import Status
 from papabot.tasks.lifecycle import check_transition
-from papabot.tasks.state import PendingMove, Status, TaskState
+from papabot.tasks.state import PendingMove, TaskState
 
 log = logging.getLogger(__name__)
 

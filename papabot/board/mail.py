@@ -8,7 +8,7 @@ from papabot.board.board import Board
 from papabot.core.errors import BadInput, Refused
 from papabot.core.message import Message
 from papabot.process import files
-from papabot.tasks.state import COORDINATOR
+from papabot.tasks.history import COORDINATOR
 
 
 def post(board: Board, message: Message) -> None:

@@ -23,8 +23,9 @@ from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.board_state import RedHead
 from papabot.scheduling.groups import group_name
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import Status
 from papabot.tasks.pull_request import ForgeState
-from papabot.tasks.state import Status, TaskState
+from papabot.tasks.state import TaskState
 from papabot.vcs.forks import changes_since_fork
 from papabot.vcs.git import Disowned, GitError
 from papabot.vcs.landing_target import BaseTarget, GroupTarget, LandingTarget, LocalTarget, PushTarget, RemoteTarget

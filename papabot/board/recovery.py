@@ -7,7 +7,8 @@ from papabot.board.projects import Projects
 from papabot.core.times import Clock
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import request_status
-from papabot.tasks.state import HAND, Hold, HoldCause, Status
+from papabot.tasks.history import HAND, Status
+from papabot.tasks.state import Hold, HoldCause
 from papabot.vcs.remote import RemoteError
 
 # Some editors save by renaming the file away and writing a new one, which can take this long.

@@ -10,10 +10,10 @@ from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.text import printable
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import USER, Status, Transition, TransitionCause
 from papabot.tasks.plan import NewTask
 from papabot.tasks.reverts import reverted_by
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import USER, Status, Transition, TransitionCause
 from papabot.vcs import history
 
 

@@ -10,7 +10,7 @@ from papabot.core.text import printable
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import send_back
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import COORDINATOR, USER, Status
+from papabot.tasks.history import COORDINATOR, USER, Status
 
 MAX_CHARACTERS = 20_000
 

@@ -17,7 +17,7 @@ from papabot.core.workspace import Workspace
 from papabot.process.files import make_folder
 from papabot.process.locks import Lock
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import COORDINATOR, HAND
+from papabot.tasks.history import COORDINATOR, HAND
 
 
 class Origin(NamedTuple):

@@ -13,7 +13,7 @@ from papabot.core.workspace import Workspace
 from papabot.process.events import Events, open_events
 from papabot.process.wakeup import Wakeup
 from papabot.tasks.entry import ARCHIVE
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0

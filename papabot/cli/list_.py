@@ -10,7 +10,7 @@ from papabot.cli.base import AsJson, ProjectName, open_board
 from papabot.cli.output import Styled, print_json, show_lines, styled_status, table
 from papabot.process.progress import with_progress
 from papabot.reports.status import View
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 
 def list_(

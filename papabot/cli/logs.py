@@ -14,7 +14,7 @@ from papabot.cli.output import print_json
 from papabot.core.errors import Refused
 from papabot.core.names import Key
 from papabot.core.text import printable
-from papabot.tasks.state import FINAL
+from papabot.tasks.history import FINAL
 
 
 def logs(

@@ -12,7 +12,7 @@ from papabot.reports.pull_requests import pull_request_news
 from papabot.reports.status import View
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.outages import outages
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 from papabot.tasks.transition_feed import TransitionEvent, TransitionFeed
 
 if TYPE_CHECKING:

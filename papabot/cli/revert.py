@@ -10,7 +10,7 @@ from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Styled, print_json, say, show_lines, table
 from papabot.core.errors import Refused
 from papabot.reports.status import View
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 _EFFECTS = {
     Status.APPROVED: "has landed, and stays",

@@ -12,8 +12,8 @@ from papabot.checkouts.pool import CheckoutPool
 from papabot.core.names import Key
 from papabot.process.locks import Busy, remove_unused
 from papabot.scheduling.board_state import BoardState
+from papabot.tasks.history import FINISHED, Status, TransitionCause
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import FINISHED, Status, TransitionCause
 
 
 def plan_cleanup(board: Board, pool: CheckoutPool, board_state: BoardState) -> list[Callable[[], object]]:

@@ -24,7 +24,8 @@ from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.groups import split_branch_id
 from papabot.scheduling.turns import turn_holders
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HoldCause, Status
+from papabot.tasks.history import Status
+from papabot.tasks.state import HoldCause
 
 log = logging.getLogger(__name__)
 # An executor's death causes no file event, so running tasks are looked at this often.

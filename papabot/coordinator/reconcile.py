@@ -17,7 +17,8 @@ from papabot.scheduling.desk import AttemptId
 from papabot.scheduling.start_rules import STOP_SECONDS, BlockCause, serves, why_not_start
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import COORDINATOR, HAND, HoldCause, Status
+from papabot.tasks.history import COORDINATOR, HAND, Status
+from papabot.tasks.state import HoldCause
 
 # A pending task that is blocked for one of these reasons needs no further attempt.
 _ALREADY_DONE = (BlockCause.NO_STAGE_LEFT, BlockCause.NO_TRY_NEEDED)

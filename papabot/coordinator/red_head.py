@@ -9,7 +9,8 @@ from papabot.scheduling.red_head import next_to_try, with_try
 from papabot.scheduling.start_rules import serves
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HoldCause, Status
+from papabot.tasks.history import Status
+from papabot.tasks.state import HoldCause
 
 
 def let_one_try(board: Board, board_state: BoardState, branch: str) -> bool:

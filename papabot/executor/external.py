@@ -15,7 +15,7 @@ from papabot.executor.attempt import attempt_failure, conclude, open_attempt
 from papabot.executor.loop import hand_in
 from papabot.process.secrets import load_filter
 from papabot.scheduling.desk import Assignment, AttemptId, Desk, Idle
-from papabot.tasks.state import USER
+from papabot.tasks.history import USER
 
 
 @dataclass(frozen=True)

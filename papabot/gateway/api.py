@@ -18,7 +18,7 @@ from papabot.reports import trace as tracing
 from papabot.reports.status import Data, View
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import AttemptId
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 
 class Registration(FrozenModel):

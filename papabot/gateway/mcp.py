@@ -22,7 +22,7 @@ from papabot.reports.changes import changes_data, group_changes, task_changes
 from papabot.reports.report import report_on
 from papabot.reports.report_text import markdown
 from papabot.reports.status import Data, View
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from papabot.reports.health import Health
 from papabot.reports.report import make_report, report_on
 from papabot.reports.status import View
 from papabot.tasks.entry import ARCHIVE, Entry
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 _MAX_NODES = 150
 _COLUMNS = (

@@ -20,8 +20,9 @@ from papabot.reports.changes import Source, WorkChanges, seen_of, task_changes
 from papabot.reports.report import risks
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.reverts import reverted_by
-from papabot.tasks.state import FINISHED, HoldCause, Status
+from papabot.tasks.state import HoldCause
 from papabot.vcs.changes import Changes
 
 _SHOWN_LOGS = 5

@@ -12,8 +12,8 @@ from papabot.core.errors import Invalid
 from papabot.core.front_matter import read_markdown
 from papabot.importers.rows import Row, Source, content_of, text_of
 from papabot.process.progress import with_progress
+from papabot.tasks.history import Status
 from papabot.tasks.plan import many
-from papabot.tasks.state import Status
 
 # If an id is used in several folders, the task in the first of these keeps it.
 _FOLDERS = {"tasks": None, "completed": Status.APPROVED, "drafts": Status.ESCALATED}

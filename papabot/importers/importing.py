@@ -14,8 +14,8 @@ from papabot.core.text import listed, one_line
 from papabot.importers import backlog, beads, taskmaster
 from papabot.importers.matching import Matches, match
 from papabot.importers.rows import Row, Source
+from papabot.tasks.history import Status
 from papabot.tasks.plan import NewTask, in_order
-from papabot.tasks.state import Status
 
 
 @dataclass

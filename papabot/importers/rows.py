@@ -10,8 +10,8 @@ from pathlib import Path
 from papabot.core.errors import BadInput
 from papabot.core.strict_json import explain_syntax
 from papabot.core.text import one_line, printable
+from papabot.tasks.history import Status
 from papabot.tasks.plan import many
-from papabot.tasks.state import Status
 
 MAX_SOURCE_BYTES = 200 * 1024 * 1024
 _PRIORITIES = {"critical": 2, "urgent": 2, "high": 1, "medium": 0, "normal": 0, "": 0, "low": -1}

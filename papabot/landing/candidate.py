@@ -14,7 +14,8 @@ from papabot.landing.guard import guard_job, guarded_changes
 from papabot.landing.work_rules import merge_work
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HAND, Status, Work
+from papabot.tasks.history import HAND, Status
+from papabot.tasks.state import Work
 from papabot.vcs.landing_target import LandingTarget
 from papabot.vcs.repository import Repository, Unsigned
 

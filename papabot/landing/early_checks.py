@@ -15,7 +15,7 @@ from papabot.landing.policy import Evidence
 from papabot.landing.work_rules import merge_work
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HAND
+from papabot.tasks.history import HAND
 
 
 class _Parent(NamedTuple):

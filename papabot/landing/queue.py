@@ -18,7 +18,8 @@ from papabot.landing.train_rules import TrainEntry
 from papabot.scheduling.board_state import RedHead
 from papabot.scheduling.turns import holder_in_the_way
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HoldCause, TransitionCause
+from papabot.tasks.history import TransitionCause
+from papabot.tasks.state import HoldCause
 
 
 @dataclass

@@ -13,7 +13,8 @@ from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure, MessageType
 from papabot.landing.candidate import Candidate, LandingInputs, landing_inputs
 from papabot.tasks import lifecycle
-from papabot.tasks.state import AWAITING_APPROVAL, COORDINATOR, HAND, GuardFailure, Hold, TaskState
+from papabot.tasks.history import COORDINATOR, HAND
+from papabot.tasks.state import AWAITING_APPROVAL, GuardFailure, Hold, TaskState
 from papabot.vcs.landing_target import LandingTarget
 
 # An executor holds the task's lock for a moment after it has handed the task in.

@@ -14,9 +14,10 @@ from papabot.pull_requests import new_tasks
 from papabot.scheduling.groups import GroupCause, GroupId, Groups
 from papabot.tasks.decisions import request_status
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import USER, Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import Group, PullRequest, PullStatus
-from papabot.tasks.state import USER, HoldCause, Status
+from papabot.tasks.state import HoldCause
 from papabot.vcs.forks import conflicting_paths
 from papabot.vcs.landing_target import GroupTarget, RemoteTarget
 

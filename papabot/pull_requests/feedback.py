@@ -13,9 +13,9 @@ from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import Ci, CiStatus, PullRequest
-from papabot.tasks.state import FINISHED, Status
 
 # After a failure the other checks get this long to end, so that one task sees all failures. Some never end.
 _OTHER_CHECKS_SECONDS = 600

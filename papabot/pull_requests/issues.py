@@ -10,7 +10,7 @@ from papabot.pull_requests import new_tasks
 from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.feedback import Writers
 from papabot.scheduling.groups import GroupId
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 
 def take_issues(board: Board, project: str, label: str, branches: Branches, forge: Forge, writers: Writers) -> None:

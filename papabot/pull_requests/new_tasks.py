@@ -10,9 +10,9 @@ from papabot.core.text import one_line, printable
 from papabot.core.times import format_instant
 from papabot.forges.interface import CiCheck, Comment, Issue
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import COORDINATOR, Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import PullRequest
-from papabot.tasks.state import COORDINATOR, Status
 from papabot.tasks.task import GeneratedFor
 
 Redact = Callable[[str], str]

@@ -19,7 +19,8 @@ from papabot.remote.wire import Answer, Output, Request, attempt_ref
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, failure_message
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Hold, HoldCause, Status
+from papabot.tasks.history import Status
+from papabot.tasks.state import Hold, HoldCause
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
 

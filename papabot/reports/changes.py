@@ -12,7 +12,7 @@ from papabot.core.text import listed
 from papabot.reports.groups import tasks_of_group
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 from papabot.vcs.changes import MAX_PATCH_BYTES, Changes
 
 

@@ -12,8 +12,8 @@ from papabot.reports.stats import Sample
 from papabot.reports.status import View
 from papabot.scheduling.start_rules import startable
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import HAND
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import HAND
 
 _MOST_SPANS = 300
 

@@ -15,9 +15,9 @@ from papabot.reports.groups import tasks_of_group
 from papabot.reports.pull_requests import pull_request_needs, pull_requests
 from papabot.reports.status import View
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.reverts import reverted_by
 from papabot.tasks.risks import RiskKind, tasks_by_risk, was_taken_as_done
-from papabot.tasks.state import FINISHED, Status
 
 DEFAULT_SECONDS = 24 * 3600
 

@@ -14,8 +14,8 @@ from papabot.core.times import format_duration, parse_instant
 from papabot.core.usage import Usage, total
 from papabot.process.progress import with_progress
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import HAND, Status
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import HAND, Status
 
 
 class Sample(NamedTuple):

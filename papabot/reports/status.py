@@ -19,9 +19,9 @@ from papabot.scheduling.start_rules import startable
 from papabot.scheduling.wait_reasons import Wait, waits
 from papabot.tasks.decisions import Decision, awaited, offered
 from papabot.tasks.entry import ARCHIVE, Entry
+from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.reverts import reverted_by
 from papabot.tasks.risks import RiskKind, risks_of, tasks_by_risk
-from papabot.tasks.state import FINISHED, Status
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import list_paths
 

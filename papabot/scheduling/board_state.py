@@ -16,9 +16,9 @@ from papabot.core.settings import Settings
 from papabot.core.times import Instant
 from papabot.scheduling.groups import Groups
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import Status
 from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import Status
 
 
 class ExecutorInfo(FrozenModel):

@@ -13,7 +13,8 @@ from papabot.core.roles import Role
 from papabot.core.session import SavedSession
 from papabot.core.settings import TaskSettings
 from papabot.core.usage import Usage
-from papabot.tasks.state import COORDINATOR, GuardFailure
+from papabot.tasks.history import COORDINATOR
+from papabot.tasks.state import GuardFailure
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 

@@ -14,9 +14,9 @@ from papabot.core.errors import Problem
 from papabot.core.groups import own_group
 from papabot.core.names import Key
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import FINAL, Status
 from papabot.tasks.pull_request import ForgeState, Group, PullRequest, PullStatus
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import FINAL, Status
 
 
 class GroupId(NamedTuple):

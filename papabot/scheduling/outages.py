@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from papabot.scheduling.board_state import AgentPause, BoardState
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HoldCause, Status, TaskState, TransitionCause
+from papabot.tasks.history import Status, TransitionCause
+from papabot.tasks.state import HoldCause, TaskState
 
 # `run` waits this long for something that has worked before.
 OUTAGE_SECONDS = 6 * 3600.0

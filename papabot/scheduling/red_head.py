@@ -8,7 +8,8 @@ from papabot.core.usage import overrun
 from papabot.scheduling.board_state import BoardState, RedHead
 from papabot.scheduling.groups import split_branch_id
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import HoldCause, Status, TransitionCause
+from papabot.tasks.history import Status, TransitionCause
+from papabot.tasks.state import HoldCause
 
 # If the head has passed before, a service is probably down, and finished work is not sent back for this long.
 OUTAGE_GRACE_SECONDS = 300.0

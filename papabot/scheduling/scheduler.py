@@ -8,8 +8,8 @@ from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.outages import goes_last
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import Status
 from papabot.tasks.sessions import resumable_session
-from papabot.tasks.state import Status
 
 # Other executors wait this long for the preferred one, which may have stalled.
 PREFERENCE_SECONDS = 2.0

@@ -9,8 +9,9 @@ from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.red_head import may_start_on_red
 from papabot.scheduling.turns import holder_in_the_way, turn_holders
 from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.history import Status
 from papabot.tasks.reverts import reverted_by
-from papabot.tasks.state import HoldCause, Status
+from papabot.tasks.state import HoldCause
 
 # A stopped attempt gets this long to end its processes and save its work.
 STOP_SECONDS = 5.0

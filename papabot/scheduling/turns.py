@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from papabot.core.names import Key
 from papabot.scheduling.board_state import BoardState
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Status
+from papabot.tasks.history import Status
 
 # A turn outlasts the moment between two stages, in which its task is pending.
 _BETWEEN_STAGES_SECONDS = 3.0

@@ -13,9 +13,10 @@ from papabot.scheduling.red_head import fix_awaiting_approval
 from papabot.scheduling.start_rules import Block, BlockCause, serves, turn_in_the_way, why_not_start
 from papabot.tasks.decisions import Decision, awaited
 from papabot.tasks.entry import Entry, Requirements
+from papabot.tasks.history import Status, TransitionCause
 from papabot.tasks.pull_request import PullStatus
 from papabot.tasks.reverts import reverted_by
-from papabot.tasks.state import HoldCause, Status, TransitionCause
+from papabot.tasks.state import HoldCause
 
 
 class Wait(NamedTuple):

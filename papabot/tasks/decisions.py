@@ -7,7 +7,8 @@ from papabot.core.roles import DEV, REVIEW
 from papabot.core.settings import TaskSettings
 from papabot.core.text import one_line
 from papabot.tasks import lifecycle
-from papabot.tasks.state import USER, Claim, Concern, HoldCause, Status, TaskState, TransitionCause
+from papabot.tasks.history import USER, Status, TransitionCause
+from papabot.tasks.state import Claim, Concern, HoldCause, TaskState
 
 
 class Decision(StrEnum):

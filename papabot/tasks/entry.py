@@ -10,8 +10,9 @@ from papabot.core.patterns import below_folder
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import SETTINGS_FILE, Settings, TaskSettings
 from papabot.tasks.decisions import request_status
+from papabot.tasks.history import FINAL, FINISHED, HAND, USER, AttemptOutcome, Status, TransitionCause
 from papabot.tasks.pipeline import next_stage
-from papabot.tasks.state import FINAL, FINISHED, HAND, USER, AttemptOutcome, Status, TaskState, TransitionCause
+from papabot.tasks.state import TaskState
 from papabot.tasks.task import Task
 
 ARCHIVE = "completed"

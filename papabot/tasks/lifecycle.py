@@ -11,11 +11,9 @@ from papabot.core.settings import TaskSettings
 from papabot.core.text import abridged, one_line, plural
 from papabot.core.usage import Usage, overrun, with_part_replaced
 from papabot.tasks import account
+from papabot.tasks.history import COORDINATOR, HAND, USER, Status, Transition, TransitionCause
 from papabot.tasks.pipeline import next_stage
 from papabot.tasks.state import (
-    COORDINATOR,
-    HAND,
-    USER,
     Claim,
     Concern,
     FinishedWork,
@@ -23,10 +21,7 @@ from papabot.tasks.state import (
     Hold,
     HoldCause,
     StagesBeforeConflict,
-    Status,
     TaskState,
-    Transition,
-    TransitionCause,
     Work,
 )
 

@@ -1,8 +1,8 @@
 """Tells which landed tasks have been reverted."""
 
 from papabot.core.names import Key
+from papabot.tasks.history import Status
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import Status
 
 
 def reverted_by(snapshot: TaskSnapshot, key: Key) -> Key | None:

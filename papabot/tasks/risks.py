@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from papabot.core.text import listed
 from papabot.tasks.entry import Entry
-from papabot.tasks.state import Status, TaskState, TransitionCause
+from papabot.tasks.history import Status, TransitionCause
+from papabot.tasks.state import TaskState
 
 
 class RiskKind(StrEnum):

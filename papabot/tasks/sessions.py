@@ -3,7 +3,8 @@
 from papabot.core.message import Cause, Message
 from papabot.core.roles import DEV
 from papabot.core.session import SavedSession
-from papabot.tasks.state import Status, TaskState, TransitionCause
+from papabot.tasks.history import Status, TransitionCause
+from papabot.tasks.state import TaskState
 
 # After these the files or the aim have changed so much that what the agent remembers would mislead it.
 _FRESH_STARTS = (TransitionCause.CONFLICT, TransitionCause.REQUESTED)

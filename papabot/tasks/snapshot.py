@@ -11,7 +11,8 @@ from papabot.core.names import Key, parse_reference
 from papabot.core.text import listed
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.graph import Graph
-from papabot.tasks.state import FINISHED, AttemptOutcome, Status, TaskState
+from papabot.tasks.history import FINISHED, AttemptOutcome, Status
+from papabot.tasks.state import TaskState
 
 _UNDER_WAY = frozenset({Status.RUNNING, Status.SUCCESS, Status.FAILED, Status.ESCALATED})
 

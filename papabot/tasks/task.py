@@ -15,7 +15,7 @@ from papabot.core.names import Key, Name, Number, Reference
 from papabot.core.settings import Dollars, Patterns, Pipeline
 from papabot.core.text import nearest, one_line
 from papabot.core.times import PositiveDuration
-from papabot.tasks.state import Status, Transition
+from papabot.tasks.history import Status, Transition
 
 # People write these for a real key, but they are too different from it for a spelling match.
 _MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}

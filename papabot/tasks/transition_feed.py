@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from papabot.core.names import Key
 from papabot.core.text import one_line
+from papabot.tasks.history import Status, Transition
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.state import Status, Transition
 
 
 class TransitionEvent(NamedTuple):

@@ -14,7 +14,8 @@ from papabot.scheduling.scheduler import PREFERENCE_SECONDS, first_choices, offe
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.scheduling.wait_reasons import refusal, waits
 from papabot.tasks import decisions, lifecycle
-from papabot.tasks.state import AWAITING_APPROVAL, Hold, TransitionCause
+from papabot.tasks.history import TransitionCause
+from papabot.tasks.state import AWAITING_APPROVAL, Hold
 
 BROKEN = Problem(Path("file"), "it is broken", "Mend it")
 FIRST, AFTER_TWO = entry(1), entry(1, depends_on=[2])

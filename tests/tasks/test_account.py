@@ -8,9 +8,10 @@ from papabot.core.report import Report
 from papabot.core.session import SavedSession
 from papabot.core.settings import TaskSettings
 from papabot.tasks import account, decisions, lifecycle
+from papabot.tasks.history import Status
 from papabot.tasks.risks import RiskKind, risks_of
 from papabot.tasks.sessions import resumable_session, with_session
-from papabot.tasks.state import Concern, GuardFailure, Status, TaskState
+from papabot.tasks.state import Concern, GuardFailure, TaskState
 
 RULES = TaskSettings()
 

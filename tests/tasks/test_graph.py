@@ -7,9 +7,9 @@ from states import NOW, WORK, entry, handed_in, key, moved, running, snapshot
 
 from papabot.core.errors import BadInput, NotFound, Problem, Refused
 from papabot.tasks import lifecycle
+from papabot.tasks.history import Status
 from papabot.tasks.plan import plan_document, read_plan
 from papabot.tasks.snapshot import SnapshotBuilder
-from papabot.tasks.state import Status
 from papabot.tasks.transition_feed import TransitionFeed
 
 LANDED = lifecycle.land(handed_in(), WORK, NOW)

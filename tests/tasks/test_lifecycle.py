@@ -10,8 +10,9 @@ from papabot.core.settings import TaskSettings
 from papabot.core.usage import Usage
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import Decision, awaited, is_allowed, offered, request_status
+from papabot.tasks.history import Status
 from papabot.tasks.pipeline import next_stage
-from papabot.tasks.state import AWAITING_APPROVAL, GuardFailure, Status, TaskState, Work
+from papabot.tasks.state import AWAITING_APPROVAL, GuardFailure, TaskState, Work
 
 PIPELINE = ("dev", "review")
 PLAIN, REVIEWED = TaskSettings(), TaskSettings(pipeline=PIPELINE)

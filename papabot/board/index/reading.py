@@ -14,7 +14,8 @@ from papabot.core.names import Key, parse_file_name, parse_name, parse_number
 from papabot.core.strict_json import parse_object
 from papabot.core.workspace import Workspace
 from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
-from papabot.tasks.state import Status, TaskState
+from papabot.tasks.history import Status
+from papabot.tasks.state import TaskState
 from papabot.tasks.task import parse_task
 
 # A task's state is first written as an intent file, which is renamed once the task file has been updated.

@@ -21,8 +21,8 @@ from papabot.core.strict_json import MAX_BYTES
 from papabot.core.workspace import Workspace
 from papabot.process.progress import with_progress
 from papabot.tasks.entry import ARCHIVE, LazyEntry, TaskFile, TaskSummary
+from papabot.tasks.history import Status
 from papabot.tasks.snapshot import SnapshotBuilder, TaskSnapshot
-from papabot.tasks.state import Status
 
 _TRIES = 6
 # The cache is written again if a first scan had to read more files than this.
