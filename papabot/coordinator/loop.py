@@ -11,6 +11,7 @@ from papabot.board.board import Board
 from papabot.board.history import BoardCommitter
 from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator.cleanup import drop_landed_work, plan_cleanup
+from papabot.coordinator.early_setup import EarlySetup
 from papabot.coordinator.reconcile import Reconciler
 from papabot.coordinator.red_head import let_one_try
 from papabot.core.errors import DISK_ERRORS, PapabotError, describe
@@ -46,6 +47,7 @@ class Coordinator:
         self._uptime = uptime
         self._pool = CheckoutPool(board.workspace, lambda: board.settings)
         self._reconciler = Reconciler(board, self._pool, uptime)
+        self._early_setup = EarlySetup(board, self._pool, wakeup)
         self._started_at = time.time()
         # There is one train for each branch, under the branch's id and its name in git.
         self._trains: dict[tuple[str, str], MergeTrain] = {}
@@ -78,6 +80,7 @@ class Coordinator:
         with self._lock:
             for train in self._trains.values():
                 train.stop()
+            self._early_setup.stop()
             self._committer.close()
             with self._carrying_on():
                 for name in self._check_runs:
@@ -129,6 +132,8 @@ class Coordinator:
                 if self._reconciler.reconcile(key, board_state) or key not in board_state.snapshot.needs_reconcile:
                     self._again(_SOON_SECONDS)
         self._step_trains(board_state)
+        with self._carrying_on():
+            self._early_setup.step(board_state)
         if self._uptime() >= self._heartbeat_at + heartbeat:
             self._heartbeat_at = self._uptime()
             with self._carrying_on():

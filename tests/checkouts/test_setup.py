@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from harness import commit
+from harness import commit, until
 
 from papabot.checkouts.checkout import open_checkout
 from papabot.checkouts.pool import CheckoutPool
@@ -85,3 +85,15 @@ def test_without_inputs_setup_always_runs_and_a_changed_manifest_wipes(slot):
     assert slot.installed == ["a", "b"]
     assert slot.prepare({"requirements-dev.txt": ""})
     assert slot.installed == ["a"]
+
+
+@pytest.mark.slow
+def test_the_checks_worktree_is_set_up_while_the_agent_works(ws):
+    gate, runs = ws.gate(), ws.root / "runs"
+    project = f'setup = "basename $PWD >> {runs}"\nsetup_inputs = ["deps"]\nchecks = ["true"]'
+    ws.agent(f"{gate.command}; touch work", f"[projects.app]\n{project}")
+    ws.task()
+    daemon, log = ws.start("run"), ws.root / ".papabot/logs/app/setup.log"
+    until(lambda: log.exists() and "the checks passed" in log.read_text())
+    gate.open()
+    assert daemon.wait(60) == 0 and [name.split("-")[0] for name in runs.read_text().split()] == ["executor", "checks"]
