@@ -8,7 +8,7 @@ from pathlib import Path
 from papabot.checkouts.checks import CheckJob, CheckReport, run_checks
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.check_results import CheckResult
-from papabot.landing.policy import Evidence
+from papabot.landing.policy import Evidence, Verdict, judge
 from papabot.landing.train_rules import Runs
 from papabot.process.wakeup import Wakeup
 
@@ -17,7 +17,7 @@ class CheckRun:
     """One run of a job, on a thread of its own."""
 
     def __init__(self, job: CheckJob, log_path: Path | None, pool: CheckoutPool, wakeup: Wakeup, alone: bool) -> None:
-        self._alone = alone
+        self.is_alone = alone
         self.is_over = False
         self.ran_concurrently = False
         # Once it is over, it has either a report or the error that kept it from making one.
@@ -38,7 +38,7 @@ class CheckRun:
             return self._wanted and not wakeup.stopped
 
         try:
-            self.report = run_checks(pool, job, wanted=wanted, log_path=log_path, alone=self._alone)
+            self.report = run_checks(pool, job, wanted=wanted, log_path=log_path, alone=self.is_alone)
         except Exception as error:
             self.error = error
         self.is_over = True
@@ -59,7 +59,7 @@ class Check:
 
     @property
     def runs(self) -> Runs:
-        return Runs(tuple(self.results), self.run is not None)
+        return Runs(tuple(self.results), self.run is not None, self.run is not None and self.run.is_alone)
 
     @property
     def flaky(self) -> list[str]:
@@ -70,6 +70,10 @@ class Check:
 
     def collect(self, evidence: Evidence) -> None:
         """Take in the result of a run that has ended."""
+        if self.run and self.run.is_alone and judge(self.results, evidence) is Verdict.FAILED:
+            # Other runs have ruled out a collision meanwhile, so this one need not hold them up.
+            self.run.stop()
+            self.run = None
         if (run := self.run) is None or not run.is_over:
             return
         self.run, self.error = None, run.error
@@ -110,9 +114,10 @@ class CheckRunner:
         self._runs = [*(run for run in self._runs if not run.is_over), check.run]
         self._of_project -= {run for run in self._of_project.copy() if run.is_over}
         self._of_project.add(check.run)
-        if len(together := self._of_project.copy()) > 1:
+        # Executors run the checks too, so a failure that may be believed counts as alone only if that was enforced.
+        if len(together := self._of_project.copy()) > 1 or check.results:
             for run in together:
-                run.ran_concurrently = True
+                run.ran_concurrently = not run.is_alone
 
     def stop_all(self) -> None:
         for run in self._runs:

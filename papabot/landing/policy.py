@@ -31,6 +31,8 @@ class Evidence:
     parallel_safe: set[str] = field(default_factory=set)
     # The commands that have failed and then passed on the same tree, where no collision explains it.
     flaky: set[str] = field(default_factory=set)
+    # The commands that have done so where a collision may explain it.
+    may_collide: set[str] = field(default_factory=set)
 
     def learn(self, result: CheckResult, earlier: Sequence[CheckResult] = ()) -> None:
         """Take in a run. `earlier` has the failed runs of the same job."""
@@ -42,9 +44,8 @@ class Evidence:
                 self.parallel_safe.add(command.command)
             passes[:] = [*passes, command][-_RECENT_PASSES:]
         for run in earlier:
-            is_comparable = run.tree == result.tree and self.rules_out_collision(run)
-            if run.failed and is_comparable and result.has_passed(run.failed.command):
-                self.flaky.add(run.failed.command)
+            if run.failed and run.tree == result.tree and result.has_passed(run.failed.command):
+                (self.flaky if self.rules_out_collision(run) else self.may_collide).add(run.failed.command)
 
     def rules_out_collision(self, result: CheckResult) -> bool:
         return not result.ran_concurrently or bool(result.failed and result.failed.command in self.parallel_safe)

@@ -121,6 +121,7 @@ class Queue:
     def __init__(self) -> None:
         self._settings: Settings | None = None
         self._tasks: dict[Key, QueuedTask] = {}
+        self._unseen: list[CheckResult] = []
 
     def update(self, entries: Sequence[Entry], settings: Settings) -> None:
         """Make the queue hold these tasks, in this order. Inputs are worked out only for those that have changed."""
@@ -137,6 +138,12 @@ class Queue:
                 self._tasks[entry.key] = known
             elif inputs:
                 self._tasks[entry.key] = QueuedTask(entry, inputs, settings.sandbox)
+                self._unseen += entry.state.checks
+
+    def unseen_results(self) -> list[CheckResult]:
+        """Return the stored check results of the tasks that have joined since the last call."""
+        results, self._unseen = self._unseen, []
+        return results
 
     def __contains__(self, task: QueuedTask) -> bool:
         return self._tasks.get(task.entry.key) is task

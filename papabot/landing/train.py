@@ -150,6 +150,9 @@ class MergeTrain:
         """Carry out actions until the train must wait, or until it has changed a task. Return whether it has."""
         head = self._board.projects.head(project)
         self._head.update(project, head, tasks.setup_failures)
+        for result in self._queue.unseen_results():
+            if result.started_at >= self._started_at:
+                self._evidence.learn(result)
         while not self._wakeup.stopped:
             self._collect_results(project)
             waiting = next(self._waiting(project, tasks), None) if may_land else None
@@ -215,6 +218,7 @@ class MergeTrain:
             running=self._runner.count_of_project(),
             limit=self._board.settings.project(self._name).parallel_checks,
             has_waiting_task=waiting is not None,
+            has_task_in_review=bool(tasks.in_review),
         )
 
     def _perform(self, project: Project, state: TrainState, action: Action) -> bool:
@@ -255,9 +259,6 @@ class MergeTrain:
                 )
             elif candidate.commit != parent:
                 project.target.ensure_unblocked(parent, candidate.commit)
-            for result in entry.state.checks:
-                if result.started_at >= self._started_at:
-                    self._evidence.learn(result)
             jobs = candidate.job, candidate.guard_job
             checks, guard = (task.check(job, self._started_at, self._head.red) for job in jobs)
             early = self._early.take(entry.key, candidate.job)

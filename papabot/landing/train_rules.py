@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from papabot.core.check_results import CheckResult
-from papabot.landing.policy import Evidence, Head, Verdict, judge
+from papabot.landing.policy import RUNS, Evidence, Head, Verdict, judge
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Runs:
 
     results: Sequence[CheckResult] = ()
     running: bool = False
+    # Whether the run that is under way must have no other beside it.
+    is_alone: bool = False
 
     @property
     def is_failing(self) -> bool:
@@ -51,6 +53,8 @@ class TrainState:
     running: int = 0
     limit: int = 1
     has_waiting_task: bool = False
+    # Whether executors may be running the checks too.
+    has_task_in_review: bool = False
 
 
 class Do(Enum):
@@ -143,28 +147,42 @@ def _conclude_first(train: TrainState) -> Do | None:
             return Do.REJECT
         case Verdict.RED_HEAD, _:
             return Do.HOLD_FOR_RED_HEAD
-        case Verdict.CHECK_HEAD, _ if train.head_check is None:
+        case Verdict.CHECK_HEAD, _ if train.head_check is None and not _will_be_cleared(train):
             return Do.BEGIN_HEAD_CHECK
-        case None, _ if entry.checks and train.head_check is None and not train.head.red:
-            # The head's check need not wait for the second run, where the two cannot collide.
-            failed = entry.checks.results[0].failed if entry.checks.results else None
-            if failed and failed.command in train.evidence.parallel_safe and _has_spare_slot(train):
-                return Do.BEGIN_HEAD_CHECK if train.head.is_in_doubt(failed, train.evidence) else None
+        case None, _ if entry.checks and _should_check_head_meanwhile(train, entry.checks):
+            return Do.BEGIN_HEAD_CHECK
     return None
 
 
-def _has_spare_slot(train: TrainState) -> bool:
-    """Whether a slot is free, and no later entry is running whose pass would clear the head anyway."""
-    return train.running < train.limit and not any(entry.checks and entry.checks.running for entry in train.entries[1:])
+def _will_be_cleared(train: TrainState) -> bool:
+    """Whether the head has passed before, and the next entry's first run may soon show that no service is down."""
+    first, following = train.entries[0].checks, train.entries[1].checks if len(train.entries) > 1 else None
+    failed = first.results[0].failed if first else None
+    is_first_run = following is not None and following.running and not following.results
+    return failed is not None and failed.command in train.head.passed and is_first_run
+
+
+def _should_check_head_meanwhile(train: TrainState, checks: Runs) -> bool:
+    """Whether to check the head beside the first entry's second run, so that its answer is there in time."""
+    failed = checks.results[0].failed if checks.results else None
+    if failed is None or checks.is_alone or train.head_check or train.head.red or train.running >= train.limit:
+        return False
+    # If the head has passed before, a pass of any later task clears it.
+    is_cleared_anyway = failed.command in train.head.passed and _has_other_work(train)
+    return train.head.is_in_doubt(failed, train.evidence) and not is_cleared_anyway
+
+
+def _has_other_work(train: TrainState) -> bool:
+    return len(train.entries) > 1 or train.has_waiting_task
 
 
 def _start_something(train: TrainState, tip: str) -> Action | None:
     """Start the first run that is due, or else add a task. A run that must be alone makes all later ones wait."""
     jobs = list(_jobs(train))
-    if any(runs.running and must_run_alone(train, runs) for _, runs, _ in jobs):
+    if any(runs.is_alone for _, runs, _ in jobs):
         return None
     for action, runs, is_due in jobs:
-        if must_run_alone(train, runs):
+        if not runs.running and must_run_alone(train, runs):
             return action if is_due and train.running == 0 else None
         if is_due:
             return action if train.running < train.limit else None
@@ -184,7 +202,8 @@ def _jobs(train: TrainState) -> Iterator[tuple[Action, Runs, bool]]:
             continue
         checks, guard = _verdict(train, entry.checks, train.head), _verdict(train, entry.guard)
         if entry.checks and checks is not Verdict.PASSED:
-            is_due = checks is Verdict.RUN and (parent_is_sound or not entry.checks.results)
+            has_failed_here = any(result.base == entry.parent for result in entry.checks.results)
+            is_due = checks is Verdict.RUN and (parent_is_sound or not has_failed_here)
             yield Action(Do.RUN_CHECKS, index), entry.checks, is_due
         if (
             entry.guard
@@ -200,8 +219,11 @@ def _jobs(train: TrainState) -> Iterator[tuple[Action, Runs, bool]]:
 
 
 def must_run_alone(train: TrainState, runs: Runs) -> bool:
-    """Whether a failure of this run would be believed, and a collision with another run has not been ruled out."""
-    failed = runs.results[-1].failed if runs.results else None
-    if failed:
-        return failed.command not in train.evidence.parallel_safe
-    return train.head.red is not None and not train.evidence.parallel_safe.issuperset(train.head.checks)
+    """Whether the job's next run must rule out a collision by having no other run beside it."""
+    failed, evidence = runs.results[-1].failed if runs.results else None, train.evidence
+    if failed is None:
+        return train.head.red is not None and not evidence.parallel_safe.issuperset(train.head.checks)
+    # Most suites do not collide, and other work that passes beside the second run shows that without a wait.
+    is_busy = _has_other_work(train) or train.has_task_in_review
+    may_find_out = is_busy and len(runs.results) < RUNS and failed.command not in evidence.may_collide
+    return failed.command not in evidence.parallel_safe and not may_find_out

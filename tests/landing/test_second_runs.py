@@ -241,10 +241,10 @@ def test_a_second_run_does_not_collide_with_the_checks_before_a_review(ws):
     ws.task(), ws.executor("a")
     gate.reached()
     ws.coordinator()
-    until(lambda: len(lines(ws, "checked")) == 2 and is_held(ws.board().workspace.lock("checks-queue", "app")))
+    until(lambda: len(lines(ws, "checked")) >= 3 and is_held(ws.board().workspace.lock("checks-queue", "app")))
     gate.open()
     ws.reach(1, "approved")
-    assert ws.entry(1).state.attempt == 1 and [run.passed for run in ws.entry(1).state.checks][:2] == [False, True]
+    assert ws.entry(1).state.attempt == 1 and not ws.entry(1).state.checks[0].passed
 
 
 def test_a_skipped_setup_is_no_pass(ws):

@@ -39,7 +39,8 @@ def test_those_behind_a_failure_are_stopped_rebuilt_and_not_blamed(ws):
     release.open()
     ws.reach(3, "approved")
     assert ws.landed() == ["app/001", "app/003"] and ws.state(2) == "escalated"
-    assert not is_alive(pointless) and seen(ws)[-2:] == ["a b", "a c"]
+    assert not is_alive(pointless) and set(seen(ws)) == {"a", "a b", "a b c", "a c"}
+    assert seen(ws).count("a b") > 1 and seen(ws).count("a b c") == seen(ws).count("a c") == 1
 
 
 def test_suites_that_collide_blame_nobody(ws):

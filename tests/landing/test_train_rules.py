@@ -7,6 +7,7 @@ from papabot.landing.policy import Evidence, Head
 from papabot.landing.train_rules import Action, Do, Runs, TrainEntry, TrainState, next_action
 
 PASS, FAIL = run(), run(fails="test")
+BESIDE = run(fails="test", ran_concurrently=True)
 NEW, RUNNING, PASSED = Runs(), Runs(running=True), Runs([PASS])
 FAILED_ONCE, RUNNING_AGAIN, FAILED_TWICE = Runs([FAIL]), Runs([FAIL], running=True), Runs([FAIL, FAIL])
 RED = Head(["test"], red=FAIL)
@@ -64,16 +65,39 @@ CASES = {
     "work that breaks a rule is rejected": (train(a(None, is_broken=True)), Action(Do.REJECT)),
     "but only once it is first": (train(a(RUNNING), b(None, is_broken=True)), None),
     "a failure runs again": (train(a(FAILED_ONCE)), Action(Do.RUN_CHECKS, 0)),
-    "alone, while a collision is possible": (train(a(FAILED_ONCE), b(RUNNING, "H")), None),
-    "and nothing starts beside it": (waiting(a(RUNNING_AGAIN)), None),
+    "beside other work, which may show that they do not collide": (
+        train(a(FAILED_ONCE), b(RUNNING, "H")),
+        Action(Do.RUN_CHECKS, 0),
+    ),
+    "then alone, while a collision is possible": (train(a(Runs([BESIDE, BESIDE])), b(RUNNING, "H")), None),
+    "alone at once, if one has been seen": (
+        train(a(FAILED_ONCE), b(RUNNING, "H"), evidence=Evidence(may_collide={"test"})),
+        None,
+    ),
+    "and nothing starts beside it": (waiting(a(Runs([FAIL], running=True, is_alone=True))), None),
     "beside others, once that is ruled out": (
         train(a(FAILED_ONCE), b(RUNNING, "H"), evidence=SAFE),
         Action(Do.RUN_CHECKS, 0),
     ),
-    "not while the entry ahead may be its cause": (train(a(RUNNING), b(FAILED_ONCE), evidence=SAFE), None),
+    "not while the entry ahead may be its cause": (
+        train(a(RUNNING), b(Runs([run(fails="test", base="A")])), evidence=SAFE),
+        None,
+    ),
+    "which it is not, of a failure before a review": (
+        train(a(RUNNING), b(FAILED_ONCE), evidence=SAFE),
+        Action(Do.RUN_CHECKS, 1),
+    ),
     "two failures put the head in doubt": (train(a(FAILED_TWICE)), Action(Do.BEGIN_HEAD_CHECK)),
     "or beside the second run, if they cannot collide": (
         train(a(RUNNING_AGAIN), evidence=SAFE),
+        Action(Do.BEGIN_HEAD_CHECK),
+    ),
+    "but not if it has passed, and the next task's pass will do": (
+        train(a(FAILED_TWICE), b(RUNNING, "H"), head=CLEARED["head"]),
+        None,
+    ),
+    "unless that task fails too": (
+        train(a(FAILED_TWICE), b(RUNNING_AGAIN, "H"), head=CLEARED["head"]),
         Action(Do.BEGIN_HEAD_CHECK),
     ),
     "the head is then checked": (train(a(FAILED_TWICE), head_check=NEW), Action(Do.RUN_HEAD)),
