@@ -10,12 +10,12 @@ demo: build/demo-venv/installed
 test: .venv/installed
 	$(BIN)/pytest -q -n 3
 
-# Needs npm and micromamba, which install the toolchains that it tries.
 # The pure rules must be covered by their own table tests.
 coverage: .venv/installed
 	$(BIN)/pytest -q tests/tasks tests/scheduling --cov=papabot.tasks --cov=papabot.scheduling --cov-branch \
 		--cov-report=term-missing:skip-covered --cov-fail-under=95
 
+# Needs npm and micromamba, which install the toolchains that it tries.
 test-slow: .venv/installed build/tools/installed
 	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -m slow --timeout 1800
 

@@ -193,13 +193,15 @@ def _run_hook(job: CheckJob, hook: Hook, worktree: Worktree, supervisor: Supervi
     with worktree.staged_on(job.base):
         outcome = supervisor.run("the pre-commit hook", hook.argv())
         tree = worktree.tracked_tree()
-    if tree != job.tree and job.commit == job.base:
-        # The next task takes these changes in, so they do not make the head red.
-        worktree.restore_tracked()
-        return
-    if tree != job.tree:
+    is_head = job.commit == job.base
+    if tree != job.tree and not is_head:
         raise _Reformatted(tree, job.repository.changed(job.commit, tree))
-    if outcome.code:
+    if tree != job.tree:
+        # The next task takes these changes in, so only what the hook still refuses after them is the head's fault.
+        outcome = supervisor.run("the pre-commit hook", hook.argv())
+        worktree.restore_tracked()
+    # Nothing is staged on the head, and a script that looks for staged files with grep then fails without a word.
+    if outcome.code and (outcome.output.strip() or not is_head):
         raise Failure(f"the pre-commit hook refuses it, and {outcome.ending}", outcome.output)
 
 

@@ -32,6 +32,8 @@ class _Guess:
     # This stands in for the candidate, whose message is not final yet. It is None if the work cannot land there.
     merged: _Parent | None
     check: Check | None = None
+    # The check's fingerprint when it started. The files and settings that it depends on may have changed since.
+    fingerprint: str = ""
 
     def stop(self) -> None:
         if self.check:
@@ -86,7 +88,7 @@ class EarlyChecks:
         if guess is None or (check := guess.check) is None:
             return None
         is_usable = check.run is not None or any(result.passed for result in check.results)
-        is_same = job and replace(check.job, base=job.base).fingerprint(sandbox) == job.fingerprint(sandbox)
+        is_same = job and replace(job, base=check.job.base).fingerprint(sandbox) == guess.fingerprint
         if job and is_usable and is_same and job.repository.tree(job.base) == guess.parent.tree:
             return check
         guess.stop()
@@ -118,4 +120,5 @@ class EarlyChecks:
             repository, attempt_id = project.repository, AttemptId(key=entry.key, attempt=state.attempt)
             job = CheckJob(repository, *guess.merged, guess.parent.commit, rules, attempt_id, state.author or HAND)
             guess.check = Check(replace(job, hook=repository.hook("pre-commit")))
+            guess.fingerprint = guess.check.job.fingerprint(self._board.settings.sandbox)
             self._runner.start(guess.check)

@@ -73,10 +73,7 @@ class Head:
         """Whether the command may fail on the bare head too."""
         if failed.step is Step.HOOK and self.red:
             return self.red.failed is not None and self.red.failed.step is Step.HOOK
-        if failed.step is Step.HOOK:
-            # Most hooks judge only the staged files, so one pass on this head is enough.
-            return failed.command not in self.passed
-        return failed.step is Step.SETUP or failed.command in self.checks
+        return failed.step in (Step.SETUP, Step.HOOK) or failed.command in self.checks
 
     def is_in_doubt(self, failed: CommandResult, evidence: Evidence) -> bool:
         """Whether the head must be checked before a task is blamed for this failure.

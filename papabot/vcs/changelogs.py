@@ -18,6 +18,7 @@ _CONFLICT = re.compile(
     rb"(?ms)^<{%d} [^\n]*\n(.*?)^\|{%d} [^\n]*\n(.*?)^={%d}\r?\n(.*?)^>{%d} [^\n]*\n" % ((_MARKER_SIZE,) * 4)
 )
 _HEADINGS = re.compile(rb"(?:\s*(?:[#=]+ [^\n]*|[^\n]+\n(?:={3,}|-{3,}|~{3,}|\^{3,})\r?)\n)*")
+_HEADING = re.compile(rb"(?m)^(?:#{2,} |\w[^\n]*\n(?:={3,}|-{3,}|~{3,}|\^{3,})\r?$)")
 _LIST_ITEM = re.compile(rb"\s*[-*+] ")
 _LEADING_BLANK_LINES, _TRAILING_BLANK_LINES = re.compile(rb"\A(?:\r?\n)+"), re.compile(rb"(?<=\n)(?:\r?\n)+\Z")
 
@@ -41,17 +42,32 @@ def merge_changelog(git: Git, path: str, original: bytes, head: bytes, work: byt
 
 
 def _joined(first: bytes, second: bytes) -> bytes:
-    """Put one insertion after the other. Headings that both start with stand once, and two lists become one."""
+    """Join two insertions. Headings that both start with stand once, and each entry stays below its own heading."""
     pairs = zip(first.splitlines(keepends=True), second.splitlines(keepends=True), strict=False)
     shared = b"".join(line for line, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
     headings = _HEADINGS.match(shared)
     start = headings.end() if headings else 0
-    second = second[start:]
-    are_lists = _LIST_ITEM.match(first, start) and _LIST_ITEM.match(second)
-    if are_lists and _TRAILING_BLANK_LINES.search(second):
-        first = _TRAILING_BLANK_LINES.sub(b"", first)
-    if are_lists or _TRAILING_BLANK_LINES.search(first):
+    (entries, sections), (more_entries, more_sections) = _at_heading(first[start:]), _at_heading(second[start:])
+    return first[:start] + _as_one(entries, more_entries, is_followed=bool(sections)) + sections + more_sections
+
+
+def _at_heading(text: bytes) -> tuple[bytes, bytes]:
+    """Split the text at its first heading that is not in a block of code."""
+    starts = (match.start() for match in _HEADING.finditer(text))
+    start = next((start for start in starts if text.count(b"```", 0, start) % 2 == 0), len(text))
+    return text[:start], text[start:]
+
+
+def _as_one(first: bytes, second: bytes, *, is_followed: bool) -> bytes:
+    """Join two runs of entries, so that two lists become one and no empty line is doubled."""
+    if not (first.strip() and second.strip()):
+        return first if first.strip() or not second else second
+    gap = _TRAILING_BLANK_LINES.search(first)
+    are_lists = _LIST_ITEM.match(first) and _LIST_ITEM.match(second)
+    if are_lists or gap:
         second = _LEADING_BLANK_LINES.sub(b"", second)
+    if are_lists and gap and (is_followed or _TRAILING_BLANK_LINES.search(second)):
+        return first[: gap.start()] + _TRAILING_BLANK_LINES.sub(b"", second) + gap[0]
     return first + second
 
 

@@ -131,10 +131,19 @@ class RemoteTarget(LandingTarget):
 class PushTarget(RemoteTarget):
     """Lands by pushing to the remote's branch. The user's own branch follows it."""
 
+    # The user's branch and its remote-tracking branch, as they were when they last caused a fetch.
+    _fetched_for: tuple[str, str | None] | None = None
+
     def refresh(self, max_age: float) -> None:
         super().refresh(max_age)
-        local, head = self.repository.head(self.branch), self.head()
-        if local == head:
+        if (local := self.repository.head(self.branch)) == self.head():
+            return
+        # The user may have pushed or pulled since the last fetch.
+        users = local, self.repository.resolve(f"refs/remotes/{self._remote.name}/{self.branch}")
+        if users != self._fetched_for and not self.repository.is_ancestor(local, self.head()):
+            self.fetch()
+            self._fetched_for = users
+        if local == (head := self.head()):
             return
         # Landing beside the user's commits would make their branch diverge, and landing on top would publish them.
         if not self.repository.is_ancestor(local, head):

@@ -11,6 +11,7 @@ from papabot.core.names import Key
 from papabot.remote.remote_executor import collect
 from papabot.remote.wire import attempt_ref
 from papabot.scheduling.desk import AttemptId
+from papabot.vcs.landing_target import Diverged
 from papabot.vcs.remote import RemoteError, RemoteRefusal
 
 
@@ -55,6 +56,17 @@ def test_the_users_unpushed_commits_are_never_pushed(ws, origin, diverged):
     git(ws.repo, "branch", "mine"), git(ws.repo, "reset", "--hard", "HEAD^")
     ws("run")
     assert "private" not in git(origin.path, "ls-tree", "main") and ws.landed(origin.path) == ["app/001"]
+
+
+def test_a_commit_that_the_user_has_pushed_since_the_last_fetch_holds_nothing_up(ws):
+    target = ws.board().projects.open("app").target
+    target.refresh(3600)
+    mine = commit(ws.repo, {"mine": ""})
+    with pytest.raises(Diverged):
+        target.refresh(3600)
+    git(ws.repo, "push", "--quiet", "origin", "main")
+    target.refresh(3600)
+    assert target.head() == mine
 
 
 def test_no_agent_starts_without_the_users_unpushed_commits(ws):

@@ -150,9 +150,12 @@ def test_status_tells_checking_from_queued(ws):
     assert "checking" in first and "queued" in second
 
 
-def test_work_is_checked_on_a_new_head_while_its_review_runs(ws):
+@pytest.mark.parametrize("copy_changes", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_work_is_checked_on_a_new_head_while_its_review_runs(ws, copy_changes):
+    (ws.repo / "local").write_text("one")
     together, review = ws.gate("together"), ws.gate("review")
-    team(ws, project=checks(ws, f"{together.command}; sleep 0.5"), review=f"{review.command}; {result(APPROVE)}")
+    project = checks(ws, f"{together.command}; sleep 0.5") + '\ncopy = ["local"]'
+    team(ws, project=project, review=f"{review.command}; {result(APPROVE)}")
     ws.task("touch a"), ws.task("touch b"), ws.work(), ws.work()
     ws.coordinator()
     # Two runs that pass side by side show that an extra one cannot collide.
@@ -162,9 +165,11 @@ def test_work_is_checked_on_a_new_head_while_its_review_runs(ws):
     review.reached()
     commit(ws.repo, {"other": ""})
     until(lambda: len(lines(ws, "checked")) == 4)
+    if copy_changes:
+        (ws.repo / "local").write_text("two")
     review.open()
     ws.reach(3, "approved")
-    assert lines(ws, "checked")[3:] == [git(ws.repo, "rev-parse", "HEAD^{tree}")]
+    assert lines(ws, "checked")[3:] == [git(ws.repo, "rev-parse", "HEAD^{tree}")] * (1 + copy_changes)
 
 
 def test_a_commit_msg_hook_does_not_repeat_the_checks(ws):
@@ -205,12 +210,19 @@ def test_a_new_check_has_not_passed_before(ws):
     assert "Trying again until" not in ws("run", code=1).out
 
 
-def test_a_hook_that_fails_on_the_head_blames_nobody(ws):
-    ws.script(ws.repo / ".git/hooks/pre-commit", "test -e green")
+@pytest.mark.parametrize("formatter", ["true", "echo tidy > README"])
+def test_a_hook_that_fails_on_the_head_blames_nobody(ws, formatter):
+    ws.script(ws.repo / ".git/hooks/pre-commit", f"{formatter}; ls green")
     ws.task("touch a")
     assert "Red branch" in ws("run", code=1).out and ws.entry(1).state.failures == 0
     commit(ws.repo, {"green": ""})
     ws("run")
+
+
+def test_a_hook_that_needs_staged_files_does_not_make_the_head_red(ws):
+    ws.script(ws.repo / ".git/hooks/pre-commit", "set -e; git diff --cached --name-only | grep .; test ! -e bad")
+    ws.task("touch bad", max_attempts=1)
+    assert "Red branch" not in ws("run", code=1).out and ws.state(1) == "escalated"
 
 
 def test_an_agent_gets_its_setup_once_the_branch_is_mended(ws):

@@ -52,6 +52,19 @@ def test_two_entries_share_their_headings_and_no_other_line(trees, entry, both, 
     assert merge_changelog(trees.repository.git, "NEWS.md", log(""), *sides) == log(both)
 
 
+@pytest.mark.parametrize(
+    ("head", "work", "both"),
+    [
+        ("## Next\n- a\n\n### Fixed\n- f\n", "## Next\n- b\n", "## Next\n- a\n- b\n\n### Fixed\n- f\n"),
+        ("### Fixed\n- f\n", "- b\n", "- b\n### Fixed\n- f\n"),
+        ("- a\n```\n## code\n```\n", "- b\n", "- a\n```\n## code\n```\n- b\n"),
+    ],
+)
+def test_each_entry_stays_below_its_own_heading(trees, head, work, both):
+    original, head, work, both = (f"# Log\n{entries}## 1.0\n".encode() for entries in ("", head, work, both))
+    assert merge_changelog(trees.repository.git, "NEWS.md", original, head, work) == both
+
+
 def test_a_changelog_without_a_last_line_break_merges_beside_a_real_conflict(trees):
     merged = merge(trees, {"NEWS": "x"}, *({"NEWS": f"x\n{entry}", "history.py": entry} for entry in "ab"))
     assert kinds(merged) == {"history.py": ConflictKind.LINES} and trees.files(merged.tree)["NEWS"] == "x\na\nb"
