@@ -60,7 +60,8 @@ def _decide(
         if decision is Decision.RETRY:
             board.projects.update(key.project, ProjectState.with_recheck)
         task.write(request_status(state, status, USER, reason, board.clock()))
-        forget(board, key)
+        if decision is Decision.APPROVE:
+            forget(board, key)
         board.threads.tell(key, "result", USER, COORDINATOR, f"{verb}: {note}" if note else verb)
         return task.state
 

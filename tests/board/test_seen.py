@@ -26,6 +26,12 @@ def test_approve_is_refused_once_the_work_differs_from_the_last_diff(ws):
     assert ws.landed() == ["app/001"] and ws.state(1) == "approved"
 
 
+def test_work_that_was_redone_after_a_rejection_must_be_seen_again(ws):
+    waiting_for_approval(ws)
+    ws("diff", 1), ws("reject", 1), ws("run", code=1)
+    assert "has changed since you looked" in ws("approve", 1, code=1).err
+
+
 def test_a_note_stays_in_every_later_prompt(ws):
     waiting_for_approval(ws)
     for flags in (("--note", "Keep the old URL"), ()):
