@@ -17,7 +17,7 @@ coverage: .venv/installed
 
 # Needs npm and micromamba, which install the toolchains that it tries.
 test-slow: .venv/installed build/tools/installed
-	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -m slow --timeout 1800
+	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -n 3 -m slow --timeout 1800
 
 # Needs Linux and bubblewrap. Each backend runs as root and as an ordinary user; a user namespace gives the other one.
 test-sandbox: .venv/installed
@@ -28,7 +28,7 @@ test-sandbox: .venv/installed
 
 # Needs micromamba. Delete build/git to get a newer one.
 test-new-git: .venv/installed build/git/bin/git
-	TEST_GIT_3=1 PATH="$(CURDIR)/build/git/bin:$$PATH" $(BIN)/pytest -q -n 3 \
+	TEST_GIT_3=1 PATH="$(CURDIR)/build/git/bin:$$PATH" $(BIN)/pytest -q -n 3 -m "slow or not slow" \
 		tests/landing tests/vcs tests/checkouts tests/remote tests/board/test_store.py tests/process/test_sandbox.py
 
 test-crash: .venv/installed

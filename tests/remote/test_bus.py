@@ -6,6 +6,7 @@ import subprocess
 import time
 from functools import partial
 
+import pytest
 from harness import Driver, git, is_alive, until
 from hosts import PASSWORD, Origin, Redis, ready, start_host
 from teams import APPROVE, REVISE, result
@@ -13,6 +14,9 @@ from teams import APPROVE, REVISE, result
 from papabot.conversations import member, said, sequential
 from papabot.remote.connection import RedisConnection, new_id
 from papabot.remote.wire import Keys
+
+# These wait for leases and restarts.
+pytestmark = pytest.mark.slow
 
 
 def on_the_bus(ws, url, top="", project=""):
