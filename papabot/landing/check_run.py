@@ -8,7 +8,7 @@ from pathlib import Path
 from papabot.checkouts.checks import CheckJob, CheckReport, run_checks
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.check_results import CheckResult
-from papabot.landing.policy import Evidence, Verdict, judge
+from papabot.landing.policy import Evidence
 from papabot.landing.train_rules import Runs
 from papabot.process.wakeup import Wakeup
 
@@ -70,7 +70,8 @@ class Check:
 
     def collect(self, evidence: Evidence) -> None:
         """Take in the result of a run that has ended."""
-        if self.run and self.run.is_alone and judge(self.results, evidence) is Verdict.FAILED:
+        failed = self.results[-1].failed if self.results else None
+        if self.run and self.run.is_alone and failed and failed.command in evidence.parallel_safe:
             # Other runs have ruled out a collision meanwhile, so this one need not hold them up.
             self.run.stop()
             self.run = None

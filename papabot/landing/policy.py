@@ -33,6 +33,8 @@ class Evidence:
     flaky: set[str] = field(default_factory=set)
     # The commands that have done so where a collision may explain it.
     may_collide: set[str] = field(default_factory=set)
+    # The commands that have failed more than RUNS times in a row on one job.
+    steady: set[str] = field(default_factory=set)
 
     def learn(self, result: CheckResult, earlier: Sequence[CheckResult] = ()) -> None:
         """Take in a run. `earlier` has the failed runs of the same job."""
@@ -46,6 +48,16 @@ class Evidence:
         for run in earlier:
             if run.failed and run.tree == result.tree and result.has_passed(run.failed.command):
                 (self.flaky if self.rules_out_collision(run) else self.may_collide).add(run.failed.command)
+        if result.failed and len(earlier) >= RUNS:
+            self.steady.add(result.failed.command)
+
+    def runs_needed(self, failed: CheckResult) -> int:
+        """Return the number of failed runs after which this failure is believed."""
+        command = failed.failed.command if failed.failed else ""
+        if command in self.flaky or (command in self.may_collide and command in self.parallel_safe):
+            return FLAKY_RUNS
+        # Load brings flaky tests out, so the first failure of a command among other runs gets one more.
+        return RUNS + (failed.ran_concurrently and command not in self.steady)
 
     def rules_out_collision(self, result: CheckResult) -> bool:
         return not result.ran_concurrently or bool(result.failed and result.failed.command in self.parallel_safe)
@@ -93,8 +105,7 @@ def judge(results: Sequence[CheckResult], evidence: Evidence, head: Head | None 
         return Verdict.PASSED
     if head and head.may_fail(failed) and head.red and not head.red.has_passed(failed.command):
         return Verdict.RED_HEAD
-    runs = FLAKY_RUNS if failed.command in evidence.flaky else RUNS
-    if len(results) < runs or not evidence.rules_out_collision(results[-1]):
+    if len(results) < evidence.runs_needed(results[-1]) or not evidence.rules_out_collision(results[-1]):
         return Verdict.RUN
     first = next(run.failed for run in results if run.failed and run.failed.command == failed.command)
     return Verdict.CHECK_HEAD if head and head.is_in_doubt(first, evidence) else Verdict.FAILED

@@ -35,7 +35,7 @@ CASES = {
     "the pass since may be another task's fix": ([FAIL, FAIL_AGAIN], PASSED_SINCE, UNKNOWN, Verdict.CHECK_HEAD),
     "the head is green, and the check has passed since": ([FAIL, FAIL_AGAIN], PASSED_SINCE, GREEN, Verdict.FAILED),
     "the second failure may be a collision": ([FAIL, CROWDED], PASSED_SINCE, GREEN, Verdict.RUN),
-    "unless the suite has passed beside itself": ([FAIL, CROWDED], SIDE_BY_SIDE, GREEN, Verdict.FAILED),
+    "unless the suite has passed beside itself": ([FAIL, CROWDED, CROWDED], SIDE_BY_SIDE, GREEN, Verdict.FAILED),
     "a known flaky check gets more runs": ([FAIL, FAIL_AGAIN], FLAKY, GREEN, Verdict.RUN),
     "but not for ever": ([FAIL, FAIL_AGAIN] * 2, FLAKY, GREEN, Verdict.FAILED),
     "on a red head, work is checked once": ([FAIL], NOTHING, RED, Verdict.RED_HEAD),
@@ -63,3 +63,25 @@ def test_runs_that_barely_overlap_do_not_show_that_a_suite_can_run_beside_itself
 
 def test_a_failure_that_a_collision_explains_does_not_make_a_check_flaky():
     assert not having_seen(run(at=30), earlier=[CROWDED]).flaky
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_concurrent", "runs"),
+    [
+        ({}, False, 2),
+        ({}, True, 3),
+        ({"steady": {"test"}}, True, 2),
+        ({"may_collide": {"test"}}, False, 2),
+        ({"may_collide": {"test"}, "parallel_safe": {"test"}}, False, 4),
+    ],
+)
+def test_how_many_runs_a_failure_gets(facts, is_concurrent, runs):
+    assert Evidence(**facts).runs_needed(run(fails="test", ran_concurrently=is_concurrent)) == runs
+
+
+def test_a_third_failure_in_a_row_shows_that_a_command_is_steady():
+    evidence, failure = Evidence(), run(fails="test")
+    evidence.learn(failure, [failure])
+    assert not evidence.steady
+    evidence.learn(failure, [failure, failure])
+    assert evidence.steady == {"test"}
