@@ -30,7 +30,7 @@ test-sandbox: .venv/installed
 # Needs micromamba. Delete build/git to get a newer one.
 test-new-git: .venv/installed build/git/bin/git
 	TEST_GIT_3=1 PATH="$(CURDIR)/build/git/bin:$$PATH" $(BIN)/pytest -q -n 3 -m "slow or not slow" \
-		tests/landing tests/vcs tests/checkouts tests/remote tests/board/test_store.py tests/process/test_sandbox.py
+		tests/landing tests/vcs tests/checkouts tests/remote tests/workspace/test_own_folders.py tests/process/test_sandbox.py
 
 test-crash: .venv/installed
 	$(BIN)/pytest -q -m crash --timeout 1800 -n 3

@@ -10,7 +10,7 @@ import threading
 from papabot.core.message import Message
 from papabot.process.wakeup import Wakeup
 from papabot.remote.connection import RedisConnection, new_id
-from papabot.remote.session import Session
+from papabot.remote.lease import Session
 from papabot.scheduling.board_state import ExecutorInfo
 
 DONE = {"msg_type": "result", "from_agent": "simulated", "to_agent": "coordinator"}

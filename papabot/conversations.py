@@ -8,9 +8,9 @@ from papabot.agents.conversations import Hub, Member, loop, said, sequential
 from papabot.agents.interface import Agent
 from papabot.agents.registry import load_agent
 from papabot.agents.sites import empty_site
-from papabot.board.layout import find_workspace, read_settings
 from papabot.core.errors import BadInput
 from papabot.core.message import Failure, Message
+from papabot.workspace.finding import find_workspace, read_settings
 
 __all__ = ["BadInput", "Failure", "Hub", "Member", "Message", "loop", "member", "said", "sequential"]
 

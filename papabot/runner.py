@@ -12,7 +12,6 @@ from papabot.agents.interface import Agent
 from papabot.agents.registry import load_agents
 from papabot.board.board import Board
 from papabot.board.claims import LocalDesk
-from papabot.board.layout import bus_url
 from papabot.board.watch import watch
 from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator.loop import Coordinator
@@ -20,14 +19,15 @@ from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
 from papabot.executor.loop import Executor
 from papabot.executor.patience import Patience
-from papabot.notifications import EventDetector, Notifier
 from papabot.process.garbage import collect_often
 from papabot.process.sandbox import announce_sandbox
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.pull_requests.poller import Poller
+from papabot.reports.notifications import EventDetector, Notifier
 from papabot.scheduling.board_state import BoardState, executor_info
 from papabot.scheduling.outages import outages
 from papabot.scheduling.start_rules import startable
+from papabot.workspace.finding import bus_url
 
 if TYPE_CHECKING:
     from papabot.remote.desk_server import DeskServer

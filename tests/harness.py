@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 
 from papabot.board.board import Board
-from papabot.board.layout import workspace_at
 from papabot.cli import main
 from papabot.core.message import Message
 from papabot.core.names import Key
+from papabot.workspace.finding import workspace_at
 
 ROOT = Path(__file__).parent.parent
 PAPABOT = [sys.executable, "-m", "papabot"]

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from papabot.core.agent_result import Report
 from papabot.core.check_results import CheckResult, CommandResult, Step
 from papabot.core.message import Message, Metadata
 from papabot.core.names import Key, parse_file_name
-from papabot.core.report import Report
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import BoardState, ExecutorInfo, RedHead
 from papabot.tasks import lifecycle

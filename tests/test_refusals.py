@@ -6,9 +6,9 @@ import pytest
 from harness import git
 from teams import team
 
-from papabot import external
+from papabot.core.agent_result import Report
 from papabot.core.errors import Refused
-from papabot.core.report import Report
+from papabot.operations import claim as external
 
 
 def stored(ws):

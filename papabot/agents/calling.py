@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from papabot.agents.interface import Agent, Site
+from papabot.core.agent_result import Report, parse_report
 from papabot.core.errors import Invalid, PapabotError
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.report import Report, parse_report
-from papabot.core.secrets import ADDRESS_PLACEHOLDER
 from papabot.core.settings import TaskSettings
 from papabot.core.strict_json import split_final_object
 from papabot.core.text import abridged
 from papabot.core.usage import Usage
+from papabot.secrets.redaction import ADDRESS_PLACEHOLDER
 from papabot.vcs.worktree import grep
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from typing import Any
 
 from papabot.agents.confinement import sandbox_for_command
 from papabot.agents.interface import Site, Spec
+from papabot.core.agent_result import Report, parse_report
 from papabot.core.errors import Invalid
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.report import Report, parse_report
 from papabot.core.strict_json import MAX_BYTES, parse_object
 from papabot.core.text import printable
 from papabot.core.usage import Usage

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from papabot.agents.prompt import compose
-from papabot.core.session import SavedSession
+from papabot.core.agent_session import SavedSession
 from papabot.scheduling.desk import Assignment
 
 

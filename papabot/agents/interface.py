@@ -9,10 +9,10 @@ from typing import Protocol
 
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, Failure, Message
-from papabot.core.secrets import Filter
 from papabot.core.settings import AgentSettings, ProjectSettings, Settings
 from papabot.core.usage import Usage, overrun, total
 from papabot.process.supervisor import Supervisor
+from papabot.secrets.redaction import Filter
 
 
 class Meter:

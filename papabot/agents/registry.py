@@ -7,8 +7,8 @@ from papabot.agents.interface import Agent, Factory, Spec
 from papabot.core.errors import BadInput
 from papabot.core.settings import AgentSettings, Settings
 from papabot.core.text import nearest
-from papabot.core.workspace import Workspace
 from papabot.scheduling.board_state import ExecutorInfo
+from papabot.workspace.paths import Workspace
 
 GROUP = "papabot.agents"
 _GENERIC_KINDS = {"acp", "bus", "command", "model"}

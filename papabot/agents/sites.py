@@ -8,17 +8,17 @@ from pathlib import Path
 
 from papabot.agents.interface import Meter, Site
 from papabot.core.settings import ProjectSettings, Settings
-from papabot.core.workspace import Workspace
 from papabot.process.environment import child_environment
 from papabot.process.log import Log
 from papabot.process.sandbox import make_sandbox
 from papabot.process.sandbox.policy import Folders
-from papabot.process.secrets import load_filter
 from papabot.process.supervisor import Supervisor
+from papabot.secrets.sources import load_filter
 from papabot.vcs.config import home_files
 from papabot.vcs.git import Git
 from papabot.vcs.private_git import users_settings
 from papabot.vcs.repository import Repository
+from papabot.workspace.paths import Workspace
 
 
 @contextmanager

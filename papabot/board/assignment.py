@@ -6,7 +6,6 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 
 from papabot.board.board import Board
-from papabot.board.projects import Project
 from papabot.board.reruns import start_of_rerun
 from papabot.core.check_results import Step
 from papabot.core.markdown import fenced
@@ -21,6 +20,7 @@ from papabot.tasks.sessions import resumable_session
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import EarlyBase, TaskState, WorkSummary
 from papabot.vcs.git import GitError
+from papabot.workspace.projects import Project
 
 SUMMARY_CHARACTERS = 600
 REQUEST_CHARACTERS = 20_000

@@ -6,20 +6,20 @@ from functools import lru_cache
 from pathlib import Path
 
 from papabot.board.index.scanner import Index
-from papabot.board.projects import Project, Projects
 from papabot.core.commit_message import TASK_TRAILER
 from papabot.core.errors import PapabotError
 from papabot.core.message import Failure
 from papabot.core.names import Key
-from papabot.core.secrets import Filter
 from papabot.core.settings import Settings, TaskSettings
 from papabot.core.text import one_line
 from papabot.scheduling.unlanded import Before
+from papabot.secrets.redaction import Filter
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import EarlyBase
 from papabot.vcs.forks import changes_since_fork
 from papabot.vcs.repository import Repository
 from papabot.vcs.work_rules import merge_work
+from papabot.workspace.projects import Project, Projects
 
 _KEPT_STEPS = 2000
 

@@ -9,35 +9,25 @@ from pathlib import Path
 from papabot.board import recovery
 from papabot.board.bases import Bases
 from papabot.board.bugs import Bugs
-from papabot.board.executors import ExecutorRegistry
-from papabot.board.file_cache import FileCache
 from papabot.board.index.scanner import Index
-from papabot.board.layout import make_board, read_board_id, with_folders
 from papabot.board.locked import LockedTask
-from papabot.board.outbox import Outbox
 from papabot.board.predecessors import lacks_predecessor
-from papabot.board.projects import Projects
-from papabot.board.rate_limits import RateLimits
-from papabot.board.roles import Roles
-from papabot.board.spending import SpendingFile
-from papabot.board.store import SettingsSource
 from papabot.board.threads import Threads
-from papabot.board.train_status import TrainStatuses
 from papabot.core.errors import BadInput, Invalid, PapabotError, Problem
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT, REVIEW, Role
-from papabot.core.secrets import Filter
 from papabot.core.settings import Settings, parse_settings
 from papabot.core.times import Clock
-from papabot.core.workspace import Workspace
 from papabot.process import files
+from papabot.process.file_cache import FileCache
 from papabot.process.locks import Lock
-from papabot.process.secrets import load_filter, remember_secrets
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.budget import Budget
 from papabot.scheduling.desk import AttemptId
 from papabot.scheduling.groups import Groups, branch_id
 from papabot.scheduling.unlanded import Before
+from papabot.secrets.redaction import Filter
+from papabot.secrets.sources import load_filter, remember_secrets
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.history import HAND, Status
@@ -45,6 +35,16 @@ from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import EarlyBase
 from papabot.vcs.drivers import remember_sandbox
+from papabot.workspace.executors import ExecutorRegistry
+from papabot.workspace.finding import make_board, read_board_id, with_folders
+from papabot.workspace.outbox import Outbox
+from papabot.workspace.own_folders import SettingsSource
+from papabot.workspace.paths import Workspace
+from papabot.workspace.pauses import RateLimits
+from papabot.workspace.projects import Projects
+from papabot.workspace.roles import Roles
+from papabot.workspace.spending import SpendingFile
+from papabot.workspace.train_status import TrainStatuses
 
 
 class Board:

@@ -10,10 +10,10 @@ from papabot.core.errors import PapabotError, Problem, Refused
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.text import one_line
-from papabot.core.workspace import Workspace
 from papabot.process.bug_log import report_bug
 from papabot.process.small_files import read_model, write_model
 from papabot.tasks.snapshot import TaskSnapshot
+from papabot.workspace.paths import Workspace
 
 
 class TaskStopped(Refused):

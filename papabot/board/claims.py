@@ -8,7 +8,6 @@ from dataclasses import replace
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
 from papabot.board.predecessors import PredecessorGone, ensure_predecessors_present
-from papabot.board.projects import MissingWork, ProjectProblem
 from papabot.board.proposals import add_proposals
 from papabot.core.errors import PapabotError, Refused
 from papabot.core.message import Cause, Failure, Message
@@ -33,6 +32,7 @@ from papabot.tasks.history import USER, Status
 from papabot.tasks.sessions import with_session
 from papabot.tasks.state import Claim, TaskState
 from papabot.vcs.git import GitError
+from papabot.workspace.projects import MissingWork, ProjectProblem
 
 log = logging.getLogger(__name__)
 # Some waits end without a file event, such as the wait for a missing project.

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from papabot.board.board import Board
-from papabot.board.projects import ProjectState
 from papabot.board.seen import Seen, ensure_same_status, ensure_same_work, forget, remembered
 from papabot.core.errors import Refused
 from papabot.core.names import Key
@@ -13,6 +12,7 @@ from papabot.tasks import lifecycle
 from papabot.tasks.decisions import Decision, is_allowed, is_proposal, request_status
 from papabot.tasks.history import COORDINATOR, FINISHED, USER, Status
 from papabot.tasks.state import TaskState
+from papabot.workspace.projects import ProjectState
 
 # Saves the work of an attempt that is about to end. An attempt's work is saved only once, so this is called under the
 # task's lock, when nothing can refuse the command any more.

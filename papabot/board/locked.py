@@ -9,16 +9,16 @@ from papabot.board.index.reading import INTENT, STATE
 from papabot.board.index.scanner import Index
 from papabot.core.errors import Refused, describe
 from papabot.core.names import Key
-from papabot.core.secrets import Filter
 from papabot.core.strict_json import MAX_BYTES, render
-from papabot.core.workspace import Workspace
 from papabot.process import files
 from papabot.process.locks import Lock
 from papabot.process.small_files import write_model
+from papabot.secrets.redaction import Filter
 from papabot.tasks.entry import Entry, TaskFile
 from papabot.tasks.history import Status
 from papabot.tasks.lifecycle import check_transition
 from papabot.tasks.state import PendingMove, TaskState
+from papabot.workspace.paths import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from papabot.board.projects import Project, Projects
 from papabot.core.errors import PapabotError, Refused
 from papabot.core.names import Key
 from papabot.tasks.entry import Entry
@@ -13,6 +12,7 @@ from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Hold, HoldCause
 from papabot.vcs.merge import merge_again
 from papabot.vcs.repository import Repository
+from papabot.workspace.projects import Project, Projects
 
 
 class PredecessorGone(Refused):

@@ -3,13 +3,13 @@
 import time
 
 from papabot.board.locked import LockedTask
-from papabot.board.projects import Projects
 from papabot.core.times import Clock
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import request_status
 from papabot.tasks.history import HAND, Status
 from papabot.tasks.state import Hold, HoldCause
 from papabot.vcs.remote import RemoteError
+from papabot.workspace.projects import Projects
 
 # Some editors save by renaming the file away and writing a new one, which can take this long.
 EDITOR_SAVE_SECONDS = 0.5

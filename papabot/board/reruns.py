@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from papabot.board.projects import Project
 from papabot.tasks.entry import Entry
 from papabot.tasks.plan import NewTask
 from papabot.vcs import history
 from papabot.vcs.repository import Repository
+from papabot.workspace.projects import Project
 
 # git takes the paths as arguments.
 _MAX_PATHS = 1000

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from papabot.core.message import Context, Message, MessageType, Metadata, Subject
 from papabot.core.names import Key
-from papabot.core.secrets import Filter
 from papabot.core.times import Clock
-from papabot.core.workspace import Workspace
 from papabot.process.files import make_folder
 from papabot.process.locks import Lock
+from papabot.secrets.redaction import Filter
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import COORDINATOR, HAND
+from papabot.workspace.paths import Workspace
 
 
 class Origin(NamedTuple):

@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 
 from papabot.board.board import Board
 from papabot.core.errors import describe
-from papabot.core.workspace import Workspace
 from papabot.process.events import Events, open_events
 from papabot.process.wakeup import Wakeup
 from papabot.tasks.entry import ARCHIVE
 from papabot.tasks.history import Status
+from papabot.workspace.paths import Workspace
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0

@@ -17,20 +17,20 @@ from papabot.core.message import Cause, Failure
 from papabot.core.patterns import literal_pattern
 from papabot.core.settings import FilterSettings, ProjectSettings, TaskSettings
 from papabot.core.text import listed
-from papabot.core.workspace import POINTER
 from papabot.process.environment import child_environment
 from papabot.process.files import make_folder, write_atomically
 from papabot.process.locks import Lock
 from papabot.process.log import Log
 from papabot.process.sandbox import make_sandbox
-from papabot.process.secrets import copied_files, load_filter
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import Assignment, AttemptId
+from papabot.secrets.sources import copied_files, load_filter
 from papabot.vcs import submodules
 from papabot.vcs.config import home_files
 from papabot.vcs.private_git import users_settings
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree, forget
+from papabot.workspace.paths import POINTER
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.settings import Settings
 from papabot.core.text import slug
-from papabot.core.workspace import Workspace
 from papabot.process.disk import is_lack_of_space
 from papabot.process.files import ensure_not_moved, make_folder, remove_tree
 from papabot.process.locks import Busy, Lock
@@ -29,6 +28,7 @@ from papabot.process.supervisor import end_tagged
 from papabot.scheduling.desk import AttemptId
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import forget
+from papabot.workspace.paths import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from papabot.checkouts.work import UnsavedWork
 from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
 from papabot.core.settings import Settings
-from papabot.core.workspace import POINTER, Workspace
 from papabot.process.files import write_atomically
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import relink
+from papabot.workspace.paths import POINTER, Workspace
 
 
 class Location(FrozenModel):

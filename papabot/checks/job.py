@@ -21,9 +21,9 @@ from papabot.core.text import listed, one_line
 from papabot.process.disk import ran_out_of_disk
 from papabot.process.files import write_atomically
 from papabot.process.sandbox import Sandbox, describe_sandbox
-from papabot.process.secrets import copied_files
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import AttemptId
+from papabot.secrets.sources import copied_files
 from papabot.vcs.hooks import Hook
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from papabot.board.layout import bus_url, find_workspace, read_settings
 from papabot.cli.base import Bus, workspace_option
 from papabot.core.errors import BadInput
+from papabot.workspace.finding import bus_url, find_workspace, read_settings
 
 
 def serve(

@@ -16,8 +16,8 @@ def archive(
 
     Example: papabot archive simple-blog
     """
-    from papabot.archive import archive as archive_project
-    from papabot.notifications import Notifier
+    from papabot.operations.archive import archive as archive_project
+    from papabot.reports.notifications import Notifier
 
     board = open_board()
     notifier, folder = Notifier(board), archive_project(board, board.projects.choose(project))

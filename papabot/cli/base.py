@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from papabot.board.board import Board
-from papabot.board.layout import find_workspace
 from papabot.core.errors import PapabotError
 from papabot.core.groups import parse_group
 from papabot.core.names import parse_executor, parse_name
+from papabot.workspace.finding import find_workspace
 
 # This holds the folder that was given with -C, if any.
 workspace_option: ContextVar[Path | None] = ContextVar("workspace_option", default=None)

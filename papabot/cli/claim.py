@@ -10,9 +10,9 @@ import typer
 from papabot.cli.base import As, AsJson, TaskId, checked_name, open_board
 from papabot.cli.decide import print_task_status
 from papabot.cli.output import Styled, print_json, say
+from papabot.core.agent_result import Report
 from papabot.core.errors import BadInput, Invalid
 from papabot.core.message import Cause
-from papabot.core.report import Report
 from papabot.core.strict_json import parse_object
 from papabot.core.times import format_duration
 
@@ -34,7 +34,7 @@ def claim(
 
     Example: papabot claim --as me --json
     """
-    from papabot import external
+    from papabot.operations import claim as external
 
     claimed = external.claim(open_board(), executor, reference, role or ())
     if as_json:
@@ -71,7 +71,7 @@ def done(
 
     Example: papabot done 004 --attempt 1 --summary "Added the page"
     """
-    from papabot import external
+    from papabot.operations import claim as external
 
     board = open_board()
     claimed = external.find_claim(board, reference, attempt, Path.cwd())
@@ -100,7 +100,7 @@ def fail(
 
     Example: papabot fail 004 --attempt 1 --note "The API is down"
     """
-    from papabot import external
+    from papabot.operations import claim as external
 
     board = open_board()
     claimed = external.find_claim(board, reference, attempt, Path.cwd())
@@ -117,7 +117,7 @@ def ask(
 
     Example: papabot ask 004 "Which database?"
     """
-    from papabot import external
+    from papabot.operations import claim as external
 
     board = open_board()
     external.ask(board, reference, text)

@@ -71,7 +71,7 @@ def approve(
 
 
 def _approve_group(board: Board, group: str, note: str, seen: str | None, as_json: bool) -> None:
-    from papabot.group_approval import approve_group
+    from papabot.operations.approve_group import approve_group
 
     done = approve_group(board, group, note, None if seen is None else parse_group_seen(seen))
     if as_json:
@@ -103,7 +103,7 @@ def retry(
 
     Example: papabot retry 004 --note "The fixture is in tests/data"
     """
-    from papabot import external
+    from papabot.operations import claim as external
 
     _decide(references, seen, as_json, partial(external.retry, note=note, discard=discard))
 
@@ -113,7 +113,7 @@ def cancel(references: _TaskIds, note: _Note = "", seen: _Seen = None, as_json: 
 
     Example: papabot cancel 004
     """
-    from papabot import external
+    from papabot.operations import claim as external
 
     _decide(references, seen, as_json, partial(external.cancel, note=note))
 

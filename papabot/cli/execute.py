@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from papabot.board.layout import bus_url, find_workspace, read_settings
 from papabot.cli.base import AgentName, As, Bus, checked_name, open_board, workspace_option
 from papabot.cli.errors import report_errors
+from papabot.workspace.finding import bus_url, find_workspace, read_settings
 
 if TYPE_CHECKING:
     from papabot.executor.loop import Executor

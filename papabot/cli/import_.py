@@ -22,7 +22,7 @@ def import_(
 
     Example: papabot import .beads/issues.jsonl --dry-run
     """
-    from papabot.importers.importing import import_tasks
+    from papabot.operations.importers.importing import import_tasks
 
     board = open_board()
     report = import_tasks(board, board.projects.choose(project), path, dry_run=dry_run)

@@ -33,7 +33,7 @@ def plan(
     Example: papabot plan "Add a captcha to the login"
     """
     from papabot.cli.plan_dialogue import PlanDialogue
-    from papabot.planning import Planner
+    from papabot.operations.plan import Planner
 
     board = open_board()
     project, request = board.projects.choose(project), _read_request(text)

@@ -14,7 +14,7 @@ from papabot.cli.output import Styled, line, say, show_lines
 from papabot.core.errors import BadInput, PapabotError, Refused
 from papabot.core.strict_json import parse_object, render
 from papabot.core.text import listed, one_line, plural, printable
-from papabot.planning import Plan, Planner, Question
+from papabot.operations.plan import Plan, Planner, Question
 from papabot.tasks.plan import many, read_plan
 from papabot.tasks.task import parse_task
 

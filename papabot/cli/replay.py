@@ -19,7 +19,7 @@ def replay(
 
     Example: papabot replay 3fa9c1d2 --agent codex
     """
-    from papabot.replay import replay as run_again
+    from papabot.operations.replay import replay as run_again
 
     recorded, replayed = run_again(open_board(), message_id, agent)
     results = {"recorded": recorded, "replayed": replayed}

@@ -11,7 +11,7 @@ def take(reference: TaskId, as_json: AsJson = False) -> None:
 
     Example: papabot take 004
     """
-    from papabot import takeover
+    from papabot.operations import take as takeover
 
     board = open_board()
     claimed = takeover.take(board, board.scan().find(reference))

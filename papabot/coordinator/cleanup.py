@@ -7,13 +7,13 @@ from functools import partial
 
 from papabot.board.adding import finish_adding
 from papabot.board.board import Board
-from papabot.board.projects import Project, ProjectProblem
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.names import Key
 from papabot.process.locks import Busy, remove_unused
 from papabot.scheduling.board_state import BoardState
 from papabot.tasks.history import FINISHED, Status, TransitionCause
 from papabot.tasks.snapshot import TaskSnapshot
+from papabot.workspace.projects import Project, ProjectProblem
 
 
 def plan_cleanup(board: Board, pool: CheckoutPool, board_state: BoardState) -> list[Callable[[], object]]:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+from papabot.board.backup import BoardCommitter
 from papabot.board.board import Board
-from papabot.board.history import BoardCommitter
 from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator.cleanup import drop_landed_work, plan_cleanup
 from papabot.coordinator.reconcile import Reconciler

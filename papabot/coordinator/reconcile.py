@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
-from papabot.board.projects import ProjectState
 from papabot.board.proposals import add_proposals
 from papabot.board.recovery import finish_write
 from papabot.checkouts.pool import CheckoutPool
@@ -21,6 +20,7 @@ from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import COORDINATOR, HAND, Status
 from papabot.tasks.state import HoldCause
+from papabot.workspace.projects import ProjectState
 
 
 class Reconciler:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from papabot.board.adding import NewFile, add_tasks
 from papabot.board.board import Board
-from papabot.board.projects import ProjectState
 from papabot.core.markdown import fenced
 from papabot.core.names import Key
 from papabot.core.text import abridged, listed, one_line
@@ -16,6 +15,7 @@ from papabot.scheduling.groups import GroupId, split_branch_id
 from papabot.scheduling.red_branch import first_task, needs_repair, waiting_for
 from papabot.tasks.history import Status
 from papabot.tasks.plan import NewTask
+from papabot.workspace.projects import ProjectState
 
 _OUTPUT_CHARACTERS, _MOST_LISTED = 8000, 12
 

@@ -5,21 +5,28 @@ import json
 import re
 import uuid
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
+from papabot.core.agent_result import Report
+from papabot.core.agent_session import SavedSession
 from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
-from papabot.core.report import Report
-from papabot.core.secrets import Filter
-from papabot.core.session import SavedSession
 from papabot.core.times import Instant
 from papabot.core.usage import Usage
 
 MessageType = Literal["task", "result", "query", "error"]
 ContentType = Literal["text", "image", "audio", "tool_result"]
 _DATA_URL = re.compile(r"data:(image|audio)/(\w{1,20})[\w.+-]*;base64,(.*)", re.DOTALL)
+
+
+class TextFilter(Protocol):
+    """Takes the secrets out of one text, or out of every text in a JSON value."""
+
+    def __call__(self, text: str) -> str: ...
+
+    def within(self, data: Any) -> Any: ...
 
 
 class Cause(StrEnum):
@@ -126,7 +133,7 @@ class Message(FrozenModel):
         match = _DATA_URL.fullmatch(self.content)
         return (match[2], base64.b64decode(match[3], validate=True)) if match and match[1] == self.type else None
 
-    def filtered(self, secrets: Filter) -> "Message":
+    def filtered(self, secrets: TextFilter) -> "Message":
         include: dict[str, Any] = {
             "task": True,
             "context": True,

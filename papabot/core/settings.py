@@ -22,6 +22,11 @@ from papabot.core.usage import Usage
 
 SETTINGS_FILE = "papabot.toml"
 ROLES_FOLDER = "papabot-roles"
+BOARD = "papabot-tasks"
+SCRATCH = ".papabot"
+ARCHIVES = "papabot-archives"
+# These are the folders that papabot fills, as opposed to the user.
+OWN_FOLDERS = (BOARD, SCRATCH, ARCHIVES)
 # These say how later work is done and judged, so no task may change them.
 ALWAYS_PROTECTED = (SETTINGS_FILE, f"{ROLES_FOLDER}/")
 

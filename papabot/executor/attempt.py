@@ -16,15 +16,15 @@ from papabot.checkouts.work import Resumed, SavedWork, hidden_files_note, resume
 from papabot.core.errors import PapabotError
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.roles import Role
-from papabot.core.secrets import Filter
 from papabot.core.text import listed, printable
-from papabot.executor.monitor import call_monitored
+from papabot.executor.relay import call_monitored
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.disk import is_full, is_lack_of_space, ran_out_of_disk
 from papabot.process.log import Log
-from papabot.process.secrets import load_filter
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import Assignment, Desk
+from papabot.secrets.redaction import Filter
+from papabot.secrets.sources import load_filter
 from papabot.vcs.conflicts import only_resolves
 from papabot.vcs.git import GitError
 from papabot.vcs.repository import Repository

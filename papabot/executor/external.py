@@ -13,8 +13,8 @@ from papabot.core.names import Key
 from papabot.core.roles import Role
 from papabot.executor.attempt import attempt_failure, conclude, open_attempt
 from papabot.executor.loop import hand_in
-from papabot.process.secrets import load_filter
 from papabot.scheduling.desk import Assignment, AttemptId, Desk, Idle
+from papabot.secrets.sources import load_filter
 from papabot.tasks.history import USER
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree

@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import Base64Bytes, ConfigDict, Field
 
-from papabot import external
 from papabot.board import mail
 from papabot.board.board import Board
+from papabot.core.agent_result import Report
 from papabot.core.message import Cause, Message
 from papabot.core.model import FrozenModel
 from papabot.core.names import ExecutorName
-from papabot.core.report import Report
 from papabot.core.settings import RoleName
 from papabot.gateway import steering_api
+from papabot.operations import claim as external
 from papabot.reports import trace as tracing
 from papabot.reports.status import Data, View
 from papabot.scheduling.board_state import ExecutorInfo

@@ -9,14 +9,15 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import ValidationError
 
-from papabot import external, takeover
 from papabot.board import reverting, telling
 from papabot.board.board import Board
+from papabot.core.agent_result import Report
 from papabot.core.errors import BadInput, describe
 from papabot.core.message import Cause
 from papabot.core.names import parse_executor
-from papabot.core.report import Report
 from papabot.core.visible import visible
+from papabot.operations import claim as external
+from papabot.operations import take as takeover
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.reports.changes import changes_data, group_changes, group_data, task_changes
 from papabot.reports.report import report_on

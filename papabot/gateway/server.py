@@ -22,7 +22,7 @@ from papabot.board.watch import watch
 from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError, describe
 from papabot.core.text import printable
 from papabot.gateway import api, page, task_page
-from papabot.gateway.guard import Guard
+from papabot.gateway.access import Guard
 from papabot.gateway.rendering import render
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.wakeup import Wakeup

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
-from papabot import external, takeover
 from papabot.board import reverting, telling
 from papabot.board.board import Board
+from papabot.operations import claim as external
+from papabot.operations import take as takeover
 from papabot.reports.changes import changes_data, group_changes, group_data, seen_of, task_changes
 from papabot.reports.report import WorkReport, report_on
 from papabot.reports.status import Data, View

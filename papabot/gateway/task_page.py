@@ -7,7 +7,6 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import APIRouter, Form, Query
 from fastapi.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
-from papabot import external
 from papabot.board import decisions, reverting, telling
 from papabot.board.board import Board
 from papabot.board.seen import Seen
@@ -16,6 +15,7 @@ from papabot.core.names import Key
 from papabot.core.text import printable
 from papabot.gateway.diff_view import FileLists, file_diff, file_id
 from papabot.gateway.rendering import render, render_view, task_url
+from papabot.operations import claim as external
 from papabot.reports.changes import Source, WorkChanges, seen_of, task_changes
 from papabot.reports.report import risks
 from papabot.reports.status import View

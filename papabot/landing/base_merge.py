@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from papabot.core.message import Failure
-from papabot.core.secrets import Filter
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
+from papabot.secrets.redaction import Filter
 from papabot.vcs.conflicts import CONFLICT_MARKER
 from papabot.vcs.diff import read_diff
 from papabot.vcs.forks import changes_since_fork

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from papabot.board.board import Board
-from papabot.board.projects import Project
 from papabot.checks.job import CheckJob, MessageCheck, no_task
 from papabot.core.commit_message import TASK_TRAILER, compose_message, with_trailers
 from papabot.core.forge_text import without_closing_keywords
@@ -18,6 +17,7 @@ from papabot.tasks.history import HAND, Status
 from papabot.vcs.hooks import CommitSettings
 from papabot.vcs.repository import Repository
 from papabot.vcs.work_rules import merge_work, reject_protected
+from papabot.workspace.projects import Project
 
 
 class LandingInputs(NamedTuple):

@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from papabot.board.board import Board
-from papabot.board.projects import FlakyCheck, ProjectState
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checks.runner import CheckRunner
 from papabot.core.check_results import CheckResult, CommandResult
@@ -19,6 +18,7 @@ from papabot.scheduling.groups import split_branch_id
 from papabot.scheduling.landing_policy import Doubt, Verdict
 from papabot.scheduling.ledger import Job, Kind, Ledger
 from papabot.tasks.entry import Entry
+from papabot.workspace.projects import FlakyCheck, ProjectState
 
 # Most passes end within this time, so the coordinator's pass that starts one also sees its effect.
 _USUAL_PASS_SECONDS = 0.25

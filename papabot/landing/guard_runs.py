@@ -4,12 +4,12 @@ import hashlib
 from typing import NamedTuple
 
 from papabot.board.board import Board
-from papabot.board.projects import Project
 from papabot.checks.job import CheckJob
 from papabot.core.text import abridged
 from papabot.landing.candidate import Candidate
 from papabot.landing.guard import guarded_changes, mechanical_base, removed_tests
 from papabot.tasks.entry import Entry
+from papabot.workspace.projects import Project
 
 _DIFF_CHARACTERS = 40_000
 

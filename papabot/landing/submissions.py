@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 from papabot.board.board import Board
 from papabot.board.predecessors import ensure_predecessors_present
-from papabot.board.projects import Project
 from papabot.checks.job import CheckJob, no_task
 from papabot.core.check_results import Step, command_digest
 from papabot.core.names import Key
@@ -20,6 +19,7 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 from papabot.tasks.state import HoldCause
 from papabot.vcs.work_rules import MergeConflict
+from papabot.workspace.projects import Project
 
 # Work is mostly built on its base, on its place in the train, and on one that it has just lost.
 _KEPT_CANDIDATES = 3

@@ -9,7 +9,6 @@ from functools import partial
 from papabot.board.board import Board
 from papabot.board.bugs import TaskStopped
 from papabot.board.predecessors import PredecessorGone
-from papabot.board.projects import MissingWork, Project
 from papabot.core.check_results import Step
 from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Failure
@@ -35,6 +34,7 @@ from papabot.tasks.state import GuardReview, Hold, HoldCause
 from papabot.vcs.fast_forward import LandingBlocked
 from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
+from papabot.workspace.projects import MissingWork, Project
 
 log = logging.getLogger(__name__)
 # No file event tells when the user has cleared the way, so a held task is tried again this often.

@@ -5,11 +5,11 @@ import time
 from pathlib import Path
 
 from papabot.board.board import Board
-from papabot.board.layout import workspace_at
 from papabot.core.errors import BadInput
 from papabot.core.strict_json import parse_object, render
 from papabot.core.times import format_instant
 from papabot.vcs.snapshot_repository import SnapshotRepository
+from papabot.workspace.finding import workspace_at
 
 _PACKAGE = Path(__file__).parent.parent
 STAND_IN = "stand-in"

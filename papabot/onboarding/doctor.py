@@ -8,18 +8,18 @@ from typing import Literal, NamedTuple
 from papabot.agents import presets
 from papabot.agents.registry import load_agent
 from papabot.board.board import Board
-from papabot.board.layout import bus_url
-from papabot.board.projects import Project
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.patterns import protected_paths
 from papabot.core.text import listed, plural
-from papabot.notifications import Notifier
 from papabot.onboarding.forge import examine_forge
 from papabot.onboarding.head_check import check_head, examine_sandbox
+from papabot.reports.notifications import Notifier
 from papabot.vcs.git import Git
 from papabot.vcs.landing_target import RemoteTarget
 from papabot.vcs.trees import list_paths
+from papabot.workspace.finding import bus_url
+from papabot.workspace.projects import Project
 
 _NETWORK = re.compile(r"nfs|cifs|smb|afpfs|webdav|davfs|9p|drvfs|ceph|lustre|fuse\.(sshfs|glusterfs|rclone|s3fs)")
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Literal
 
-from papabot.board.projects import Project
 from papabot.core.errors import PapabotError
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
-from papabot.forges.address import Address, find_address
-from papabot.forges.connect import connect
-from papabot.forges.interface import Access
+from papabot.pull_requests.forges.address import Address, find_address
+from papabot.pull_requests.forges.connect import connect
+from papabot.pull_requests.forges.interface import Access
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
+from papabot.workspace.projects import Project
 
 Remark = tuple[Literal["ok", "note", "fault"], str]
 _NAMES = {"github": "GitHub", "gitlab": "GitLab", "gitea": "Gitea or Forgejo"}

@@ -4,7 +4,6 @@ import os
 from typing import Literal
 
 from papabot.board.board import Board
-from papabot.board.projects import Project
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checks.job import CheckJob, no_task, run_checks
 from papabot.core.errors import BadInput
@@ -15,6 +14,7 @@ from papabot.onboarding.sandbox_needs import logins_needed
 from papabot.onboarding.toolchains.folder import Folder
 from papabot.process.sandbox import ADVICE_OPENING, withheld_variables
 from papabot.process.sandbox.backends import choose_backend
+from papabot.workspace.projects import Project
 
 Level = Literal["ok", "note", "fault"]
 

@@ -8,8 +8,6 @@ from itertools import count
 from pathlib import Path
 
 from papabot.board.board import Board
-from papabot.board.layout import workspace_at
-from papabot.board.store import set_aside_settings
 from papabot.core.errors import BadInput, Refused
 from papabot.core.settings import parse_settings
 from papabot.core.text import one_line, slug
@@ -20,6 +18,8 @@ from papabot.onboarding.toolchains.folder import Folder
 from papabot.onboarding.toolchains.guess import Guess
 from papabot.process import files
 from papabot.vcs.repository import Repository, enclosing_repository
+from papabot.workspace.finding import workspace_at
+from papabot.workspace.own_folders import set_aside_settings
 
 _HEADER = """\
 # papabot's settings. Every key has a default.

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from papabot import __version__
 from papabot.core.errors import PapabotError
-from papabot.core.known_secrets import secret_variables
-from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
 from papabot.core.text import one_line
-from papabot.core.workspace import state_home
+from papabot.process.environment import state_home
+from papabot.secrets.names import secret_variables
+from papabot.secrets.redaction import Filter
 
 # This is EX_SOFTWARE in sysexits.h.
 BUG_EXIT_CODE = 70

@@ -1,6 +1,7 @@
-"""Builds the environment that child processes start with."""
+"""Reads the user's environment, and builds the one that child processes start with."""
 
 import os
+from pathlib import Path
 
 # Inherited from a git hook or alias, these would point a child's git at another repository.
 _FOREIGN = frozenset(
@@ -22,3 +23,9 @@ def child_environment() -> dict[str, str]:
 
 def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _FOREIGN}
+
+
+def state_home() -> Path:
+    """Return the user's folder for programs' state. The XDG specification says to ignore a relative path."""
+    configured = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return configured if configured.is_absolute() else Path.home() / ".local" / "state"

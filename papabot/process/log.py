@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
 from papabot.process.files import make_folder
-from papabot.process.secrets import secrets_of_process
+from papabot.secrets.redaction import Filter
+from papabot.secrets.sources import secrets_of_process
 
 HEAD_BYTES = 8 * 1024 * 1024
 TAIL_BYTES = 256 * 1024

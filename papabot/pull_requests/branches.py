@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from papabot.board.adding import add_tasks
 from papabot.board.board import Board
-from papabot.board.projects import Project
 from papabot.board.reruns import as_rerun
 from papabot.core.names import Key
 from papabot.core.patterns import protected_paths
@@ -23,6 +22,7 @@ from papabot.vcs import forks, history
 from papabot.vcs.landing_target import BaseTarget, GroupTarget, RemoteTarget
 from papabot.vcs.merge import merge_again
 from papabot.vcs.repository import Repository
+from papabot.workspace.projects import Project
 
 _MOST_SEARCHED, _MOST_NAMED = 1000, 20
 

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 
 from papabot.board.board import Board
 from papabot.core.text import listed, one_line, plural
-from papabot.forges.interface import CheckState, CiCheck, Forge, PullRequestView
-from papabot.forges.transport import ForgeError, RateLimited
 from papabot.pull_requests import new_tasks
 from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.dialogue import Dialogue
+from papabot.pull_requests.forges.interface import CheckState, CiCheck, Forge, PullRequestView
+from papabot.pull_requests.forges.transport import ForgeError, RateLimited
 from papabot.reports.pull_requests import repairs_base
 from papabot.scheduling.groups import GroupId
 from papabot.tasks.history import FINISHED, Status

@@ -6,8 +6,8 @@ from enum import Enum, auto
 
 from papabot.core.forge_text import MARK, addresses_papabot, as_shown
 from papabot.core.times import Clock
-from papabot.forges.interface import Account, Comment, Forge, Thread, Topic
-from papabot.forges.transport import ForgeRefusal
+from papabot.pull_requests.forges.interface import Account, Comment, Forge, Thread, Topic
+from papabot.pull_requests.forges.transport import ForgeRefusal
 
 _ACCOUNT_SECONDS = 600
 # Such a comment is meant for another bot, as "/retest" and "@codex review" are.

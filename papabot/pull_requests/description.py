@@ -8,9 +8,9 @@ from papabot.board.board import Board
 from papabot.core.forge_text import MARK, inert_title
 from papabot.core.groups import is_named_after
 from papabot.core.markdown import code, inline, paragraphs
-from papabot.core.secrets import Filter
 from papabot.core.text import abridged, listed
 from papabot.scheduling.groups import GroupId, Groups
+from papabot.secrets.redaction import Filter
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 from papabot.tasks.pull_request import PullStatus

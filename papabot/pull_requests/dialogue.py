@@ -10,11 +10,11 @@ from papabot.board.board import Board
 from papabot.coordinator.reconcile import can_refer
 from papabot.core.errors import Refused
 from papabot.core.names import Key
-from papabot.forges.interface import Comment, Thread
 from papabot.process.locks import Busy
 from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.conversation import Conversation, Voice
+from papabot.pull_requests.forges.interface import Comment, Thread
 from papabot.pull_requests.quoting import Quoter
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.decisions import request_status

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager
 from papabot.board.board import Board
 from papabot.core.names import Key
 from papabot.core.text import one_line
-from papabot.forges.interface import Forge, Issue
 from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.conversation import Accounts, Conversation, Voice
 from papabot.pull_requests.dialogue import Dialogue, owed_posts
+from papabot.pull_requests.forges.interface import Forge, Issue
 from papabot.pull_requests.quoting import Quoter
 from papabot.scheduling.groups import GroupId
 from papabot.tasks.entry import Entry

@@ -8,7 +8,7 @@ from papabot.core.markdown import fenced
 from papabot.core.roles import DEV
 from papabot.core.text import abridged, one_line, printable
 from papabot.core.times import format_instant
-from papabot.forges.interface import CiCheck, Comment, Issue, Topic
+from papabot.pull_requests.forges.interface import CiCheck, Comment, Issue, Topic
 from papabot.pull_requests.quoting import UNTRUSTED, Quoter, Redact
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import COORDINATOR, Status

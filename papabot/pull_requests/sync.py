@@ -10,15 +10,15 @@ from papabot.board.board import Board
 from papabot.core.errors import describe
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed, one_line
-from papabot.forges.connect import Connection, connect
-from papabot.forges.interface import Forge, Protection, PullRequestView
-from papabot.forges.transport import ForgeError, ForgeRefusal
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.pull_requests import description
 from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.ci import CiRepair, ci_of
 from papabot.pull_requests.conversation import Accounts, Conversation
 from papabot.pull_requests.dialogue import Dialogue, owed_posts
+from papabot.pull_requests.forges.connect import Connection, connect
+from papabot.pull_requests.forges.interface import Forge, Protection, PullRequestView
+from papabot.pull_requests.forges.transport import ForgeError, ForgeRefusal
 from papabot.pull_requests.issues import Issues, issues_with_news
 from papabot.reports.pull_requests import repairs_base
 from papabot.scheduling.groups import GroupId, Groups

@@ -8,17 +8,17 @@ from papabot.agents.calling import as_failure, call
 from papabot.agents.interface import Agent, Site, Spec
 from papabot.agents.registry import load_agent
 from papabot.agents.sites import empty_site
-from papabot.board.layout import bus_url, read_settings
 from papabot.checkouts.work import left_out
 from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
 from papabot.core.text import one_line
 from papabot.core.usage import total
-from papabot.core.workspace import Workspace
 from papabot.process.garbage import collect_often
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.vcs import bundles
+from papabot.workspace.finding import bus_url, read_settings
+from papabot.workspace.paths import Workspace
 
 with needing_extra("redis"):
     from papabot.remote.agent_rpc import AgentRpc, Call, CallResult, encoded

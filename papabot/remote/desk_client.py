@@ -7,21 +7,21 @@ from pathlib import Path
 from papabot.core.errors import BadInput, PapabotError, Refused
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
-from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
 from papabot.core.usage import Usage
-from papabot.core.workspace import Workspace
 from papabot.process.disk import is_lack_of_space
 from papabot.process.locks import Busy, Lock
-from papabot.process.secrets import load_filter
 from papabot.remote.delivery import push_work
-from papabot.remote.session import Session, TooLarge
+from papabot.remote.lease import Session, TooLarge
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update, failure_message
+from papabot.secrets.redaction import Filter
+from papabot.secrets.sources import load_filter
 from papabot.vcs.git import GitError
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import MissingRef, Remote, RemoteError, RemoteRefusal
 from papabot.vcs.repository import Repository, object_format
+from papabot.workspace.paths import Workspace
 
 log = logging.getLogger(__name__)
 _AFTER_OUTAGE_SECONDS = 10

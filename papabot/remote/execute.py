@@ -7,12 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from papabot.agents.registry import load_agents
-from papabot.board.executors import ExecutorRegistry
-from papabot.board.layout import read_settings
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import Refused, needing_extra
 from papabot.core.message import Failure
-from papabot.core.workspace import Workspace
 from papabot.executor.loop import Executor
 from papabot.executor.patience import Patience
 from papabot.process.garbage import collect_often
@@ -21,6 +18,9 @@ from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.scheduling.board_state import executor_info
 from papabot.scheduling.desk import failure_message
 from papabot.vcs.repository import Repository
+from papabot.workspace.executors import ExecutorRegistry
+from papabot.workspace.finding import read_settings
+from papabot.workspace.paths import Workspace
 
 if TYPE_CHECKING:
     from papabot.remote.desk_client import RemoteDesk
@@ -39,7 +39,7 @@ def execute_remotely(
     with needing_extra("redis"):
         from papabot.remote.connection import RedisConnection
         from papabot.remote.desk_client import RemoteDesk
-        from papabot.remote.session import Session, find_board
+        from papabot.remote.lease import Session, find_board
 
     settings, wakeup, executors = read_settings(workspace), Wakeup(), ExecutorRegistry(workspace)
     announce_sandbox(settings.sandbox)

@@ -8,7 +8,6 @@ from pathlib import Path
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
 from papabot.board.claims import LocalDesk
-from papabot.board.projects import Project
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Failure
 from papabot.core.names import Key
@@ -27,6 +26,7 @@ from papabot.tasks.state import Hold, HoldCause
 from papabot.vcs.git import GitError
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.remote import Remote, RemoteError
+from papabot.workspace.projects import Project
 
 # An idle executor is woken when there is work. It also asks this often, in case that message is lost.
 _IDLE_SECONDS = 30

@@ -6,7 +6,6 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from papabot.board.board import Board
-from papabot.board.projects import MissingWork
 from papabot.board.seen import Seen, format_group_seen
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, Refused
@@ -20,6 +19,7 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 from papabot.vcs.changes import MAX_PATCH_BYTES, Changes
 from papabot.vcs.repository import Repository
+from papabot.workspace.projects import MissingWork
 
 
 class Source(StrEnum):

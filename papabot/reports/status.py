@@ -7,7 +7,6 @@ from typing import Any
 
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
-from papabot.board.projects import ProjectProblem
 from papabot.core.errors import Problem, Refused
 from papabot.core.names import Key
 from papabot.core.roles import DEV
@@ -28,6 +27,7 @@ from papabot.tasks.risks import RiskKind, risks_of, tasks_by_risk
 from papabot.tasks.state import AWAITING_APPROVAL, EarlyBase
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import list_paths
+from papabot.workspace.projects import ProjectProblem
 
 Data = dict[str, Any]
 _RECENT_SECONDS = 24 * 3600

@@ -6,11 +6,11 @@ from typing import Annotated, Protocol
 
 from pydantic import AfterValidator, Field
 
+from papabot.core.agent_session import SavedSession
 from papabot.core.message import Context, Failure, Message, Metadata
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key, parse_name
 from papabot.core.roles import Role
-from papabot.core.session import SavedSession
 from papabot.core.settings import ProjectSettings, TaskSettings
 from papabot.core.usage import Usage
 from papabot.tasks.history import COORDINATOR

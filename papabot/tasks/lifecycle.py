@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from papabot.core.agent_result import Report
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Failure, Message, Metadata
-from papabot.core.report import Report
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import TaskSettings
 from papabot.core.text import abridged, listed, plural
 from papabot.core.usage import Usage, overrun, with_part_replaced
-from papabot.tasks import account
+from papabot.tasks import work_summary
 from papabot.tasks.history import COORDINATOR, HAND, USER, Status, Transition, TransitionCause
 from papabot.tasks.pipeline import next_stage
 from papabot.tasks.state import (
@@ -94,7 +94,7 @@ def submit(state: TaskState, commit: str | None, reply: Message, now: float, rul
     """End the running attempt with a result or a question. `commit` is None if the task changes nothing."""
     claim = state.claim or Claim(executor=state.worker or USER)
     report = reply.metadata.report or Report()
-    state = account.with_concerns(state, claim.role, report, reply.content)
+    state = work_summary.with_concerns(state, claim.role, report, reply.content)
     if reply.msg_type == "query":
         # If the requirement role passes a question on, what the first agent said still applies.
         reasoning = "\n\n".join(filter(None, [state.question and state.reasoning, report.summary]))
@@ -116,7 +116,7 @@ def split(
 
     Nothing is handed in, so no dependant can start early on it. What the agent said is no summary of any work.
     """
-    state = account.with_concerns(state, DEV, reply.metadata.report or Report(), reply.content)
+    state = work_summary.with_concerns(state, DEV, reply.metadata.report or Report(), reply.content)
     state = back_to_dev(state).replace(work=Work(attempt=state.attempt, commit=commit), built_on=None, sessions={})
     state = state.replace(feedback="", before_conflict=None, conflict_paths=())
     note = f"split into tasks that come first: {listed(titles, len(titles))}"
@@ -145,7 +145,10 @@ def _finish_stage(state: TaskState, claim: Claim, reply: Message, now: float, ru
 
 def _after_dev(state: TaskState, reply: Message) -> TaskState:
     """Keep the developer's summary. If the attempt only resolved a conflict, the earlier stages still stand."""
-    before, state = state.before_conflict, account.with_summary(state, reply.metadata.report or Report(), reply.content)
+    before, state = (
+        state.before_conflict,
+        work_summary.with_summary(state, reply.metadata.report or Report(), reply.content),
+    )
     if before and before.attempt + 1 == state.attempt and reply.metadata.only_resolved:
         state = state.replace(stages_done=before.done, reviewers=before.reviewers)
     return state.replace(before_conflict=None, message_refused=False)
@@ -222,7 +225,7 @@ def record_usage(state: TaskState, attempt: int, usage: Usage | None) -> TaskSta
 
 def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
     """Record an attempt's final usage. An attempt is paid for once, even if its result is refused."""
-    state = account.with_concerns(state, reply.role or DEV, Report(notes=reply.sandbox_notes), "")
+    state = work_summary.with_concerns(state, reply.role or DEV, Report(notes=reply.sandbox_notes), "")
     if attempt in state.paid_attempts or not (reply.usage or reply.filtered):
         return state
     return record_usage(state, attempt, reply.usage).replace(

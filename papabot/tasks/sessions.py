@@ -1,8 +1,8 @@
 """Decides when an agent gets its earlier session back, in place of a new one with the full prompt."""
 
+from papabot.core.agent_session import SavedSession
 from papabot.core.message import Cause, Message
 from papabot.core.roles import DEV
-from papabot.core.session import SavedSession
 from papabot.tasks.history import Status, TransitionCause
 from papabot.tasks.state import TaskState
 

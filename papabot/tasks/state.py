@@ -7,10 +7,10 @@ from typing import Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from papabot.core.agent_session import SavedSession
 from papabot.core.check_results import CheckResult
 from papabot.core.model import FrozenModel
 from papabot.core.roles import DEV
-from papabot.core.session import SavedSession
 from papabot.core.text import one_line
 from papabot.core.times import Instant
 from papabot.core.usage import Usage

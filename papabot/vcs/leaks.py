@@ -2,7 +2,7 @@
 
 import sys
 
-from papabot.core.secrets import Filter, Secret
+from papabot.secrets.redaction import Filter, Secret
 from papabot.vcs.diff import Diff, read_diff
 from papabot.vcs.git import Git
 from papabot.vcs.repository import Repository

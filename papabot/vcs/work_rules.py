@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from papabot.core.message import Cause, Failure
 from papabot.core.patterns import protected_paths
-from papabot.core.secrets import PLACEHOLDER, Filter, Secret
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
+from papabot.secrets.redaction import PLACEHOLDER, Filter, Secret
 from papabot.vcs.conflicts import CONFLICT_MARKER
 from papabot.vcs.diff import read_diff
 from papabot.vcs.leaks import new_secrets

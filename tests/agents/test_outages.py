@@ -7,10 +7,10 @@ import harness
 import pytest
 from stand_ins import stand_in
 
-from papabot.board import rate_limits
 from papabot.core.message import Cause, Message, Metadata
 from papabot.executor import patience
 from papabot.executor.patience import Patience
+from papabot.workspace import pauses
 
 LIMITED = """
     info = {"status": "rejected", "resetsAt": time.time() + 3 * 86400}
@@ -20,7 +20,7 @@ LIMITED = """
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(rate_limits, "FIRST_BACK_OFF_SECONDS", 0.05)
+    monkeypatch.setattr(pauses, "FIRST_BACK_OFF_SECONDS", 0.05)
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from papabot.process.wakeup import Wakeup
 @pytest.fixture(autouse=True)
 def every_stamp_is_trusted(monkeypatch):
     """Treat files as old almost at once, so that only the stat key can reveal a change."""
-    monkeypatch.setattr("papabot.board.file_cache._FRESH_NANOSECONDS", 20_000_000)
+    monkeypatch.setattr("papabot.process.file_cache._FRESH_NANOSECONDS", 20_000_000)
     for name, value in {"_SAVE_AFTER_READS": 3, "_MAX_PARSED_TASKS": 30}.items():
         monkeypatch.setattr(f"papabot.board.index.scanner.{name}", value)
 

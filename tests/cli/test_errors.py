@@ -49,7 +49,7 @@ def test_a_bug_without_a_workspace_exits_70_and_names_a_log(tmp_path):
     [
         "papabot.executor.loop.Executor.serve",
         "papabot.coordinator.loop.Coordinator.serve",
-        "papabot.notifications.Notifier.send_due",
+        "papabot.reports.notifications.Notifier.send_due",
     ],
 )
 def test_a_bug_in_a_thread_of_the_runner_exits_70(ws, monkeypatch, place):

@@ -4,7 +4,7 @@ import pytest
 
 from papabot.core.errors import Invalid
 from papabot.core.roles import parse_role
-from papabot.importers import backlog
+from papabot.operations.importers import backlog
 
 SAVED_AS = {
     "plain": lambda text: text,

@@ -6,7 +6,7 @@ from trees import Trees
 from papabot.core.errors import Invalid
 from papabot.core.message import Cause, Failure
 from papabot.core.settings import FilterSettings, parse_settings
-from papabot.process.secrets import load_filter
+from papabot.secrets.sources import load_filter
 from papabot.vcs.leaks import without_secrets
 from papabot.vcs.repository import Repository
 from papabot.vcs.work_rules import MergeConflict, merge_work

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from papabot.core.secrets import Filter
 from papabot.core.settings import FilterSettings
 from papabot.process.log import Log
+from papabot.secrets.redaction import Filter
 
 SECRET = 'pa"ss word-17'
 BODY = "Zm9vYmFy" * 8

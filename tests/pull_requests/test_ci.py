@@ -4,8 +4,8 @@ import pytest
 from forge_hosts.fixtures import on
 from harness import git
 
-from papabot.forges.interface import CheckState, CiCheck, PullRequestView
 from papabot.pull_requests.ci import ci_of
+from papabot.pull_requests.forges.interface import CheckState, CiCheck, PullRequestView
 from papabot.tasks.pull_request import Ci
 
 slow = pytest.mark.forges

@@ -7,8 +7,8 @@ from forge_hosts.double import BOT
 from forge_hosts.fixtures import on
 from harness import git
 
+from papabot.core.agent_result import parse_report
 from papabot.core.forge_text import addresses_papabot
-from papabot.core.report import parse_report
 
 slow = pytest.mark.forges
 

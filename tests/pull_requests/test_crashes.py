@@ -16,8 +16,8 @@ from forge_hosts.fixtures import on
 from forge_hosts.team import Team
 from harness import git
 
-from papabot.forges.transport import Transport
 from papabot.process import files
+from papabot.pull_requests.forges.transport import Transport
 from papabot.pull_requests.sync import ProjectSync
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository

@@ -10,7 +10,7 @@ from forge_hosts.fixtures import on
 from forge_hosts.team import Team
 from harness import Driver, git
 
-from papabot.forges.transport import Transport
+from papabot.pull_requests.forges.transport import Transport
 from papabot.pull_requests.posts import CLAIM
 
 slow = pytest.mark.forges

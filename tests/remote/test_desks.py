@@ -6,21 +6,21 @@ import pytest
 from harness import until
 
 from papabot.board.claims import LocalDesk
-from papabot.board.layout import workspace_at
 from papabot.board.telling import tell
+from papabot.core.agent_result import Report
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message, Metadata
 from papabot.core.names import Key
-from papabot.core.report import Report
 from papabot.core.usage import Usage
 from papabot.process.wakeup import Wakeup
 from papabot.remote.connection import RedisConnection, new_id
 from papabot.remote.desk_client import RemoteDesk
 from papabot.remote.desk_server import DeskServer
-from papabot.remote.session import Session
+from papabot.remote.lease import Session
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Idle
 from papabot.vcs.repository import Repository
+from papabot.workspace.finding import workspace_at
 
 
 @pytest.fixture(params=["local", "redis"])

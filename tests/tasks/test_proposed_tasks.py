@@ -3,7 +3,7 @@
 import pytest
 from states import NOW, WORK, entry, key, reply, running, snapshot
 
-from papabot.core.report import Report
+from papabot.core.agent_result import Report
 from papabot.core.settings import TaskSettings
 from papabot.tasks import proposals
 

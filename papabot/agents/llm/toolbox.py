@@ -9,7 +9,7 @@ from typing import Any
 from papabot.agents.interface import Site
 from papabot.agents.llm.chat import Tool
 from papabot.core.message import Cause, Failure
-from papabot.process.secrets import copied_files
+from papabot.secrets.sources import copied_files
 from papabot.vcs.git import GitError
 from papabot.vcs.worktree import grep, visible_files
 

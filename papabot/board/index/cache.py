@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from papabot import __version__
-from papabot.board.file_cache import StatKey
 from papabot.core.names import Key
-from papabot.core.workspace import Workspace
+from papabot.process.file_cache import StatKey
 from papabot.process.files import write_atomically
 from papabot.tasks.entry import Requirements, TaskSummary
+from papabot.workspace.paths import Workspace
 
 # Raise this whenever the fields of a cached value, or the rules that compute them, change.
 VERSION = 9

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from papabot.board.file_cache import StatKey, folder_stat_key
 from papabot.board.index.reading import is_state_file
 from papabot.core.errors import Problem
-from papabot.core.workspace import Workspace
+from papabot.process.file_cache import StatKey, folder_stat_key
+from papabot.workspace.paths import Workspace
 
 
 class Listing(NamedTuple):

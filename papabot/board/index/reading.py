@@ -12,11 +12,11 @@ from papabot.board.index.cache import CachedFile
 from papabot.core.errors import Invalid, Problem
 from papabot.core.names import Key, parse_file_name, parse_name, parse_number
 from papabot.core.strict_json import parse_object
-from papabot.core.workspace import Workspace
 from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
 from papabot.tasks.history import Status
 from papabot.tasks.state import TaskState
 from papabot.tasks.task import parse_task
+from papabot.workspace.paths import Workspace
 
 # A task's state is first written as an intent file, which is renamed once the task file has been updated.
 INTENT, STATE = ".intent", ".state"

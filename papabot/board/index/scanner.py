@@ -12,18 +12,18 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 
-from papabot.board.file_cache import StatKey, folder_stat_key, read_with_stat_key, stat_key
 from papabot.board.index import cache as index_cache
 from papabot.board.index.cache import CachedFile
 from papabot.board.index.listing import items_in, walk
 from papabot.board.index.reading import INTENT, STATE, ValidFiles, is_state_file, key_of, read_file, read_task
 from papabot.core.names import Key, guess_key, is_task_file
 from papabot.core.strict_json import MAX_BYTES
-from papabot.core.workspace import Workspace
+from papabot.process.file_cache import StatKey, folder_stat_key, read_with_stat_key, stat_key
 from papabot.process.progress import with_progress
 from papabot.tasks.entry import ARCHIVE, LazyEntry, TaskFile, TaskSummary
 from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.snapshot import SnapshotBuilder, TaskSnapshot
+from papabot.workspace.paths import Workspace
 
 _TRIES = 6
 # The cache is written again if a first scan had to read more files than this.

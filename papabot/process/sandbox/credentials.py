@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from papabot.core.known_secrets import looks_like_credential, secrets_in
 from papabot.core.settings import SandboxSettings
 from papabot.process.environment import child_environment
 from papabot.process.sandbox.backends import choose_backend, mode_of
-from papabot.process.secrets import forge_token_variables
+from papabot.secrets.names import looks_like_credential, secrets_in
+from papabot.secrets.sources import forge_token_variables
 
 # These variables would let a command push, merge or log in to another machine as the user.
 _FORGE_LOGINS = re.compile(

@@ -1,0 +1,40 @@
+"""Keeps what agents say about a task's work: its summary, its commit message and their concerns."""
+
+from papabot.core.agent_result import Report
+from papabot.core.text import one_line
+from papabot.tasks.state import Concern, TaskState
+
+_MAX_CONCERNS = 20
+_LOW_RISKS = ("", "low", "very low", "none", "no", "minimal", "negligible")
+
+
+def with_summary(state: TaskState, report: Report, reply: str) -> TaskState:
+    """Take in what a dev attempt says. The summary is of the whole task, so a later attempt's is kept apart."""
+    said = report.summary or reply
+    if report.new_summary:
+        return state.replace(summary=report.new_summary, message=report.message, update=report.summary)
+    if state.before_conflict and not state.message_refused:
+        # How a conflict was resolved is no part of what the task does.
+        return state
+    state = state.replace(message=report.message or state.message)
+    return state.replace(update=said) if state.summary else state.replace(summary=said)
+
+
+def with_concerns(state: TaskState, role: str, report: Report, reply: str) -> TaskState:
+    """Keep an attempt's notes. A verdict also replaces the risk that the same role has named before."""
+    concerns = [old for old in state.concerns if not (report.verdict and old.risk and old.role == role)]
+    notes = list(report.notes)
+    if report.verdict == "approve":
+        notes += [str(finding).removeprefix("- ") for finding in report.findings]
+        if _is_raised(report.risk):
+            risk = one_line(str(report.risk), 40).lower()
+            concerns.append(Concern(role=role, text=one_line(report.summary or reply), risk=risk))
+    concerns += [Concern(role=role, text=text) for text in map(one_line, notes) if text]
+    unique = list(dict.fromkeys(concerns))
+    # A talkative agent's notes must not push a review's risk out.
+    return state.replace(concerns=sorted(unique, key=lambda concern: concern.risk is None)[:_MAX_CONCERNS])
+
+
+def _is_raised(risk: str | float | None) -> bool:
+    """Whether a risk is worth a person's attention. The scale of a number is unknown, so any but zero is."""
+    return risk.strip(" .").lower() not in _LOW_RISKS if isinstance(risk, str) else bool(risk)

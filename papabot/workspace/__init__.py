@@ -1,0 +1,1 @@
+"""What a workspace holds besides its tasks: paths, projects, roles, executors, pauses and spending."""
