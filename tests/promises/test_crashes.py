@@ -2,18 +2,18 @@
 
 The operation runs in a forked process. Python's audit hook, and wrappers around the two calls that it does not see,
 count the steps: each write, rename, delete and fsync, and the moments before and after starting any program that
-can change something.
+can change something. `CrashPoints` leaves out a step that would leave the same as the one before.
 """
 
 import itertools
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
+from crash_points import CrashPoints
 from harness import commit, git
 from teams import APPROVE, result, team
 
@@ -21,8 +21,14 @@ from papabot.cli import main
 from papabot.process import files
 
 pytestmark = pytest.mark.crash
-DIED = 99
-READERS = {"cat-file", "diff-tree", "for-each-ref", "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse", "var"}
+READERS = re.compile(
+    r"(nice )?git (cat-file|config (--list|-z --get)|diff --cached|diff-tree|for-each-ref|ls-files|ls-tree|merge-base"
+    r"|rev-list|rev-parse|symbolic-ref --quiet HEAD$|var) ?"
+)
+# A private git directory is written anew for each use. Its HEAD stands for the rest.
+PRIVATE_GIT = r"/worktrees/app/[^/]+/\.git/(?!HEAD$)"
+# Every operation furnishes a private home in the same way, so only one dies after each of its links and files.
+PRIVATE_HOME = r"/worktrees/\.homes/app/[^/]+/"
 PLAN = {"tasks": [{"task": "A"}, {"task": "B", "depends_on": [1]}, {"task": "C", "depends_on": [1]}]}
 EXECUTE, SWEEP = ("execute", "--as", "executor-a", "--once"), ("coordinate", "--once")
 # Each attempt adds a line to its work, and then says outside the worktree that it has.
@@ -31,51 +37,40 @@ DEV = "for file in . $PAPABOT_WORKSPACE; do echo $PAPABOT_ATTEMPT >> $file/file$
 
 def only_reads(argv):
     """Whether it is a git command that changes nothing, so that dying there is the same as dying just before."""
-    words = [word for before, word in itertools.pairwise(map(str, argv)) if "-c" not in (before, word)]
-    return argv[0] == "git" and words[0] in READERS
+    words = [word for before, word in itertools.pairwise(["", *map(str, argv)]) if "-c" not in (before, word)]
+    return bool(READERS.match(" ".join(words)))
 
 
-def is_disposable(path):
-    """Whether it is in a private git directory, which is written anew for each use. Its HEAD stands for the rest."""
-    return bool(re.search(r"/worktrees/app/[^/]+/\.git/(?!HEAD$)", str(path)))
-
-
-def die_at(step, root, arguments):
-    """Whether the command got as far as that step."""
-    if pid := os.fork():
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert code in (0, DIED), f"the command failed by itself at step {step}"
-        return code == DIED
-    steps = itertools.count(1)
-
-    def count():
-        if next(steps) >= step:
-            os._exit(DIED)
+def dying(points, root, arguments):
+    """Return the command as an operation that tells `points` of its steps."""
 
     def counted(function):
-        return lambda *args, **options: count() or function(*args, **options)
+        return lambda *args, **options: points.step() or function(*args, **options)
 
     def hook(event, details):
         writes = event == "open" and isinstance(details[2], int) and details[2] & os.O_WRONLY
-        if ((writes or event in ("os.rename", "os.remove")) and not is_disposable(details[0])) or (
-            event == "subprocess.Popen" and not only_reads(details[1])
-        ):
-            count()
+        if writes or event in ("os.rename", "os.remove"):
+            points.step()
+        elif event == "subprocess.Popen" and not only_reads(details[1]):
+            points.step()
+            points.changed_elsewhere()
 
     def communicate(process, *args, wait=subprocess.Popen.communicate, **options):
         if not only_reads(process.args):
-            count()
+            points.changed_elsewhere()
+            points.step()
         return wait(process, *args, **options)
 
-    try:
+    def operation():
         os.fsync, files._rename = counted(os.fsync), counted(files._rename)
         subprocess.Popen.communicate = communicate
         sys.addaudithook(hook)
-        main(["-C", str(root), *arguments])
-    except SystemExit as ending:
-        os._exit(ending.code or 0)
-    finally:
-        os._exit(1)
+        try:
+            main(["-C", str(root), *arguments])
+        except SystemExit as ending:
+            return ending.code or 0
+
+    return operation
 
 
 def one_task(ws, pipeline=("dev",), top="", dev=DEV, tasks=1, check="true", project=""):
@@ -220,16 +215,13 @@ def test_every_crash_point_recovers(ws, operation, record_property):
     arguments = operation(ws)
     expected = {plan: {0, 3}, repair: {3}}.get(operation) or {len(ws.board().scan().entries)}
     discarded = {"app/001"} if operation is land_without_a_predecessor else set()
-    shutil.copytree(ws.root, before := ws.root.with_name("before"), symlinks=True)
-    for step in itertools.count(1):
-        if not die_at(step, ws.root, arguments):
-            break
+    ignored = PRIVATE_GIT if operation is claim_and_submit else f"{PRIVATE_GIT}|{PRIVATE_HOME}"
+    points = CrashPoints(ws.root, ignored=re.compile(ignored).search)
+    for step in points.crash(dying(points, ws.root, arguments)):
         ws("run", "-j", 1)
         assert_promises(ws, expected, discarded, mine, f"after step {step}")
-        ws.root.rename(ws.root.with_name(f"after-{step}"))
-        shutil.copytree(before, ws.root, symlinks=True)
-    assert step > 10
-    record_property("crash points", step - 1)
+    assert points.count > 10
+    record_property("crash points", points.count)
 
 
 def assert_promises(ws, expected, discarded, mine, when):
@@ -262,15 +254,11 @@ def test_no_crash_loses_or_repeats_the_parts_of_a_split(ws):
     # Each attempt words its proposal anew, so only the order of the writes can keep it from being added twice.
     tasks = result(PLAN).replace('"A"', "\"A'$PAPABOT_ATTEMPT'\"").replace('"B"', "\"B'$PAPABOT_ATTEMPT'\"")
     one_task(ws, dev=tasks)
-    shutil.copytree(ws.root, before := ws.root.with_name("before"), symlinks=True)
-    for step in itertools.count(1):
-        if not die_at(step, ws.root, EXECUTE):
-            break
+    points = CrashPoints(ws.root, ignored=re.compile(f"{PRIVATE_GIT}|{PRIVATE_HOME}").search)
+    for step in points.crash(dying(points, ws.root, EXECUTE)):
         ws("run", "-j", 1, code=1)
         own, *proposed = (entry for _, entry in sorted(ws.board().scan().entries.items()))
         assert [(entry.task.title[0], entry.status) for entry in proposed] == [(t, "escalated") for t in "ABC"], step
         assert own.summary.predecessors == tuple(entry.key for entry in proposed), step
         assert ws.landed() == [] and not own.state.proposals_to_add, step
-        ws.root.rename(ws.root.with_name(f"after-{step}"))
-        shutil.copytree(before, ws.root, symlinks=True)
-    assert step > 10
+    assert points.count > 10

@@ -2,6 +2,7 @@
 
 One poll runs in a forked process, against the GitLab double. The steps are the moments before and after each rename
 or deletion of a file, each request that changes something on the forge, and each git command that changes a ref.
+`CrashPoints` leaves out a step that would leave the same as the one before.
 
 A whole conversation is also held on each forge, with a death before and after each of its writes.
 """
@@ -9,9 +10,9 @@ A whole conversation is also held on each forge, with a death before and after e
 import copy
 import itertools
 import os
-import shutil
 
 import pytest
+from crash_points import DIED, CrashPoints
 from forge_hosts.fixtures import on
 from forge_hosts.team import Team
 from harness import git
@@ -22,7 +23,6 @@ from papabot.pull_requests.sync import ProjectSync
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
 
-DIED = 99
 _DURABLE = [
     *((os, name) for name in ("rename", "replace", "link", "unlink")),
     (files, "_rename"),
@@ -32,30 +32,29 @@ _DURABLE = [
 ]
 
 
-def die_at(step, ws):
-    """Whether the poll got as far as that step."""
-    if pid := os.fork():
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert code in (0, DIED), f"the poll failed by itself at step {step}"
-        return code == DIED
-    steps = itertools.count(1)
+def dying(points, ws):
+    """Return one poll as an operation that tells `points` of its steps."""
 
-    def count():
-        if next(steps) >= step:
-            os._exit(DIED)
+    def counted(function, *, writes_to_forge):
+        def call(*args, **options):
+            points.step()
+            answer = function(*args, **options)
+            if writes_to_forge:
+                points.changed_elsewhere()
+            points.step()
+            return answer
 
-    def counted(function):
-        return lambda *args, **options: (count(), function(*args, **options), count())[1]
+        return call
 
-    try:
+    def operation():
         board = ws.board()
         board.state()
         for owner, name in _DURABLE:
-            setattr(owner, name, counted(getattr(owner, name)))
+            setattr(owner, name, counted(getattr(owner, name), writes_to_forge=owner is Transport))
         ProjectSync(board, "app", board.settings.project("app")).step()
-        os._exit(int(board.projects.forge_state("app").trouble is not None))
-    finally:
-        os._exit(1)
+        return int(board.projects.forge_state("app").trouble is not None)
+
+    return operation
 
 
 # Each of these prepares a poll, and returns the tasks, pull requests and comments that there must be in the end.
@@ -143,13 +142,8 @@ def finishing_with_late_work(team):
 def test_no_crash_makes_a_second_pull_request_comment_or_task(ws, host, unconfined, operation, record_property):
     team = Team(ws, host)
     expected = operation(team)
-    folders = {folder: folder.with_name(f"{folder.name}-before") for folder in (ws.root, host.bare)}
-    for folder, before in folders.items():
-        shutil.copytree(folder, before, symlinks=True)
-    records = copy.deepcopy((host.issues, host.requests))
-    for step in itertools.count(1):
-        if not die_at(step, ws):
-            break
+    points, records = CrashPoints(ws.root, host.bare), copy.deepcopy((host.issues, host.requests))
+    for step in points.crash(dying(points, ws)):
         team.run(code=int(operation is asking_on_an_issue))
         pulls = host.pulls()
         replies = sum(note.by == "bot" for topic in (*pulls, *host.issues) for note in topic.notes)
@@ -161,12 +155,9 @@ def test_no_crash_makes_a_second_pull_request_comment_or_task(ws, host, unconfin
             assert not pull.draft and pull.body.count(f"**{subject}**") == 1, step
         branches = git(host.bare, "branch", "--format=%(refname:short)").split()
         assert branches == ["main", *(pull.branch for pull in pulls if pull.state == "open")], f"after step {step}"
-        for folder, before in folders.items():
-            folder.rename(folder.with_name(f"{folder.name}-after-{step}"))
-            shutil.copytree(before, folder, symlinks=True)
         host.issues, host.requests = copy.deepcopy(records)
-    assert step > 4
-    record_property("crash points", step - 1)
+    assert points.count > 3
+    record_property("crash points", points.count)
 
 
 def dies_at_first_write(ws, *, after):
