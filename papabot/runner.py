@@ -19,6 +19,7 @@ from papabot.core.errors import PapabotError, needing_extra
 from papabot.core.settings import Settings
 from papabot.executor.loop import Executor
 from papabot.executor.patience import Patience
+from papabot.process.awake import keeping_awake
 from papabot.process.garbage import collect_often
 from papabot.process.sandbox import announce_sandbox
 from papabot.process.wakeup import Wakeup, stopping_on_signals
@@ -68,6 +69,7 @@ class Runner:
         announce_sandbox(self._board.settings.sandbox)
         self._board.prepare()
         self._stack.enter_context(stopping_on_signals(self._wakeup))
+        self._stack.enter_context(keeping_awake())
         self._stack.enter_context(watch(self._board, self._wakeup))
         return self
 

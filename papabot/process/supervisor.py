@@ -246,7 +246,8 @@ def end_tagged(tag: str) -> None:
     for _ in range(20):
         found = []
         for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
+            # On macOS, psutil raises SystemError for a process that exits just then.
+            with suppress(psutil.Error, OSError, SystemError):
                 if process.environ().get(TAG_VARIABLE) == tag:
                     process.kill()
                     found.append(process)

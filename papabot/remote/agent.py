@@ -14,6 +14,7 @@ from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import Settings
 from papabot.core.text import one_line
 from papabot.core.usage import total
+from papabot.process.awake import keeping_awake
 from papabot.process.garbage import collect_often
 from papabot.process.wakeup import Wakeup, stopping_on_signals
 from papabot.vcs import bundles
@@ -65,7 +66,7 @@ def offer(workspace: Workspace, url: str, name: str) -> None:
     if isinstance(agent, RemoteAgent):
         raise BadInput(f"agent {name} is itself on the bus, so it would call itself. Offer it where it runs")
     collect_often()
-    with stopping_on_signals(wakeup):
+    with stopping_on_signals(wakeup), keeping_awake():
         rpc = AgentRpc(RedisConnection(url), name)
         rpc.serve(
             lambda remote_call, wanted: _answer(agent, remote_call, wanted, settings, workspace),

@@ -12,6 +12,7 @@ from papabot.core.errors import Refused, needing_extra
 from papabot.core.message import Failure
 from papabot.executor.loop import Executor
 from papabot.executor.patience import Patience
+from papabot.process.awake import keeping_awake
 from papabot.process.garbage import collect_often
 from papabot.process.sandbox import announce_sandbox
 from papabot.process.wakeup import Wakeup, stopping_on_signals
@@ -48,7 +49,7 @@ def execute_remotely(
     # This lets the secret filter learn the bus's password. Child processes never get this variable.
     os.environ["PAPABOT_BUS"] = url
     collect_often()
-    with stopping_on_signals(wakeup), executors.become_executor(info) as info:
+    with stopping_on_signals(wakeup), keeping_awake(), executors.become_executor(info) as info:
         board_id = find_board(connection, wakeup, connect_seconds).board_id
         pool = CheckoutPool(workspace, lambda: settings)
         # We hold this name's lock, so its last session has ended. Deliver its work now, before its lease runs out.

@@ -7,10 +7,12 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from harness import PAPABOT, until
+from watchdog.observers import Observer
 
 from papabot.board.watch import watch
 from papabot.process.events import open_events
@@ -66,6 +68,17 @@ def test_every_kind_of_change_rings_and_is_seen(ws, board, monkeypatch, source):
             change()
             until(lambda seen=seen: wakeup.generation > seen)
             until(lambda expected=expected: places(board) == expected)
+
+
+def test_an_event_has_the_watched_spelling_although_the_system_resolves_links(tmp_path, monkeypatch):
+    """The observer is made to report resolved paths, as FSEvents does."""
+    schedule = Observer.schedule
+    monkeypatch.setattr(Observer, "schedule", lambda o, to, path, **more: schedule(o, to, path.resolve(), **more))
+    (tmp_path / "private/var/board").mkdir(parents=True), (tmp_path / "var").symlink_to("private/var")
+    with closing(ObservedEvents()) as events:
+        events.watch([board := tmp_path / "var/board"], [])
+        (board / "task.json").touch()
+        assert until(lambda: next(events.read(), None)).path == str(board / "task.json")
 
 
 @on_linux
