@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage test-slow test-sandbox test-new-git test-clis test-model test-crash test-spin test-page test-forges chaos chaos-remote bench lint docs
+.PHONY: demo test coverage test-slow test-sandbox test-new-git test-clis test-model test-crash test-spin test-mac test-page test-forges chaos chaos-remote bench lint docs
 
 demo: build/demo-venv/installed
 	rm -rf build/demo
@@ -38,6 +38,10 @@ test-crash: .venv/installed
 # Needs spin and a C compiler.
 test-spin: .venv/installed
 	$(BIN)/pytest -q -m spin --timeout 1800
+
+# A simulation of macOS, on Linux. Needs ps.
+test-mac: .venv/installed
+	$(BIN)/pytest -q -m mac -n 3 tests/mac
 
 # Needs Chromium. It leaves screenshots in build/screenshots.
 test-page: .venv/installed

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 @contextmanager
 def keeping_awake() -> Iterator[None]:
     """Prevent idle sleep during the block. The display may still sleep, and so does a laptop that is closed."""
-    program = sys.platform == "darwin" and shutil.which("caffeinate")
+    program = shutil.which("caffeinate") if sys.platform == "darwin" else None
     if not program:
         yield
         return
