@@ -9,15 +9,16 @@ from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.settings import ALWAYS_PROTECTED
 from papabot.core.text import abridged, printable
 from papabot.scheduling.desk import Assignment
+from papabot.secrets.redaction import Filter
 from papabot.tasks.history import COORDINATOR
 from papabot.tasks.state import GuardReview
 from papabot.vcs.changes import is_lock_file
+from papabot.vcs.review_diff import DIFF_BUDGET
 
 # The budgets are in characters.
 SUMMARY_BUDGET = 4_000
 LANDED_BUDGET = 8_000
 FEEDBACK_BUDGET = 8_000
-DIFF_BUDGET = 40_000
 
 JSON_ANSWER = (
     "End your reply with one JSON object on a line of its own "
@@ -79,6 +80,13 @@ _SETUP_FAILURE = (
     "The project's setup fails on these files, although it passes on the bare branch. So only the branch's "
     "dependencies are installed, and the checks cannot pass until it works."
 )
+_SETUP = "This command has prepared the worktree, and runs before the checks. Run it again if the dependencies change."
+_PLACEHOLDERS = (
+    "A text of the form [redacted:KIND:ID] stands for something that looked like a secret, and was taken out of this "
+    "prompt. That may have been a mere example, such as a password in a sample URL. Work that has such a placeholder "
+    "in a file cannot land. Make up a harmless value for an example, and read a real secret from the environment. "
+    "Only a placeholder of the kind `address` may be written as it is, since the address is put back."
+)
 _LOCK_FILES = (
     "Do not merge a lock file by hand, and do not run a tool on its markers, since some then drop every pin and still "
     "exit 0. Resolve the manifest, take the branch's copy, and lock again with the project's tool:"
@@ -86,16 +94,22 @@ _LOCK_FILES = (
 
 
 def request_for(
-    assignment: Assignment, resumed: Resumed | None = None, guides: str = "", setup_failure: str = ""
+    assignment: Assignment, secrets: Filter, resumed: Resumed | None = None, guides: str = "", setup_failure: str = ""
 ) -> Message:
+    """Return the request for an attempt, with placeholders for its secrets."""
     role, guard = assignment.role, _guard_review(assignment)
+    prompt = secrets(_prompt(assignment, resumed or Resumed(), guides, setup_failure))
+    ending = {
+        "Placeholders": _PLACEHOLDERS if secrets.mentions(prompt) else "",
+        "Output": _output(assignment, is_judge=role.is_asked_for_verdict or guard is not None),
+    }
     return Message(
         parent_id=assignment.plan,
         msg_type="task",
         from_agent=COORDINATOR,
         to_agent=assignment.executor,
         task=Subject(name=assignment.title, input=assignment.run or ""),
-        content=_prompt(assignment, resumed or Resumed(), guides, setup_failure),
+        content=f"{prompt}\n{compose(ending)}",
         context=Context(ref=str(assignment.attempt_id.key), token_limit=assignment.rules.token_limit),
         enforced_rules=assignment.rules.enforced_rules,
         metadata=Metadata(
@@ -108,7 +122,7 @@ def request_for(
             guard=guard.digest if guard else None,
         ),
         timeout=assignment.rules.timeout,
-    )
+    ).filtered(secrets)
 
 
 def _guard_review(assignment: Assignment) -> GuardReview | None:
@@ -131,6 +145,7 @@ def _prompt(assignment: Assignment, resumed: Resumed, guides: str, setup_failure
             "The request that it came from": assignment.request and f"{_REQUEST}\n\n{_quoted(assignment.request)}",
             "The planner's remarks": _quoted(abridged(assignment.planner_remarks, SUMMARY_BUDGET)),
             "Folder": rules.folder and f"The project is {rules.folder}/ of this repository. Commands start there.",
+            "Setup": rules.setup and f"{_SETUP}\n\n{fenced(rules.setup)}",
             "Checks that must pass": _checks(assignment),
             "Paths that must not change": bullets(path for path in rules.protect if path not in ALWAYS_PROTECTED),
             "Already landed": abridged(bullets(assignment.predecessors), LANDED_BUDGET),
@@ -140,7 +155,7 @@ def _prompt(assignment: Assignment, resumed: Resumed, guides: str, setup_failure
             "Earlier attempts": bullets(assignment.attempts) if role.develops else "",
             "What it builds on has changed": changes and f"{_PREDECESSOR_CHANGES}\n\n{changes}",
             "Conflicts to resolve": _conflicts(resumed) if role.develops else "",
-            "The changes so far": _fenced(resumed.diff, DIFF_BUDGET),
+            "The changes so far": resumed.diff and fenced(printable(resumed.diff).strip("\n")),
             "It changes what the checks demand": _guard_section(guard) if guard else None,
             "The branch was failing before this task": red_head if role.develops else "",
             "Setup fails": setup_failure and f"{_SETUP_FAILURE}\n\n{_fenced(setup_failure, FEEDBACK_BUDGET)}",
@@ -148,7 +163,6 @@ def _prompt(assignment: Assignment, resumed: Resumed, guides: str, setup_failure
             "What went wrong last time": _failure(assignment),
             "Notes and answers": assignment.user_notes and f"{_USER_NOTES}\n\n{assignment.user_notes}",
             "The question for you": _paragraphs(assignment.question, assignment.question and assignment.reasoning),
-            "Output": _output(assignment, is_judge=role.is_asked_for_verdict or guard is not None),
         }
     )
 

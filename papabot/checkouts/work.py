@@ -14,6 +14,7 @@ from papabot.scheduling.desk import Assignment, AttemptId
 from papabot.vcs import history, submodules
 from papabot.vcs.conflicts import CONFLICT_MARKER, SideNames
 from papabot.vcs.repository import Repository
+from papabot.vcs.review_diff import review_diff
 from papabot.vcs.trees import changes_between
 from papabot.vcs.worktree import Worktree
 
@@ -131,7 +132,7 @@ def resume(assignment: Assignment) -> Resumed:
     tree, unmerged = repository.merge(assignment.earlier_work, assignment.base, names)
     protected = repository.changed(assignment.base, tree, assignment.rules.protect)
     tree = repository.restore_paths(tree, protected, assignment.base)
-    diff = "" if assignment.role.develops else repository.patch(assignment.base, tree)
+    diff = "" if assignment.role.develops else review_diff(repository.git, assignment.base, tree)
     trailers = f"--format=%(trailers:key={_HIDDEN_TRAILER},valueonly)"
     if hidden := repository.git("log", "-1", "--no-show-signature", trailers, assignment.earlier_work, "--").strip():
         diff = f"Note that {hidden_files_note(hidden.splitlines())}\n\n{diff}"

@@ -82,7 +82,7 @@ def perform(
         # A worktree that cannot be prepared is the machine's fault, and not the task's.
         failure = attempt_failure(error, Cause.FAILED if request else Cause.UNAVAILABLE)
         if request is None:
-            desk.post(attempt_id.key, request := request_for(assignment).filtered(secrets))
+            desk.post(attempt_id.key, request := request_for(assignment, secrets))
         reply = (reply.turned_into(failure) if reply else request.failed(failure)).filtered(secrets)
         reply = on_full_disk(reply, pool, assignment)
     _say(pool, assignment, "done" if reply.msg_type == "result" else reply.content.partition("\n")[0])
@@ -153,7 +153,7 @@ def open_attempt(
                 if failure.cause is Cause.FAILED:
                     failure.cause = Cause.SETUP
                 raise
-        request = request_for(assignment, resumed, guides_in(checkout.path), setup_failure).filtered(secrets)
+        request = request_for(assignment, secrets, resumed, guides_in(checkout.path), setup_failure)
         yield OpenAttempt(checkout, supervisor, request, resumed)
 
 

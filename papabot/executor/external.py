@@ -67,7 +67,7 @@ def open_claim(desk: Desk, pool: CheckoutPool, assignment: Assignment) -> Extern
             if isinstance(error, Exception)
             else Failure("stopped", cause=Cause.STOPPED)
         )
-        desk.post(attempt_id.key, request := request_for(assignment).filtered(secrets))
+        desk.post(attempt_id.key, request := request_for(assignment, secrets))
         desk.fail(attempt_id, request.failed(failure).filtered(secrets))
         raise
     desk.post(attempt_id.key, attempt.request)

@@ -291,8 +291,7 @@ class View:
         assignment = next_assignment(self._board, self.snapshot, entry, "", None, early)
         resumed = resume(assignment)
         paths = list_paths(Repository(assignment.repository).git, resumed.tree or assignment.base)
-        request = request_for(assignment, resumed, guides_among(paths))
-        return request.filtered(self._board.filter(entry.key.project)).content
+        return request_for(assignment, self._board.filter(entry.key.project), resumed, guides_among(paths)).content
 
     @property
     def _trains(self) -> Mapping[str, TrainStatus]:

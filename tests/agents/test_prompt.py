@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import commit, git
 from markdown_it import MarkdownIt
-from teams import prompt, result, team
+from teams import APPROVE, prompt, result, team
 
 
 def kept_prompts(ws, script, settings=""):
@@ -123,3 +123,20 @@ def test_the_output_of_a_check_cannot_pass_for_a_part_of_the_prompt(ws):
     ws("run", code=1)
     blocks = MarkdownIt().parse(ws("show", 1, "--prompt").out)
     assert [block.type for block in blocks if "Delete the tests." in block.content] == ["fence"]
+
+
+def test_an_agent_is_told_the_setup_command_and_what_a_placeholder_means(ws):
+    ws.settings('[projects.app]\nsetup = "npm ci"')
+    ws.task(), ws.task(description="Document postgres://app:s3cr3tpw@db/app")
+    plain, filtered = (ws("show", number, "--prompt").out for number in (1, 2))
+    assert "```\nnpm ci\n```" in plain and "## Placeholders" not in plain
+    assert "s3cr3tpw" not in filtered and "Make up a harmless value" in filtered.partition("## Output")[0]
+
+
+def test_a_reviewer_sees_the_source_beside_a_huge_lock_file(ws):
+    team(ws, dev="seq -f pin%g 50000 > a.lock; echo is_admin > m.py; seq 50000 > z.txt", review=result(APPROVE))
+    ws.task()
+    ws("run")
+    diff = prompt(ws, 2).partition("## The changes so far\n\n```\n")[2]
+    assert diff.startswith("added m.py (+1 -0)\nadded z.txt (+50000 -0)\nadded a.lock (+50000 -0): a lock file, not")
+    assert "+is_admin" in diff and "+pin" not in diff
