@@ -10,7 +10,7 @@ import typer
 
 from papabot.cli.base import workspace_option
 from papabot.cli.output import Styled, is_terminal, say, show_lines, table
-from papabot.core.text import listed
+from papabot.core.text import listed, one_line
 from papabot.core.times import format_duration
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from papabot.onboarding.init import Draft, Initialised
 
 _OUTPUT_LINES = 8
+_CI_LINES = 10
 
 
 def init(
@@ -48,11 +49,13 @@ def init(
     say(f"{made.action} ", Styled(str(board.workspace.settings), "bold"))
     if made.project:
         _show_project(made, made.project)
-        has_passed = made.draft and _complete(board, made.draft, trial)
+        has_passed = made.draft and _complete(board, made.draft, trial, is_new=made.action != "Kept")
         if trial and not made.draft:
             say("These are not the commands that `init` guessed, so they are left for `papabot doctor` to try.")
         if not has_passed and board.settings.project(made.project).checks:
             steps.append("papabot doctor    # tries the setup and checks")
+        if made.action == "Wrote":
+            say("Commit papabot.toml to share these settings with your team. It works uncommitted too.")
     elif not board.projects.names():
         steps.append("mkdir papabot-projects/my-app    # or clone a repository there")
     found = presets.installed()
@@ -75,13 +78,17 @@ def _show_project(made: "Initialised", project: str) -> None:
     facts += [("protect", " ".join(rules.protect))] if rules.protect else []
     facts += [("sandbox", f"opens {exception.value}, since {exception.reason}") for exception in made.exceptions]
     show_lines(table(([Styled(key, "dim"), value] for key, value in facts), "  "))
+    if made.draft and (others := made.draft.left_to_ci):
+        say('CI also runs these, which were left out. Add to "checks" any that work should pass before it lands:')
+        show_lines(f"  {one_line(command, 160)}" for command in others[:_CI_LINES])
+        show_lines([f"  and {len(others) - _CI_LINES} more"] if others[_CI_LINES:] else [])
     if not rules.pull_requests and (offer := offer_pull_requests(opened.repository)):
         say(f'{offer} For that, set remote = "origin" and pull_requests = true under [projects.{project}].')
     if not rules.checks and not made.draft:
         _warn('It has no "checks", so its work lands unchecked.')
 
 
-def _complete(board: "Board", draft: "Draft", trial: bool | None) -> bool:
+def _complete(board: "Board", draft: "Draft", trial: bool | None, *, is_new: bool) -> bool:
     """Ask for what is missing from the guess, and try it if the user wants. Return whether it was tried and passed."""
     from papabot.onboarding.init import revise
 
@@ -95,6 +102,12 @@ def _complete(board: "Board", draft: "Draft", trial: bool | None) -> bool:
             _warn(f'No tests were found. Add their command to "checks" there, or {effect}.')
     if missing := [tool for tool in draft.guess.tools if not shutil.which(tool)]:
         _warn(f"Not installed, or not on your PATH: {listed(missing)}. The commands above cannot pass without.")
+    if is_new and draft.guess.copied_from:
+        say(f"Commands above were copied from {draft.guess.copied_from}. Read them before they run.")
+        # `--try` was typed before these commands were shown, so it is no consent to run them.
+        if trial and not can_ask:
+            _warn("Nothing was tried yet. To try them, run `papabot init --try` again.")
+        trial = None if trial else trial
     if trial is None:
         trial = can_ask and not missing and bool(draft.checks) and typer.confirm("Try the checks now?", default=True)
     if not trial and draft.guess.linters:

@@ -6,13 +6,15 @@ from typing import Literal
 from papabot.board.board import Board
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checks.job import CheckJob, no_task, run_checks
+from papabot.core.check_results import CheckResult
 from papabot.core.errors import BadInput
 from papabot.core.settings import SandboxSettings
 from papabot.core.text import listed
+from papabot.onboarding.folder import Folder
 from papabot.onboarding.sandbox_exceptions import find_exceptions
-from papabot.onboarding.sandbox_needs import logins_needed
-from papabot.onboarding.toolchains.folder import Folder
+from papabot.onboarding.sandbox_needs import openings_needed
 from papabot.process.sandbox import ADVICE_OPENING, withheld_variables
+from papabot.process.sandbox.advice import NESTED_SANDBOX
 from papabot.process.sandbox.backends import choose_backend
 from papabot.workspace.projects import Project
 
@@ -23,9 +25,9 @@ def examine_sandbox(settings: SandboxSettings) -> tuple[Level, str]:
     try:
         choice = choose_backend(settings)
     except BadInput as error:
-        return "fault", str(error)
+        return "fault", _with_cause(str(error))
     if choice.backend is None:
-        return "note", f"agents and checks are not confined, since {choice.advice or 'it is turned off'}"
+        return "note", f"agents and checks are not confined, since {_with_cause(choice.advice or 'it is turned off')}"
     withheld = withheld_variables(settings)
     note = (
         f'. It withholds {listed(withheld, len(withheld))}, unless "env" under [sandbox] names one' if withheld else ""
@@ -33,8 +35,13 @@ def examine_sandbox(settings: SandboxSettings) -> tuple[Level, str]:
     return "ok", f"{choice.backend.name} confines agents, setup, hooks and checks{note}"
 
 
+def _with_cause(problem: str) -> str:
+    cause = "Such a refusal is usual inside a container or another sandbox, such as a coding CLI's"
+    return f"{problem}. {cause}" if NESTED_SANDBOX.search(problem) else problem
+
+
 def check_head(board: Board, project: Project, head: str) -> tuple[Level, str]:
-    """Run the checks on the head. If they fail in the sandbox, run them once more outside it."""
+    """Run the checks on the head. If they fail in the sandbox, see whether the same step passes outside it."""
     repository, pool = project.repository, CheckoutPool(board.workspace, lambda: board.settings)
     rules, hook = board.settings.project(project.name), repository.hook("pre-commit")
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
@@ -47,15 +54,22 @@ def check_head(board: Board, project: Project, head: str) -> tuple[Level, str]:
     problem = f"on {project.branch} as it is, {result.failed.failure}"
     if not result.confined:
         return "fault", f"{problem}. See {path}"
-    if not run_checks(pool, job, confined=False).passed:
-        return "fault", f"{problem}, and it fails without the sandbox too. See {path}"
+    step, unconfined = result.failed, run_checks(pool, job, confined=False)
+
+    def gets_past(run: CheckResult) -> bool:
+        return run.passed or run.has_passed(step.digest)
 
     def passes(sandbox: SandboxSettings) -> bool:
         opened = CheckoutPool(board.workspace, lambda: board.settings.replace(sandbox=sandbox))
-        return run_checks(opened, job).passed
+        return gets_past(run_checks(opened, job))
 
-    cure = logins_needed(board.settings.sandbox, passes) or _cure(result.output, project, board.settings.sandbox)
-    return "fault", f"{problem}, but it passes without the sandbox. To let it pass inside, {cure}. See {path}"
+    if unconfined.failed and unconfined.failed.digest == step.digest:
+        return "fault", f"{problem}, and it fails without the sandbox too. See {path}"
+    other = f" Without the sandbox, {unconfined.failed.failure}." if unconfined.failed else ""
+    if not gets_past(unconfined):
+        return "fault", f"{problem}.{other} See {path}"
+    cure = openings_needed(board.settings.sandbox, passes) or _cure(result.output, project, board.settings.sandbox)
+    return "fault", f"{problem}, but it passes without the sandbox. To let it pass inside, {cure}.{other} See {path}"
 
 
 def _cure(output: str, project: Project, settings: SandboxSettings) -> str:

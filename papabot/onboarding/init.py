@@ -11,10 +11,10 @@ from papabot.board.board import Board
 from papabot.core.errors import BadInput, Refused
 from papabot.core.settings import parse_settings
 from papabot.core.text import one_line, slug
+from papabot.onboarding.folder import Folder
 from papabot.onboarding.forge import offered_settings
 from papabot.onboarding.sandbox_exceptions import SandboxException, find_exceptions
-from papabot.onboarding.toolchains import detect, has_manifest
-from papabot.onboarding.toolchains.folder import Folder
+from papabot.onboarding.toolchains import detect, has_manifest, left_to_ci
 from papabot.onboarding.toolchains.guess import Guess
 from papabot.process import files
 from papabot.vcs.repository import Repository, enclosing_repository
@@ -48,6 +48,8 @@ class Draft:
     branch: str
     guess: Guess
     protect: list[str]
+    # CI runs these commands, and the guess has nothing like them.
+    left_to_ci: list[str]
     # These are the checks that were guessed but are not used, each with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -67,6 +69,7 @@ class Draft:
             "keep": [*_DEFAULT_KEEP, *guess.keep] if guess.keep else [],
         }
         lines = ["", f"[projects.{self.name if self.name.isascii() else _toml(self.name)}]"]
+        lines += [one_line(f"# Commands below were copied from {guess.copied_from}.")] if guess.copied_from else []
         for key, value in values.items():
             if value or key in ("checks", "protect"):
                 lines += [f"# {_REMARKS[key]}"] if key in _REMARKS else []
@@ -171,7 +174,8 @@ def _draft(top: Path, folder: Folder, wanted_branch: str | None, names_in_use: l
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     name = next(name for name in names if name not in names_in_use)
     protect = [f"/{path}" for path in _PROTECTED if folder.inner(path).files]
-    return Draft(name, str(folder.path.relative_to(top)), branch, detect(folder), protect)
+    guess = detect(folder)
+    return Draft(name, str(folder.path.relative_to(top)), branch, guess, protect, left_to_ci(folder, guess))
 
 
 def _sandbox_table(exceptions: list[SandboxException]) -> str:

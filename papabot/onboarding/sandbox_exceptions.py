@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from papabot.onboarding.toolchains.folder import Folder, items, table
+from papabot.onboarding.folder import Folder, items, table
 from papabot.onboarding.toolchains.python_environment import declared_text
 
 _MANIFESTS = ("package.json", "Cargo.toml", "go.mod", "pom.xml", "build.gradle", "build.gradle.kts", "mix.exs")

@@ -1,5 +1,6 @@
 """doctor finds what would spoil a run."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,28 @@ def test_it_names_the_login_that_a_silent_check_needs(ws, confined, monkeypatch,
     ws.settings(f"[projects.app]\nchecks = ['{check}']")
     (fault,) = faults(ws)
     assert f"inside, {cure}" in fault
+
+
+def test_a_setup_that_fails_only_confined_is_put_down_to_the_sandbox(ws, confined):
+    (Path.home() / "reports").mkdir()
+    ws.settings("[projects.app]\nsetup = 'touch ~/reports/a'\nchecks = ['false']")
+    (fault,) = faults(ws)
+    assert '~/reports or a folder above to "writable"' in fault and "Without the sandbox, check `false`" in fault
+
+
+@pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="needs /dev/fuse")
+def test_it_names_the_device_that_a_silent_check_needs(ws, confined):
+    ws.settings("[projects.app]\nchecks = ['exec 2>&-; true > /dev/fuse && test -c /dev/fuse']")
+    (fault,) = faults(ws)
+    assert 'inside, add /dev/fuse to "writable"' in fault
+
+
+def test_it_names_a_sandbox_that_cannot_start_inside(ws, confined):
+    """The check stands in for a browser, and prints what Chromium does."""
+    (Path.home() / "unconfined").touch()
+    ws.settings("[projects.app]\nchecks = ['test -e ~/unconfined || { echo No usable sandbox; false; }']")
+    (fault,) = faults(ws)
+    assert "turn off the command's own sandbox" in fault
 
 
 def test_a_red_head_points_to_doctor_whose_advice_cures_it(ws, confined):

@@ -65,10 +65,19 @@ def test_on_a_terminal_it_asks_for_the_tests_and_offers_to_try_them(repo):
     assert projects(repo)["shop"]["checks"] == ['sh "verify"']
 
 
+def test_a_command_from_ci_is_shown_before_it_is_tried(ws, repo):
+    steps = "    - run: sh test.sh\n    - run: shellcheck test.sh\n"
+    commit(repo, {"test.sh": "true", ".github/workflows/ci.yml": f"on: push\njobs:\n  a:\n    steps:\n{steps}"})
+    out = ws("init", "--try", folder=repo).out
+    assert "copied from .github/workflows/ci.yml" in out and "  shellcheck test.sh" in out
+    assert "Trying" not in out and "Commit papabot.toml" in out
+    assert "passed    sh test.sh" in ws("init", "--try", folder=repo).out
+
+
 def test_a_missing_tool_is_named(ws, repo, monkeypatch):
-    commit(repo, {"mix.exs": ""})
-    monkeypatch.setattr("shutil.which", lambda name, **_: None if name == "mix" else name)
-    assert "not on your PATH: mix" in ws("init", folder=repo).out
+    commit(repo, {"go.mod": ""})
+    monkeypatch.setattr("shutil.which", lambda name, **_: None if name == "go" else name)
+    assert "not on your PATH: go" in ws("init", folder=repo).out
 
 
 def test_folders_of_a_monorepo_become_projects_of_one_workspace(ws, repo):

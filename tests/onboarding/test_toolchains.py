@@ -7,9 +7,8 @@ import pytest
 
 from papabot.onboarding.sandbox_exceptions import find_exceptions
 from papabot.onboarding.toolchains import detect
-from papabot.onboarding.toolchains.folder import Folder
 
-PYTHON = "PATH=$PWD/.venv/bin:$PATH .venv/bin/python"
+PYTHON = ". .venv/bin/activate && .venv/bin/python"
 PYTEST = f"{PYTHON} -m pytest -q"
 UV_PYTEST = "uv run --no-sync python -m pytest -q"
 PROJECT = '[project]\nname = "a"\n'
@@ -23,17 +22,6 @@ UV_WORKSPACE = {
 
 def package(scripts=None, **keys):
     return json.dumps({"scripts": scripts or {}} | keys)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    def make(files):
-        for name, text in files.items():
-            (tmp_path / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / "repo" / name).write_text(text)
-        return Folder(tmp_path / "repo", frozenset(files))
-
-    return make
 
 
 CHECKS = {

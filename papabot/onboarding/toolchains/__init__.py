@@ -1,6 +1,6 @@
-"""Guesses a project's setup and checks from its files.
+"""Guesses a project's setup and checks from its manifests and its CI.
 
-To support another toolchain, add a row to TOOLCHAINS.
+A toolchain needs a row in TOOLCHAINS only if the commands that its projects' CI runs are not enough.
 """
 
 import re
@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from papabot.onboarding.ci import Ci
+from papabot.onboarding.folder import Folder
 from papabot.onboarding.toolchains import compiled, node, python
-from papabot.onboarding.toolchains.folder import Folder
-from papabot.onboarding.toolchains.guess import Guess
+from papabot.onboarding.toolchains.guess import Guess, in_folder
 
 # A manifest in one of these folders does not belong to a part of the product.
 _NOT_A_PART = re.compile(
@@ -26,29 +27,21 @@ class Toolchain(NamedTuple):
     guess: Callable[[Folder], Guess]
 
 
-def _fixed(test: str, *, wrapper: str = "", setup: str = "", keep: str = "") -> Callable[[Folder], Guess]:
-    """Make the guess of a toolchain whose commands never vary, but for a wrapper script in place of its program."""
+def _wrapped(program: str, wrapper: str, arguments: str) -> Callable[[Folder], Guess]:
+    """Make the guess of a toolchain whose command never varies, but for a wrapper script in place of its program."""
 
     def guess(folder: Folder) -> Guess:
-        program, arguments = test.split(" ", 1)
         if folder.has(wrapper):
-            return Guess(tests=[f"./{wrapper} {arguments}"], keep=keep.split())
-        return Guess(
-            setup=[setup] if setup else [], setup_inputs=None, tests=[test], keep=keep.split(), tools=[program]
-        )
+            return Guess(tests=[f"./{wrapper} {arguments}"])
+        return Guess(tests=[f"{program} {arguments}"], tools=[program])
 
     return guess
 
 
-def _recipe(program: str, file: str) -> Callable[[Folder], Guess]:
-    """Make the guess of a task runner, which is its `test` or `check` recipe."""
-
-    def guess(folder: Folder) -> Guess:
-        text = folder.text(*folder.matching(file))
-        names = [name for name in ("test", "tests", "check") if re.search(rf"(?m)^{name}\s*:(?!=)", text)]
-        return Guess(tests=[f"{program} {name}" for name in names[:1]], tools=[program])
-
-    return guess
+def _make(folder: Folder) -> Guess:
+    text = folder.text("Makefile", "GNUmakefile", "makefile")
+    names = [name for name in ("test", "tests", "check") if re.search(rf"(?m)^{name}\s*:(?!=)", text)]
+    return Guess(tests=[f"make {name}" for name in names[:1]], tools=["make"])
 
 
 TOOLCHAINS = (
@@ -56,19 +49,12 @@ TOOLCHAINS = (
     Toolchain(r"package\.json", node.guess),
     Toolchain(r"Cargo\.toml", compiled.cargo),
     Toolchain(r"go\.(mod|work)", compiled.go),
-    Toolchain(r"pom\.xml", _fixed("mvn --batch-mode --quiet verify", wrapper="mvnw")),
-    Toolchain(r"(build|settings)\.gradle(\.kts)?", _fixed("gradle --no-daemon check", wrapper="gradlew")),
-    Toolchain(r"[^/]+\.slnx?", _fixed("dotnet test")),
-    Toolchain(r"mix\.exs", _fixed("mix test", setup="mix deps.get", keep="/deps /_build")),
-    Toolchain(r"Package\.swift", _fixed("swift test", keep="/.build")),
+    Toolchain(r"CMakeLists\.txt", compiled.cmake),
+    Toolchain(r"pom\.xml", _wrapped("mvn", "mvnw", "--batch-mode --quiet verify")),
+    Toolchain(r"(build|settings)\.gradle(\.kts)?", _wrapped("gradle", "gradlew", "--no-daemon check")),
 )
-# These are asked in order, and only while no test has been found.
-FALLBACKS = (
-    _recipe("make", "Makefile|GNUmakefile|makefile"),
-    _recipe("just", "[jJ]ustfile"),
-    # Python needs no manifest.
-    python.guess,
-)
+# Only CI can say how a project with one of these is tested, whatever other toolchains it has.
+_OTHER_MANIFESTS = r"[^/]+\.slnx?|mix\.exs|Package\.swift|Gemfile|composer\.json"
 
 
 def detect(folder: Folder) -> Guess:
@@ -82,7 +68,13 @@ def detect(folder: Folder) -> Guess:
             for name in _parts(folder, toolchain):
                 if (part := toolchain.guess(folder.inner(name))).tests:
                     found.include(part, name)
-    for fallback in FALLBACKS:
+    ci = Ci.read(folder)
+    # Python needs no manifest, and its guess also installs the pytest that CI runs.
+    if not found.tests and ci.runs("pytest|tox|nox") and (guess := python.guess(folder)).tests:
+        found.include(guess)
+    if not found.tests or folder.matching(_OTHER_MANIFESTS):
+        found.include(_copy(ci, found.checks))
+    for fallback in (_make, python.guess):
         if not found.tests and (guess := fallback(folder)).tests:
             found.include(guess)
     # A project's own command, which `init` asks for, will need its packages.
@@ -91,10 +83,31 @@ def detect(folder: Folder) -> Guess:
     return found
 
 
+def left_to_ci(folder: Folder, guess: Guess) -> list[str]:
+    """Return the commands that CI runs to judge a change, and that the guess has no counterpart of."""
+    commands = Ci.read(folder).besides([*guess.setup, *guess.checks])
+    return list(dict.fromkeys(in_folder(command.folder, command.text) for command in commands))
+
+
+def _copy(ci: Ci, known: list[str]) -> Guess:
+    """Make a guess of the test commands that only CI names, with the steps that prepare for them."""
+    if (job := ci.tests_besides(known)) is None:
+        return Guess()
+    found = Guess(copied_from=job.file)
+    for command in job.preparation:
+        found.include(Guess(setup=[command.with_variables], setup_inputs=None), command.folder)
+    found.tests = list(dict.fromkeys(in_folder(command.folder, command.with_variables) for command in job.tests))
+    programs = (command.text.partition(" ")[0] for command in (*job.preparation, *job.tests))
+    found.tools = list(dict.fromkeys(program for program in programs if re.fullmatch(r"[\w.+-]+", program)))
+    return found
+
+
 def has_manifest(folder: Folder) -> bool:
     """Say whether the folder could be a project of its own. One that holds only tests or docs is not."""
     is_part = not _NOT_A_PART.search(folder.path.name)
-    return is_part and (folder.has("Makefile") or any(folder.matching(toolchain.manifests) for toolchain in TOOLCHAINS))
+    # Each folder of a CMake project has a CMakeLists.txt, so that file does not count.
+    manifests = [toolchain.manifests for toolchain in TOOLCHAINS if toolchain.guess is not compiled.cmake]
+    return is_part and any(map(folder.matching, ["Makefile", _OTHER_MANIFESTS, *manifests]))
 
 
 def _parts(folder: Folder, toolchain: Toolchain) -> list[str]:

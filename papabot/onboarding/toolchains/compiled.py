@@ -1,9 +1,12 @@
-"""Guesses the checks of Rust and Go projects. Their tools fetch and build by themselves, so there is no setup."""
+"""Guesses the checks of Rust, Go and CMake projects. Their tools fetch and build by themselves, so need no setup."""
 
 import re
 
-from papabot.onboarding.toolchains.folder import Folder, table
+from papabot.onboarding.ci import Ci
+from papabot.onboarding.folder import Folder, table
 from papabot.onboarding.toolchains.guess import Guess
+
+_CMAKE_BUILD = "cmake-build"
 
 
 def cargo(folder: Folder) -> Guess:
@@ -27,3 +30,18 @@ def go(folder: Folder) -> Guess:
     if folder.has("go.mod") and folder.matching(r"\.golangci\.(ya?ml|toml|json)"):
         found.linters.append("golangci-lint run")
     return found
+
+
+def cmake(folder: Folder) -> Guess:
+    lists = re.sub(r"#.*", "", folder.text(*folder.matching(r"([^/]+/)?CMakeLists\.txt")))
+    is_project = re.search(r"(?im)^\s*project *\(", folder.text("CMakeLists.txt"))
+    if not is_project or not re.search(r"(?i)enable_testing *\(|include *\( *CTest", lists):
+        return Guess()
+    # Many projects offer CMake only to those who embed them, and test with something else.
+    if (ci := Ci.read(folder)).has_tests and not ci.runs("cmake|ctest"):
+        return Guess()
+    switches = re.findall(r"(?i)\boption *\(\s*((?:\w*(?:BUILD|ENABLE|WITH)|[a-z\d]+)_TEST(?:S|ING)?)\s", lists)
+    options = "".join(f" -D{name}=ON" for name in dict.fromkeys(switches) if not re.search(r"(?i)no_|skip|disa", name))
+    build = f"cmake -S . -B {_CMAKE_BUILD}{options} && cmake --build {_CMAKE_BUILD}"
+    test = f"ctest --test-dir {_CMAKE_BUILD} --output-on-failure --no-tests=error"
+    return Guess(tests=[f"{build} && {test}"], keep=[f"/{_CMAKE_BUILD}"], tools=["cmake"])

@@ -20,6 +20,8 @@ class Guess:
     keep: list[str] = field(default_factory=list)
     # The commands need these programs on the PATH.
     tools: list[str] = field(default_factory=list)
+    # Commands were copied from this file of the project's CI, so the user must see them before any runs.
+    copied_from: str | None = None
 
     @property
     def checks(self) -> list[str]:
@@ -36,6 +38,7 @@ class Guess:
         self.tests += [in_folder(folder, command) for command in other.tests]
         self.keep = _union(self.keep, _below(folder, other.keep))
         self.tools = _union(self.tools, other.tools)
+        self.copied_from = self.copied_from or other.copied_from
 
 
 def in_folder(folder: str, command: str) -> str:

@@ -3,13 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-import yaml
-
-from papabot.onboarding.toolchains.folder import Folder, items, matching_folders, table
+from papabot.onboarding.ci import Ci
+from papabot.onboarding.folder import Folder, items, matching_folders, table
 from papabot.onboarding.toolchains.guess import Guess, in_folder, with_local_packages
 
 
@@ -56,6 +54,11 @@ _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "prepa
 _HARMLESS = re.compile(r"(npx )?(-y )?(husky( install)?|simple-git-hooks|lefthook install|only-allow \w+)")
 # `npm init` writes a test script that only fails. The others would change files or never end.
 _NOT_A_CHECK = re.compile(r"no test specified|--fix\b(?!-)|--write\b|--watch(All)?(?![\w=])")
+_TEST_SCRIPTS = ("test", "test:unit", "test:ci")
+# A script that CI runs is taken for a linter if its name has one of these words.
+_CHECKING_SCRIPT = re.compile(r"lint|check|type|format|fmt|prettier|knip|tsc")
+# Such a name needs no quoting, in the shell or in a regular expression.
+_SCRIPT_NAME = re.compile(r"\w[\w:-]*")
 
 
 class _Linter(NamedTuple):
@@ -68,16 +71,9 @@ class _Linter(NamedTuple):
 
 
 _LINTERS = (
-    _Linter(("lint", "lint:check"), "eslint", r"eslint\.config\.\w+|\.eslintrc(\.\w+)?", "eslint ."),
-    _Linter(
-        ("format:check", "check:format", "fmt:check", "prettier:check"), "@biomejs/biome", r"biome\.jsonc?", "biome ci"
-    ),
-    _Linter(
-        ("typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "tsc"),
-        "typescript",
-        r"tsconfig\.json",
-        "tsc --noEmit",
-    ),
+    _Linter(("lint",), "eslint", r"eslint\.config\.\w+|\.eslintrc(\.\w+)?", "eslint ."),
+    _Linter(("format:check",), "@biomejs/biome", r"biome\.jsonc?", "biome ci"),
+    _Linter(("typecheck", "type-check", "test:types"), "typescript", r"tsconfig\.json", "tsc --noEmit"),
 )
 
 
@@ -111,7 +107,9 @@ def guess(folder: Folder) -> Guess:
                 return [in_folder(path, f"CI=1 {manager.program} run {name}") for path in able]
         return []
 
-    found.tests = commands(("test", "test:unit", "test:ci"))
+    ci = Ci.read(folder)
+    in_ci = [name for name in sorted(_checks(package)) if _SCRIPT_NAME.fullmatch(name) and ci.runs(f"npm {name}")]
+    found.tests = commands((*(name for name in _TEST_SCRIPTS if name in in_ci), *_TEST_SCRIPTS))
     # Tests import a package by its entry point, which may exist only after a build.
     if any(_entry_is_built(folder.inner(name), member) for name, member in ({".": package} | members).items()):
         found.linters += [] if _test_runs(package, "build") else commands(("build",))
@@ -121,6 +119,9 @@ def guess(folder: Folder) -> Guess:
             continue
         configured = linter.package in dependencies and folder.matching(linter.config)
         found.linters += commands(linter.scripts) or ([f"{manager.execute} {linter.command}"] if configured else [])
+    for name in filter(_CHECKING_SCRIPT.search, in_ci):
+        if not _test_runs(package, name):
+            found.linters += [command for command in commands((name,)) if command not in found.checks]
     return found
 
 
@@ -137,8 +138,7 @@ def _members(folder: Folder) -> list[str]:
     """Return the folders of a workspace's members."""
     declared = folder.json("package.json").get("workspaces")
     globs = items(declared) or items(table(declared).get("packages"))
-    with suppress(yaml.YAMLError):
-        globs = items(table(yaml.safe_load(folder.text("pnpm-workspace.yaml"))).get("packages")) or globs
+    globs = items(folder.yaml("pnpm-workspace.yaml").get("packages")) or globs
     packages = [str(PurePosixPath(name).parent) for name in folder.matching(r".+/package\.json")] if globs else []
     return matching_folders(packages, [str(glob) for glob in globs])
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from papabot.onboarding.toolchains.folder import Folder, table
+from papabot.onboarding.ci import Ci
+from papabot.onboarding.folder import Folder, table
 from papabot.onboarding.toolchains.guess import Guess, in_folder, path_argument
 from papabot.onboarding.toolchains.python_environment import declared_text, environment, members
 
@@ -34,7 +35,8 @@ _LINTERS = (
 
 
 def guess(folder: Folder) -> Guess:
-    linters = [linter for linter in _LINTERS if _is_configured(folder, linter)]
+    ci = Ci.read(folder)
+    linters = [linter for linter in _LINTERS if _is_configured(folder, linter) or ci.runs(linter.name)]
     # Ruff replaces these, and projects that have moved to it often leave their old tables behind.
     if linters and linters[0].name == "ruff":
         replaced = [name for name in ("flake8", "black", "isort") if name not in folder.automation]
@@ -43,6 +45,10 @@ def guess(folder: Folder) -> Guess:
     programs = {"pytest": "pytest"} if any("pytest" in command for _, command in tests) else {}
     programs |= {linter.name: linter.name + _hook_version(folder, linter.name) for linter in linters}
     installed = environment(folder, programs)
+    # A lock file says what the tests need. Without one, tox or nox knows that better than a guess does.
+    if installed.tool == "python3" and (runner := _runner(folder, ci)):
+        name = runner.split()[0]
+        installed, tests = environment(folder, programs | {name: name}), [(".", runner)]
     commands = [linter.command.format(sources=_sources(folder, linter.name)).strip() for linter in linters]
     if "ruff" in programs and re.search(r"ruff[ -]format", folder.automation + _tasks(folder)):
         commands.insert(1, "ruff format --check .")
@@ -51,8 +57,22 @@ def guess(folder: Folder) -> Guess:
         setup_inputs=installed.inputs,
         linters=[installed.prefix + command for command in commands],
         tests=[in_folder(name, installed.test_prefix + command) for name, command in tests],
+        keep=[f"/.{name}" for name in ("tox", "nox") if any(command.startswith(name) for _, command in tests)],
         tools=[installed.tool],
     )
+
+
+def _runner(folder: Folder, ci: Ci) -> str | None:
+    """Return the command that runs the tests through tox or nox on one Python, if CI uses either and not pytest."""
+    if ci.runs("pytest"):
+        return None
+    in_toml = table(folder.toml("tox.toml") or table(folder.toml("pyproject.toml"), "tool", "tox"), "env_run_base")
+    commands = folder.ini("setup.cfg", "tox.ini").get("testenv", {}).get("commands", str(in_toml.get("commands")))
+    # A command after a factor, as in `unit: pytest`, is not run for `-e py`, which would then pass with no test.
+    if ci.runs("tox") and re.search(r"(?m)^(?![\w{}!,.-]+: ).*\b(pytest|unittest)\b", commands):
+        return "tox -e py"
+    session = re.search(r"(?m)^def (tests?)\(session", folder.text("noxfile.py"))
+    return f"nox --session {session[1]} --force-python python3" if session and ci.runs("nox") else None
 
 
 def _tests(folder: Folder) -> list[tuple[str, str]]:

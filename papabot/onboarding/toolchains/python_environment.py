@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from papabot.onboarding.toolchains.folder import Folder, items, matching_folders, table
+from papabot.onboarding.folder import Folder, items, matching_folders, table
 from papabot.onboarding.toolchains.guess import with_local_packages
 
 _TEST_GROUPS = ("test", "tests", "testing")
@@ -33,7 +33,8 @@ class Environment:
     # A program of the environment is started by putting this before its name.
     prefix: str = ".venv/bin/"
     # Tests start programs by name, and must find the project's own, not a copy that is installed on the machine.
-    test_prefix: str = "PATH=$PWD/.venv/bin:$PATH .venv/bin/"
+    # Setting PATH before the command would do that too, but Claude Code then refuses it with any further argument.
+    test_prefix: str = ". .venv/bin/activate && .venv/bin/"
 
 
 def environment(folder: Folder, programs: dict[str, str]) -> Environment:

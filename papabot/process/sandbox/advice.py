@@ -16,6 +16,12 @@ _REFUSED = re.compile(r"(?i)read-only file system|EROFS|permission denied|EACCES
 _MISSING = re.compile(
     r"(?i)no such file|ENOENT|not found|not exist|nonexistent|(cannot|can't|could not|failed to|unable to) "
 )
+# bubblewrap, unshare, Chromium and Seatbelt say these things when they are started inside another sandbox.
+NESTED_SANDBOX = re.compile(
+    r"bwrap: .*(namespace|[ug]id map|Failed to make / slave|Can't mount proc|loopback)|unshare: .*(failed|uid_map)|"
+    r"Failed to move to new namespace|No usable sandbox|sandbox_apply: "
+)
+_USUAL_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts|fd|std(in|out|err))\b")
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.~:/-])~?/[^\s'"`:,;()‘’]+""")  # noqa: RUF001 (coreutils quotes paths so)
 # A registry that gets no password may also claim that it has no such package.
 _NO_LOGIN = re.compile(r"\b(?:401|E40[134]|407)\b|ENEEDAUTH|User for |No matching distribution")
@@ -39,9 +45,14 @@ def network_needed(output: str, refused_hosts: Collection[str], open_ports: Coll
 
 
 def paths_needed(output: str, policy: Policy, home: PrivateHome | None) -> list[str]:
-    readable, writable = dict[str, None](), dict[str, None]()
+    if NESTED_SANDBOX.search(output):
+        return ["turn off the command's own sandbox, which cannot start inside papabot's, or set mode = \"off\""]
+    readable, writable, devices = dict[str, None](), dict[str, None](), dict[str, None]()
     for path, is_refusal in _failed_paths(output, home):
         access, shown = policy.access(path), str(path)
+        if access is not Access.WRITE and _is_withheld_device(shown):
+            devices[shown] = None
+            continue
         if home and path.is_relative_to(home.path):
             # What the user has, and the command lacks, looks like a missing file in its own home.
             name = Name(path.relative_to(home.path))
@@ -59,7 +70,13 @@ def paths_needed(output: str, policy: Policy, home: PrivateHome | None) -> list[
         readable |= dict.fromkeys(home.without_passwords)
     needs = [f'add {listed(readable, 3)} to "readable"'] if readable else []
     needs += [f'add {listed(writable, 3)} or a folder above to "writable"'] if writable else []
+    needs += [f'add the device {listed(devices, 3)} to "writable"'] if devices else []
     return needs or (['add the folder that it must write to "writable"'] if _REFUSED.search(output) else [])
+
+
+def _is_withheld_device(path: str) -> bool:
+    """Say whether the machine has this device, and it is none of those that every confined command gets."""
+    return path.startswith("/dev/") and not _USUAL_DEVICES.match(path) and os.path.lexists(path)
 
 
 def _failed_paths(output: str, home: PrivateHome | None) -> Iterator[tuple[Path, bool]]:

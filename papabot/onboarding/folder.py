@@ -13,10 +13,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from papabot.core.text import one_line
+
 log = logging.getLogger(__name__)
 
 _MAX_BYTES = 5_000_000
-_AUTOMATION = r"\.github/workflows/.*|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|Makefile|[jJ]ustfile|tox\.ini"
+_AUTOMATION = r"\.\w+/workflows/.*|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|Makefile|[jJ]ustfile|tox\.ini"
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class Folder:
     def json(self, name: str) -> dict[str, Any]:
         return _parsed(self.path / name, self.text(name), json.loads)
 
+    def yaml(self, name: str) -> dict[str, Any]:
+        """Return the file's last document. Its scalars stay strings, so that `on` is no boolean and 3.10 no number."""
+        return _parsed(self.path / name, self.text(name), _load_yaml)
+
     def ini(self, *names: str) -> dict[str, dict[str, str]]:
         parser = configparser.RawConfigParser(strict=False)
         for name in names:
@@ -77,13 +85,32 @@ class Folder:
         return re.sub(r"(?m)^\s*#.*", "", text)
 
 
+class Tagged(list[Any]):
+    """Marks a YAML list that has GitLab's tag `!reference`."""
+
+
+class _TextLoader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}  # noqa: RUF012
+
+
+def _tagged(loader: yaml.SafeLoader, node: Any) -> Tagged:
+    return Tagged(loader.construct_sequence(node))
+
+
+_TextLoader.add_constructor("!reference", _tagged)
+
+
+def _load_yaml(text: str) -> object:
+    return [None, *yaml.load_all(text, _TextLoader)][-1]
+
+
 # The cache keeps the warning from being repeated, since several guesses read the same manifest.
 @cache
 def _parsed(path: Path, text: str, parse: Callable[[str], object]) -> dict[str, Any]:
     try:
         return table(parse(text)) if text else {}
-    except (ValueError, RecursionError) as error:
-        log.warning("%s cannot be read, so nothing is guessed from it: %s", path, error)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        log.warning("%s cannot be read, so nothing is guessed from it: %s", path, one_line(str(error), 300))
         return {}
 
 

@@ -1,0 +1,118 @@
+"""Says which commands a project's CI runs to judge a change. Nothing is run here."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from papabot.onboarding.ci import github, gitlab, shell
+from papabot.onboarding.ci.shell import Command, essence
+from papabot.onboarding.folder import Folder
+
+_TEST_RUNNER = re.compile(
+    r"(pytest|unittest|tox|nox|ctest|bats|shellspec|busted|prove|rspec|phpunit|pest|jest|vitest|mocha)(?!\S)|rake$|"
+    r"(g?make|just|task|rake|rails|ninja|meson|npm|composer|hatch|cargo|go|mvnw?|gradlew?|sbt|lein|bazel|mix|rebar3|"
+    r"gleam|swift|dotnet|deno|zig|dune|stack|cabal|dart|flutter|crystal|nimble)"
+    r"( \S+)*? (\w*tests?([:_-]\S+)?|check|spec|verify)(?!\S)"
+)
+# These have a subcommand or a target with such a name that runs no test.
+_NOT_A_TEST = re.compile(r"cargo (\+\S+ )?check|deno check|(go|cargo|dotnet|swift) build|.* --(no-run|list)\b")
+_SCRIPT = re.compile(r"(?:(?:ba|z)?sh|python[\d.]*|ruby|perl|lua\w*|php|node|tclsh)(?: -\S+)* (\S+)|(\S*/\S+)")
+_TEST_SCRIPT = re.compile(r"(?i)(?<!la)test|(?<![a-z])(spec|check|ci|cibuild)(?![a-z])")
+_INSTALLS = re.compile(r"(?i)install|setup|bootstrap|prepare|(?<![a-z])(deps|clean)")
+_PUBLISHES = re.compile(r"(?<![a-z=-])(?<!-c )(deploy|publish|release|upload|push)|\bsudo\b")
+# These prepare the checkout for its tests, and write nothing outside it but a package manager's own files.
+_PREPARES = re.compile(
+    r"(bundle|composer) install|mix (deps\.get|compile)|dotnet (restore|build)|(swift|zig|dune) build|autoreconf|"
+    r"(sh )?\./(autogen|configure)|perl (Makefile|Build)\.PL|rake compile|(?!.*\binstall\b)(g?make|cmake|meson|ninja)\b"
+)
+# These say nothing about the project's code.
+_ROUTINE = re.compile(
+    r"(echo|printf|cat|ls|pwd|env|set|source|exit|true|test|mkdir|cp|mv|rm|ln|chmod|touch|tar|unzip|curl|wget|sleep|"
+    r"which|sudo|apt|apt-get|apk|brew|rustup|corepack|codecov|coveralls|if|elif|else|fi|for|while|done|case|esac)(?!\S)|"
+    r"git (?!diff)|npm (ci|i)\b|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\b(install|sync|download|venv)\b|.*\bversion$"
+)
+# These programs do different jobs, which the first argument names.
+_SUBCOMMAND = re.compile(r"(npm|cargo|go|g?make|just|ruff)(?: [-+]\S+)* (\S+)")
+
+
+class CiTests(NamedTuple):
+    file: str
+    preparation: list[Command]
+    tests: list[Command]
+
+
+@dataclass(frozen=True)
+class Ci:
+    """Holds what CI runs in one folder and below it. The commands' folders are relative to it."""
+
+    folder: Folder
+    # Each job has the name of its file and its commands. Those that need no services come first.
+    jobs: list[tuple[str, list[Command]]]
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Ci":
+        *_, top = folder.upwards()
+        prefix, jobs = f"{folder.path.relative_to(top.path)}/".removeprefix("./"), []
+        for job in sorted([*github.jobs(top), *gitlab.jobs(top)], key=lambda job: job.has_services):
+            commands = (command for script in job.scripts for command in shell.commands(script))
+            inside = (command for command in commands if f"{command.folder}/".startswith(prefix))
+            jobs.append((job.file, [replace(one, folder=one.folder[len(prefix) :] or ".") for one in inside]))
+        return cls(folder, jobs)
+
+    @property
+    def commands(self) -> list[Command]:
+        return [command for _, commands in self.jobs for command in commands]
+
+    def runs(self, expression: str) -> bool:
+        """Say whether a command matches the regular expression from its program's name on."""
+        return any(re.match(rf"(?:{expression})(?!\S)", essence(command.text)) for command in self.commands)
+
+    @property
+    def has_tests(self) -> bool:
+        return any(map(self._is_test, self.commands))
+
+    def tests_besides(self, known: Iterable[str]) -> CiTests | None:
+        """Return the tests of the first job that has any which can run here and are not among the known commands."""
+        names = _names(known)
+        for file, commands in self.jobs:
+            usable = [command for command in commands if self._can_run(command)]
+            if tests := [one for one in usable if self._is_test(one) and _name(one.text) not in names]:
+                # Steps with a condition are mostly alternatives, such as the tests with and without coverage.
+                tests = [one for one in tests if not one.is_conditional] or tests[:1]
+                before = (one for one in usable[: usable.index(tests[0])] if not self._is_test(one))
+                return CiTests(file, [one for one in before if _PREPARES.match(essence(one.text))], tests)
+        return None
+
+    def besides(self, known: Iterable[str]) -> list[Command]:
+        """Return the commands that may judge the code and are not among the known ones, the tests first."""
+        names = _names(known)
+        telling = (one for one in self.commands if self._is_test(one) or not _ROUTINE.match(essence(one.text)))
+        others = (one for one in telling if _name(one.text) not in names and not _PUBLISHES.search(one.text))
+        return sorted(others, key=lambda command: not self._is_test(command))
+
+    def _is_test(self, command: Command) -> bool:
+        bare = essence(command.text)
+        if script := _SCRIPT.match(bare):
+            path = script[1] or script[2]
+            is_tracked = self.folder.has(posixpath.normpath(posixpath.join(command.folder, path)))
+            return bool(is_tracked and _TEST_SCRIPT.search(path) and not _INSTALLS.search(bare))
+        return bool(_TEST_RUNNER.match(bare) and not _NOT_A_TEST.match(bare) and not _INSTALLS.search(bare))
+
+    def _can_run(self, command: Command) -> bool:
+        has_folder = command.folder == "." or any(file.startswith(f"{command.folder}/") for file in self.folder.files)
+        return command.is_usable and has_folder and not _PUBLISHES.search(command.text)
+
+
+def _names(scripts: Iterable[str]) -> set[str]:
+    return {_name(command) for script in scripts for command in shell.split(script)}
+
+
+def _name(command: str) -> str:
+    """Return what a command has in common with one that does the same job with other options."""
+    bare = essence(command)
+    if found := _SUBCOMMAND.match(bare):
+        return f"{found[1]} {found[2]}"
+    script = _SCRIPT.match(bare)
+    return script[1] or script[2] if script else re.sub(r"^(mvn|gradle)w$", r"\1", bare.partition(" ")[0])

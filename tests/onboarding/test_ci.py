@@ -1,0 +1,189 @@
+"""What `init` takes from a project's CI, and what it must never take."""
+
+import json
+
+import pytest
+
+from papabot.onboarding.toolchains import detect, left_to_ci
+
+CI = ".github/workflows/ci.yml"
+GITLAB = ".gitlab-ci.yml"
+SCRIPTS = {"test/run": "", "test/setup.sh": "", "api/x": ""}
+VENV = ". .venv/bin/activate && .venv/bin/"
+PYTHON = {"setup.py": "", "tests/test_a.py": ""}
+CMAKE = {"CMakeLists.txt": 'project(a)\noption(A_BUILD_TESTS "" OFF)\nenable_testing()', "Makefile": "test:\n"}
+
+
+def workflow(*steps, on="push", name="test", **keys):
+    steps = [{"run": step} if isinstance(step, str) else step for step in steps]
+    return json.dumps({"on": on, "jobs": {name: {"runs-on": "ubuntu-latest", "steps": steps} | keys}})
+
+
+MATRIX = """
+on: [pull_request]
+env: {LEVEL: two words, TOKEN: "${{ secrets.TOKEN }}"}
+jobs:
+  test:
+    runs-on: ${{ matrix.os }}
+    strategy:
+      matrix:
+        os: [windows-latest, ubuntu-latest]
+        lua: [5.0, 5.10]
+        exclude: [{lua: 5.0}]
+        include: [{os: windows-latest, flag: --windows}]
+    steps:
+      - run: test/run ${{ matrix.lua }} ${{matrix.flag}}
+"""
+CALLED = """
+on: {workflow_call: {inputs: {suite: {default: all}, level: {default: 1}}}}
+jobs:
+  test:
+    steps: [{uses: ./.github/actions/test, with: {words: "${{ inputs.suite }} ${{ inputs.level }}"}}]
+  again: {uses: ./.github/workflows/called.yml}
+"""
+EXTENDS = """
+include: [{local: /ci/*.yml}, {template: Other.yml}]
+variables: {SUITE: all}
+.shared: &shared
+  before_script: [apt-get install -y bats, cd api]
+unit:
+  <<: *shared
+  extends: .base
+  variables: {SUITE: unit}
+"""
+COPIED = {
+    "a script": ({CI: workflow("test/setup.sh", "test -e x", "mkdir test", "test/run")}, ["test/run"]),
+    "gitea, with a BOM and CRLF": (
+        {".gitea/workflows/a.yaml": "\ufeffon: push\r\njobs:\r\n a:\r\n  steps:\r\n  - run: |\r\n     test/run\r\n"},
+        ["test/run"],
+    ),
+    "a matrix": ({CI: MATRIX}, ["LEVEL='two words' test/run 5.10"]),
+    "many lines": (
+        {CI: workflow("# it's first\nexport A=1\ncd api && mix test \\\n  --trace 'a; #b' # why\necho done")},
+        ["cd api && A=1 mix test --trace 'a; #b'"],
+    ),
+    "a folder": (
+        {CI: workflow("swift test", defaults={"run": {"working-directory": "./api"}})},
+        ["cd api && swift test"],
+    ),
+    "alternatives": (
+        {CI: workflow({"run": "busted", "if": "!matrix.cover"}, {"run": "busted -c", "if": "matrix.cover"})},
+        ["busted"],
+    ),
+    "a reusable workflow and an action": (
+        {
+            CI: "on: push\njobs: {a: {uses: ./.github/workflows/called.yml, with: {suite: unit}}}",
+            ".github/workflows/called.yml": CALLED,
+            ".github/actions/test/action.yml": "runs:\n  steps:\n  - run: test/run ${{ inputs.words }}",
+        },
+        ["test/run unit 1"],
+    ),
+    "gitlab": (
+        {GITLAB: EXTENDS, "ci/a.yml": ".a: {script: [just test $SUITE]}\n.base: {script: [!reference [.a, script]]}"},
+        ["cd api && SUITE=unit just test unit"],
+    ),
+    "cycles": ({GITLAB: "include: .gitlab-ci.yml\na: {extends: a, script: &s [test/run, *s]}"}, ["test/run"]),
+    "CI before the Makefile": ({CI: workflow("make check"), "Makefile": "test:\ncheck:\n"}, ["make check"]),
+    "a release build": ({CI: workflow("swift test -c release")}, ["swift test -c release"]),
+    "beside another toolchain": (
+        {CI: workflow("npm test", "mix test"), "mix.exs": "", "package.json": '{"scripts": {"test": "x"}}'},
+        ["CI=1 npm run test", "mix test"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "checks"), COPIED.values(), ids=COPIED)
+def test_a_command_that_only_ci_names(folder, files, checks):
+    guess = detect(folder(SCRIPTS | files))
+    assert guess.checks == checks and guess.copied_from
+
+
+NEVER = {
+    "a deploy job": {CI: workflow("test/run", name="deploy-test")},
+    "an environment": {CI: workflow("test/run", environment="live")},
+    "tags": {CI: workflow("test/run", on={"push": {"tags": ["v*"]}})},
+    "a job for tags": {CI: workflow("test/run", **{"if": "startsWith(github.ref, 'refs/tags/')"})},
+    "a schedule": {CI: workflow("test/run", on=["schedule", "workflow_dispatch", "release"])},
+    "a release workflow": {".github/workflows/release.yml": workflow("test/run")},
+    "publishing": {CI: workflow("make test publish", "sbt test deploy", "make check install", "sudo make test")},
+    "unknown values": {CI: workflow("test/run ${{ github.head_ref }}", "test/run $KEY", "test/run `id`")},
+    "a hidden exit code": {CI: workflow("test/run || true", "test/run | tee log", "test/run &", "set +e\ntest/run")},
+    "an ignored failure": {CI: workflow({"run": "test/run", "continue-on-error": True})},
+    "a branch of a script": {CI: workflow("if [ -e x ]; then\n  test/run\nfi", "cat > x <<END\ntest/run\nEND")},
+    "another shell": {CI: workflow({"run": "test/run", "shell": "pwsh"})},
+    "outside the repository": {
+        CI: workflow("cd .. && make test", "cd /srv; make test", "cd $A; make test", "cd; busted")
+    },
+    "control characters": {CI: workflow("test/run \x1b[2K", "test/run 'unclosed")},
+    "gitlab's other jobs": {
+        GITLAB: """
+a: {script: test/run, stage: deploy}
+b: {script: test/run, when: manual}
+c: {script: test/run, only: [tags]}
+d: {script: test/run, rules: [{if: $CI_COMMIT_TAG}]}
+e: {script: test/run, environment: live}
+f: {script: test/run, allow_failure: true}
+.g: {script: test/run}
+"""
+    },
+    "odd shapes": {CI: "on: push\njobs: {a: 1, b: {steps: [1, {run: [x]}], strategy: {matrix: x}}}", GITLAB: "[a]"},
+}
+
+
+@pytest.mark.parametrize("files", NEVER.values(), ids=NEVER)
+def test_a_command_that_is_never_offered(folder, files):
+    assert detect(folder(SCRIPTS | files)).checks == []
+
+
+def test_a_broken_workflow_is_named_and_the_others_count(folder, caplog):
+    files = {".github/workflows/a.yml": "on: [push\n\tjobs", CI: workflow("test/run")}
+    assert detect(folder(SCRIPTS | files)).checks == ["test/run"]
+    assert caplog.text.count("a.yml cannot be read") == 1
+
+
+def test_the_steps_that_build_become_the_setup(folder):
+    guess = detect(folder({CI: workflow("sudo apt install x", "./configure && make -j$(nproc)", "make check")}))
+    assert (guess.setup, guess.setup_inputs, guess.checks) == (["./configure && make"], None, ["make check"])
+
+
+PREFERRED = {
+    "cmake": (
+        CMAKE,
+        "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON && cmake --build cmake-build && "
+        "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
+    ),
+    "cmake that CI does not use": (CMAKE | {CI: workflow("make test")}, "make test"),
+    "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, f"{VENV}tox -e py"),
+    "tox that would run nothing": (
+        PYTHON | {CI: workflow("tox"), "tox.ini": "[testenv]\ncommands =\n  unit: pytest"},
+        f"{VENV}python -m pytest -q",
+    ),
+    "nox": (
+        PYTHON | {CI: workflow("pipx run nox -s tests-${{ matrix.x }}"), "noxfile.py": "def tests(session): ..."},
+        f"{VENV}nox --session tests --force-python python3",
+    ),
+    "the script that CI runs": (
+        {CI: workflow("yarn test:ci"), "package.json": '{"scripts": {"test": "x", "test:ci": "y"}}'},
+        "CI=1 npm run test:ci",
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "check"), PREFERRED.values(), ids=PREFERRED)
+def test_ci_chooses_among_the_guesses(folder, files, check):
+    assert detect(folder(files)).checks == [check]
+
+
+def test_what_ci_runs_besides_is_listed(folder):
+    steps = ["npm ci", "echo hi", "npm run knip", "npx size-limit", "npm test", "npm run test:e2e", "npm publish"]
+    actions = [{"uses": "actions/checkout@v4"}, {"uses": "pre-commit/action@v3"}]
+    scripts = {"test": "x", "knip": "knip", "test:e2e": "y"}
+    project = folder({CI: workflow(*actions, *steps), "package.json": json.dumps({"scripts": scripts})})
+    guess = detect(project)
+    assert guess.checks == ["CI=1 npm run knip", "CI=1 npm run test"]
+    assert left_to_ci(project, guess) == ["npm run test:e2e", "pre-commit/action", "npx size-limit"]
+
+
+def test_a_folder_of_a_monorepo_gets_its_own_commands(folder):
+    top = folder(SCRIPTS | {CI: workflow("test/run", {"run": "mix test", "working-directory": "api"})})
+    assert detect(top.inner("api")).checks == ["mix test"]
