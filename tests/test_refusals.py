@@ -6,9 +6,8 @@ import pytest
 from harness import git
 from teams import team
 
-from papabot.core.agent_result import Report
 from papabot.core.errors import Refused
-from papabot.operations import claim as external
+from papabot.operations import claim
 
 
 def stored(ws):
@@ -69,7 +68,7 @@ def test_a_refused_done_does_not_settle_which_work_is_resumed(ws, worktree):
 def test_refused_work_from_elsewhere_does_not_replace_the_files_of_the_worktree(ws, worktree):
     (worktree / "README").write_text("mine\n")
     with pytest.raises(Refused, match="changed nothing"):
-        external.finish(ws.board(), "1", 1, Report(), tree=git(ws.repo, "rev-parse", "main^{tree}"))
+        claim.done(ws.board(), "1", 1, patch="")
     assert (worktree / "README").read_text() == "mine\n"
 
 

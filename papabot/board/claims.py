@@ -57,7 +57,7 @@ class LocalDesk:
         self._warm: set[str] = set()
 
     def claim(self, key: Key | None = None) -> Assignment | Idle:
-        self._update_info(task=None)
+        self._update_info(task=None, set_up_at=None)
         board_state = self._board.state()
         seconds = _LOOK_AGAIN_SECONDS if board_state.snapshot.ready_or_early else board_state.settings.heartbeat
         soon = False
@@ -246,6 +246,9 @@ class LocalDesk:
 
     def post(self, key: Key, message: Message) -> None:
         self._board.threads.append(key, message)
+        # An executor posts its request once the worktree is ready.
+        if message.msg_type == "task":
+            self._update_info(set_up_at=self._board.clock())
 
     def _end(self, attempt_id: AttemptId, reply: Message, step: Callable[[TaskState, TaskSettings], TaskState]) -> None:
         """Charge the attempt and apply `step` to its task. Raises Refused if the attempt is already over."""
@@ -280,11 +283,11 @@ class LocalDesk:
             spender = account(facts.agent, self._executor.host)
             self._board.spending.record(attempt_id, spender, facts.usage, now, has_finished=facts.cause is None)
         if facts.cause in (None, Cause.FAILED, Cause.BUDGET):
-            self._update_info(task=None, finished_at=now, worked_seconds=facts.duration or 0)
+            self._update_info(task=None, set_up_at=None, finished_at=now, worked_seconds=facts.duration or 0)
             if facts.agent and (facts.cause is None or (facts.usage and facts.usage.tokens)):
                 self._board.rate_limits.note_answer(facts.agent, now, started_at=now - (facts.duration or 0))
         else:
-            self._update_info(task=None)
+            self._update_info(task=None, set_up_at=None)
             paused = facts.agent if facts.cause and facts.cause.pauses_agent else None
             if paused := self._executor.pause_key if facts.cause is Cause.DISK_FULL else paused:
                 reason = one_line(self._board.filter(attempt_id.key.project)(reply.content).partition("\n")[0], 300)

@@ -11,6 +11,7 @@ from papabot.core.errors import BadInput, Refused
 from papabot.core.names import Key
 from papabot.core.text import listed, one_line
 from papabot.process.files import write_atomically
+from papabot.tasks.history import Status
 from papabot.tasks.state import TaskState
 from papabot.vcs.changes import Changes
 from papabot.vcs.git import GitError
@@ -58,9 +59,14 @@ def parse_group_seen(text: str) -> dict[int, Seen]:
 
 
 def ensure_same_work(board: Board, key: Key, state: TaskState, seen: Seen) -> None:
-    """Raise Refused, naming the files, unless the task's unlanded work is the one that was seen."""
+    """Raise Refused, naming the files, unless the task's work, landed or not, is the one that was seen."""
     project = board.projects.open(key.project)
     repository, commit = project.repository, project.work(key, state)
+    if state.status is Status.APPROVED:
+        # Only a diff of unlanded work can be out of date, and only a commit that git still has can show that.
+        if not (seen.trees and state.landed_work and repository.resolve(f"{state.landed_work}^")):
+            return
+        commit = state.landed_work
     now = Seen.of(state, Changes(repository.git, f"{commit}^", commit) if commit else None)
     if now.trees == seen.trees:
         return
@@ -75,7 +81,7 @@ def ensure_same_work(board: Board, key: Key, state: TaskState, seen: Seen) -> No
     except GitError:
         # git has since collected the tree of a running attempt.
         where = ""
-    raise Refused(f"the work of {key} has changed since you looked{where}. Look again: papabot diff {key}")
+    raise Refused(f"the work of {key} has changed since you looked{where}").advising("Look again", "diff", key)
 
 
 def ensure_same_status(key: Key, state: TaskState, seen: Seen) -> None:

@@ -7,9 +7,7 @@ import typer
 from papabot.board.board import Board
 from papabot.cli.base import AsJson, GroupName, ProjectName, checked_name, open_board
 from papabot.cli.output import Line, Styled, line, print_json, say, show_lines
-from papabot.core.errors import BadInput
-from papabot.core.text import listed, one_line
-from papabot.vcs.trees import list_paths
+from papabot.core.text import listed
 
 if TYPE_CHECKING:
     from papabot.board.adding import NewFile
@@ -56,52 +54,38 @@ def add(
 
     Example: papabot add "Article page" --after 2 --check "pytest tests/test_article.py"
     """
-    from papabot.board.adding import add_tasks, add_unless_open
-    from papabot.tasks.each import for_each_file
-    from papabot.tasks.plan import NewTask
+    from papabot.operations.add import add as add_task
 
-    if repair and (once or not run):
-        raise BadInput("--repair needs --run, and cannot go with --once")
-    if unless_open is not None and not unless_open.strip():
-        raise BadInput("--unless-open needs a key, such as weekly-bump")
     board = open_board()
-    project = board.projects.choose(project)
-    roles = [board.roles.get(role).name for role in " ".join(pipeline or ()).lower().replace(",", " ").split()]
-    keys = {
-        "description": description,
-        "executor": executor,
-        "group": group,
-        "group_title": group_title and one_line(group_title),
-        "run": run,
-        "checks": check,
-        "priority": priority,
-        "once": once,
-        "repair": repair,
-        "pipeline": roles,
-        "allow_empty": allow_empty,
-    }
-    tasks = [NewTask("", title, after or [], keys)]
-    if each is not None:
-        tasks = for_each_file(tasks[0], each, _committed_files(board, project))
-    made, still_open = (
-        add_unless_open(board, project, tasks, unless_open) if unless_open else (add_tasks(board, project, tasks), [])
+    added = add_task(
+        board,
+        title,
+        project,
+        description,
+        after,
+        group,
+        priority,
+        executor,
+        run,
+        check,
+        from_terminal=True,
+        group_title=group_title,
+        pipeline=" ".join(pipeline or ()).lower().replace(",", " ").split(),
+        allow_empty=allow_empty,
+        once=once,
+        repair=repair,
+        each=each,
+        unless_open=unless_open,
     )
     if as_json:
-        added = [_as_data(board, file) for file in made]
-        print_json({"open": list(map(str, still_open))} if still_open else added[0] if each is None else added)
-    elif still_open:
-        say(f"Nothing was added: {unless_open} is still open, as {listed(still_open, 3)}.")
+        files = [_as_data(board, file) for file in added.files]
+        print_json(added.data if added.still_open else files[0] if each is None else files)
+    elif added.still_open:
+        say(f"Nothing was added: {unless_open} is still open, as {listed(added.still_open, 3)}.")
     else:
-        show_lines([_as_line(board, file) for file in made])
-        if not group and (chosen := made[0].document.get("group")):
-            say(f"{'Its' if len(made) == 1 else 'Their'} group is {chosen}.")
-
-
-def _committed_files(board: Board, name: str) -> list[str]:
-    """Return the files on the project's branch, with their paths from the folder in which its commands start."""
-    project, folder = board.projects.open(name), board.settings.project(name).folder
-    paths, start = list_paths(project.repository.git, board.projects.head(project)), f"{folder}/".lstrip("/")
-    return [path.removeprefix(start) for path in paths if path.startswith(start)]
+        show_lines([_as_line(board, file) for file in added.files])
+        if not group and (chosen := added.files[0].document.get("group")):
+            say(f"{'Its' if len(added.files) == 1 else 'Their'} group is {chosen}.")
 
 
 def _as_data(board: Board, file: "NewFile") -> dict[str, object]:

@@ -19,33 +19,43 @@ Command = Callable[..., None]
 _OUTSIDE = "Work from outside"
 # Each command is named by its module and its function, so that only the one that is used need be imported.
 _PANELS: dict[str, list[str]] = {
-    "Start": ["init.init", "demo.demo", "doctor.doctor"],
-    "Plan": ["add.add", "plan.plan", "import_.import_", "validate.validate"],
-    "Run": ["run.run", "coordinate.coordinate", "execute.execute", "pause.pause", "pause.resume"],
-    "Look": [
+    "Every day": [
+        "init.init",
+        "add.add",
+        "plan.plan",
+        "run.run",
         "status.status",
-        "report.report",
-        "prs.prs",
-        "list_.list_",
-        "show.show",
-        "logs.logs",
-        "diff.diff",
-        "graph.graph",
-        "trace.trace",
-        "replay.replay",
-        "stats.stats",
-    ],
-    "Steer": ["tell.tell", "edit.edit", "take.take", "revert.revert"],
-    "Decide": [
         "inbox.inbox",
-        "decide.reply",
+        "report.report",
+        "show.show",
+        "diff.diff",
         "decide.approve",
+        "decide.reply",
+        "serve.serve",
+    ],
+    "Steer": [
+        "tell.tell",
+        "edit.edit",
         "decide.reject",
         "decide.retry",
         "decide.cancel",
-        "archive.archive",
+        "take.take",
+        "revert.revert",
+        "pause.pause",
+        "pause.resume",
     ],
-    _OUTSIDE: ["claim.claim", "claim.done", "claim.fail", "claim.ask", "mcp.mcp", "serve.serve"],
+    "Look closer": [
+        "list_.list_",
+        "graph.graph",
+        "logs.logs",
+        "prs.prs",
+        "stats.stats",
+        "trace.trace",
+        "replay.replay",
+    ],
+    "Set up and tidy up": ["demo.demo", "doctor.doctor", "import_.import_", "validate.validate", "archive.archive"],
+    "Run as daemons": ["coordinate.coordinate", "execute.execute"],
+    _OUTSIDE: ["claim.claim", "claim.done", "claim.fail", "claim.ask", "mcp.mcp"],
 }
 _HiddenWorkspace = Annotated[Path | None, typer.Option("-C", hidden=True)]
 _HiddenVerbose = Annotated[bool, typer.Option("--verbose", hidden=True)]

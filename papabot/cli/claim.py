@@ -8,11 +8,9 @@ from typing import Annotated, Literal
 import typer
 
 from papabot.cli.base import As, AsJson, TaskId, checked_name, open_board
-from papabot.cli.decide import print_task_status
 from papabot.cli.output import Styled, print_json, say
-from papabot.core.agent_result import Report
+from papabot.cli.overview import print_result
 from papabot.core.errors import BadInput, Invalid
-from papabot.core.message import Cause
 from papabot.core.strict_json import parse_object
 from papabot.core.times import format_duration
 
@@ -34,9 +32,9 @@ def claim(
 
     Example: papabot claim --as me --json
     """
-    from papabot.operations import claim as external
+    from papabot.operations import claim as claims
 
-    claimed = external.claim(open_board(), executor, reference, role or ())
+    claimed = claims.claim(open_board(), executor, reference, role)
     if as_json:
         print_json(claimed.data)
         return
@@ -71,14 +69,13 @@ def done(
 
     Example: papabot done 004 --attempt 1 --summary "Added the page"
     """
-    from papabot.operations import claim as external
+    from papabot.operations import claim as claims
 
     board = open_board()
-    claimed = external.find_claim(board, reference, attempt, Path.cwd())
-    report = Report(summary=summary, message=message, notes=tuple(note or ()), verdict=verdict)
-    report = report.replace(tasks=_parse_tasks(tasks)) if tasks else report
-    external.finish(board, str(claimed.key), claimed.attempt, report)
-    print_task_status(board, str(claimed.key), as_json)
+    claimed = claims.find_claim(board, reference, attempt, Path.cwd())
+    proposed = _parse_tasks(tasks) if tasks else None
+    result = claims.done(board, str(claimed.key), claimed.attempt, summary, message, note, verdict, tasks=proposed)
+    print_result(result, as_json)
 
 
 def _parse_tasks(text: str) -> object:
@@ -100,12 +97,11 @@ def fail(
 
     Example: papabot fail 004 --attempt 1 --note "The API is down"
     """
-    from papabot.operations import claim as external
+    from papabot.operations import claim as claims
 
     board = open_board()
-    claimed = external.find_claim(board, reference, attempt, Path.cwd())
-    external.finish(board, str(claimed.key), claimed.attempt, Report(summary=note), Cause.FAILED)
-    print_task_status(board, str(claimed.key), as_json)
+    claimed = claims.find_claim(board, reference, attempt, Path.cwd())
+    print_result(claims.fail(board, str(claimed.key), claimed.attempt, note), as_json)
 
 
 def ask(
@@ -117,8 +113,6 @@ def ask(
 
     Example: papabot ask 004 "Which database?"
     """
-    from papabot.operations import claim as external
+    from papabot.operations import claim as claims
 
-    board = open_board()
-    external.ask(board, reference, text)
-    print_task_status(board, reference, as_json)
+    print_result(claims.ask(open_board(), reference, text), as_json)

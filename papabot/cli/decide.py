@@ -1,21 +1,20 @@
 """These commands record a person's decision about a task: reply, approve, reject, retry and cancel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Protocol
+from typing import Annotated
 
 import typer
 
-from papabot.board import decisions
 from papabot.board.board import Board
-from papabot.board.seen import Seen, parse_group_seen
 from papabot.cli.base import AsJson, TaskId, open_board, task_ids
-from papabot.cli.output import Styled, print_json, say, styled_status
+from papabot.cli.output import Styled, print_json, say
+from papabot.cli.overview import print_result
 from papabot.core.errors import BadInput, Refused
-from papabot.core.names import Key
-from papabot.core.text import listed
+from papabot.operations import decide
+from papabot.reports.as_json import task_json
 from papabot.reports.groups import names_group
-from papabot.reports.status import View
+from papabot.reports.view import View
 
 _Note = Annotated[str, typer.Option("--note", metavar="TEXT", show_default=False, help="Kept in its history.")]
 
@@ -43,7 +42,9 @@ def reply(
 
     Example: papabot reply 004 "Use SQLite"
     """
-    _decide([reference], seen, as_json, partial(decisions.reply, text=text))
+    from papabot.operations import tell
+
+    print_result(tell.reply(open_board(), reference, text, seen), as_json)
 
 
 def approve(
@@ -62,8 +63,7 @@ def approve(
     """
     board = open_board()
     if not names_group(board.scan(), reference):
-        decisions.approve(board, board.scan().find(reference), note, discard=discard, seen=_parse(seen))
-        print_task_status(board, reference, as_json)
+        print_result(decided := decide.approve(board, reference, note, seen, discard), as_json, str(decided))
     elif discard:
         raise BadInput("--discard sets work aside, so it takes one task and not a group")
     else:
@@ -71,15 +71,11 @@ def approve(
 
 
 def _approve_group(board: Board, group: str, note: str, seen: str | None, as_json: bool) -> None:
-    from papabot.operations.approve_group import approve_group
-
-    done = approve_group(board, group, note, None if seen is None else parse_group_seen(seen))
+    done = decide.approve_group(board, group, note, seen)
     if as_json:
-        left = [{"id": str(key), "reason": reason} for key, reason in done.left.items()]
-        print_json({"id": group, "approved": [str(key) for key in done.approved], "left": left})
+        print_json(done.data)
     else:
-        nothing = f"Nothing in {group} was approved." if done.left else f"Nothing in {group} awaits approval."
-        say(f"Approved {listed(done.approved, 12)}." if done.approved else nothing)
+        say(str(done))
         for key, reason in done.left.items():
             say("Left ", Styled(str(key), "bold"), f": {reason}")
         if done.approved and not board.executors.has_coordinator():
@@ -89,11 +85,11 @@ def _approve_group(board: Board, group: str, note: str, seen: str | None, as_jso
 
 
 def reject(reference: TaskId, note: _PromptNote = "", seen: _Seen = None, as_json: AsJson = False) -> None:
-    """Turn down work that waits in success/. It counts as a failed attempt.
+    """Turn down finished work. With a note, it goes back to be changed; without one, it counts as a failed attempt.
 
     Example: papabot reject 004 --note "Keep the old URL working"
     """
-    _decide([reference], seen, as_json, partial(decisions.reject, note=note))
+    _decide([reference], seen, as_json, partial(decide.reject, note=note, seen=seen))
 
 
 def retry(
@@ -103,9 +99,7 @@ def retry(
 
     Example: papabot retry 004 --note "The fixture is in tests/data"
     """
-    from papabot.operations import claim as external
-
-    _decide(references, seen, as_json, partial(external.retry, note=note, discard=discard))
+    _decide(references, seen, as_json, partial(decide.retry, note=note, seen=seen, discard=discard))
 
 
 def cancel(references: _TaskIds, note: _Note = "", seen: _Seen = None, as_json: AsJson = False) -> None:
@@ -113,50 +107,27 @@ def cancel(references: _TaskIds, note: _Note = "", seen: _Seen = None, as_json: 
 
     Example: papabot cancel 004
     """
-    from papabot.operations import claim as external
-
-    _decide(references, seen, as_json, partial(external.cancel, note=note))
+    _decide(references, seen, as_json, partial(decide.cancel, note=note, seen=seen))
 
 
-def _parse(seen: str | None) -> Seen | None:
-    return None if seen is None else Seen.parse(seen)
-
-
-class _Decide(Protocol):
-    def __call__(self, board: Board, key: Key, *, seen: Seen | None) -> object: ...
-
-
-def _decide(references: Sequence[str], seen: str | None, as_json: bool, decide: _Decide) -> None:
+def _decide(
+    references: Sequence[str], seen: str | None, as_json: bool, operation: Callable[[Board, str], decide.Decided]
+) -> None:
     """Decide about each task. An unknown id changes nothing, and a task that refuses does not stop the others."""
     board, refusals = open_board(), []
     if seen is not None and len(references) > 1:
         raise BadInput("--seen describes one task, so give only that one")
-    snapshot, decided = board.scan(), []
+    snapshot, results = board.scan(), []
     for key in dict.fromkeys([snapshot.find(reference) for reference in references]):
         try:
-            decide(board, key, seen=_parse(seen))
-            decided.append(str(key))
+            results.append(operation(board, str(key)))
         except Refused as refusal:
             refusals.append(refusal)
     if as_json and len(references) > 1:
         view = View(board)
-        print_json([view.task(view.entry(name)) for name in decided])
+        print_json([task_json(view, view.entry(str(result.key))) for result in results])
     else:
-        for name in decided:
-            print_task_status(board, name, as_json)
+        for result in results:
+            print_result(result, as_json, str(result))
     if refusals:
         raise refusals[0] if len(refusals) == 1 else Refused("; ".join(map(str, refusals)))
-
-
-def print_task_status(board: Board, reference: str, as_json: bool) -> None:
-    """Print the task's status, and what a person can do about it."""
-    view = View(board)
-    entry = view.entry(reference)
-    task = view.task(entry)
-    if as_json:
-        print_json(task)
-        return
-    note = f": {entry.state.note}" if entry.state.note else ""
-    say(Styled(task["id"], "bold"), " is in ", styled_status(task["status"]), f"/{note}")
-    if task["action"]:
-        say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))

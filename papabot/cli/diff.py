@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from papabot.board.seen import remember, remember_group
 from papabot.cli.base import AsJson, open_board, task_ids
 from papabot.cli.output import is_terminal, print_json, say, say_diff
 from papabot.core.text import listed
 from papabot.core.visible import visible
 from papabot.reports.groups import names_group
-from papabot.reports.status import View
 
 if TYPE_CHECKING:
     from papabot.reports.changes import GroupChanges
@@ -29,19 +27,14 @@ def diff(
 
     Example: papabot diff 004
     """
-    from papabot.reports.changes import changes_data, group_changes, group_data, seen_of, task_changes
+    from papabot.operations import look
 
     board = open_board()
-    if of_group := group_changes(board, reference) if names_group(board.scan(), reference) else None:
-        name, work, facts = reference, of_group.work, group_data(of_group)
-        remember_group(board, of_group.project, reference, of_group.unlanded)
-    else:
-        entry = View(board).entry(reference)
-        name, work = str(entry.key), task_changes(board, entry)
-        remember(board, entry.key, seen := seen_of(entry, work))
-        facts = {"seen": str(seen)}
+    is_group = names_group(board.scan(), reference)
+    found = look.diff(board, None if is_group else reference, reference if is_group else None, remember=True)
+    name, work, of_group = found.name, found.work, found.of_group
     if as_json:
-        data = {"id": name} | facts | changes_data(work, max_bytes=0) | {"complete": True}
+        data = found.cut_to(0) | {"complete": True}
         if work is None:
             print_json(data)
         elif stat:

@@ -9,10 +9,13 @@ import typer
 from papabot.board.board import Board
 from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Styled, print_json, say
+from papabot.cli.overview import print_next_step
 from papabot.core.errors import BadInput, PapabotError, Refused
 from papabot.core.strict_json import parse_object, render
 from papabot.core.text import listed, one_line
-from papabot.reports.status import View
+from papabot.operations import edit as editing
+from papabot.operations.result import TaskResult
+from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 
 
@@ -28,26 +31,22 @@ def edit(
 
     Example: papabot edit 004 --after 002 --no-after 003
     """
-    from papabot.board.editing import edit_task
-
     board = open_board()
-    entry = View(board).entry(reference)
-    keys = {name: value for name, value in {"task": title, "priority": priority}.items() if value is not None}
-    if keys or after or no_after:
-        edit_task(board, entry.key, keys, after or (), no_after or ())
+    before = View(board).entry(reference)
+    if title is not None or priority is not None or after or no_after:
+        result = editing.edit(board, reference, title, None, priority, after, no_after)
     else:
-        _edit_in_editor(board, entry)
-    view = View(board)
+        _edit_in_editor(board, before)
+        result = TaskResult(board, before.key)
     if as_json:
-        print_json(view.task(view.entry(reference)))
+        print_json(result.data)
     else:
-        _show_edited(view, entry, view.entry(reference))
+        _show_edited(before, result.entry)
+        print_next_step(result)
 
 
-def _show_edited(view: View, before: Entry, after: Entry) -> None:
-    from papabot.board.editing import editable
-
-    old, new = editable(before), editable(after)
+def _show_edited(before: Entry, after: Entry) -> None:
+    old, new = editing.editable(before), editing.editable(after)
     say(Styled(f"{after.key}  {one_line(after.task.title)}", "bold"))
     changed = [name for name in old | new if old.get(name) != new.get(name)]
     words = {
@@ -57,13 +56,10 @@ def _show_edited(view: View, before: Entry, after: Entry) -> None:
         "priority": f"its priority is {after.task.priority}",
     }
     say(f"Changed: {'; '.join(words.get(name, name) for name in changed)}." if changed else "Nothing has changed.")
-    if (task := view.task(after))["action"]:
-        say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))
 
 
 def _edit_in_editor(board: Board, entry: Entry) -> None:
     """Edit a copy of the task's keys. If the edit is refused, the copy stays, and the next `edit` opens it again."""
-    from papabot.board.editing import edit_task, editable
     from papabot.cli.editor import run_editor
 
     with board.lock_and_recover(entry.key) as task:
@@ -75,11 +71,11 @@ def _edit_in_editor(board: Board, entry: Entry) -> None:
     else:
         draft.parent.mkdir(parents=True, exist_ok=True)
         for path in (original, draft):
-            path.write_bytes(render(editable(entry)))
+            path.write_bytes(render(editing.editable(entry)))
     while True:
         run_editor(draft)
         try:
-            edit_task(board, entry.key, _changed_keys(original, draft))
+            editing.edit_task(board, entry.key, _changed_keys(original, draft))
             break
         except PapabotError as error:
             if (

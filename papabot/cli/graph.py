@@ -8,7 +8,8 @@ from papabot.cli.base import AsJson, ProjectName, open_board
 from papabot.cli.output import Line, Styled, line, print_json, say, show_lines, styled_status
 from papabot.core.names import Key
 from papabot.core.text import listed, one_line
-from papabot.reports.status import Data, View
+from papabot.reports.as_json import Data, links_json
+from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 
 
@@ -41,7 +42,7 @@ def graph(
 def _node(view: View, entry: Entry) -> Data:
     wait = view.waits.get(entry.key)
     node = {"id": str(entry.key), "task": entry.summary.title, "status": entry.summary.folder}
-    return node | view.links(entry) | {"waiting": wait and wait.reason}
+    return node | links_json(view, entry) | {"waiting": wait and wait.reason}
 
 
 def _tree_line(view: View, prefix: str, entry: Entry, other_predecessors: list[Key]) -> Line:

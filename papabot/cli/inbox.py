@@ -3,7 +3,8 @@
 from papabot.cli import overview
 from papabot.cli.base import AsJson, open_board
 from papabot.cli.output import print_json, show_lines
-from papabot.reports.status import View
+from papabot.reports.as_json import need_json
+from papabot.reports.view import View
 
 
 def inbox(as_json: AsJson = False) -> None:
@@ -11,11 +12,8 @@ def inbox(as_json: AsJson = False) -> None:
 
     Example: papabot inbox
     """
-    status = View(open_board()).status()
+    view = View(open_board())
     if as_json:
-        problems = [
-            {"tasks": [], "reason": f"{p['file']}: {p['cause']}", "action": p["fix"]} for p in status["problems"]
-        ]
-        print_json(status["needs_you"] + problems)
+        print_json([need_json(need) for need in view.needs])
     else:
-        show_lines(overview.needs_you(status)[:-1] or ["Nothing needs you."])
+        show_lines(overview.needs_you(view)[:-1] or ["Nothing needs you."])

@@ -9,7 +9,8 @@ import typer
 from papabot.cli.base import AsJson, ProjectName, open_board
 from papabot.cli.output import Styled, print_json, show_lines, styled_status, table
 from papabot.process.progress import with_progress
-from papabot.reports.status import View
+from papabot.reports.as_json import task_json
+from papabot.reports.view import View
 from papabot.tasks.history import Status
 
 
@@ -31,7 +32,7 @@ def list_(
     view = View(board)
     entries = view.entries(ready=ready, project=project and board.projects.choose(project), status=only)
     if as_json:
-        print_json([view.task(entry) for entry in with_progress(entries, "Reading the tasks")])
+        print_json([task_json(view, entry) for entry in with_progress(entries, "Reading the tasks")])
         return
     rows = (
         (str(e.key), styled_status(e.summary.folder), e.summary.title, Styled("" if ready else view.remark(e), "dim"))

@@ -6,6 +6,7 @@ import typer
 
 from papabot.cli.base import checked_name, open_board
 from papabot.cli.output import say
+from papabot.operations import pause as pausing
 
 _Project = Annotated[
     str | None, typer.Argument(parser=checked_name, metavar="[PROJECT]", help="Default: the whole board.")
@@ -17,9 +18,7 @@ def pause(project: _Project = None) -> None:
 
     Example: papabot pause simple-blog
     """
-    board = open_board()
-    board.prepare()
-    board.pause(project and board.projects.choose(project))
+    pausing.pause(open_board(), project)
     say(f"Paused {project or 'the board'}. To go on: papabot resume {project or ''}".rstrip())
 
 
@@ -28,7 +27,5 @@ def resume(project: _Project = None) -> None:
 
     Example: papabot resume
     """
-    board = open_board()
-    board.prepare()
-    board.resume(project and board.projects.choose(project))
+    pausing.resume(board := open_board(), project)
     say(f"Resumed {project or 'the board'}.", " The whole board is still paused." if board.is_paused else "")

@@ -13,7 +13,7 @@ from papabot.cli.base import AgentName, AsJson, ProjectName, open_board
 from papabot.cli.output import Styled, print_json, say
 from papabot.core.errors import BadInput
 from papabot.core.strict_json import MAX_BYTES
-from papabot.core.text import listed, printable
+from papabot.core.text import listed
 
 
 def plan(
@@ -45,7 +45,7 @@ def plan(
         for remark in planner.consult_panel():
             say(Styled(f"{remark.from_agent}: ", "bold"), remark.content)
         dialogue = PlanDialogue(planner, answers, board.workspace.scratch / "edits")
-        made = planner.write(dialogue.agree())
+        made = planner.write(dialogue.agree(), from_terminal=True)
         dialogue.discard_draft()
         groups = listed(dict.fromkeys(str(file.document["group"]) for file in made if "group" in file.document))
         say(f"Added {listed((file.key for file in made), 10)}, in the group {groups}.")
@@ -67,8 +67,6 @@ def _read_request(text: str) -> str:
             raise BadInput(f"{text} is not valid UTF-8 text. Save it as UTF-8") from None
     elif re.fullmatch(r"\S+\.(md|txt|rst)", text):
         raise BadInput(f"there is no file {text}")
-    if not (text := printable(text).strip()):
-        raise BadInput("the request is empty")
     return text
 
 

@@ -9,8 +9,9 @@ from papabot.cli import overview
 from papabot.cli.output import STATUS_STYLES, Line, Styled, clock_time, is_terminal, line, rich_text, show_lines
 from papabot.core.names import Key
 from papabot.core.times import format_duration
+from papabot.reports.events import describe_event
 from papabot.reports.pull_requests import pull_request_news
-from papabot.reports.status import View
+from papabot.reports.view import View
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.outages import outages
 from papabot.tasks.history import Status
@@ -53,20 +54,23 @@ class Progress:
 
     def observe(self) -> float:
         """Show what has changed, and return the seconds until the display needs to be drawn again."""
-        events = self._feed.read(self._board.scan())
+        board_state = self._board.state()
+        events = self._feed.read(board_state.snapshot)
         self.approved += [event.key for event in events if event.step.status is Status.APPROVED]
+        view = View(self._board, board_state=board_state)
         lines = [
             line(
-                Styled(clock_time(event.step.at), "dim"), " ", Styled(str(event), STATUS_STYLES.get(event.step.status))
+                Styled(clock_time(event.step.at), "dim"),
+                " ",
+                Styled(describe_event(board_state, event), STATUS_STYLES.get(event.step.status)),
             )
             for event in events
         ]
-        now = Styled(clock_time(self._board.clock()), "dim")
-        lines += [line(now, " ", text) for text in self._news(self._board.state())]
+        lines += [line(Styled(clock_time(board_state.now), "dim"), " ", text) for text in self._news(board_state)]
         # A closed terminal or pipe must not stop the work.
         with suppress(OSError):
             if self._live:
-                self._draw(self._live, lines)
+                self._draw(self._live, view, lines)
             elif not self._quiet:
                 show_lines(lines)
         return 1.0 if self._live else _PIPED_SECONDS
@@ -81,14 +85,13 @@ class Progress:
         self._forges, self._troubles = board_state.forges, troubles
         return news
 
-    def _draw(self, live: "Live", transitions: list[Line]) -> None:
+    def _draw(self, live: "Live", view: View, transitions: list[Line]) -> None:
         for transition in transitions:
             live.console.print(rich_text([transition]), no_wrap=True, overflow="ellipsis")
-        status = View(self._board).status(5)
         elapsed = format_duration(round(self._board.clock() - self.started))
-        needs = overview.needs_you(status)
+        needs = overview.needs_you(view)
         if len(needs) > _NEEDS_LINES:
             needs[_NEEDS_LINES - 2 :] = [line(Styled("  … and more: papabot status", "dim")), line()]
-        lines = [line(), *needs, *overview.at_work(status), *overview.waiting(status, 5)]
-        lines.append(line(f"{overview.counts(status)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim")))
+        lines = [line(), *needs, *overview.at_work(view), *overview.waiting(view, 5)]
+        lines.append(line(f"{overview.counts(view)} · {elapsed}", Styled(" · Ctrl-C hands the tasks back", "dim")))
         live.update(rich_text(lines), refresh=True)

@@ -1,5 +1,6 @@
 """`papabot prs` lists the pull requests."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -30,7 +31,7 @@ def prs(
     if again and drop:
         raise BadInput("give either --again or --drop")
     if again or drop:
-        from papabot.pull_requests import decisions
+        from papabot.operations import pull_requests as decisions
 
         name = board.projects.choose(project)
         if again:
@@ -43,9 +44,9 @@ def prs(
             say(done)
             return
     chosen, board_state = project and board.projects.choose(project), board.state()
-    rows = [row for row in pull_requests(board_state, ended=True) if chosen in (None, row["project"])]
+    rows = [row for row in pull_requests(board_state, ended_since=0) if chosen in (None, row.project)]
     if as_json:
-        print_json(rows)
+        print_json(list(map(asdict, rows)))
         return
     hint = "" if board_state.groups.states else " To get them, set pull_requests = true in a project's table."
     show_lines(overview.pull_request_table(rows) or [f"No pull requests yet.{hint}"])

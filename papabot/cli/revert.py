@@ -8,8 +8,9 @@ import typer
 
 from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Styled, print_json, say, show_lines, table
+from papabot.cli.overview import print_next_step
 from papabot.core.errors import Refused
-from papabot.reports.status import View
+from papabot.operations import revert as reverting
 from papabot.tasks.history import Status
 
 _EFFECTS = {
@@ -29,26 +30,24 @@ def revert(
 
     Example: papabot revert 004 --reason "It breaks old bookmarks"
     """
-    from papabot.board import reverting
-
     board = open_board()
-    view = View(board)
-    entry = view.entry(reference)
-    commit, later = reverting.commit_to_revert(view.snapshot, entry), reverting.dependants(view.snapshot, entry.key)
+    preview = reverting.revert(board, reference, confirm=False)
+    entry, later = preview.entry, preview.dependants
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        say(Styled(f"{entry.key}  {entry.task.title}", "bold"), f"  landed as {commit[:10]}")
+        say(Styled(f"{entry.key}  {entry.task.title}", "bold"), f"  landed as {preview.commit[:10]}")
         say("These tasks depend on it:" if later else "No task depends on it.")
         show_lines(table(([str(e.key), e.summary.title, _EFFECTS.get(e.status, "will wait")] for e in later), "  "))
         if not yes:
             print("Revert it? [y/N] ", end="", flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise Refused("nothing was reverted. To go ahead without being asked, pass --yes")
-    added = str(reverting.revert(board, entry.key, reason))
-    view = View(board)
-    task = view.task(view.entry(added))
+    done = reverting.revert(board, reference, reason)
     if as_json:
-        print_json(task | {"dependants": [str(other.key) for other in later]})
-        return
-    say("Added ", Styled(added, "bold"), f", which reverts {entry.key}. It lands once it passes the checks.")
-    if task["action"]:
-        say(f"{task['waiting']} ", Styled(f"→ {task['action']}", "cyan"))
+        print_json(done.data)
+    elif added := done.added:
+        say(
+            "Added ",
+            Styled(str(added.key), "bold"),
+            f", which reverts {entry.key} once it passes the checks and lands.",
+        )
+        print_next_step(added)

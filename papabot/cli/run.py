@@ -1,6 +1,7 @@
 """`papabot run` works through the board with a coordinator and executors in one process."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -16,8 +17,11 @@ from papabot.core.settings import Settings
 from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.core.usage import dollars
-from papabot.reports.status import Data, View
+from papabot.reports.as_json import status_json, task_json
+from papabot.reports.view import View
 from papabot.scheduling.wait_reasons import describe_pause
+from papabot.tasks.entry import Entry
+from papabot.tasks.pull_request import PullStatus
 from papabot.tasks.risks import RiskKind
 
 
@@ -76,24 +80,24 @@ def run_board(
         with progress.showing():
             runner.work(progress.observe)
     view = View(board, board_state=runner.final_state())
-    status, spent, unpriced = view.status(), runner.budget.spending.in_run, runner.budget.spending.run.unpriced_agent
-    entries = map(view.snapshot.entries.get, progress.approved)
-    landed = [view.task(entry) for entry in entries if entry]
-    report = make_report(board, progress.started, view=view).model_dump(mode="json")
+    spent, unpriced = runner.budget.spending.in_run, runner.budget.spending.run.unpriced_agent
+    landed = list(filter(None, map(view.snapshot.entries.get, progress.approved)))
+    risks = make_report(board, progress.started, view=view).risks
     if as_json:
-        print_json(status | {"landed": landed, "spent": spent and spent.model_dump(), "risks": report["risks"]})
+        more = {"landed": [task_json(view, entry) for entry in landed], "risks": list(map(asdict, risks))}
+        print_json(status_json(view) | more | {"spent": spent and spent.model_dump()})
     else:
-        _show_landed(landed)
+        _show_landed(view, landed)
+        show_lines(overview.needs_you(view))
         # The other two kinds have lines of their own here.
-        risks = [risk for risk in report["risks"] if risk["kind"] not in (RiskKind.FLAKY, RiskKind.UNCHECKED)]
-        show_lines([*overview.needs_you(status), *overview.risks(risks)])
-        show_lines([*overview.checks(status), *overview.pull_requests(status), *overview.waiting(status, 10)])
-        if not watch and any(pull["status"] == "open" for pull in status["pull_requests"]):
+        show_lines(overview.risks([risk for risk in risks if risk.kind not in (RiskKind.FLAKY, RiskKind.UNCHECKED)]))
+        show_lines([*overview.checks(view), *overview.pull_requests(view), *overview.waiting(view, 10)])
+        if not watch and any(pull.status == PullStatus.OPEN for pull in view.pull_requests):
             say(Styled("To keep following CI, reviews and merges: papabot run --watch", "dim"))
         if runner.budget.ends_the_run and not unpriced and not view.is_done:
             say(Styled(f"The budget of {dollars(budget or 0)} is spent, so the run has stopped.", "yellow"))
         elapsed = format_duration(board.clock() - progress.started)
-        say(f"{overview.counts(status)} · {elapsed} · {spent or 'no agent was used'}")
+        say(f"{overview.counts(view)} · {elapsed} · {spent or 'no agent was used'}")
     if unpriced and not view.is_done:
         runner.errors.append(_unpriced_error(unpriced, board.settings))
     return report_errors(runner.errors) or int(not view.is_done)
@@ -111,12 +115,17 @@ def _unpriced_error(agent: str, settings: Settings) -> BadInput:
     return BadInput(f"the cost of agent {agent} is unknown, so --budget has stopped the run. {fix}")
 
 
-def _show_landed(tasks: Sequence[Data]) -> None:
-    rows: list[list[Part]] = []
-    for task in tasks:
-        commit = (task["commit"] or "no commit")[:10]
-        title = task["task"] if task["checked"] else f"{task['task']} (unchecked)"
-        rows.append([Styled(commit, "yellow"), task["id"], title])
+def _show_landed(view: View, entries: Sequence[Entry]) -> None:
+    outcomes = [(entry, outcome) for entry in entries if (outcome := view.outcome(entry))]
+    rows: list[list[Part]] = [
+        [
+            Styled(outcome.where, "yellow"),
+            str(entry.key),
+            entry.summary.title + " (unchecked)" * (not entry.summary.checked),
+        ]
+        for entry, outcome in outcomes
+    ]
+    verb = "Landed" if all(outcome.is_on_branch for _, outcome in outcomes) else "Finished"
     say()
-    say(Styled(f"Landed {plural(len(tasks), 'task')}", "green" if tasks else "bold"))
+    say(Styled(f"{verb} {plural(len(rows), 'task')}", "green" if rows else "bold"))
     show_lines([*table(rows, "  "), ""])

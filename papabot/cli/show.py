@@ -11,7 +11,9 @@ from papabot.cli.base import AsJson, TaskId, open_board
 from papabot.cli.output import Part, Styled, clock_time, print_json, say, show_lines, styled_status, table
 from papabot.core.text import listed, plural
 from papabot.core.times import format_duration
-from papabot.reports.status import Data, View
+from papabot.reports.as_json import Data, task_json
+from papabot.reports.pull_requests import describe_ci
+from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 
 
@@ -27,7 +29,7 @@ def show(
     board = open_board()
     view = View(board)
     entry = view.entry(reference)
-    task = view.task(entry)
+    task = task_json(view, entry)
     if as_json:
         print_json(task | ({"prompt": view.prompt(entry)} if prompt else {}))
         return
@@ -48,14 +50,16 @@ def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
         ("status", f"{task['status']}  {view.remark(entry)}"),
         ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
         ("pipeline", " → ".join(stages) if len(stages) > 1 else ""),
-        ("so far", ", ".join(overview.setbacks(task))),
+        ("so far", ", ".join(overview.setbacks(view, entry))),
         ("after", ", ".join(task["predecessors"])),
         ("built on", task["built_on"] and f"the unlanded work of {listed(task['built_on'], 12)}"),
         ("changed since", ", ".join(task["changed_predecessors"])),
         ("waits for", ", ".join(task["waits_for"])),
         ("group", group.name if group else entry.task.group),
-        ("pull request", f"{pull['url']} ({pull['status']})" if group and (pull := task["pull_request"]) else ""),
-        ("reverted by", task["reverted_by"]),
+        (
+            "pull request",
+            f"{pull.url} ({pull.status}; {describe_ci(pull)})" if (pull := view.pull_request(entry)) else "",
+        ),
         ("only for", task["executor"]),
         ("run", entry.task.run),
         *(("check", check) for check in rules.checks),

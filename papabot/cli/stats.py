@@ -1,17 +1,18 @@
 """`papabot stats` prints success rates, times and costs."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from papabot.cli import overview
 from papabot.cli.base import AsJson, ProjectName, open_board
 from papabot.cli.output import Part, Styled, print_json, show_lines, table
-from papabot.reports.status import flaky_checks
+from papabot.reports.view import flaky_checks
 
 
 def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
     """By executor, role and project: tasks, success rate, time, queue wait, tokens and cost.
 
-    It also counts the runs that early starts have wasted.
+    Planning is included. It also counts the runs that early starts have wasted.
 
     Example: papabot stats
     """
@@ -22,9 +23,9 @@ def stats(project: ProjectName = None, as_json: AsJson = False) -> None:
     project = project and board.projects.choose(project)
     found = list(samples(board, board.scan(), project))
     groups, early = summarize(found), early_starts(found)
-    flaky = [check for check in flaky_checks(board) if project in (None, check["project"])]
+    flaky = [check for check in flaky_checks(board) if project in (None, check.project)]
     if as_json:
-        print_json({**groups, "flaky": flaky, "early_starts": early})
+        print_json({**groups, "flaky": list(map(asdict, flaky)), "early_starts": early})
         return
     rows: list[Sequence[Part]] = []
     for kind, summaries in groups.items():

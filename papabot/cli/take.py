@@ -11,10 +11,9 @@ def take(reference: TaskId, as_json: AsJson = False) -> None:
 
     Example: papabot take 004
     """
-    from papabot.operations import take as takeover
+    from papabot.operations import claim
 
-    board = open_board()
-    claimed = takeover.take(board, board.scan().find(reference))
+    claimed = claim.take(open_board(), reference)
     if as_json:
         print_json(claimed.data)
         return

@@ -91,7 +91,7 @@ class Reconciler:
         if entry.status is not Status.RUNNING or started is None:
             return None
         session = claim and claim.session
-        if claim and session and all(executor.session != session for executor in board_state.executors):
+        if claim and board_state.is_interrupted(entry):
             return f"executor {claim.executor} died, or is out of touch"
         if entry.state.is_held_for(HoldCause.DELIVERY) or entry.state.is_taken:
             return None

@@ -5,14 +5,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+
+
+class Advice(NamedTuple):
+    """The operation that would help after a refusal. Each front end words it in its own way."""
+
+    purpose: str
+    operation: str
+    arguments: str
 
 
 class PapabotError(Exception):
     """This is the base of all expected failures. Any other exception, apart from OSError, is a bug."""
 
     exit_code = 1
+    advice: Advice | None = None
+
+    def advising(self, purpose: str, operation: str, arguments: object) -> Self:
+        self.advice = Advice(purpose, operation, str(arguments))
+        return self
+
+    @property
+    def without_advice(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        if advice := self.advice:
+            return f"{self.without_advice}. {advice.purpose}: papabot {advice.operation} {advice.arguments}"
+        return self.without_advice
 
 
 class Refused(PapabotError):
@@ -27,8 +50,6 @@ class BadInput(PapabotError):
 
 class NotFound(BadInput):
     """The task or project that was named does not exist."""
-
-    pass
 
 
 class Forbidden(BadInput):

@@ -1,156 +1,83 @@
-"""Defines the HTTP API, for agents that are not on this machine or not written in Python."""
+"""Offers the operations over HTTP, for agents that are not on this machine or not written in Python."""
 
-from typing import Annotated, Literal
+import inspect
+import json
+import re
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Query, Response
-from pydantic import Base64Bytes, ConfigDict, Field
+from fastapi import APIRouter, Body, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, create_model
+from pydantic_core import to_json
 
-from papabot.board import mail
 from papabot.board.board import Board
-from papabot.core.agent_result import Report
-from papabot.core.message import Cause, Message
-from papabot.core.model import FrozenModel
-from papabot.core.names import ExecutorName
-from papabot.core.settings import RoleName
-from papabot.gateway import steering_api
-from papabot.operations import claim as external
-from papabot.reports import trace as tracing
-from papabot.reports.status import Data, View
-from papabot.scheduling.board_state import ExecutorInfo
-from papabot.scheduling.desk import AttemptId
-from papabot.tasks.history import Status
+from papabot.operations.catalog import OPERATIONS, Offer, Operation
+from papabot.operations.look import Diff, Listing
 
-
-class Registration(FrozenModel):
-    name: ExecutorName
-    roles: tuple[RoleName, ...] = ("dev",)
-    agent: str | None = Field(None, max_length=200)
-    model: str | None = Field(None, max_length=200)
-
-
-class Submission(Report):
-    model_config = ConfigDict(extra="forbid")
-
-    attempt: int
-    patch: str | None = Field(None, description="The whole work, as `git diff --binary BASE` prints it.")
-    bundle: Base64Bytes | None = Field(None, description="In base64: a git bundle whose HEAD descends from the base.")
-
-
-Attempt = Annotated[int, Body(embed=True)]
+# Where a misspelt key would silently lose what it says, it is refused.
+_STRICT = ("add", "edit", "done")
+_BUNDLE = "application/x-git-bundle"
 
 
 def routes(board: Board) -> APIRouter:
     router = APIRouter()
-    router.include_router(_read_routes(board), tags=["look"])
-    router.include_router(_work_routes(board), tags=["work"])
-    router.include_router(steering_api.routes(board), tags=["steer"])
-    router.include_router(_message_routes(board), tags=["messages"])
+    for operation in OPERATIONS:
+        for offer in operation.http:
+            _add_route(router, board, operation, offer)
     return router
 
 
-def _read_routes(board: Board) -> APIRouter:
-    router = APIRouter()
+def _add_route(router: APIRouter, board: Board, operation: Operation, offer: Offer) -> None:
+    """Register an operation. FastAPI validates and documents what the endpoint's signature names."""
+    (method, path), function = offer.name.split(), operation.function
+    in_path = re.findall(r"{(\w+)", path)
+    # A task's id takes two parts of the path.
+    from_path = {"id"} if "number" in in_path else set(in_path)
+    others = [parameter for parameter in operation.parameters(offer) if parameter.name not in from_path]
+    in_body = [parameter for parameter in others if method == "POST" and parameter.name not in offer.query]
+    whole_body = next(
+        (p.name for p in in_body if inspect.isclass(p.annotation) and issubclass(p.annotation, BaseModel)), None
+    )
 
-    @router.get("/tasks")
-    def list_tasks(
-        response: Response,
-        ready: bool = False,
-        project: str | None = None,
-        status: Status | None = None,
-        offset: Annotated[int, Query(ge=0, description="How many tasks to skip.")] = 0,
-        limit: Annotated[int | None, Query(ge=0, description="At most this many. The default is all.")] = None,
-    ) -> list[Data]:
-        """List the tasks, as `papabot list --json` does. `X-Total-Count` has their number on all pages."""
-        view = View(board)
-        entries = view.entries(ready=ready, project=project, status=status)
-        response.headers["X-Total-Count"] = str(len(entries))
-        return [view.task(entry) for entry in entries[offset:][:limit]]
+    def endpoint(body: BaseModel | None = None, **given: Any) -> Response:
+        if "number" in in_path:
+            given["id"] = f"{given.pop('project')}/{given.pop('number')}"
+        given |= {whole_body: body} if whole_body else dict(body or {})
+        return _response(operation.call(board, offer, given), offer.status)
 
-    @router.get("/tasks/{project}/{number}")
-    def show_task(project: str, number: str) -> Data:
-        view = View(board)
-        return view.task(view.entry(f"{project}/{number}"))
-
-    @router.get("/tasks/{project}/{number}/messages")
-    def thread(project: str, number: str) -> list[Message]:
-        return tracing.trace(board, f"{project}/{number}")
-
-    @router.get("/status")
-    def status() -> Data:
-        return View(board).status()
-
-    return router
-
-
-def _work_routes(board: Board) -> APIRouter:
-    router = APIRouter()
-
-    def state(attempt_id: AttemptId) -> Data:
-        view = View(board)
-        return view.task(view.entry(str(attempt_id.key)))
-
-    @router.post("/tasks", status_code=201)
-    def add_task(task: external.Addition) -> Data:
-        return {"id": str(external.add(board, task))}
-
-    @router.post("/agents")
-    def register(info: Registration) -> Registration:
-        """Register an agent. Its roles decide what it may claim; an agent that has not registered claims as dev."""
-        for role in info.roles:
-            board.roles.get(role)
-        board.executors.register(ExecutorInfo(**dict(info)))
-        return info
-
-    @router.get("/agents")
-    def agents() -> list[Data]:
-        return [info.model_dump(include=set(Registration.model_fields)) for info in board.executors.registered()]
-
-    @router.post("/claim", responses={204: {"description": "Nothing is ready."}})
-    def claim(name: Annotated[ExecutorName, Body()], task: Annotated[str | None, Body()] = None) -> Data:
-        roles = next((info.roles for info in board.executors.registered() if info.name == name), None)
-        return external.claim(board, name, task, roles or ()).data
-
-    @router.get("/tasks/{project}/{number}/source", response_class=Response)
-    def source(project: str, number: str, attempt: int) -> Response:
-        """Return a git bundle to clone. Its HEAD is the base, with any earlier work as one commit on top."""
-        return Response(external.source(board, f"{project}/{number}", attempt), media_type="application/x-git-bundle")
-
-    @router.post("/tasks/{project}/{number}/renew")
-    def renew(project: str, number: str, attempt: Attempt) -> dict[Literal["wanted"], bool]:
-        """Tell whether the attempt is still wanted. This does not extend its timeout."""
-        return {"wanted": external.is_wanted(board, f"{project}/{number}", attempt)}
-
-    @router.post("/tasks/{project}/{number}/submit")
-    def submit(project: str, number: str, work: Submission) -> Data:
-        """Hand in an attempt's work. Without a patch or a bundle, the work is taken from the claim's `worktree`."""
-        reference = f"{project}/{number}"
-        tree = external.delivered_tree(board, reference, work.attempt, work.patch, work.bundle)
-        report = Report(**{name: getattr(work, name) for name in Report.model_fields})
-        return state(external.finish(board, reference, work.attempt, report, tree=tree))
-
-    @router.post("/tasks/{project}/{number}/fail")
-    def fail(project: str, number: str, attempt: Attempt, note: Annotated[str, Body()] = "given up") -> Data:
-        return state(external.finish(board, f"{project}/{number}", attempt, Report(summary=note), Cause.FAILED))
-
-    return router
+    parameters = [_parameter(name, Annotated[str, Path()]) for name in in_path]
+    parameters += [p.replace(annotation=Annotated[p.annotation, Query()]) for p in others if p not in in_body]
+    if in_body:
+        model = in_body[0].annotation if whole_body else _body_model(function.__name__, in_body)
+        is_optional = all(parameter.default is not parameter.empty for parameter in in_body)
+        parameters.append(
+            _parameter("body", Annotated[model, Body()], None if is_optional else inspect.Parameter.empty)
+        )
+    endpoint.__dict__["__signature__"] = inspect.Signature(parameters)
+    router.add_api_route(
+        path,
+        endpoint,
+        methods=[method],
+        status_code=offer.status,
+        name=function.__name__,
+        description=inspect.getdoc(function),
+        tags=[function.__module__.rpartition(".")[2]],
+    )
 
 
-def _message_routes(board: Board) -> APIRouter:
-    router = APIRouter()
+def _parameter(name: str, annotation: object, default: object = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
-    @router.post("/messages", status_code=202)
-    def post_message(message: Message) -> dict[Literal["message_id"], str]:
-        """Post a message. Repeating the request with the same `message_id` is safe."""
-        mail.post(board, message)
-        return {"message_id": message.message_id}
 
-    @router.get("/messages")
-    def fetch_messages(to: str) -> list[Message]:
-        """Return the messages that have not been acknowledged, oldest first."""
-        return mail.fetch(board, to)
+def _body_model(name: str, parameters: list[inspect.Parameter]) -> type[BaseModel]:
+    fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
+    return create_model(name.title(), __config__=ConfigDict(extra="forbid" if name in _STRICT else "ignore"), **fields)
 
-    @router.post("/messages/{message_id:path}/ack", status_code=204)
-    def acknowledge(message_id: str, to: str) -> None:
-        mail.acknowledge(board, to, message_id)
 
-    return router
+def _response(result: Any, status: int) -> Response:
+    if result is None or isinstance(result, bytes):
+        return Response(result, status, media_type=_BUNDLE if result else None)
+    data = getattr(result, "data", result)
+    # Only the standard library can write the surrogates that stand for a path's or a patch's bytes that are not UTF-8.
+    content = json.dumps(data) if isinstance(result, Diff) else to_json(data)
+    headers = {"X-Total-Count": str(result.total)} if isinstance(result, Listing) else None
+    return Response(content, status, headers, "application/json")

@@ -14,10 +14,11 @@ from papabot.core.names import Key
 from papabot.core.text import composed
 from papabot.gateway.rendering import DAY, render_view
 from papabot.reports import stats
+from papabot.reports.as_json import status_json
 from papabot.reports.graph import Drawing
 from papabot.reports.health import Health
 from papabot.reports.report import make_report, report_on
-from papabot.reports.status import View
+from papabot.reports.view import View
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.history import Status
 
@@ -44,7 +45,7 @@ def routes(board: Board) -> APIRouter:
     def overview() -> HTMLResponse:
         view = View(board)
         report = make_report(board, view.board_state.now - DAY, view=view)
-        return render_view(board, "overview", view, report=report, status=view.status(8), seen_of=Seen.of)
+        return render_view(board, "overview", view, report=report, status=status_json(view), seen_of=Seen.of)
 
     @router.get("/report")
     def report(since: str = "", group: str = "") -> HTMLResponse:
@@ -108,7 +109,7 @@ def routes(board: Board) -> APIRouter:
             queues=health.queues(view),
             early=stats.early_starts_in_words(stats.early_starts(samples)),
             timeline=health.timeline(view, samples),
-            status=view.status(0),
+            status=status_json(view),
             registered=board.executors.registered(),
         )
 

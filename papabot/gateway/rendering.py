@@ -11,7 +11,7 @@ from papabot.board.board import Board
 from papabot.core.text import listed, plural, printable
 from papabot.core.times import format_duration, format_instant
 from papabot.gateway.diff_view import pieces
-from papabot.reports.status import View
+from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 from papabot.tasks.risks import RiskKind
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import APIRouter, Form, Query
 from fastapi.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
-from papabot.board import decisions, reverting, telling
 from papabot.board.board import Board
 from papabot.board.seen import Seen
 from papabot.core.errors import NotFound, PapabotError
@@ -15,10 +14,12 @@ from papabot.core.names import Key
 from papabot.core.text import printable
 from papabot.gateway.diff_view import FileLists, file_diff, file_id
 from papabot.gateway.rendering import render, render_view, task_url
-from papabot.operations import claim as external
+from papabot.operations import decide as decisions
+from papabot.operations import revert as reverting
+from papabot.operations import tell as telling
+from papabot.reports.as_json import task_json
 from papabot.reports.changes import Source, WorkChanges, seen_of, task_changes
-from papabot.reports.report import risks
-from papabot.reports.status import View
+from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.reverts import reverted_by
@@ -77,7 +78,8 @@ def routes(board: Board) -> APIRouter:
             view,
             entry=entry,
             rules=entry.rules(board.settings),
-            risks=risks([entry]),
+            risks=view.risks([entry]),
+            task=task_json(view, entry),
             work=work,
             trouble=trouble,
             files=files,
@@ -120,20 +122,20 @@ def routes(board: Board) -> APIRouter:
     def decide(
         project: str, number: str, action: Action, seen: Annotated[str, Form()], note: Annotated[str, Form()] = ""
     ) -> RedirectResponse:
-        key, shown = find(project, number), Seen.parse(seen)
+        key = str(find(project, number))
         # A browser sends each line break as CR LF.
         note = note.replace("\r\n", "\n")
         match action:
             case Action.REPLY:
-                decisions.reply(board, key, note, seen=shown)
+                telling.reply(board, key, note, seen=seen)
             case Action.APPROVE | Action.MARK_DONE:
-                decisions.approve(board, key, note, discard=action is Action.MARK_DONE, seen=shown)
+                decisions.approve(board, key, note, discard=action is Action.MARK_DONE, seen=seen)
             case Action.REJECT:
-                decisions.reject(board, key, note, seen=shown)
+                decisions.reject(board, key, note, seen=seen)
             case Action.RETRY:
-                external.retry(board, key, note, seen=shown)
+                decisions.retry(board, key, note, seen=seen)
             case Action.CANCEL:
-                external.cancel(board, key, note, seen=shown)
+                decisions.cancel(board, key, note, seen=seen)
             case Action.TELL:
                 telling.tell(board, key, note)
             case Action.REVERT:

@@ -19,8 +19,9 @@ from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT
 from papabot.core.strict_json import render
-from papabot.core.text import abridged, one_line
+from papabot.core.text import abridged, one_line, printable
 from papabot.core.usage import Usage, total
+from papabot.operations.add import ensure_commands_allowed
 from papabot.operations.scratch_worktree import agent_of, ensure_started, project_site
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks.entry import Entry
@@ -103,6 +104,8 @@ class Planner:
         after: str | None = None,
     ) -> None:
         """`title` takes the place of the planner's own. `after` names a task on whose work the plan builds."""
+        if not (request := printable(request).strip()):
+            raise BadInput("the request is empty")
         self._board = board
         self._name = agent_of(board, REQUIREMENT, agent, panel)
         self._agent = load_agent(self._name, board.settings, board.workspace.root)
@@ -119,6 +122,8 @@ class Planner:
         self._messages: list[Message] = []
         # The id of the reply that holds the latest usable plan.
         self._plan_id: str | None = None
+        # No task has the number 0, and the time tells one planning from another.
+        self._charged_as = AttemptId(key=Key(project, 0), attempt=round(board.clock() * 1e6))
 
     @property
     def spent(self) -> Usage | None:
@@ -136,11 +141,14 @@ class Planner:
 
     def propose(self, addition: str = "", earlier: Plan | None = None) -> Plan | Question:
         """Ask for a plan, or for changes to an `earlier` one. Raises Refused if the reply cannot be used."""
+        if (budget := self._board.budget()).left_for(self._name) == 0:
+            raise Refused(budget.reason)
         text = f"{self._request}\n\n{addition}".strip()
         with self._site() as site:
             request = self._request_message(text, earlier, guides_in(site.worktree)).filtered(site.filter)
             reply = call(self._agent, request, site)
         self._messages += [request, *(() if self._messages else self._panel_remarks), reply]
+        self._charge()
         ensure_started(reply)
         self._request, report = text, report_of(reply)
         if reply.msg_type != "error" and report.question:
@@ -166,8 +174,16 @@ class Planner:
         """Return the task files that `write` would create. Raises BadInput."""
         return lay_out(self._board, self._project.name, self._new_tasks(plan))
 
-    def write(self, plan: Plan) -> list[NewFile]:
+    def write(self, plan: Plan, *, from_terminal: bool = False) -> list[NewFile]:
+        """Add the plan's tasks. Its commands are refused unless a person has seen them at their own terminal."""
+        if not from_terminal and any(task.keys.get("checks") or task.keys.get("run") for task in plan.tasks):
+            ensure_commands_allowed(self._board)
         return add_tasks(self._board, self._project.name, self._new_tasks(plan), self._messages)
+
+    def _charge(self) -> None:
+        """Count what is known of the planning's cost towards the board's budget, even if the plan is dropped."""
+        if (spent := self.spent) and spent.cost:
+            self._board.spending.record(self._charged_as, None, spent.replace(partial=False), self._board.clock())
 
     def _new_tasks(self, plan: Plan) -> list[NewTask]:
         labels, found = {task.label for task in plan.tasks}, []

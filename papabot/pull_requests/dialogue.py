@@ -5,7 +5,7 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Generic, NamedTuple, TypeVar
 
-from papabot.board import decisions, telling
+from papabot.board import telling
 from papabot.board.board import Board
 from papabot.coordinator.reconcile import can_refer
 from papabot.core.errors import Refused
@@ -195,7 +195,7 @@ class Dialogue(Generic[Record]):
             later = self._conversation.answers_to(self._mark(OwedPost(PostKind.QUESTION, entry)))
             answer = next((comment for comment in later if comment.id not in self.record.answered), None)
             if answer and self._has_rounds_left():
-                decisions.reply(self._board, entry.key, self._quoter.words(answer))
+                telling.reply(self._board, entry.key, self._quoter.words(answer))
                 self.note_answered([answer.id], told=self.record.told + 1)
 
     def _tell(self, key: Key, calls: Sequence[Comment]) -> None:

@@ -135,14 +135,16 @@ class ProjectSync:
         """Bring the record and the pull request up to date with each other."""
         branches = self._branches
         if view is None:
-            branches.save(group, pull.replace(status=PullStatus.CLOSED))
+            branches.save(group, pull.replace(status=PullStatus.CLOSED, ended_at=pull.ended_at or self._board.clock()))
             return
         seen = {"title": one_line(view.title, 250), "draft": view.draft, "is_queued": view.is_queued}
         pull = pull.replace(**seen, url=view.url, review=view.review)
         if not view.is_open:
             self._follow_ended(group, pull.replace(base=view.base), view)
             return
-        pull = branches.retarget(self._board.groups(), group, pull.replace(status=PullStatus.OPEN), view.base)
+        pull = branches.retarget(
+            self._board.groups(), group, pull.replace(status=PullStatus.OPEN, ended_at=0), view.base
+        )
         groups, target, base = self._board.groups(), branches.target(group.name), branches.base_of(group)
         if base is not branches.base:
             base.refresh(1)
@@ -223,7 +225,7 @@ class ProjectSync:
                 return
             self._unmerged[pull.number] = facts
         status = PullStatus.MERGED_ELSEWHERE if view.is_merged else PullStatus.CLOSED
-        self._branches.save(group, pull.replace(status=status))
+        self._branches.save(group, pull.replace(status=status, ended_at=pull.ended_at or self._board.clock()))
 
     def _finish_if_merged(
         self, groups: Groups, group: GroupId, pull: PullRequest, view: PullRequestView, head: str
@@ -237,7 +239,7 @@ class ProjectSync:
         # A branch that has been reset to its base has no work that the base could lack.
         if not (pull.commits or view.is_merged):
             return False
-        merged = pull.replace(status=PullStatus.MERGED, merge_commit=commit)
+        merged = pull.replace(status=PullStatus.MERGED, merge_commit=commit, ended_at=self._board.clock())
         branches.leave(groups, group, lambda record: record.with_pull_request(merged))
         return True
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from papabot.board.board import Board
-from papabot.board.seen import Seen, format_group_seen
+from papabot.board.seen import Seen
 from papabot.checkouts.pool import CheckoutPool
 from papabot.core.errors import BadInput, Refused
 from papabot.core.names import Key
@@ -17,7 +17,7 @@ from papabot.scheduling.desk import AttemptId
 from papabot.scheduling.groups import GroupId
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
-from papabot.vcs.changes import MAX_PATCH_BYTES, Changes
+from papabot.vcs.changes import Changes
 from papabot.vcs.repository import Repository
 from papabot.workspace.projects import MissingWork
 
@@ -128,29 +128,3 @@ def _combined(repository: Repository, commits: Sequence[str], group: str) -> Cha
         # Where it builds on the very lines of another commit, that commit's change to the file comes along.
         combined = repository.commit(repository.restore_paths(tree, conflicts, commit), combined, group)
     return Changes(repository.git, f"{commits[0]}^", combined)
-
-
-def group_data(found: GroupChanges) -> dict[str, Any]:
-    """Return what a group's diff says beyond `changes_data`."""
-    return {
-        "seen": format_group_seen(found.unlanded),
-        "unlanded": [str(key) for key in sorted(found.unlanded)],
-        "left_out": [
-            {"id": str(key), "reason": reason, "conflicts": list(conflicts)}
-            for key, (reason, conflicts) in found.left_out.items()
-        ],
-    }
-
-
-def changes_data(work: WorkChanges | None, path: str | None = None, max_bytes: int = MAX_PATCH_BYTES) -> dict[str, Any]:
-    """Return every file with its counts, and the patch of one path or of all, cut to `max_bytes`."""
-    if work is None:
-        return {"source": None, "commit": None, "files": [], "diff": "", "complete": True}
-    patch = work.changes.patch(work.changes.file(path) if path else None, max_bytes)
-    return {
-        "source": work.source.value,
-        "commit": work.commit,
-        "files": [vars(file) | {"is_lock_file": file.is_lock_file} for file in work.changes.files],
-        "diff": patch.text.removesuffix("\n"),
-        "complete": patch.is_complete,
-    }

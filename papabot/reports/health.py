@@ -9,7 +9,7 @@ from papabot.board.board import Board
 from papabot.core.names import Key
 from papabot.reports import stats
 from papabot.reports.stats import Sample
-from papabot.reports.status import View
+from papabot.reports.view import View
 from papabot.scheduling.start_rules import startable
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import HAND

@@ -14,10 +14,11 @@ from papabot.core.errors import BadInput, PapabotError, needing_extra
 from papabot.core.settings import Channel, Event
 from papabot.core.text import listed, one_line, plural
 from papabot.process.locks import Busy, Lock
-from papabot.reports.pull_requests import may_still_start_ci, pull_request_needs, pull_request_news
-from papabot.reports.report import DEFAULT_SECONDS, make_report
+from papabot.reports.needs import NeedKind
+from papabot.reports.pull_requests import pull_request_news
+from papabot.reports.report import make_report
 from papabot.reports.report_text import head
-from papabot.reports.status import View
+from papabot.reports.view import RECENT_SECONDS, View
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.wait_reasons import describe_pause
 from papabot.tasks.history import Status, TransitionCause
@@ -236,7 +237,7 @@ class EventDetector:
             return
         with_tasks_left = {key.project for key in (*snapshot.unfinished, *snapshot.unreadable)}
         for project in sorted(ended_in - with_tasks_left):
-            since = view.board_state.now - DEFAULT_SECONDS
+            since = view.board_state.now - RECENT_SECONDS
             headline, *details = head(make_report(self._board, since, project=project, view=view))
             yield "finished", project, "; ".join([f"{project} is finished. In the last 24 hours: {headline}", *details])
 
@@ -250,11 +251,12 @@ class EventDetector:
 
 
 def _needs(view: View) -> Iterator[tuple[str, str]]:
-    """Yield the project and the text of everything that waits for a person."""
-    for key, entry in view.snapshot.under_way.items():
-        if (entry.status is Status.ESCALATED or entry.state.hold) and (wait := view.waits.get(key)) and wait.action:
-            yield key.project, f"{key} needs you: {wait.reason} -> {wait.action}"
-    for need in pull_request_needs(view.board_state):
-        if not may_still_start_ci(view.board_state, need):
-            yield need["project"], f"{need['subject']} needs you: {need['reason']} -> {need['action']}"
-    yield from (("", f"a problem needs you: {problem}") for problem in view.board_state.problems)
+    """Yield the project and the text of each need that a person who is away would not expect."""
+    for need in view.needs:
+        if need.kind in (NeedKind.WAIT, NeedKind.SERVICE) or need.is_provisional:
+            continue
+        # Each task is named by itself, so that a need is not sent again when one of its tasks joins or leaves it.
+        for key in need.tasks:
+            yield key.project, f"{key} needs you: {view.waits[key].reason} -> {view.waits[key].action}"
+        if not need.tasks:
+            yield need.project, f"{need.subject} needs you: {need.reason} -> {need.action}"

@@ -3,27 +3,29 @@
 It reads only the board, and runs no git process.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from papabot.board.board import Board
 from papabot.core.errors import BadInput
 from papabot.core.model import FrozenModel
+from papabot.core.names import Key
 from papabot.core.text import plural
 from papabot.core.times import Instant, parse_duration
 from papabot.core.usage import Usage, total
 from papabot.reports.groups import tasks_of_group
-from papabot.reports.pull_requests import pull_request_needs, pull_requests
-from papabot.reports.status import View
+from papabot.reports.needs import Need
+from papabot.reports.outcomes import Outcome, Place, outcome_of
+from papabot.reports.pull_requests import PullRequestRow, pull_requests
+from papabot.reports.view import RECENT_SECONDS, Risk, View
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import FINISHED, Status
-from papabot.tasks.reverts import reverted_by
-from papabot.tasks.risks import RiskKind, tasks_by_risk, was_taken_as_done
-
-DEFAULT_SECONDS = 24 * 3600
+from papabot.tasks.risks import was_taken_as_done
 
 
-class Need(FrozenModel):
-    """Something that only a person can do."""
+class ReportedNeed(FrozenModel):
+    """A need, with what a reader who is away from the board must know of its task."""
 
     # A problem with a file belongs to no task.
     tasks: tuple[str, ...] = ()
@@ -35,14 +37,6 @@ class Need(FrozenModel):
     action: str
 
 
-class Risk(FrozenModel):
-    """Something that stopped no work, but that a person should know."""
-
-    kind: RiskKind
-    tasks: tuple[str, ...]
-    text: str
-
-
 class LandedTask(FrozenModel):
     id: str
     title: str
@@ -52,8 +46,21 @@ class LandedTask(FrozenModel):
     at: Instant
     summary: str
     reviewers: tuple[str, ...]
-    # The task that has reverted it.
-    reverted_by: str | None = None
+    # The task that has reverted it, or the one that will.
+    reverted_by: str | None
+    pending_revert: str | None
+    place: Place
+    pull_request: int | None
+    # Where its work is, in words, such as "in #12".
+    where: str
+
+
+class Change(NamedTuple):
+    """The landed tasks of one pull request or group, or those that have neither."""
+
+    group: str | None
+    pull_request: PullRequestRow | None
+    tasks: list[LandedTask]
 
 
 class OpenTask(FrozenModel):
@@ -64,42 +71,30 @@ class OpenTask(FrozenModel):
     remark: str
 
 
-class PullRequestLine(FrozenModel):
-    project: str
-    group: str
-    branch: str
-    # These are None while it has not been opened.
-    number: int | None
-    url: str | None
-    title: str
-    status: str
-    draft: bool
-    remark: str
-    tasks: tuple[str, ...]
-
-
 class WorkReport(FrozenModel):
     since: Instant | None
     until: Instant
     group: str | None
     # With a group: the request that its plan came from.
     request: str
-    needs_you: tuple[Need, ...]
+    needs_you: tuple[ReportedNeed, ...]
     risks: tuple[Risk, ...]
     # The oldest comes first.
     landed: tuple[LandedTask, ...]
     unfinished: tuple[OpenTask, ...]
     # Those that are not merged, and those of the tasks that landed.
-    pull_requests: tuple[PullRequestLine, ...] = ()
+    pull_requests: tuple[PullRequestRow, ...] = ()
     attempts: int
     usage: Usage | None
 
     @property
     def headline(self) -> str:
         """Sum the report up in one line."""
-        needs = sum(len(need.tasks) or 1 for need in self.needs_you)
+        needs, places = len(self.needs_you), Counter(task.place for task in self.landed)
+        unmerged = places[Place.UNMERGED] + places[Place.CLOSED]
         parts = [
-            f"{plural(len(self.landed), 'task')} landed",
+            f"{plural(places[Place.LANDED] + places[Place.MERGED], 'task')} landed",
+            f"{unmerged} not merged" if unmerged else "",
             f"{len(self.unfinished)} unfinished" if self.unfinished else "",
             f"{needs} {'needs' if needs == 1 else 'need'} you" if needs else "nothing needs you",
             plural(len(self.risks), "risk") if self.risks else "",
@@ -107,11 +102,21 @@ class WorkReport(FrozenModel):
         ]
         return ", ".join(filter(None, parts))
 
+    @property
+    def changes(self) -> list[Change]:
+        """Sort the landed tasks by pull request or group. A pull request with none of them is listed too."""
+        by_pull = {(row.project, row.group, row.number): Change(row.group, row, []) for row in self.pull_requests}
+        by_group: dict[str | None, Change] = {}
+        for task in self.landed:
+            change = by_pull.get((Key.parse(task.id).project, task.group or "", task.pull_request))
+            (change or by_group.setdefault(task.group, Change(task.group, None, []))).tasks.append(task)
+        return [*by_pull.values(), *sorted(by_group.values(), key=lambda change: change.group is None)]
+
 
 def report_on(board: Board, period: str | None, group: str | None) -> WorkReport:
     """Report on a period such as "12h". Without one, it covers the last day, or the whole of a group."""
     try:
-        seconds = parse_duration(period) if period else None if group else DEFAULT_SECONDS
+        seconds = parse_duration(period) if period else None if group else RECENT_SECONDS
     except ValueError as error:
         raise BadInput(f'"since" {error}') from None
     return make_report(board, None if seconds is None else board.clock() - seconds, group)
@@ -142,14 +147,14 @@ def make_report(
         until=view.board_state.now,
         group=group,
         request=next(filter(None, (board.threads.origin(entry).request for entry in entries)), "") if group else "",
-        needs_you=(*_needs(view, unfinished, with_problems=group is None), *_pull_request_needs(view, project, group)),
-        risks=risks([entry for entry in (*done, *awaiting) if not _is_undone(view, entry)]),
-        landed=tuple(_landed(view, entry) for entry in done if not was_taken_as_done(entry.state)),
+        needs_you=tuple(_needs(view, unfinished, project, group)),
+        risks=tuple(view.risks([*done, *awaiting])),
+        landed=tuple(_landed(e, outcome_of(view.board_state, e)) for e in done if not was_taken_as_done(e.state)),
         unfinished=tuple(
             OpenTask(id=str(entry.key), title=entry.summary.title, status=entry.status, remark=view.remark(entry))
             for entry in unfinished
         ),
-        pull_requests=tuple(_pull_requests(view, project, group, done)),
+        pull_requests=tuple(_pull_requests(view, project, group, done, start)),
         attempts=sum(step.status is Status.RUNNING and step.at >= start for e in recent for step in e.state.history),
         usage=_usage(board, recent, start),
     )
@@ -160,43 +165,39 @@ def _was_done_here(entry: Entry) -> bool:
     return entry.status is Status.APPROVED and bool(entry.state.history)
 
 
-def _is_undone(view: View, entry: Entry) -> bool:
-    revert = reverted_by(view.snapshot, entry.key)
-    return revert is not None and revert not in view.snapshot.unfinished
+def _needs(view: View, entries: Sequence[Entry], project: str | None, group: str | None) -> Iterator[ReportedNeed]:
+    by_key = {entry.key: entry for entry in entries}
+    for need in view.needs:
+        if tasks := [by_key[key] for key in need.tasks if key in by_key]:
+            only = tasks[0] if len(tasks) == 1 else None
+            yield ReportedNeed(
+                tasks=tuple(str(entry.key) for entry in tasks),
+                title=only.summary.title if only else "",
+                reason=need.reason,
+                reasoning=only.state.reasoning if only and only.state.question else "",
+                action=need.action,
+            )
+        elif not need.tasks and _concerns(need, project, group):
+            yield ReportedNeed(reason=f"{need.subject}: {need.reason}", action=need.action)
 
 
-def _needs(view: View, entries: Sequence[Entry], *, with_problems: bool) -> Iterator[Need]:
-    by_id = {str(entry.key): entry for entry in entries}
-    for need in view.needs():
-        if tasks := tuple(name for name in need["tasks"] if name in by_id):
-            only = by_id[tasks[0]] if len(tasks) == 1 else None
-            title = only.summary.title if only else ""
-            reasoning = only.state.reasoning if only and only.state.question else ""
-            yield Need(tasks=tasks, title=title, reason=need["reason"], reasoning=reasoning, action=need["action"])
-    for problem in map(view.problem, view.board_state.problems if with_problems else ()):
-        yield Need(reason=f"{problem['file']}: {problem['cause']}", action=problem["fix"])
+def _concerns(need: Need, project: str | None, group: str | None) -> bool:
+    """Whether a need that belongs to no task is part of the report. That of a whole project concerns its groups."""
+    if not need.project:
+        return group is None
+    return project in (None, need.project) and (group is None or need.group in (None, group))
 
 
-def _pull_request_needs(view: View, project: str | None, group: str | None) -> Iterator[Need]:
-    for need in pull_request_needs(view.board_state):
-        if project in (None, need["project"]) and group in (None, need.get("group", group)):
-            yield Need(reason=f"{need['subject']}: {need['reason']}", action=need["action"])
-
-
-def _pull_requests(view: View, project: str | None, group: str | None, done: Sequence[Entry]) -> list[PullRequestLine]:
+def _pull_requests(
+    view: View, project: str | None, group: str | None, done: Sequence[Entry], start: float
+) -> list[PullRequestRow]:
     branches = {(entry.key.project, entry.summary.branch) for entry in done}
-    shown = (row for row in pull_requests(view.board_state, also=branches) if project in (None, row["project"]))
-    return [PullRequestLine.model_validate(row) for row in shown if group in (None, row["group"])]
+    rows = pull_requests(view.board_state, ended_since=start, also=branches)
+    return [row for row in rows if project in (None, row.project) and group in (None, row.group)]
 
 
-def risks(entries: Sequence[Entry]) -> tuple[Risk, ...]:
-    """Return the risks in these tasks' work. One that several tasks share is listed once."""
-    found = (Risk(kind=kind, tasks=tuple(names), text=text) for (kind, text), names in tasks_by_risk(entries).items())
-    return tuple(sorted(found, key=lambda risk: list(RiskKind).index(risk.kind)))
-
-
-def _landed(view: View, entry: Entry) -> LandedTask:
-    state, revert = entry.state, reverted_by(view.snapshot, entry.key)
+def _landed(entry: Entry, outcome: Outcome) -> LandedTask:
+    state = entry.state
     return LandedTask(
         id=str(entry.key),
         title=entry.summary.title,
@@ -205,7 +206,11 @@ def _landed(view: View, entry: Entry) -> LandedTask:
         at=entry.since,
         summary=entry.task.text if entry.document.get("reverts_commit") else state.summary,
         reviewers=state.reviewers,
-        reverted_by=str(revert) if _is_undone(view, entry) else None,
+        reverted_by=str(outcome.reverted_by) if outcome.reverted_by else None,
+        pending_revert=str(outcome.pending_revert) if outcome.pending_revert else None,
+        place=outcome.place,
+        pull_request=outcome.pull_request.number if outcome.pull_request else None,
+        where=outcome.where,
     )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from papabot.core.markdown import code, inline, paragraphs
 from papabot.core.text import abridged, listed, one_line, plural
-from papabot.reports.report import LandedTask, Need, PullRequestLine, Risk, WorkReport
+from papabot.reports.report import Change, LandedTask, ReportedNeed, WorkReport
+from papabot.reports.view import Risk
 
 _TEXT_CHARACTERS = 2000
 _MAX_UNFINISHED = 20
@@ -15,12 +16,14 @@ def markdown(report: WorkReport) -> str:
     unfinished = [
         f"- {code(task.id)} {inline(task.title)}: {inline(task.remark or task.status)}" for task in report.unfinished
     ]
+    changes = report.changes
+    others = [change for change in changes if not change.pull_request]
     sections = {
         "Request": [paragraphs(abridged(report.request, _TEXT_CHARACTERS), "> ")] if report.request else [],
         "Needs you": [_need(need) for need in report.needs_you],
         "Risks": [_risk(risk) for risk in report.risks],
-        "Pull requests": [_pull_request(pull) for pull in report.pull_requests],
-        "Landed": [_landed(task) for task in report.landed],
+        "Pull requests": [_change(change) for change in changes if change.pull_request],
+        "Landed": [_change(change, is_only=len(others) == 1) for change in others],
         "Unfinished": _first(unfinished, _MAX_UNFINISHED),
         "Cost": [_cost(report)],
     }
@@ -47,7 +50,7 @@ def _title(report: WorkReport) -> str:
     return "Report" + (f" on {report.group}" if report.group else "") + since
 
 
-def _need(need: Need) -> str:
+def _need(need: ReportedNeed) -> str:
     subject = " ".join(filter(None, [listed(map(code, need.tasks)), inline(need.title)]))
     # A question may have several lines.
     reason = paragraphs(abridged(need.reason, _TEXT_CHARACTERS), "  ").lstrip()
@@ -61,17 +64,26 @@ def _risk(risk: Risk) -> str:
     return f"- **{risk.kind.label}** ({listed(map(code, risk.tasks))}): {inline(risk.text)}"
 
 
-def _pull_request(pull: PullRequestLine) -> str:
-    facts = ", ".join(filter(None, ["draft" if pull.draft else pull.status.replace("_", " "), pull.remark]))
-    return f"- **{inline(pull.title)}** ({inline(facts)}) " + (f"<{pull.url}>" if pull.url else code(pull.branch))
+def _change(change: Change, *, is_only: bool = False) -> str:
+    """Write a pull request or a group, with its tasks. Tasks in no group need a heading only beside others."""
+    if pull := change.pull_request:
+        number, facts = f"#{pull.number} " if pull.number else "", ", ".join(filter(None, [pull.state, pull.remark]))
+        link = f"<{pull.url}>" if pull.url else code(pull.branch)
+        heading = f"### {inline(number + pull.title)}\n\n{inline(facts[:1].upper() + facts[1:])}: {link}\n\n"
+    elif change.group:
+        heading = f"### {code(change.group)}\n\n"
+    else:
+        heading = "" if is_only else "### In no group\n\n"
+    return (heading + "\n".join(map(_landed, change.tasks))).rstrip() + "\n"
 
 
 def _landed(task: LandedTask) -> str:
     facts = [
         code(task.id),
-        task.commit[:10] if task.commit else "no commit",
+        inline(task.where),
         "reviewed" if task.reviewers else "",
         f"reverted by {code(task.reverted_by)}" if task.reverted_by else "",
+        f"to be reverted by {code(task.pending_revert)}" if task.pending_revert else "",
     ]
     line = f"- **{inline(task.title)}** ({', '.join(filter(None, facts))})"
     return f"{line}\n\n{paragraphs(abridged(task.summary, _TEXT_CHARACTERS), '  ')}\n" if task.summary else line

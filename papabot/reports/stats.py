@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ from papabot.tasks.history import HAND, Status, TransitionCause
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import TaskState
 
+# This stands for the executor and the role of the calls that made a plan.
+PLANNING = "planning"
+
 
 class Sample(NamedTuple):
     """Holds the figures of one attempt that has ended."""
@@ -32,15 +35,27 @@ class Sample(NamedTuple):
     succeeded: bool | None
     usage: Usage | None
     # Whether it began before a predecessor had landed, and whether waiting for that would have saved it.
-    is_early: bool
-    is_wasted: bool
+    is_early: bool = False
+    is_wasted: bool = False
 
 
 def samples(board: Board, snapshot: TaskSnapshot, project: str | None = None) -> Iterator[Sample]:
     """Yield a sample for every finished attempt on the board, or in one project."""
-    for entry in with_progress(snapshot.entries.values(), "Counting the attempts"):
-        if project in (None, entry.key.project):
-            yield from samples_of(board, snapshot, entry)
+    entries = [entry for key, entry in snapshot.entries.items() if project in (None, key.project)]
+    for entry in with_progress(entries, "Counting the attempts"):
+        yield from samples_of(board, snapshot, entry)
+    yield from planning_samples(board, entries)
+
+
+def planning_samples(board: Board, entries: Iterable[Entry]) -> Iterator[Sample]:
+    """Yield a sample for each reply of a planner or its panel. Every task of a plan has those in its thread."""
+    plans = {str(e.document["plan"]): e for e in entries if e.summary.group and e.document.get("plan")}
+    for entry in plans.values():
+        for message in board.threads.read(entry.key):
+            facts, end = message.metadata, message.created_at or 0
+            if facts.attempt is None and facts.duration is not None:
+                start, succeeded = end - facts.duration, message.msg_type != "error"
+                yield Sample(entry.key, PLANNING, PLANNING, start, facts.duration, None, succeeded, facts.usage)
 
 
 def samples_of(board: Board, snapshot: TaskSnapshot, entry: Entry) -> Iterator[Sample]:
@@ -138,7 +153,7 @@ def early_starts(found: Sequence[Sample]) -> dict[str, Any]:
     """Count all runs, those that started early, and those that early starts have wasted, with their cost."""
     wasted = summary([sample for sample in found if sample.is_wasted])
     return {
-        "runs": len(found),
+        "runs": sum(sample.role != PLANNING for sample in found),
         "early_runs": sum(sample.is_early for sample in found),
         "wasted_runs": wasted["attempts"],
         "wasted_tokens": wasted["tokens"],

@@ -42,6 +42,8 @@ class ExecutorInfo(FrozenModel):
     retry_agents: dict[str, str] = Field(default_factory=dict)
     # The task that it works on. This stays set until all of the attempt's processes have ended.
     task: str | None = None
+    # When the worktree of that task was ready, and its agent or command started.
+    set_up_at: Instant | None = None
     finished_at: Instant | None = None
     # How long its last attempt took.
     worked_seconds: float = 0
@@ -255,6 +257,15 @@ class BoardState:
     def paused_until(self, agent: str | None) -> float:
         pause = self.agent_pauses.get(agent or "")
         return pause.until if pause else 0.0
+
+    def executor_of(self, entry: Entry) -> ExecutorInfo | None:
+        """Return the living executor that has the task's running attempt. A claim from outside has none."""
+        session = entry.state.claim and entry.state.claim.session
+        return next((executor for executor in self.executors if session and executor.session == session), None)
+
+    def is_interrupted(self, entry: Entry) -> bool:
+        """Whether the executor of the task's running attempt is dead, or out of touch."""
+        return bool(entry.state.claim and entry.state.claim.session) and self.executor_of(entry) is None
 
     @cached_property
     def idle(self) -> list[ExecutorInfo]:

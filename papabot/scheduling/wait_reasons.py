@@ -150,6 +150,9 @@ def _finished_early(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> 
 def _held(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
     """Explain a task that has a hold, or that only a coordinator can move on."""
     key, hold, name = entry.key, entry.state.hold, shlex.quote(str(entry.key))
+    if board.is_interrupted(entry):
+        reason = f"its attempt was interrupted, since {entry.state.worker} is no longer running"
+        return Wait(reason, None if board.coordinator else "papabot run")
     if hold and hold.cause is HoldCause.APPROVAL:
         action = f"papabot diff {name}, then papabot approve {name} or papabot reject {name}"
         return Wait(hold.detail, action, f"{key} {hold.detail}")
@@ -228,7 +231,8 @@ def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wai
 def _for_reverted(board: BoardState, entry: Entry) -> Wait:
     reverted = reverted_predecessor(board.snapshot, entry)
     assert reverted
-    reason = f"{reverted.key} is reverted by {reverted.revert}"
+    tense = "is to be" if reverted.revert in board.snapshot.unfinished else "is"
+    reason = f"{reverted.key} {tense} reverted by {reverted.revert}"
     reason += "" if reverted.through == reverted.key else f", and {reverted.through} comes after it"
     name, through, other = (shlex.quote(str(key)) for key in (entry.key, reverted.through, reverted.key))
     action = f"papabot edit {name} --no-after {through} to go on without it, or papabot retry {other} to redo it"

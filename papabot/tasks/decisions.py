@@ -106,12 +106,12 @@ def take_over(state: TaskState, pipeline: tuple[str, ...], now: float, base: Ear
     return lifecycle.start(state, claim, now, clean=False, why="taken over")
 
 
-def send_back(state: TaskState, text: str, now: float) -> TaskState:
+def send_back(state: TaskState, text: str, now: float, *, runs_once: bool = False) -> TaskState:
     """Return finished work to dev because a person wants a change. It counts as neither a failure nor a round."""
-    state = lifecycle.back_to_dev(state).replace(approval=False)
-    return lifecycle.move(
-        state, Status.PENDING, TransitionCause.REVISE, USER, f"a person asks for a change: {text}", now
-    )
+    state, note = lifecycle.back_to_dev(state).replace(approval=False), f"a person asks for a change: {text}"
+    if runs_once:
+        return lifecycle.move(state, Status.ESCALATED, TransitionCause.ONCE, USER, f"runs only once: {note}", now)
+    return lifecycle.move(state, Status.PENDING, TransitionCause.REVISE, USER, note, now)
 
 
 def retitle(state: TaskState, title: str, now: float) -> TaskState:

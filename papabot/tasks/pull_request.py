@@ -103,6 +103,8 @@ class PullRequest(ConversationRecord):
     # The forge allows only rebase merges, and a merge commit on the branch holds a change that those would lose.
     cannot_be_rebased: bool = False
     merge_commit: str | None = None
+    # When papabot saw that it was merged or closed.
+    ended_at: Instant = 0
     # The landed commits whose work it has.
     commits: tuple[str, ...] = ()
     # For each of those that a person has rewritten, as by a rebase, its copy. There is none after a squash.

@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import git
 
-from papabot.board.editing import editable
+from papabot.operations.edit import editable
 
 pytestmark = pytest.mark.slow
 

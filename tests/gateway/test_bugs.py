@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters
 BROKEN = [
     sys.executable,
     "-c",
-    "from papabot.reports.status import View; View.entries = lambda *a, **k: int('x');"
+    "from papabot.reports.view import View; View.entries = lambda *a, **k: int('x');"
     "from papabot.cli import main; main()",
 ]
 

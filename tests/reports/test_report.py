@@ -15,7 +15,7 @@ def test_a_report_has_needs_then_risks_then_what_landed_then_cost(ws):
     ws("run", code=1)
     text = ws("report").out
     assert [line for line in text.split("\n") if line.startswith("##")] == [
-        f"## {name}" for name in ("Needs you", "Risks", "Landed", "Unfinished", "Cost")
+        *("## Needs you", "## Risks", "## Landed", "### `feature`", "## Unfinished", "## Cost")
     ]
     assert "1 task landed, 1 unfinished, 1 needs you, 1 risk, at least $0.50." in text
     assert "\\# \\<b>Big\\</b> news" in text and "papabot reply app/002" in text

@@ -12,6 +12,7 @@ from papabot.core.names import FileName, Key, format_file_name, parse_reference
 from papabot.core.strict_json import parse_object, render
 from papabot.core.text import listed
 from papabot.core.times import format_instant
+from papabot.operations.result import TaskResult
 from papabot.process import files
 from papabot.tasks.decisions import retitle
 from papabot.tasks.entry import Entry
@@ -29,10 +30,26 @@ def editable(entry: Entry) -> dict[str, Any]:
     return keys | {"depends_on": [str(key) for key in entry.summary.predecessors]}
 
 
+def edit(
+    board: Board,
+    id: str,
+    title: str | None = None,
+    description: Any = None,
+    priority: int | None = None,
+    after: Sequence[str | int] | None = None,
+    no_after: Sequence[str | int] | None = None,
+) -> TaskResult:
+    """Change a task that has not landed. `after` adds predecessors, and `no_after` removes them."""
+    key, keys = board.scan().find(id), {"task": title, "description": description, "priority": priority}
+    given = {name: value for name, value in keys.items() if value is not None}
+    edit_task(board, key, given, [*map(str, after or ())], [*map(str, no_after or ())])
+    return TaskResult(board, key)
+
+
 def edit_task(
     board: Board, key: Key, keys: Mapping[str, Any], after: Sequence[str] = (), no_after: Sequence[str] = ()
 ) -> None:
-    """Set these keys, or remove those that are None, and add and remove predecessors.
+    """Set any keys, commands too, or remove those that are None, and add and remove predecessors.
 
     Raises BadInput if the task would be invalid, and Refused if it is too late. The task is then unchanged.
     """
@@ -103,8 +120,8 @@ def _predecessors(
 
 
 def _too_late(key: Key, action: str) -> Refused:
-    fix = f"To stop it and keep its work: papabot cancel {key}. Then edit it, and retry it"
-    return Refused(f"it is too late {action} {key}, since it has started. {fix}")
+    refusal = Refused(f"it is too late {action} {key}, since it has started")
+    return refusal.advising("To stop it and keep its work, so that you can edit and retry it", "cancel", key)
 
 
 def _in_project(project: str, text: str) -> Key:

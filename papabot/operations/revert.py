@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from papabot.board.adding import NewFile, add_tasks
 from papabot.board.board import Board
@@ -9,6 +10,9 @@ from papabot.core.errors import Refused
 from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.text import printable
+from papabot.operations.result import TaskResult
+from papabot.reports.as_json import Data
+from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import USER, Status, Transition, TransitionCause
 from papabot.tasks.plan import NewTask
@@ -17,11 +21,34 @@ from papabot.tasks.snapshot import TaskSnapshot
 from papabot.vcs import history
 
 
-def commit_to_revert(snapshot: TaskSnapshot, entry: Entry) -> str:
+@dataclass(frozen=True)
+class Revert:
+    """What undoing a task means, and the task that does it."""
+
+    entry: Entry
+    commit: str
+    dependants: list[Entry]
+    # It is None if the revert was not confirmed.
+    added: TaskResult | None
+
+    @property
+    def data(self) -> Data:
+        return (self.added.data if self.added else {}) | {"dependants": [str(e.key) for e in self.dependants]}
+
+
+def revert(board: Board, id: str, reason: str = "", confirm: bool = True) -> Revert:
+    """List the tasks that depend on a landed one. With `confirm`, also add the task that undoes it."""
+    view = View(board)
+    entry = view.entry(id)
+    commit, later = _commit_to_revert(view.snapshot, entry), dependants(view.snapshot, entry.key)
+    return Revert(entry, commit, later, TaskResult(board, _add_revert(board, entry.key, reason)) if confirm else None)
+
+
+def _commit_to_revert(snapshot: TaskSnapshot, entry: Entry) -> str:
     """Return the commit that a revert would undo. Raises Refused if there is none."""
     key = entry.key
     if entry.status is not Status.APPROVED:
-        raise Refused(f"{key} is {entry.status}, and has not landed. To stop it: papabot cancel {key}")
+        raise Refused(f"{key} is {entry.status}, and has not landed").advising("To stop it", "cancel", key)
     if entry.state.landed is None:
         raise Refused(f"{key} made no commit, so there is nothing to revert")
     if other := reverted_by(snapshot, key):
@@ -44,14 +71,14 @@ def dependants(snapshot: TaskSnapshot, key: Key) -> list[Entry]:
     return [entry for entry in entries if entry.status is not Status.CANCELLED]
 
 
-def revert(board: Board, key: Key, reason: str = "") -> Key:
+def _add_revert(board: Board, key: Key, reason: str) -> Key:
     """Add the task that undoes this one, and return it. It comes onto the board finished, and lands like any other."""
     board.prepare()
     project = board.projects.open(key.project)
     repository = project.repository
     with board.lock_and_recover(key) as task:
         entry = task.readable_entry()
-        commit = commit_to_revert(board.scan(fresh=True), entry)
+        commit = _commit_to_revert(board.scan(fresh=True), entry)
         if not repository.resolve(f"{commit}^"):
             raise Refused(f"commit {commit[:10]} of {key} is no longer in {repository.path}")
         title = f'Revert "{history.log(repository.git, commit)[0].subject}"'

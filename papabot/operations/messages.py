@@ -11,7 +11,7 @@ from papabot.process import files
 from papabot.tasks.history import COORDINATOR
 
 
-def post(board: Board, message: Message) -> None:
+def post(board: Board, message: Message) -> dict[str, str]:
     """Deliver a message, and append it to its task's thread. This is safe to repeat, even after an acknowledgement."""
     if message.from_agent == COORDINATOR:
         raise BadInput("only the coordinator speaks as the coordinator")
@@ -24,18 +24,21 @@ def post(board: Board, message: Message) -> None:
         raise Refused(f"{message.to_agent} has had a message with this id from someone else. Use a random id")
     if key:
         board.threads.append(key, message)
+    return {"message_id": message.message_id}
 
 
-def fetch(board: Board, receiver: str) -> list[Message]:
-    paths = _path(board, receiver, "").parent.glob("*.message")
+def fetch(board: Board, to: str) -> list[Message]:
+    """Return the messages that have not been acknowledged, oldest first."""
+    paths = _path(board, to, "").parent.glob("*.message")
     messages = (Message.model_validate_json(path.read_bytes()) for path in paths if not _receipt(path).exists())
     return sorted(messages, key=lambda message: message.created_at or 0)
 
 
-def acknowledge(board: Board, receiver: str, message_id: str) -> None:
-    path = _path(board, receiver, message_id)
+def acknowledge(board: Board, to: str, message_id: str) -> None:
+    """Take a message out of a mailbox."""
+    path = _path(board, to, message_id)
     if not path.exists():
-        raise BadInput(f"{receiver} has no message {message_id}")
+        raise BadInput(f"{to} has no message {message_id}")
     # The message is kept, so that posting it again has no effect.
     files.write_atomically(_receipt(path), b"")
 
