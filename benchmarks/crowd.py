@@ -10,7 +10,7 @@ import threading
 from papabot.core.message import Message
 from papabot.process.wakeup import Wakeup
 from papabot.remote.connection import RedisConnection, new_id
-from papabot.remote.lease import Session
+from papabot.remote.lease import Lease
 from papabot.scheduling.board_state import ExecutorInfo
 
 DONE = {"msg_type": "result", "from_agent": "simulated", "to_agent": "coordinator"}
@@ -18,16 +18,16 @@ DONE = {"msg_type": "result", "from_agent": "simulated", "to_agent": "coordinato
 
 def simulate(connection, board_id, name, seconds):
     wakeup = Wakeup()
-    with Session(connection, board_id, ExecutorInfo(name=name, session=new_id(), host="simulated"), wakeup) as session:
+    with Lease(connection, board_id, ExecutorInfo(name=name, instance=new_id(), host="simulated"), wakeup) as lease:
         while True:
-            seen, answer = wakeup.generation, session.ask("claim")
+            seen, answer = wakeup.generation, lease.ask("claim")
             if answer.assignment is None:
                 wakeup.wait(seen, answer.idle_seconds)
                 continue
-            session.attempt_id = answer.assignment.attempt_id
+            lease.attempt_id = answer.assignment.attempt_id
             wakeup.sleep(random.uniform(0.75, 1.25) * seconds)
-            session.ask("submit", attempt_id=session.attempt_id, message=Message(**DONE))
-            session.attempt_id = None
+            lease.ask("submit", attempt_id=lease.attempt_id, message=Message(**DONE))
+            lease.attempt_id = None
 
 
 def main(url, board_id, first, count, seconds):

@@ -11,13 +11,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from papabot.core.message import Cause, Message
-from papabot.core.names import FileName
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.scheduler import offers
 from papabot.scheduling.start_rules import startable
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry, TaskFile
+from papabot.tasks.file_name import FileName
 from papabot.tasks.snapshot import SnapshotBuilder
 from papabot.tasks.state import Claim, TaskState
 from papabot.tasks.task import parse_task
@@ -47,7 +47,7 @@ def first_come(board_state):
 
 def simulate(choose, seed):
     chance, builder, now = random.Random(seed), SnapshotBuilder(), 1e9
-    executors = {name: ExecutorInfo(name=name, session=name, agent=name) for name in FAILURE_RATES}
+    executors = {name: ExecutorInfo(name=name, instance=name, agent=name) for name in FAILURE_RATES}
     events, arrivals, latencies, failures = [], {}, [], 0
 
     def put(number, state):
@@ -72,7 +72,7 @@ def simulate(choose, seed):
         put(number, state or TaskState())
         while choice := choose(BoardState(now, builder.snapshot(), SETTINGS, executors=list(executors.values()))):
             info, entry = choice
-            claim = Claim(executor=info.name, session=info.session, agent=info.agent)
+            claim = Claim(executor=info.name, instance=info.instance, agent=info.agent)
             put(entry.key.number, claimed := lifecycle.start(entry.state, claim, now, clean=False))
             heapq.heappush(events, (now + chance.uniform(0.2, 1.8) * WORK_SECONDS, entry.key.number, claimed))
     assert len(latencies) == TASKS

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from boards import PAPABOT, git
 
-from papabot.core.names import FileName, Key, format_file_name
+from papabot.core.names import Key
+from papabot.tasks.file_name import FileName, format_file_name
 
 _WORDS = """add fix remove rename the a login page cache export invoice search index retry timeout parser migration of
     for in when user order email report café über 設定 API `config.toml` test slow empty old"""

@@ -286,7 +286,7 @@ class Chaos:
         shared = sorted(int(key[4:]) for key in approved if "shared" in own_paths(int(key[4:]))[0])
         trees = {commit: git(ws.repo, "rev-parse", f"{commit}^{{tree}}") for commit in landings}
         states = [entry.state for entry in snapshot.entries.values()]
-        passes = {(state.landed, run.tree) for state in states for run in state.checks if run.passed}
+        passes = {(state.landed, run.tree) for state in states for run in state.check_results if run.passed}
         found = {
             "tasks lost": self.tasks + len(repairs) - len(entries) + len(snapshot.problems),
             "landed twice": [key for key, count in landed.items() if count > 1],

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from papabot.core.agent_result import Report
+from papabot.core.agent_result import AgentResult
 from papabot.core.check_results import CheckResult, CommandResult, Step
 from papabot.core.message import Message, Metadata
-from papabot.core.names import Key, parse_file_name
+from papabot.core.names import Key
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import BoardState, ExecutorInfo, RedHead
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry, TaskFile
+from papabot.tasks.file_name import parse_file_name
 from papabot.tasks.history import Status, TransitionCause
 from papabot.tasks.snapshot import SnapshotBuilder
 from papabot.tasks.state import Claim, Hold, HoldCause, Passed, TaskState
@@ -17,7 +18,7 @@ from papabot.tasks.task import parse_task
 
 NOW = 1_000_000.0
 HEAD, WORK = "a" * 40, "b" * 40
-EXECUTOR = ExecutorInfo(name="a", session="a", agent="claude")
+EXECUTOR = ExecutorInfo(name="a", instance="a", agent="claude")
 
 
 def key(number):
@@ -49,13 +50,13 @@ def board(*entries, settings=None, executors=(EXECUTOR,), coordinator=True, **fa
 
 def reply(content="Done", *, question=False, **metadata):
     if verdict := metadata.pop("verdict", None):
-        metadata["report"] = Report(verdict=verdict)
+        metadata["result"] = AgentResult(verdict=verdict)
     kind = "query" if question else "result"
     return Message(msg_type=kind, from_agent="a", to_agent="b", content=content, metadata=Metadata(**metadata))
 
 
 def running(state=None, role="dev", *, at=NOW - 100, executor="a", agent="claude"):
-    claim = Claim(executor=executor, session=executor, agent=agent, role=role, edits=role in ("dev", "test"))
+    claim = Claim(executor=executor, instance=executor, agent=agent, role=role, edits=role in ("dev", "test"))
     return lifecycle.start(state or TaskState(), claim, at, clean=False)
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from papabot.agents.interface import Agent, Site
-from papabot.core.agent_result import Report, parse_report
+from papabot.core.agent_result import AgentResult, parse_result
 from papabot.core.errors import Invalid, PapabotError
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import TaskSettings
@@ -29,7 +29,7 @@ def call(agent: Agent, request: Message, site: Site) -> Message:
     """Call the agent with a request that has already been filtered."""
     started = time.monotonic()
     try:
-        reply = _with_report(_reply_with_messages(agent, request, site))
+        reply = _with_result(_reply_with_messages(agent, request, site))
     except Exception as error:
         reply = request.failed(as_failure(error))
     if "address" in site.filter.found:
@@ -100,36 +100,36 @@ def as_failure(error: Exception, cause: Cause = Cause.FAILED) -> Failure:
     return Failure(str(error) or repr(error), cause=cause)
 
 
-def _with_report(reply: Message) -> Message:
-    """Parse the report from the JSON object at the end of the reply. One elsewhere may be a quotation."""
-    # Only a role is asked for a report. A `run` command and a remark in a conversation are taken as they are.
+def _with_result(reply: Message) -> Message:
+    """Parse the result from the JSON object at the end of the reply. One elsewhere may be a quotation."""
+    # Only a role is asked for a result. A `run` command and a remark in a conversation are taken as they are.
     asked = reply.metadata.role and reply.metadata.agent
-    if not asked or reply.msg_type != "result" or reply.metadata.report or reply.type != "text":
+    if not asked or reply.msg_type != "result" or reply.metadata.result or reply.type != "text":
         return reply
     prose, document = split_final_object(reply.content)
-    if not document or not _is_report(document):
+    if not document or not _is_result(document):
         if re.search(r'(?i)"verdict"\s*:\s*"revise"', reply.content):
             raise Failure("the reply asks for a revision, but does not end with that JSON object", reply.content)
         return reply
     try:
-        report = parse_report(document | {"usage": None})
+        result = parse_result(document | {"usage": None})
     except Invalid as error:
         if not document.keys() & {"question", "verdict"}:
             return reply
         raise Failure(f"the JSON at the end of the reply cannot be read: {error.cause}", reply.content) from None
-    if report.verdict == "approve" and prose.rpartition("\n")[2].strip():
+    if result.verdict == "approve" and prose.rpartition("\n")[2].strip():
         return reply  # In the middle of a sentence, the object may be a quotation too.
-    content = "\n\n".join(filter(None, [report.summary, prose.strip()]))
-    return reply.replace(content=content, metadata=reply.metadata.replace(report=report))
+    content = "\n\n".join(filter(None, [result.summary, prose.strip()]))
+    return reply.replace(content=content, metadata=reply.metadata.replace(result=result))
 
 
-def _is_report(document: dict[str, object]) -> bool:
+def _is_result(document: dict[str, object]) -> bool:
     # Many other objects have a "message", so that key alone counts only if no foreign key stands beside it.
     return (
         bool(document.keys() & {"summary", "question", "verdict", "tasks"})
-        or document.keys() <= Report.model_fields.keys()
+        or document.keys() <= AgentResult.model_fields.keys()
     )
 
 
-def report_of(reply: Message) -> Report:
-    return reply.metadata.report or Report()
+def result_of(reply: Message) -> AgentResult:
+    return reply.metadata.result or AgentResult()

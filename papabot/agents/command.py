@@ -8,7 +8,7 @@ from typing import Any
 
 from papabot.agents.confinement import sandbox_for_command
 from papabot.agents.interface import Site, Spec
-from papabot.core.agent_result import Report, parse_report
+from papabot.core.agent_result import AgentResult, parse_result
 from papabot.core.errors import Invalid
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.strict_json import MAX_BYTES, parse_object
@@ -34,36 +34,36 @@ class CommandAgent:
         self._argv = [*spec.command(), *spec.table.args]
 
     def reply(self, request: Message, site: Site) -> Message:
-        prompt, result = site.scratch / "prompt.md", site.scratch / "result.json"
+        prompt, result_file = site.scratch / "prompt.md", site.scratch / "result.json"
         prompt.write_text(request.content, "utf-8")
-        result.unlink(missing_ok=True)
+        result_file.unlink(missing_ok=True)
         table, what = self._spec.table, f"agent {self._spec.name}"
-        env = {**self._spec.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result)}
+        env = {**self._spec.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result_file)}
         sandbox = sandbox_for_command(site.supervisor.sandbox, self._argv, {**site.supervisor.env, **env})
         try:
             outcome = site.supervisor.within(sandbox).run(what, self._argv, stdin=prompt, env=env)
         except Unstartable as error:
             raise Failure(str(error), cause=Cause.UNAVAILABLE) from None
         finally:
-            if usage := _read_usage(result):
+            if usage := _read_usage(result_file):
                 site.meter.add(usage if usage.cost is not None else usage.replace(cost=table.price(usage)))
         if outcome.code == os.EX_TEMPFAIL:
             # The program has asked for a pause itself, so it is waited for without a time limit.
             raise Failure(f"{what} is rate limited", outcome.output, Cause.RATE_LIMIT, retry_after=0)
         if outcome.code:
             raise Failure(f"{what} {outcome.ending}", outcome.output)
-        report = _read_report(result).replace(usage=None)
-        # Without a report in the file, what it printed is its reply, like any other agent's.
+        result = _read_result(result_file).replace(usage=None)
+        # Without a result in the file, what it printed is its reply, like any other agent's.
         return (
-            request.answer(printable(report.summary), report=report)
-            if report != Report()
+            request.answer(printable(result.summary), result=result)
+            if result != AgentResult()
             else request.answer(outcome.tail)
         )
 
 
-def _read_report(path: Path) -> Report:
+def _read_result(path: Path) -> AgentResult:
     try:
-        return parse_report(_read_document(path))
+        return parse_result(_read_document(path))
     except Invalid as error:
         raise Failure(f"PAPABOT_RESULT_FILE cannot be read: {error.cause}") from None
 
@@ -71,7 +71,7 @@ def _read_report(path: Path) -> Report:
 def _read_usage(path: Path) -> Usage | None:
     """Read the usage alone, since it was spent even if the rest of the result is wrong."""
     with suppress(Invalid):
-        return parse_report({"usage": _read_document(path).get("usage")}).usage
+        return parse_result({"usage": _read_document(path).get("usage")}).usage
     return None
 
 

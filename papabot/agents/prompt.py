@@ -184,7 +184,8 @@ def _earlier_work(assignment: Assignment) -> str:
     return _paragraphs(
         is_resumed and "The earlier work on this task is in the files, uncommitted. Carry on from it.",
         assignment.summary and f"Its summary:\n{_quoted(abridged(assignment.summary, SUMMARY_BUDGET))}",
-        assignment.message and f"Its commit message:\n{_quoted(abridged(assignment.message, SUMMARY_BUDGET))}",
+        assignment.commit_message
+        and f"Its commit message:\n{_quoted(abridged(assignment.commit_message, SUMMARY_BUDGET))}",
         assignment.update and f"What the last attempt changed:\n{_quoted(abridged(assignment.update, SUMMARY_BUDGET))}",
         assignment.concerns
         and f"These notes are in the report already:\n{abridged(bullets(assignment.concerns), SUMMARY_BUDGET)}",
@@ -233,7 +234,7 @@ def _output(assignment: Assignment, *, is_judge: bool) -> str:
     elif assignment.message_refused:
         summary = _NEW_MESSAGE
     elif assignment.summary:
-        summary = _LATER_SUMMARY + (' With it, give a new "message" too.' if assignment.message else "")
+        summary = _LATER_SUMMARY + (' With it, give a new "message" too.' if assignment.commit_message else "")
     else:
         summary = _FIRST_SUMMARY
     proposals = f"{_PROPOSALS} {_SPLIT}" if assignment.role.develops else _PROPOSALS

@@ -10,7 +10,7 @@ from papabot.board.board import Board
 from papabot.core.errors import BadInput, Invalid
 from papabot.core.message import Message
 from papabot.core.model import FrozenModel
-from papabot.core.names import MOST_IN_NAME, FileName, Key, format_file_name, parse_reference
+from papabot.core.names import Key, parse_reference
 from papabot.core.strict_json import parse_object, render
 from papabot.core.text import printable
 from papabot.core.times import format_instant
@@ -19,6 +19,7 @@ from papabot.process.progress import with_progress
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.group_choice import GroupChooser
 from papabot.tasks.entry import Entry
+from papabot.tasks.file_name import MOST_IN_NAME, FileName, format_file_name
 from papabot.tasks.history import Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import PullStatus

@@ -93,7 +93,7 @@ def next_assignment(
         attempts=(*_reverted(snapshot, entry), *_attempts(state)),
         summary=told.summary,
         update=told.update,
-        message=told.message,
+        commit_message=told.commit_message,
         message_refused=state.message_refused,
         concerns=tuple(concern.text for concern in told.concerns if not concern.risk),
         log=board.workspace.log(entry.key, failed.attempt) if failed else None,

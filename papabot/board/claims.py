@@ -45,7 +45,7 @@ _PAUSE_PER_RIVAL_SECONDS = 0.025
 
 
 class LocalDesk:
-    """The Desk that works on the board's files. An executor without a session is external: it is never published."""
+    """The Desk that works on the board's files. An external executor has no instance, and is never published."""
 
     def __init__(
         self, board: Board, executor: ExecutorInfo, publish: Callable[[ExecutorInfo], None] | None = None
@@ -84,7 +84,7 @@ class LocalDesk:
             return Idle(seconds, reason=reason)
         elif key:
             raise Refused(f"{key} cannot be claimed: {self._why_not(key)}")
-        rivals = sum(other.session != self._executor.session and not other.host for other in board_state.idle)
+        rivals = sum(other.instance != self._executor.instance and not other.host for other in board_state.idle)
         pause = min(rivals * _PAUSE_PER_RIVAL_SECONDS, PREFERENCE_SECONDS / 2)
         seconds = min(seconds, _WARM_UP_SECONDS) if self._is_cold_for(board_state.running) else seconds
         return Idle(seconds, soon, pause, warm_up=None if soon else self._warm_up(board_state))
@@ -97,7 +97,7 @@ class LocalDesk:
         """Return a project for which this executor will probably need a worktree, once for each project."""
         own = self._executor
         ahead = len(board_state.running) + sum(other.name < own.name for other in board_state.idle)
-        for name, tasks in worktrees_to_warm(board_state).items() if own.session and not own.host else ():
+        for name, tasks in worktrees_to_warm(board_state).items() if own.instance and not own.host else ():
             if name not in self._warm and tasks > ahead:
                 self._warm.add(name)
                 project, rules = self._board.projects.open(name), board_state.settings.project(name)
@@ -134,7 +134,7 @@ class LocalDesk:
                 if self._executor.host:
                     # The base goes to the remote, and a value in it may have become known as a secret meanwhile.
                     board.bases.forget()
-                may_start = self._executor.session and may_start_early(now, entry)
+                may_start = self._executor.instance and may_start_early(now, entry)
                 if not (may_start and (early := board.early_base(entry, now.unlanded.before(entry)))):
                     return None
             if exclusive:
@@ -161,7 +161,7 @@ class LocalDesk:
                 return None
             claim = Claim(
                 executor=assignment.executor,
-                session=self._executor.session,
+                instance=self._executor.instance,
                 agent=agent,
                 role=assignment.role.name,
                 edits=assignment.role.edits,
@@ -197,13 +197,13 @@ class LocalDesk:
         except Busy:
             return True
 
-    def report(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
+    def record_spend(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
         board, key, attempt = self._board, attempt_id.key, attempt_id.attempt
         state = board.index.scan_task(key).state(key) or TaskState()
         agents = (step.agent for step in state.history if step.status is Status.RUNNING and step.attempt == attempt)
         spender = account(next(agents, None), self._executor.host)
         if usage and attempt not in state.paid_attempts:
-            # The next report tries again.
+            # The next call tries again.
             with suppress(Busy, OSError):
                 board.spending.record(attempt_id, spender, usage, board.clock())
                 if usage != state.attempt_usage.get(attempt):
@@ -213,13 +213,13 @@ class LocalDesk:
         return Update(messages=messages, budget_left=board.budget().left_for(spender))
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
-        board, key, report = self._board, attempt_id.key, result.metadata.report
+        board, key, said = self._board, attempt_id.key, result.metadata.result
 
         def step(state: TaskState, rules: TaskSettings) -> TaskState:
             if len(state.messages) > result.metadata.messages_read and not rules.once:
                 reason = "a person's message came as it finished, so it goes on"
                 return lifecycle.fail(state, Cause.STOPPED, reason, state.worker or USER, board.clock(), rules)
-            if report and report.tasks:
+            if said and said.tasks:
                 # They become task files, and the result of an outside claim has passed no filter yet.
                 filtered = result.filtered(board.filter(key.project))
                 return proposals.submit(board.scan(fresh=True), key, state, work, filtered, board.clock(), rules)
@@ -295,6 +295,6 @@ class LocalDesk:
 
     def _update_info(self, **changes: object) -> None:
         executor = self._executor.replace(**changes)
-        if executor != self._executor and executor.session:
+        if executor != self._executor and executor.instance:
             self._publish(executor)
             self._executor = executor

@@ -12,7 +12,7 @@ from papabot.board.adding import NewFile, add_tasks, finish_adding
 from papabot.board.board import Board
 from papabot.board.locked import LockedTask
 from papabot.core.errors import BadInput, Refused
-from papabot.core.groups import new_group
+from papabot.core.group_names import new_group
 from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.core.strict_json import render

@@ -80,7 +80,7 @@ def deliver(board: Board, task: LockedTask, text: str) -> Delivery:
         # An attempt that ends without having read these goes back to pending/. That covers an external claim, which
         # has no executor to pass them on.
         state = state.replace(messages=(*state.messages, secrets.with_addresses(secrets(text))))
-        is_alive = any(executor.session == claim.session for executor in board.executors.alive())
+        is_alive = any(executor.instance == claim.instance for executor in board.executors.alive())
         delivery = Delivery.RUNNING if claim.agent and is_alive else delivery
     task.write(state)
     board.threads.tell(task.key, "task", USER, claim.executor if claim else COORDINATOR, text)

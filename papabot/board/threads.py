@@ -89,8 +89,8 @@ class Threads:
             return Origin()
         thread = {message.message_id: message for message in self.read(entry.key)}
         asked = thread.get(thread[plan].parent_id or "") if plan in thread else None
-        report = thread[plan].metadata.report if asked else None
-        return Origin(asked.task.input if asked else "", report.summary if report else "")
+        result = thread[plan].metadata.result if asked else None
+        return Origin(asked.task.input if asked else "", result.summary if result else "")
 
     def _path(self, key: Key) -> Path:
         return self._workspace.board / "messages" / key.project / f"{key.id}.jsonl"

@@ -10,7 +10,7 @@ import typer
 
 from papabot.board.board import Board
 from papabot.core.errors import PapabotError
-from papabot.core.groups import parse_group
+from papabot.core.group_names import parse_group
 from papabot.core.names import parse_executor, parse_name
 from papabot.workspace.finding import find_workspace
 

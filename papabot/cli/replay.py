@@ -42,11 +42,11 @@ def _dump(message: Message | None) -> object:
 
 
 def _reply_text(reply: Message) -> str:
-    """Join a reply's content with the question, the findings and the proposed tasks in its report."""
+    """Join a reply's content with the question, the findings and the proposed tasks in its result."""
     lines = [reply.content]
-    if report := reply.metadata.report:
-        if report.question and reply.msg_type == "result":
-            lines.append(f"asks: {report.question}")
-        lines += map(str, report.findings)
-        lines += [f"- {task.get('task')}" for task in report.tasks or () if isinstance(task, dict)]
+    if result := reply.metadata.result:
+        if result.question and reply.msg_type == "result":
+            lines.append(f"asks: {result.question}")
+        lines += map(str, result.findings)
+        lines += [f"- {task.get('task')}" for task in result.tasks or () if isinstance(task, dict)]
     return "\n".join(text for text in lines if text)

@@ -75,7 +75,7 @@ def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
 def _last_check(entry: Entry, task: Data) -> str:
     if task["checking"]:
         return "running"
-    result = next((result for result in reversed(entry.state.checks) if not result.guarded_paths), None)
+    result = next((result for result in reversed(entry.state.check_results) if not result.guarded_paths), None)
     if result is None:
         return ""
     outcome = result.failed.failure if result.failed else "passed"

@@ -51,13 +51,13 @@ def _tree(messages: Sequence[Message]) -> Iterator[Line]:
 
 def message_heading(message: Message) -> list[Styled]:
     """Describe a message in one line: its kind, its sender or receiver, and details such as time and cost."""
-    metadata, report = message.metadata, message.metadata.report
+    metadata, result = message.metadata, message.metadata.result
     details: list[object]
     if message.msg_type == "task":
         what, who = metadata.role or "task", f"→ {message.to_agent}"
         details = [message.context.ref, metadata.attempt and f"attempt {metadata.attempt}", metadata.agent]
     else:
-        what, who = (report and report.verdict) or message.msg_type, f"from {message.from_agent}"
+        what, who = (result and result.verdict) or message.msg_type, f"from {message.from_agent}"
         details = [
             metadata.model,
             metadata.duration and format_duration(metadata.duration),
@@ -82,6 +82,6 @@ def _excerpt(message: Message) -> list[str]:
     if message.msg_type == "error":
         # A failed check explains itself at the end of its output.
         shown += lines[1:][-3:]
-    if report := message.metadata.report:
-        shown += map(str, report.findings)
+    if result := message.metadata.result:
+        shown += map(str, result.findings)
     return [one_line(text, 160) for text in shown]

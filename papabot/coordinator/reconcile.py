@@ -90,14 +90,14 @@ class Reconciler:
         started = self._started.get(_attempt_id(entry))
         if entry.status is not Status.RUNNING or started is None:
             return None
-        session = claim and claim.session
+        instance = claim and claim.instance
         if claim and board_state.is_interrupted(entry):
             return f"executor {claim.executor} died, or is out of touch"
         if entry.state.is_held_for(HoldCause.DELIVERY) or entry.state.is_taken:
             return None
         # An executor enforces the timeout itself and can report the output, so it gets a little longer to do so.
         timeout = entry.rules(board_state.settings).timeout
-        if self._uptime() - started > timeout + (STOP_SECONDS if session else 0):
+        if self._uptime() - started > timeout + (STOP_SECONDS if instance else 0):
             return f"timed out after {format_duration(timeout)}"
         return None
 

@@ -1,4 +1,4 @@
-"""Defines the report in which an agent gives its summary, question, verdict or plan."""
+"""Defines the result in which an agent gives its summary, question, verdict or plan."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -53,7 +53,7 @@ def _storable(value: object, depth: int = 0) -> object:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-class Report(FrozenModel):
+class AgentResult(FrozenModel):
     summary: str = ""
     # A task keeps its first summary, unless a later attempt gives this.
     new_summary: str = ""
@@ -74,8 +74,8 @@ class Report(FrozenModel):
     replies: Annotated[dict[str, str], BeforeValidator(_replies)] = Field(default_factory=dict)
 
 
-def parse_report(document: dict[str, Any]) -> Report:
+def parse_result(document: dict[str, Any]) -> AgentResult:
     try:
-        return Report.model_validate({key: value for key, value in document.items() if value is not None})
+        return AgentResult.model_validate({key: value for key, value in document.items() if value is not None})
     except ValidationError as error:
         raise Invalid(explain(error.errors()[0]), "Correct it") from None

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
-from papabot.core.agent_result import Report
+from papabot.core.agent_result import AgentResult
 from papabot.core.agent_session import SavedSession
 from papabot.core.errors import PapabotError
 from papabot.core.model import FrozenModel
@@ -74,7 +74,7 @@ class Metadata(FrozenModel):
     base: str | None = None
     # The commit of the work: the earlier work in a request, and the new work in a reply.
     commit: str | None = None
-    report: Report | None = None
+    result: AgentResult | None = Field(default=None, alias="report")
     # The digest of the changes to guarded files that a review was shown.
     guard: str | None = None
     # With a conflict: the paths that conflict.
@@ -138,9 +138,9 @@ class Message(FrozenModel):
             "task": True,
             "context": True,
             "enforced_rules": True,
-            "metadata": {"report"},
+            "metadata": {"result"},
         }
-        texts = secrets.within(self.model_dump(include=include))
+        texts = secrets.within(self.model_dump(include=include, by_alias=False))
         content = self.content if self.media else secrets(self.content)
         metadata = Metadata.model_validate(dict(self.metadata) | texts.pop("metadata"))
         message = Message.model_validate(dict(self) | texts | {"metadata": metadata})
@@ -174,7 +174,7 @@ class Message(FrozenModel):
         facts = self.metadata.replace(
             cause=failure.cause,
             retry_after=failure.retry_after,
-            report=None,
+            result=None,
             conflicts=failure.conflicts,
         )
         return self.replace(type="text", msg_type="error", content=str(failure), metadata=facts)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from papabot.agents.calling import as_failure, report_of
+from papabot.agents.calling import as_failure, result_of
 from papabot.agents.guides import guides_in
 from papabot.agents.interface import Agent, Meter, Site
 from papabot.agents.prompt import request_for
@@ -74,7 +74,7 @@ def perform(
             saved = _save(attempt, assignment)
             # A predecessor that has changed may have left this task nothing to do.
             may_be_empty = bool(assignment.run or rules.allow_empty or assignment.predecessor_changes)
-            may_be_empty |= rules.may_answer and bool(reply.content.strip() or report_of(reply).replies)
+            may_be_empty |= rules.may_answer and bool(reply.content.strip() or result_of(reply).replies)
             reply = conclude(reply, saved, role, may_be_empty=may_be_empty)
             if _only_resolved(assignment, attempt.resumed, reply):
                 reply = reply.replace(metadata=reply.metadata.replace(only_resolved=True))
@@ -191,23 +191,23 @@ def attempt_failure(error: Exception, cause: Cause) -> Failure:
 
 def conclude(reply: Message, saved: SavedWork, role: Role, *, may_be_empty: bool) -> Message:
     """Add the commit to a reply, and turn it into a question or an error if it is not the result that the role owes."""
-    reply, report = reply.replace(metadata=reply.metadata.replace(commit=saved.commit)), report_of(reply)
+    reply, result = reply.replace(metadata=reply.metadata.replace(commit=saved.commit)), result_of(reply)
     if reply.msg_type != "result":
         return reply
-    if report.question:
+    if result.question:
         # What the agent said before its question is kept as the summary.
-        facts = reply.metadata.replace(report=report.replace(summary=reply.content))
-        return reply.replace(msg_type="query", content=printable(report.question), metadata=facts)
+        facts = reply.metadata.replace(result=result.replace(summary=reply.content))
+        return reply.replace(msg_type="query", content=printable(result.question), metadata=facts)
     if saved.left_out:
         flaw = f"{listed(saved.left_out)} is a submodule or a linked worktree, so changes in it cannot be committed"
-    elif role.develops and saved.is_empty and report.tasks and not (report.replies and may_be_empty):
+    elif role.develops and saved.is_empty and result.tasks and not (result.replies and may_be_empty):
         # Where replies to comments are enough, an agent that gives them has done its task and only proposes more.
         return reply.replace(metadata=reply.metadata.replace(is_split=True))
     elif role.develops and saved.is_empty and not may_be_empty:
         flaw = "the agent changed nothing" + (f"; {hidden_files_note(saved.hidden)}" if saved.hidden else "")
     elif role.answers and not reply.content:
         flaw = "the agent gave no answer"
-    elif (role.reviews or reply.metadata.guard) and not report.verdict:
+    elif (role.reviews or reply.metadata.guard) and not result.verdict:
         flaw = f'the {role.name} gave no verdict: it must end with a JSON object whose "verdict" is approve or revise'
     else:
         return reply

@@ -29,7 +29,7 @@ def call_monitored(
         if meter.usage != reported:
             reported = meter.usage
             on_answer()
-        update = desk.report(assignment.attempt_id, reported)
+        update = desk.record_spend(assignment.attempt_id, reported)
         inbox.messages += map(site.filter, update.messages[len(inbox.messages) :])
         cost = (reported and reported.cost) or 0
         if update.budget_left is not None:

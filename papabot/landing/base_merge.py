@@ -6,8 +6,8 @@ from papabot.core.message import Failure
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
 from papabot.secrets.redaction import Filter
+from papabot.vcs.additions import read_diff
 from papabot.vcs.conflicts import CONFLICT_MARKER
-from papabot.vcs.diff import read_diff
 from papabot.vcs.forks import changes_since_fork
 from papabot.vcs.repository import Repository
 from papabot.vcs.work_rules import MergeConflict, merge_work

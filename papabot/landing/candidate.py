@@ -36,7 +36,7 @@ def landing_inputs(entry: Entry, settings: Settings) -> LandingInputs:
     state = entry.state
     attempt_id, rules = AttemptId(key=entry.key, attempt=state.attempt), entry.rules(settings)
     return LandingInputs(
-        attempt_id, len(state.history), entry.summary.predecessors, entry.task.title, state.message, rules
+        attempt_id, len(state.history), entry.summary.predecessors, entry.task.title, state.commit_message, rules
     )
 
 
@@ -118,12 +118,12 @@ def _message(board: Board, project: Project, entry: Entry, rules: TaskSettings, 
 
 def _own_message(entry: Entry, repository: Repository, rules: TaskSettings) -> str:
     task, state = entry.task, entry.state
-    if (original := task.generated_for.cherry_pick) and not state.message:
+    if (original := task.generated_for.cherry_pick) and not state.commit_message:
         lines = repository.git("log", "-1", "--no-show-signature", "--format=%B", original).splitlines()
         return "\n".join(line for line in lines if not line.startswith("Papabot-")).strip()
     # A revert has no agent unless something goes wrong, so its description says what it does.
     body = f"{task.text}\n\n{state.summary}" if task.reverts_commit else state.summary
-    message = compose_message(task.title, body, state.message)
+    message = compose_message(task.title, body, state.commit_message)
     return with_trailers(message, [f"Signed-off-by: {repository.committer()}"] if rules.signoff else [])
 
 

@@ -105,7 +105,7 @@ class HeadRecords:
         """Whether this very commit has passed the command that fails now, as a task's candidate or as the head."""
         commit, last = self._head.commit, self._board.projects.state(name).head_pass
         landed_it = (entry for entry in self._state.snapshot.entries.values() if entry.summary.landed == commit)
-        runs = [run for entry in landed_it for run in entry.state.checks if run.tree == self._head.tree]
+        runs = [run for entry in landed_it for run in entry.state.check_results if run.tree == self._head.tree]
         runs += [last] if last and last.base == commit else []
         return run.failed is not None and any(other.has_passed(run.failed.digest) for other in runs)
 

@@ -7,7 +7,7 @@ from typing import Any
 from papabot.board.adding import NewFile, add_tasks, add_unless_open
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, Forbidden
-from papabot.core.groups import parse_group
+from papabot.core.group_names import parse_group
 from papabot.core.names import Key
 from papabot.core.text import one_line
 from papabot.tasks.each import for_each_file

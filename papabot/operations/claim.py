@@ -15,7 +15,7 @@ from papabot.board.claims import LocalDesk
 from papabot.checkouts.checkout import attempt_variables
 from papabot.checkouts.pool import CheckoutPool
 from papabot.checkouts.work import SavedWork, UnsavedWork
-from papabot.core.agent_result import Report, parse_report
+from papabot.core.agent_result import AgentResult, parse_result
 from papabot.core.errors import BadInput, NothingToClaim, Refused
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key, parse_executor
@@ -161,13 +161,13 @@ def done(
     """
     said = {"summary": summary, "new_summary": new_summary, "message": message, "notes": notes, "question": question}
     judged = {"verdict": verdict, "findings": findings, "risk": risk}
-    report = parse_report(said | judged | {"tasks": tasks, "replies": replies, "title": title, "usage": usage})
-    return _finish(board, id, attempt, report, tree=_delivered_tree(board, id, attempt, patch, bundle))
+    result = parse_result(said | judged | {"tasks": tasks, "replies": replies, "title": title, "usage": usage})
+    return _finish(board, id, attempt, result, tree=_delivered_tree(board, id, attempt, patch, bundle))
 
 
 def fail(board: Board, id: str, attempt: int, note: str = "given up") -> TaskResult:
     """Give a claimed task up. The note goes into the next attempt's prompt."""
-    return _finish(board, id, attempt, Report(summary=note), Cause.FAILED)
+    return _finish(board, id, attempt, AgentResult(summary=note), Cause.FAILED)
 
 
 def ask(board: Board, id: str, question: str) -> TaskResult:
@@ -291,7 +291,7 @@ def _wait_for_earlier_work(board: Board, pool: CheckoutPool, attempt_id: Attempt
 
 
 def _finish(
-    board: Board, reference: str, attempt: int, report: Report, cause: Cause | None = None, tree: str | None = None
+    board: Board, reference: str, attempt: int, result: AgentResult, cause: Cause | None = None, tree: str | None = None
 ) -> TaskResult:
     """Hand in the work, which is the claim's worktree or else `tree`. With a `cause`, give the attempt up instead."""
     snapshot = board.scan()
@@ -306,15 +306,15 @@ def _finish(
         raise Refused(f"attempt {attempt} of {attempt_id.key} is not from `papabot claim`, or lost its worktree")
     if name == USER and not cause:
         # A person who has taken a task over describes all of it, and not just their own part.
-        report = report.replace(new_summary=report.new_summary or report.summary, summary="")
+        result = result.replace(new_summary=result.new_summary or result.summary, summary="")
     reply = _request_of(board, attempt_id, name).answer(
-        printable(report.summary or report.new_summary),
+        printable(result.summary or result.new_summary),
         cause=cause,
-        report=report.replace(usage=None),
-        usage=report.usage,
+        result=result.replace(usage=None),
+        usage=result.usage,
     )
     role = board.roles.get(reply.metadata.role or DEV)
-    is_answer = entry and (reply.content or report.replies) and entry.rules(board.settings).may_answer
+    is_answer = entry and (reply.content or result.replies) and entry.rules(board.settings).may_answer
     may_be_empty = bool(entry and (entry.task.run or entry.task.allow_empty or is_answer))
     _hand_in(desk, pool, attempt_id, reply, role, tree, may_be_empty=may_be_empty)
     return TaskResult(board, attempt_id.key)

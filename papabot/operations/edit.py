@@ -8,7 +8,7 @@ from papabot.board.locked import LockedTask
 from papabot.board.recovery import finish_write
 from papabot.board.telling import deliver, ensure_deliverable
 from papabot.core.errors import BadInput, Invalid, Refused
-from papabot.core.names import FileName, Key, format_file_name, parse_reference
+from papabot.core.names import Key, parse_reference
 from papabot.core.strict_json import parse_object, render
 from papabot.core.text import listed
 from papabot.core.times import format_instant
@@ -16,6 +16,7 @@ from papabot.operations.result import TaskResult
 from papabot.process import files
 from papabot.tasks.decisions import retitle
 from papabot.tasks.entry import Entry
+from papabot.tasks.file_name import FileName, format_file_name
 from papabot.tasks.history import Status
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.task import Task, parse_task

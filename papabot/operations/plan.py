@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from papabot.agents.calling import call, report_of
+from papabot.agents.calling import call, result_of
 from papabot.agents.conversations import Hub, Member, said
 from papabot.agents.guides import guides_in
 from papabot.agents.interface import Site
@@ -14,7 +14,7 @@ from papabot.agents.registry import load_agent
 from papabot.board.adding import NewFile, add_tasks, lay_out
 from papabot.board.board import Board
 from papabot.core.errors import BadInput, Refused
-from papabot.core.groups import new_group
+from papabot.core.group_names import new_group
 from papabot.core.message import Context, Message, Metadata, Subject
 from papabot.core.names import Key
 from papabot.core.roles import REQUIREMENT
@@ -150,12 +150,12 @@ class Planner:
         self._messages += [request, *(() if self._messages else self._panel_remarks), reply]
         self._charge()
         ensure_started(reply)
-        self._request, report = text, report_of(reply)
-        if reply.msg_type != "error" and report.question:
-            return Question(report.question, reply.content)
+        self._request, result = text, result_of(reply)
+        if reply.msg_type != "error" and result.question:
+            return Question(result.question, reply.content)
         try:
             tasks, dropped = read_plan(_tasks_in(reply))
-            plan = self.numbered(Plan(tasks, reply.content, dropped, self._title or one_line(report.title)))
+            plan = self.numbered(Plan(tasks, reply.content, dropped, self._title or one_line(result.title)))
         except (Refused, BadInput) as error:
             raise Refused(f"the plan cannot be used, so nothing was written: {error}") from None
         self._plan_id = reply.message_id
@@ -274,6 +274,6 @@ def _described(entry: Entry) -> str:
 def _tasks_in(reply: Message) -> Sequence[object]:
     if reply.msg_type == "error":
         raise Refused(abridged(reply.content, 2000))
-    if (tasks := report_of(reply).tasks) is None:
+    if (tasks := result_of(reply).tasks) is None:
         raise Refused(f'it does not end with a JSON object that has "tasks". It says: {one_line(reply.content, 300)}')
     return tasks

@@ -16,14 +16,14 @@ from papabot.scheduling.desk import AttemptId
 
 
 @dataclass(frozen=True)
-class AgentResult:
+class Answer:
     """Holds an agent's reply, and the diff of what it changed."""
 
     reply: Message | None
     diff: str
 
 
-def replay(board: Board, message_id: str, agent: str | None) -> tuple[AgentResult, AgentResult]:
+def replay(board: Board, message_id: str, agent: str | None) -> tuple[Answer, Answer]:
     """Run a recorded request again, and return the recorded result and the new one. Nothing on the board changes."""
     key, thread, request = _find_request(board, message_id)
     metadata, project = request.metadata, board.projects.open(key.project)
@@ -48,11 +48,11 @@ def replay(board: Board, message_id: str, agent: str | None) -> tuple[AgentResul
         skip = left_out(rules.keep, rules.copy_)
         before = worktree.write_tree(skip)[0]
         reply = call(runner, request, site).replace(from_agent="replay", created_at=board.clock())
-        now = AgentResult(reply, repository.patch(before, worktree.write_tree(skip)[0]))
+        now = Answer(reply, repository.patch(before, worktree.write_tree(skip)[0]))
     ensure_started(reply)
     old = next((m for m in thread if m.parent_id == request.message_id and m.metadata.role == metadata.role), None)
     work = old and old.metadata.commit and repository.resolve(f"{old.metadata.commit}^{{tree}}")
-    return AgentResult(old, repository.patch(tree or metadata.base, work) if work else ""), now
+    return Answer(old, repository.patch(tree or metadata.base, work) if work else ""), now
 
 
 def _find_request(board: Board, message_id: str) -> tuple[Key, list[Message], Message]:

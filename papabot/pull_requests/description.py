@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from papabot.board.board import Board
 from papabot.core.forge_text import MARK, inert_title
-from papabot.core.groups import is_named_after
+from papabot.core.group_names import is_named_after
 from papabot.core.markdown import code, inline, paragraphs
 from papabot.core.text import abridged, listed
 from papabot.scheduling.groups import GroupId, Groups
@@ -140,7 +140,7 @@ def _landed(entries: Sequence[Entry], copies: dict[str, str | None], lead: str, 
             "reviewed by an agent" if entry.state.reviewers else "",
             "since reverted" if entry.summary.revert in [other.key.number for other in entries] else "",
         ]
-        subject = entry.state.message.strip().partition("\n")[0] or entry.task.title
+        subject = entry.state.commit_message.strip().partition("\n")[0] or entry.task.title
         line = f"- **{inline(secrets(subject))}** ({', '.join(filter(None, facts))})"
         items.append(f"{line}\n\n{paragraphs(summary, '  ')}\n" if summary and summary not in said else line)
         said.add(summary)

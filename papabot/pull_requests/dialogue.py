@@ -13,7 +13,7 @@ from papabot.core.names import Key
 from papabot.process.locks import Busy
 from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
-from papabot.pull_requests.conversation import Conversation, Voice
+from papabot.pull_requests.comments import Conversation, Voice
 from papabot.pull_requests.forges.interface import Comment, Thread
 from papabot.pull_requests.quoting import Quoter
 from papabot.scheduling.groups import GroupId, Groups

@@ -9,7 +9,7 @@ from papabot.core.names import Key
 from papabot.core.text import one_line
 from papabot.pull_requests import new_tasks, posts
 from papabot.pull_requests.branches import Branches
-from papabot.pull_requests.conversation import Accounts, Conversation, Voice
+from papabot.pull_requests.comments import Accounts, Conversation, Voice
 from papabot.pull_requests.dialogue import Dialogue, owed_posts
 from papabot.pull_requests.forges.interface import Forge, Issue
 from papabot.pull_requests.quoting import Quoter

@@ -50,7 +50,7 @@ def reply(board: Board, entry: Entry, numbers: Sequence[int]) -> str:
 def _replies(board: Board, entry: Entry) -> dict[str, str]:
     """Return the developer's replies by number. An attempt that only mends the work need not repeat them."""
     facts = (message.metadata for message in board.threads.read(entry.key) if message.msg_type == "result")
-    return {n: text for one in facts if one.report and one.role == DEV for n, text in one.report.replies.items()}
+    return {n: text for one in facts if one.result and one.role == DEV for n, text in one.result.replies.items()}
 
 
 def question(board: Board, entry: Entry, *, is_heard: bool) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from papabot.core.forge_text import as_shown
 from papabot.core.markdown import fenced
 from papabot.core.text import abridged, one_line, printable
-from papabot.pull_requests.conversation import Conversation, Voice
+from papabot.pull_requests.comments import Conversation, Voice
 from papabot.pull_requests.forges.interface import Comment, Thread
 from papabot.pull_requests.posts import CLAIM
 from papabot.vcs.repository import Repository

@@ -14,7 +14,7 @@ from papabot.process.bug_log import bug_message, is_bug
 from papabot.pull_requests import description
 from papabot.pull_requests.branches import Branches
 from papabot.pull_requests.ci import CiRepair, ci_of
-from papabot.pull_requests.conversation import Accounts, Conversation
+from papabot.pull_requests.comments import Accounts, Conversation
 from papabot.pull_requests.dialogue import Dialogue, owed_posts
 from papabot.pull_requests.forges.connect import Connection, connect
 from papabot.pull_requests.forges.interface import Forge, Protection, PullRequestView

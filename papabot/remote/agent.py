@@ -56,7 +56,7 @@ class RemoteAgent:
             meter.check()
         if reply.msg_type == "error":
             raise Failure(reply.content, cause=metadata.cause or Cause.FAILED, retry_after=metadata.retry_after)
-        return request.answer(reply.content, report=metadata.report).replace(type=reply.type)
+        return request.answer(reply.content, result=metadata.result).replace(type=reply.type)
 
 
 def offer(workspace: Workspace, url: str, name: str) -> None:

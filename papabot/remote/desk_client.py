@@ -12,7 +12,7 @@ from papabot.core.usage import Usage
 from papabot.process.disk import is_lack_of_space
 from papabot.process.locks import Busy, Lock
 from papabot.remote.delivery import push_work
-from papabot.remote.lease import Session, TooLarge
+from papabot.remote.lease import Lease, TooLarge
 from papabot.remote.wire import LOG_CHARACTERS, Output, attempt_ref
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update, failure_message
 from papabot.secrets.redaction import Filter
@@ -31,18 +31,18 @@ _ORIGIN = "origin"
 class RemoteDesk:
     """Forwards an executor's Desk calls to the coordinator, and fetches and pushes the code that goes with them."""
 
-    def __init__(self, session: Session, workspace: Workspace) -> None:
-        self._session = session
+    def __init__(self, lease: Lease, workspace: Workspace) -> None:
+        self._lease = lease
         self._workspace = workspace
         self._work_locations: dict[AttemptId, tuple[Repository, str]] = {}
         self._filter = Filter(FilterSettings())
         # These are offsets in the log: how far it has been delivered, and how far the piece under way reaches.
         self._log_delivered = self._log_sent = 0
-        session.output, session.delivered = self._output, self._delivered
+        lease.output, lease.delivered = self._output, self._delivered
 
     def claim(self, key: Key | None = None) -> Assignment | Idle:
-        self._session.attempt_id = None
-        answer = self._session.ask("claim", attempt_id=key and AttemptId(key=key, attempt=0))
+        self._lease.attempt_id = None
+        answer = self._lease.ask("claim", attempt_id=key and AttemptId(key=key, attempt=0))
         if answer.assignment is None or answer.url is None:
             return Idle(answer.idle_seconds, answer.soon, answer.rest_seconds)
         assignment = answer.assignment.replace(
@@ -51,7 +51,7 @@ class RemoteDesk:
         attempt_id = assignment.attempt_id
         self._workspace.log(attempt_id.key, attempt_id.attempt).unlink(missing_ok=True)
         self.adopt(attempt_id, assignment.repository, assignment.refs)
-        self._log_delivered, self._session.attempt_id = 0, attempt_id
+        self._log_delivered, self._lease.attempt_id = 0, attempt_id
         try:
             self._fetch(assignment, answer.url)
         except (PapabotError, OSError) as error:
@@ -70,17 +70,17 @@ class RemoteDesk:
 
         Without contact the answer is yes: only the coordinator can end a lease, and it rejects a late result.
         """
-        return attempt_id == self._session.attempt_id and attempt_id != self._session.unwanted
+        return attempt_id == self._lease.attempt_id and attempt_id != self._lease.unwanted
 
-    def report(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
+    def record_spend(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
         """Let the next heartbeat carry the spend. Under a budget it goes at once, as the answer may be to stop."""
-        session = self._session
-        is_news, session.usage = session.usage.get(attempt_id) != usage, {attempt_id: usage}
-        known = session.update.get(attempt_id)
+        lease = self._lease
+        is_news, lease.usage = lease.usage.get(attempt_id) != usage, {attempt_id: usage}
+        known = lease.update.get(attempt_id)
         if is_news and (known is None or known.budget_left is not None):
             with suppress(PapabotError):
-                session.beat()
-        return session.update.get(attempt_id) or Update()
+                lease.beat()
+        return lease.update.get(attempt_id) or Update()
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:
         self._end("submit", attempt_id, work, result)
@@ -90,7 +90,7 @@ class RemoteDesk:
 
     def post(self, key: Key, message: Message) -> None:
         with suppress(Refused):
-            self._session.ask(
+            self._lease.ask(
                 "post", attempt_id=AttemptId(key=key, attempt=message.metadata.attempt or 0), message=message
             )
 
@@ -111,18 +111,18 @@ class RemoteDesk:
                     self._release(attempt_id, error, reply)
                 if not isinstance(error, RemoteError) and not is_lack_of_space(str(error), repository.path):
                     raise Failure(self._filter(f"its work cannot be read: {error}")) from None
-                self._session.stalled = self._filter(f"{self._session.info.name} cannot deliver its work: {error}")
+                self._lease.stalled = self._filter(f"{self._lease.info.name} cannot deliver its work: {error}")
                 raise Busy(str(error)) from None
-        self._session.stalled = None
+        self._lease.stalled = None
         with suppress(Refused):
             while self._output():
-                self._session.beat()
+                self._lease.beat()
         try:
-            self._session.ask(action, attempt_id=attempt_id, work=work, message=reply)
+            self._lease.ask(action, attempt_id=attempt_id, work=work, message=reply)
         except TooLarge as error:
             raise Failure(f"its reply cannot be sent: {error}") from None
         finally:
-            self._session.unwanted = attempt_id
+            self._lease.unwanted = attempt_id
         # The board has the work now.
         if self._work_locations.pop(attempt_id, None) and repository:
             with suppress(PapabotError):
@@ -135,9 +135,9 @@ class RemoteDesk:
         """
         is_full = is_lack_of_space(str(error), self._workspace.projects)
         failure = Failure(str(error), cause=Cause.DISK_FULL if is_full else Cause.UNAVAILABLE)
-        reply = failure_message(attempt_id, self._session.info.name, failure, reply)
+        reply = failure_message(attempt_id, self._lease.info.name, failure, reply)
         with suppress(Refused):
-            self._session.ask("fail", attempt_id=attempt_id, message=reply.filtered(self._filter))
+            self._lease.ask("fail", attempt_id=attempt_id, message=reply.filtered(self._filter))
         if not is_full and (not isinstance(error, RemoteError) or isinstance(error, RemoteRefusal)):
             raise BadInput(f"{error}. This machine needs to fetch from and push to the project's remote")
         log.warning("%s", error)
@@ -172,7 +172,7 @@ class RemoteDesk:
 
     def _output(self) -> Output | None:
         """Return the next piece of the log. It ends at a line break, because the filter would miss half of a secret."""
-        if (attempt_id := self._session.attempt_id) is None:
+        if (attempt_id := self._lease.attempt_id) is None:
             return None
         try:
             with self._workspace.log(attempt_id.key, attempt_id.attempt).open("rb") as file:
@@ -189,5 +189,5 @@ class RemoteDesk:
         return Output(attempt_id=attempt_id, offset=offset, text=text) if data else None
 
     def _delivered(self, output: Output) -> None:
-        if output.attempt_id == self._session.attempt_id:
+        if output.attempt_id == self._lease.attempt_id:
             self._log_delivered = self._log_sent

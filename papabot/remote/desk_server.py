@@ -174,7 +174,7 @@ class DeskServer:
     def _admit(self, request: Request) -> RemoteExecutor:
         """Return the executor that sent the request, registering it if it is new, and renew its lease."""
         with self._admitting:
-            if (executor := self._executors.get(request.session)) is None:
+            if (executor := self._executors.get(request.instance)) is None:
                 executor = self._register(self._validated_info(request))
                 self._registry.write()
                 self._wakeup.notify()
@@ -198,7 +198,7 @@ class DeskServer:
         previous = self._registry.departed.get(name)
         return info.replace(
             name=name,
-            session=request.session,
+            instance=request.instance,
             host=info.host or "?",
             task=None,
             finished_at=previous and previous.finished_at,
@@ -208,13 +208,13 @@ class DeskServer:
     def _register(self, info: ExecutorInfo) -> RemoteExecutor:
         self._registry.add(info)
         desk = LocalDesk(self._board, info, self._registry.publish)
-        executor = self._executors[info.session or ""] = RemoteExecutor(self._board, info, desk, time.monotonic())
+        executor = self._executors[info.instance or ""] = RemoteExecutor(self._board, info, desk, time.monotonic())
         return executor
 
     def _remove(self, executor: RemoteExecutor) -> None:
         """Unregister an executor. The coordinator then treats it as dead, just as it would a local one."""
         with self._admitting:
-            if self._executors.pop(executor.info.session or "", None):
+            if self._executors.pop(executor.info.instance or "", None):
                 self._registry.remove(executor.info)
                 self._projects_to_clear.update(self._board.settings.projects)
                 self._wakeup.notify()
@@ -243,11 +243,11 @@ class DeskServer:
         if not self._executors:
             return
         for info in first_choices(self._board.state(), _WORKERS):
-            executor = self._executors.get(info.session or "")
+            executor = self._executors.get(info.instance or "")
             # An executor that was just woken gets time to claim before it is woken again.
             if executor and time.monotonic() - executor.woken_at > 0.5:
                 executor.woken_at = time.monotonic()
-                self._connection.send(self._keys.wake(info.session or ""), b"")
+                self._connection.send(self._keys.wake(info.instance or ""), b"")
 
     def _clear_periodically(self) -> None:
         while not self._stopping.wait(_CLEAR_SECONDS):

@@ -40,7 +40,7 @@ def execute_remotely(
     with needing_extra("redis"):
         from papabot.remote.connection import RedisConnection
         from papabot.remote.desk_client import RemoteDesk
-        from papabot.remote.lease import Session, find_board
+        from papabot.remote.lease import Lease, find_board
 
     settings, wakeup, executors = read_settings(workspace), Wakeup(), ExecutorRegistry(workspace)
     announce_sandbox(settings.sandbox)
@@ -52,12 +52,12 @@ def execute_remotely(
     with stopping_on_signals(wakeup), keeping_awake(), executors.become_executor(info) as info:
         board_id = find_board(connection, wakeup, connect_seconds).board_id
         pool = CheckoutPool(workspace, lambda: settings)
-        # We hold this name's lock, so its last session has ended. Deliver its work now, before its lease runs out.
+        # We hold this name's lock, so its last instance has ended. Deliver its work now, before its lease runs out.
         if last and last.host:
-            with Session(connection, board_id, last, wakeup) as session:
-                _deliver_unsaved_work(RemoteDesk(session, workspace), pool, name)
-        with Session(connection, board_id, info, wakeup) as session:
-            serve(Executor(RemoteDesk(session, workspace), pool, wakeup, agents, Patience(info.fallbacks)))
+            with Lease(connection, board_id, last, wakeup) as lease:
+                _deliver_unsaved_work(RemoteDesk(lease, workspace), pool, name)
+        with Lease(connection, board_id, info, wakeup) as lease:
+            serve(Executor(RemoteDesk(lease, workspace), pool, wakeup, agents, Patience(info.fallbacks)))
 
 
 def _deliver_unsaved_work(desk: "RemoteDesk", pool: CheckoutPool, name: str) -> None:

@@ -61,7 +61,7 @@ def _announcements(connection: RedisConnection) -> tuple[list[BoardAnnouncement]
     return boards, f"the boards there are: {listed(board.name for board in boards)}" if boards else "none is there"
 
 
-class Session:
+class Lease:
     """Keeps in contact with the coordinator while it is entered.
 
     Entering returns once a heartbeat has been answered.
@@ -80,7 +80,7 @@ class Session:
         self.output: Callable[[], Output | None] = lambda: None
         self.delivered: Callable[[Output], None] = lambda _: None
         self._connection, self._keys, self._wakeup = connection, Keys(board_id), wakeup
-        # The numbers start from the clock, so that they keep rising when a restarted executor closes its old session.
+        # The numbers start from the clock, so that they keep rising when a restarted executor closes its old lease.
         self._numbers = itertools.count(time.time_ns() // 1000)
         self._beating = threading.Lock()
         self._closed = threading.Event()
@@ -103,7 +103,7 @@ class Session:
         stops.
         """
         request = Request.model_validate(
-            {"id": new_id(), "session": self.info.session, "number": next(self._numbers), "action": action}
+            {"id": new_id(), "instance": self.info.instance, "number": next(self._numbers), "action": action}
             | {"info": self.info, **fields}
         )
         if len(data := request.model_dump_json().encode()) > MAX_BYTES:
@@ -143,12 +143,12 @@ class Session:
                 self.delivered(output)
 
     def _keep_lease(self) -> None:
-        """Send heartbeats until the session closes.
+        """Send heartbeats until the lease closes.
 
         Between them, listen for the coordinator's word that there is work.
         """
         lost, due = False, 0.0
-        wake_stream = self._keys.wake(self.info.session or "")
+        wake_stream = self._keys.wake(self.info.instance or "")
         while not self._closed.is_set():
             try:
                 if self._connection.receive(wake_stream, due - time.monotonic()) is not None:

@@ -56,7 +56,7 @@ class RemoteExecutor:
         attempt_id = request.attempt_id
         if not attempt_id or not self._has_claimed(attempt_id):
             return Answer()
-        update, wanted = self.desk.report(attempt_id, request.usage), self.desk.renew(attempt_id)
+        update, wanted = self.desk.record_spend(attempt_id, request.usage), self.desk.renew(attempt_id)
         if wanted and request.stalled:
             with suppress(Busy), self.board.lock_and_recover(attempt_id.key, wait=0) as task:
                 if task.state.is_running(attempt_id.attempt):
@@ -146,11 +146,11 @@ class RemoteExecutor:
         return Answer()
 
     def _current_assignment(self) -> Assignment | None:
-        """Rebuild the assignment of the task that this session has claimed, if there is one."""
+        """Rebuild the assignment of the task that this instance has claimed, if there is one."""
         snapshot = self.board.scan()
         for entry in snapshot.having(Status.RUNNING):
             state = entry.state
-            if state.claim and state.claim.session == self.info.session:
+            if state.claim and state.claim.instance == self.info.instance:
                 before = Entry(entry.file, state.replace(attempt=state.attempt - 1))
                 return next_assignment(
                     self.board, snapshot, before, self.info.name, state.claim.agent, state.claim.early_base

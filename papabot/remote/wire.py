@@ -30,8 +30,8 @@ class Keys:
     def answers(self, request_id: str) -> str:
         return f"{self._prefix}:answers:{request_id}"
 
-    def wake(self, session: str) -> str:
-        return f"{self._prefix}:wake:{session}"
+    def wake(self, instance: str) -> str:
+        return f"{self._prefix}:wake:{instance}"
 
 
 class BoardAnnouncement(FrozenModel):
@@ -45,7 +45,7 @@ class BoardAnnouncement(FrozenModel):
 class Output(FrozenModel):
     """Holds a piece of an attempt's log."""
 
-    attempt_id: AttemptId = Field(alias="ticket")
+    attempt_id: AttemptId
     # This is where the piece starts in the executor's log. It lets the coordinator recognise a repeat.
     offset: int = Field(ge=0)
     text: str = Field(max_length=LOG_CHARACTERS)
@@ -54,13 +54,13 @@ class Output(FrozenModel):
 class Request(FrozenModel):
     version: int = VERSION
     id: Id
-    session: Id
-    # This rises within a session, so that the coordinator can recognise a stale request.
+    instance: Id
+    # This rises within an instance, so that the coordinator can recognise a stale request.
     number: int
     action: Literal["beat", "leave", "claim", "submit", "fail", "post"]
-    # Every request carries this, so that a coordinator that does not know the session can register it.
-    info: ExecutorInfo = Field(alias="card")
-    attempt_id: AttemptId | None = Field(default=None, alias="ticket")
+    # Every request carries this, so that a coordinator that does not know the instance can register it.
+    info: ExecutorInfo
+    attempt_id: AttemptId | None = None
     work: Commit | None = None
     message: Message | None = None
     output: Output | None = None
@@ -72,7 +72,7 @@ class Request(FrozenModel):
 
 class Answer(FrozenModel):
     # "refused" is final for this request, "busy" is worth a repeat, and "rejected" stops the executor.
-    error: Literal["refused", "busy", "rejected"] | None = Field(default=None, alias="trouble")
+    error: Literal["refused", "busy", "rejected"] | None = None
     reason: str = ""
     wanted: bool = False
     update: Update = Update()
@@ -80,7 +80,7 @@ class Answer(FrozenModel):
     idle_seconds: float = Field(default=30, ge=0, le=3600)
     soon: bool = False
     rest_seconds: float = Field(default=0, ge=0, le=3600)
-    assignment: Assignment | None = Field(default=None, alias="brief")
+    assignment: Assignment | None = None
     url: str | None = None
 
 

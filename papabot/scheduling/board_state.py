@@ -27,7 +27,8 @@ class ExecutorInfo(FrozenModel):
     """An executor's name, roles and agents, and what it is doing."""
 
     name: str
-    session: str | None = None
+    # This identifies one run of the executor's process. An external executor has none.
+    instance: str | None = Field(default=None, alias="session")
     # None means every stage. Questions go only to an executor that names the requirement role.
     roles: tuple[str, ...] | None = None
     agent: str | None = None
@@ -260,17 +261,17 @@ class BoardState:
 
     def executor_of(self, entry: Entry) -> ExecutorInfo | None:
         """Return the living executor that has the task's running attempt. A claim from outside has none."""
-        session = entry.state.claim and entry.state.claim.session
-        return next((executor for executor in self.executors if session and executor.session == session), None)
+        session = entry.state.claim and entry.state.claim.instance
+        return next((executor for executor in self.executors if session and executor.instance == session), None)
 
     def is_interrupted(self, entry: Entry) -> bool:
         """Whether the executor of the task's running attempt is dead, or out of touch."""
-        return bool(entry.state.claim and entry.state.claim.session) and self.executor_of(entry) is None
+        return bool(entry.state.claim and entry.state.claim.instance) and self.executor_of(entry) is None
 
     @cached_property
     def idle(self) -> list[ExecutorInfo]:
-        busy = {entry.state.claim.session for entry in self.running if entry.state.claim}
-        return [executor for executor in self.executors if executor.task is None and executor.session not in busy]
+        busy = {entry.state.claim.instance for entry in self.running if entry.state.claim}
+        return [executor for executor in self.executors if executor.task is None and executor.instance not in busy]
 
     @cached_property
     def attempts_by_agent(self) -> Counter[str | None]:

@@ -29,7 +29,7 @@ class AttemptId(FrozenModel):
 class Assignment(FrozenModel):
     """Everything that an executor needs in order to make one attempt."""
 
-    attempt_id: AttemptId = Field(alias="ticket")
+    attempt_id: AttemptId
     executor: str
     # A `run` command and an external claim have no agent.
     agent: str | None
@@ -62,17 +62,17 @@ class Assignment(FrozenModel):
     attempts: tuple[str, ...] = ()
     summary: str = ""
     update: str = ""
-    message: str = ""
+    commit_message: str = ""
     message_refused: bool = False
     concerns: tuple[str, ...] = ()
     findings: str = ""
     feedback: str = ""
     # The log that the feedback was taken from.
     log: Path | None = None
-    user_notes: str = Field(default="", alias="advice")
+    user_notes: str = ""
     question: str = ""
     reasoning: str = ""
-    budget_usage: Usage | None = Field(default=None, alias="charged")
+    budget_usage: Usage | None = None
     # If the branch is red: the failure, and its output.
     red_head: str = ""
     # The changes to guarded files that this stage must judge.
@@ -125,7 +125,7 @@ class Desk(Protocol):
     def renew(self, attempt_id: AttemptId) -> bool:
         """Return whether the attempt is still wanted."""
 
-    def report(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
+    def record_spend(self, attempt_id: AttemptId, usage: Usage | None) -> Update:
         """Record all that the attempt has spent so far, and return what the board has for it."""
 
     def submit(self, attempt_id: AttemptId, work: str | None, result: Message) -> None:

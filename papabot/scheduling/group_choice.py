@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from papabot.core.errors import BadInput
-from papabot.core.groups import new_group
+from papabot.core.group_names import new_group
 from papabot.core.names import Key
 from papabot.scheduling.groups import GroupId, Groups
 from papabot.tasks.pull_request import PullStatus

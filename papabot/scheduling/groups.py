@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from papabot.core.errors import Problem
-from papabot.core.groups import own_group
+from papabot.core.group_names import own_group
 from papabot.core.names import Key
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import FINAL, Status

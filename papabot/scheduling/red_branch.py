@@ -68,7 +68,11 @@ def fix_awaiting_approval(board: BoardState, branch: str) -> Entry | None:
     red = board.red_heads[branch]
     for entry in board.having(Status.SUCCESS):
         passed = entry.state.passed if entry.state.is_held_for(HoldCause.APPROVAL) else None
-        if passed and passed.at > red.since and any(r.passed and r.base == red.result.base for r in entry.state.checks):
+        if (
+            passed
+            and passed.at > red.since
+            and any(r.passed and r.base == red.result.base for r in entry.state.check_results)
+        ):
             return entry
     return None
 

@@ -44,8 +44,8 @@ class _Rank(NamedTuple):
 def offers(board: BoardState, executor: ExecutorInfo) -> Iterator[Offer]:
     """Yield the tasks that this executor may take, best first."""
     # All executors must compare the same published times, or two could each wait for the other.
-    executor = next((other for other in board.executors if other.session == executor.session), executor)
-    rivals = [other for other in board.idle if executor.session not in (None, other.session)]
+    executor = next((other for other in board.executors if other.instance == executor.instance), executor)
+    rivals = [other for other in board.idle if executor.instance not in (None, other.instance)]
     for entry in _in_claim_order(board, executor):
         block = why_not_start(board, entry, executor)
         if block and block.until is None:
@@ -116,7 +116,7 @@ def _track_record(board: BoardState, executor: ExecutorInfo, entry: Entry) -> tu
 
 def _explain(board: BoardState, executor: ExecutorInfo, entry: Entry, own: _Rank, rival: _Rank | None) -> str:
     """Say why this executor gets the task, and not the best other one."""
-    if executor.session is None:
+    if executor.instance is None:
         return "claimed from outside"
     if entry.summary.requirements.executor == executor.name:
         return "exclusive to it"

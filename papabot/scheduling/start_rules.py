@@ -65,7 +65,7 @@ class Block(NamedTuple):
 
 def why_not_start(board: BoardState, entry: Entry, executor: ExecutorInfo | None = None) -> Block | None:
     """Return what keeps the task from starting now. Without an executor, only what applies to all of them counts."""
-    cause = _task_block(board, entry, early=executor is None or executor.session is not None)
+    cause = _task_block(board, entry, early=executor is None or executor.instance is not None)
     if cause is None and executor:
         cause = _mismatch(board, entry, executor)
         if cause is None:
@@ -78,7 +78,7 @@ def startable(board: BoardState, executor: ExecutorInfo | None = None, *, early:
 
     Without an executor, yield those that anyone can, and with `early` also those that only papabot's executors can.
     """
-    early = executor.session is not None if executor else early
+    early = executor.instance is not None if executor else early
     # A large board has few distinct requirements, so each is matched with the executor only once.
     mismatches: dict[Requirements, BlockCause | None] = {}
     for entry in board.snapshot.ready_or_early if early else board.snapshot.ready:
@@ -195,8 +195,8 @@ def _mismatch(board: BoardState, entry: Entry, executor: ExecutorInfo) -> BlockC
         return BlockCause.EXCLUSIVE
     if not executor.takes(role):
         return BlockCause.ROLE
-    # An external claim has no session, and whoever makes it is the agent.
-    if board.needs_agent(entry) and not executor.agent_as(role) and executor.session is not None:
+    # An external claim has no instance id, and whoever makes it is the agent.
+    if board.needs_agent(entry) and not executor.agent_as(role) and executor.instance is not None:
         return BlockCause.NO_AGENT
     # Code reaches another machine only through the project's remote.
     if executor.host and entry.key.project not in board.fetched:

@@ -348,7 +348,7 @@ def _for_missing_executor(board: BoardState, entry: Entry) -> Wait:
         reason = f"exclusive to {owner}, which is not running"
         return Wait(reason, f"papabot execute --as {shlex.quote(owner)}", f"an earlier task is {reason}")
     # If no executor is running, look at the ones that `papabot run` would start.
-    planned = [executor_info(settings, name).replace(session=name) for name in settings.executors or ["executor-a"]]
+    planned = [executor_info(settings, name).replace(instance=name) for name in settings.executors or ["executor-a"]]
     causes = {block and block.cause for block in (why_not_start(board, entry, e) for e in board.executors or planned)}
     if causes <= {BlockCause.EXCLUSIVE, BlockCause.ROLE}:
         reason = f"waits for the {role} role, which " + (f"{owner} does not serve" if owner else "no executor serves")

@@ -116,8 +116,8 @@ def send_back(state: TaskState, text: str, now: float, *, runs_once: bool = Fals
 
 def retitle(state: TaskState, title: str, now: float) -> TaskState:
     """Give the commit the task's new title. Work that waits for a title that the hook accepts then goes on."""
-    if state.message:
-        state = state.replace(message="\n".join([title, *state.message.strip().split("\n")[1:]]))
+    if state.commit_message:
+        state = state.replace(commit_message="\n".join([title, *state.commit_message.strip().split("\n")[1:]]))
     if state.status is Status.ESCALATED and state.cause is TransitionCause.MESSAGE:
         state = state.replace(feedback="")
         return lifecycle.move(state, Status.SUCCESS, TransitionCause.REQUESTED, USER, "it has a new title", now)

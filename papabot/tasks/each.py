@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from papabot.core.errors import BadInput
-from papabot.core.groups import new_group
+from papabot.core.group_names import new_group
 from papabot.core.patterns import ensure_no_slip, path_matcher
 from papabot.core.text import one_line, printable
 from papabot.tasks.plan import NewTask

@@ -6,11 +6,12 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from papabot.core.names import FileName, Key
+from papabot.core.names import Key
 from papabot.core.patterns import below_folder
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import ALWAYS_PROTECTED, Settings, TaskSettings
 from papabot.tasks.decisions import request_status
+from papabot.tasks.file_name import FileName
 from papabot.tasks.history import FINAL, FINISHED, HAND, USER, AttemptOutcome, Status, TransitionCause
 from papabot.tasks.pipeline import next_stage
 from papabot.tasks.state import TaskState

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from papabot.core.agent_result import Report
+from papabot.core.agent_result import AgentResult
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Failure, Message, Metadata
@@ -93,11 +93,11 @@ def start(state: TaskState, claim: Claim, now: float, *, clean: bool, why: str =
 def submit(state: TaskState, commit: str | None, reply: Message, now: float, rules: TaskSettings) -> TaskState:
     """End the running attempt with a result or a question. `commit` is None if the task changes nothing."""
     claim = state.claim or Claim(executor=state.worker or USER)
-    report = reply.metadata.report or Report()
-    state = work_summary.with_concerns(state, claim.role, report, reply.content)
+    result = reply.metadata.result or AgentResult()
+    state = work_summary.with_concerns(state, claim.role, result, reply.content)
     if reply.msg_type == "query":
         # If the requirement role passes a question on, what the first agent said still applies.
-        reasoning = "\n\n".join(filter(None, [state.question and state.reasoning, report.summary]))
+        reasoning = "\n\n".join(filter(None, [state.question and state.reasoning, result.summary]))
         return ask(state, reply.content, claim.executor, now, abridged(reasoning, _REASONING_CHARACTERS))
     if claim.role == REQUIREMENT:
         state, note = with_answer(state, reply.content), f"answered: {reply.content}"
@@ -116,7 +116,7 @@ def split(
 
     Nothing is handed in, so no dependant can start early on it. What the agent said is no summary of any work.
     """
-    state = work_summary.with_concerns(state, DEV, reply.metadata.report or Report(), reply.content)
+    state = work_summary.with_concerns(state, DEV, reply.metadata.result or AgentResult(), reply.content)
     state = back_to_dev(state).replace(work=Work(attempt=state.attempt, commit=commit), built_on=None, sessions={})
     state = state.replace(feedback="", before_conflict=None, conflict_paths=())
     note = f"split into tasks that come first: {listed(titles, len(titles))}"
@@ -124,16 +124,16 @@ def split(
 
 
 def _finish_stage(state: TaskState, claim: Claim, reply: Message, now: float, rules: TaskSettings) -> TaskState:
-    role, by, report = claim.role, claim.executor, reply.metadata.report or Report()
+    role, by, result = claim.role, claim.executor, reply.metadata.result or AgentResult()
     if role == DEV:
         state = _after_dev(state.replace(built_on=claim.early_base), reply)
         if rules.may_answer and state.work and state.work.commit is None:
             # An answer leaves the later stages nothing to look at.
             return finish_pipeline(state, by, reply.content, now)
-    elif report.verdict == "revise":
-        findings = "\n".join(filter(None, [reply.content, *map(str, report.findings)])) or "no reason was given"
+    elif result.verdict == "revise":
+        findings = "\n".join(filter(None, [reply.content, *map(str, result.findings)])) or "no reason was given"
         return _revise(state, claim, findings, now, rules)
-    elif report.verdict == "approve":
+    elif result.verdict == "approve":
         state = state.replace(reviewers=(*state.reviewers, f"{by} ({role})"))
         state = state.replace(guard_approval=reply.metadata.guard or state.guard_approval, guard_review=None)
     state = state.replace(stages_done=(*state.stages_done, role))
@@ -147,7 +147,7 @@ def _after_dev(state: TaskState, reply: Message) -> TaskState:
     """Keep the developer's summary. If the attempt only resolved a conflict, the earlier stages still stand."""
     before, state = (
         state.before_conflict,
-        work_summary.with_summary(state, reply.metadata.report or Report(), reply.content),
+        work_summary.with_summary(state, reply.metadata.result or AgentResult(), reply.content),
     )
     if before and before.attempt + 1 == state.attempt and reply.metadata.only_resolved:
         state = state.replace(stages_done=before.done, reviewers=before.reviewers)
@@ -208,8 +208,8 @@ def with_note(state: TaskState, text: str) -> TaskState:
 
 def with_checks(state: TaskState, results: Sequence[CheckResult]) -> TaskState:
     """Store runs of the checks. Their output is in the log, so it is left out."""
-    checks = dict.fromkeys([*state.checks, *(result.replace(output="") for result in results)])
-    return state.replace(checks=tuple(checks)[-_KEPT_CHECK_RESULTS:])
+    checks = dict.fromkeys([*state.check_results, *(result.replace(output="") for result in results)])
+    return state.replace(check_results=tuple(checks)[-_KEPT_CHECK_RESULTS:])
 
 
 def record_usage(state: TaskState, attempt: int, usage: Usage | None) -> TaskState:
@@ -225,7 +225,7 @@ def record_usage(state: TaskState, attempt: int, usage: Usage | None) -> TaskSta
 
 def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
     """Record an attempt's final usage. An attempt is paid for once, even if its result is refused."""
-    state = work_summary.with_concerns(state, reply.role or DEV, Report(notes=reply.sandbox_notes), "")
+    state = work_summary.with_concerns(state, reply.role or DEV, AgentResult(notes=reply.sandbox_notes), "")
     if attempt in state.paid_attempts or not (reply.usage or reply.filtered):
         return state
     return record_usage(state, attempt, reply.usage).replace(

@@ -32,8 +32,8 @@ def submit(
 
     If they cannot be used, the work still counts and a note names them. A split has no work, so its attempt fails.
     """
-    report, is_split = reply.metadata.report, reply.metadata.is_split
-    items, by = (report and report.tasks) or (), state.worker or USER
+    result, is_split = reply.metadata.result, reply.metadata.is_split
+    items, by = (result and result.tasks) or (), state.worker or USER
     role, agent = (state.claim.role, state.claim.agent) if state.claim else (DEV, None)
     try:
         tasks, remarks = _read(snapshot, key, state, items, is_split=is_split)

@@ -172,7 +172,7 @@ class SnapshotBuilder:
     def entry(self, key: Key) -> Entry | None:
         return self._entries.get(key)
 
-    def report(self, subject: object, problems: list[Problem]) -> None:
+    def set_problems(self, subject: object, problems: list[Problem]) -> None:
         """Replace the problems of a task, or of a file that belongs to none."""
         if problems != self._problems.get(subject, []):
             self._snapshot = None

@@ -24,6 +24,8 @@ from papabot.tasks.history import (
 )
 from papabot.tasks.plan import NewTask
 
+_TEXTS = ("summary", "update", "commit_message", "feedback", "findings", "question", "reasoning", "user_notes")
+
 
 class EarlyBase(FrozenModel):
     """A commit that has the head, and the work of predecessors that have not reached the task's branch."""
@@ -37,8 +39,8 @@ class Claim(FrozenModel):
     """Who has the running attempt."""
 
     executor: str
-    # This identifies the `execute` process. An external claim has no session, so only its timeout can end it.
-    session: str | None = None
+    # This identifies the `execute` process. An external claim has none, so only its timeout can end it.
+    instance: str | None = Field(default=None, alias="session")
     agent: str | None = None
     role: str = DEV
     edits: bool = True
@@ -245,7 +247,7 @@ class WorkSummary(FrozenModel):
     summary: str = ""
     update: str = ""
     # The agent's own commit message, if it gave one.
-    message: str = ""
+    commit_message: str = Field(default="", alias="message")
     concerns: tuple[Concern, ...] = ()
     # The guarded files that it changes, if that needed a review or a person's approval.
     changed_tests: tuple[str, ...] = ()
@@ -285,7 +287,7 @@ class Landing(FrozenModel):
     # The digest of the changes to guarded files that a review has approved.
     guard_approval: str | None = None
     # The latest runs of the checks, without their output.
-    checks: tuple[CheckResult, ...] = ()
+    check_results: tuple[CheckResult, ...] = Field(default=(), alias="checks")
     # This is stored just before the branch moves, so that recovery can ask git whether it did.
     candidate: str | None = None
     landed: str | None = None
@@ -426,7 +428,7 @@ class TaskState(Landing, Proposals, Dialogue, WorkSummary, OpenWork, Spend, Coun
         known = len(old.history)
         steps = [step.replace(note=one_line(for_history(step.note or ""), 300)) for step in self.history[known:]]
         changes: dict[str, object] = {"history": (*self.history[:known], *steps)}
-        for name in ("summary", "update", "message", "feedback", "findings", "question", "reasoning", "user_notes"):
+        for name in _TEXTS:
             if (text := getattr(self, name)) != getattr(old, name):
                 changes[name] = for_prompts(text)
         if self.concerns != old.concerns:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from papabot.core.errors import Invalid
-from papabot.core.groups import StoredGroup
+from papabot.core.group_names import StoredGroup
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import Key, Name, Number, Reference
 from papabot.core.patterns import ensure_no_slip

@@ -3,7 +3,7 @@
 import sys
 
 from papabot.secrets.redaction import Filter, Secret
-from papabot.vcs.diff import Diff, read_diff
+from papabot.vcs.additions import Diff, read_diff
 from papabot.vcs.git import Git
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import File, edit_tree, read_blobs, write_blob

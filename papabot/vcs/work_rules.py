@@ -9,8 +9,8 @@ from papabot.core.patterns import protected_paths
 from papabot.core.settings import ProjectSettings
 from papabot.core.text import listed
 from papabot.secrets.redaction import PLACEHOLDER, Filter, Secret
+from papabot.vcs.additions import read_diff
 from papabot.vcs.conflicts import CONFLICT_MARKER
-from papabot.vcs.diff import read_diff
 from papabot.vcs.leaks import new_secrets
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import Change, read_blobs

@@ -35,7 +35,7 @@ class ExecutorRegistry:
 
     @contextmanager
     def become_executor(self, info: ExecutorInfo) -> Iterator[ExecutorInfo]:
-        """Take the executor's name, and yield its info with a new session and the cooldown left from its last one."""
+        """Take the executor's name, and yield its info with a new instance and the cooldown left from its last one."""
         try:
             lock = Lock(self._workspace.lock("executors", info.name), _PROBE_SECONDS)
         except Busy:
@@ -43,7 +43,7 @@ class ExecutorRegistry:
         with lock:
             last = self.last_info(info.name)
             info = info.replace(
-                session=secrets.token_hex(8),
+                instance=secrets.token_hex(8),
                 finished_at=last and last.finished_at,
                 worked_seconds=last.worked_seconds if last else 0,
             )

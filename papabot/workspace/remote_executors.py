@@ -24,7 +24,7 @@ class RemoteRegistry:
         self._written = read_model(path, RemoteExecutors, disposable=True) or RemoteExecutors()
         self._written_at = 0.0
         self._writing = threading.RLock()
-        self.executors = {info.session: info for info in self._written.executors}
+        self.executors = {info.instance: info for info in self._written.executors}
         self.departed = {info.name: info for info in self._written.departed}
         self.failure: str | None = None
 
@@ -38,17 +38,17 @@ class RemoteRegistry:
 
     def add(self, info: ExecutorInfo) -> None:
         with self._writing:
-            self.executors[info.session] = info
+            self.executors[info.instance] = info
 
     def publish(self, info: ExecutorInfo) -> None:
         """Update an executor's info. A request that ends after its lease must not add the executor again."""
         with self._writing:
-            if info.session in self.executors:
-                self.executors[info.session] = info
+            if info.instance in self.executors:
+                self.executors[info.instance] = info
 
     def remove(self, info: ExecutorInfo) -> None:
         with self._writing:
-            self.departed[info.name] = self.executors.pop(info.session, info)
+            self.departed[info.name] = self.executors.pop(info.instance, info)
             self.write()
 
     def write(self, unless_within: float = 0) -> None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from papabot.agents.errors import ErrorKind, classify
+from papabot.agents.provider_errors import ErrorKind, classify
 from papabot.core.message import Cause
 
 NOW = datetime(2026, 12, 31, 22, 0, tzinfo=UTC).timestamp()

@@ -10,7 +10,7 @@ def test_the_checks_before_a_review_are_those_of_the_landing(ws):
     ws.task()
     ws("run")
     assert lines(ws, "checked") == [git(ws.repo, "rev-parse", "HEAD^{tree}")]
-    assert [run.tree for run in ws.entry(1).state.checks if run.passed] == lines(ws, "checked")
+    assert [run.tree for run in ws.entry(1).state.check_results if run.passed] == lines(ws, "checked")
 
 
 @pytest.mark.parametrize("change", ["head", "copied file", "command", "coordinator"])
@@ -62,7 +62,7 @@ def test_a_skipped_setup_is_no_pass(ws):
     ws.settings('[projects.app]\nsetup = "true"\nsetup_inputs = ["deps"]\nchecks = ["test -e README"]')
     ws.task("touch a"), ws.task("touch b", after=1)
     ws("run", "-j", 1)
-    assert [ws.entry(number).state.checks[-1].commands[0].step for number in (1, 2)] == ["setup", "check"]
+    assert [ws.entry(number).state.check_results[-1].commands[0].step for number in (1, 2)] == ["setup", "check"]
 
 
 def test_a_landing_does_not_restart_the_checks_before_a_review(ws):

@@ -234,7 +234,7 @@ def assert_promises(ws, expected, discarded, mine, when):
     assert not landings or set(trees.values()) <= set((ws.root / "checked").read_text().split()), when
     for key, entry in entries.items():
         assert entry.in_sync and entry.state.landed in landings, when
-        assert any(run.passed and run.tree == trees[entry.state.landed] for run in entry.state.checks), when
+        assert any(run.passed and run.tree == trees[entry.state.landed] for run in entry.state.check_results), when
         changed = set(git(ws.repo, "show", "--format=", "--name-only", entry.state.landed).split())
         others = {"broken"} if entry.task.generated_for.repair else {"shared", "tests/test.sh"}
         others |= {"draft"} if (key.number, entry.state.attempt) == (1, 1) else set()

@@ -7,7 +7,7 @@ from forge_hosts.double import BOT
 from forge_hosts.fixtures import on
 from harness import git
 
-from papabot.core.agent_result import parse_report
+from papabot.core.agent_result import parse_result
 from papabot.core.forge_text import addresses_papabot
 
 slow = pytest.mark.forges
@@ -34,7 +34,7 @@ def test_these_do_not_address_papabot(text):
 
 @pytest.mark.parametrize("replies", ["So.", ["So."], {"Request 1": "So.", "2": None}])
 def test_replies_may_come_in_any_shape(replies):
-    assert parse_report({"replies": replies}).replies == {"1": "So."}
+    assert parse_result({"replies": replies}).replies == {"1": "So."}
 
 
 @on()

@@ -151,9 +151,9 @@ def request(**fields):
     return {
         "version": VERSION,
         "id": new_id(),
-        "session": "0" * 16,
+        "instance": "0" * 16,
         "number": time.time_ns(),
-        "card": {"name": "x"},
+        "info": {"name": "x"},
     } | fields
 
 
@@ -171,9 +171,9 @@ def test_a_claim_whose_sender_has_gone_uses_no_attempt(ws, origin, bus):
     connection, keys = RedisConnection(bus.url), Keys(ws.board().prepare())
     connection.send(keys.requests, json.dumps(stale := request(action="claim")).encode())
     on_the_bus(ws, bus.url)
-    assert json.loads(until(lambda: connection.receive(keys.answers(stale["id"]), 1)))["brief"] is None
+    assert json.loads(until(lambda: connection.receive(keys.answers(stale["id"]), 1)))["assignment"] is None
     # This claim is granted, but its sender stops before it gets the answer.
-    assert until(lambda: ask(connection, keys, action="claim")["brief"])["ticket"]["attempt"] == 1
+    assert until(lambda: ask(connection, keys, action="claim")["assignment"])["attempt_id"]["attempt"] == 1
     ask(connection, keys, action="leave")
     ready(start_host(ws, "a", bus.url))
     ws.reach(1, "approved")
@@ -190,8 +190,8 @@ def test_a_claim_that_piled_up_while_the_coordinator_stood_still_is_not_granted(
         connection.send(keys.requests, json.dumps(stale := request(action="claim")).encode())
     finally:
         coordinator.send_signal(signal.SIGCONT)
-    assert json.loads(until(lambda: connection.receive(keys.answers(stale["id"]), 1)))["brief"] is None
-    assert until(lambda: ask(connection, keys, action="claim")["brief"])
+    assert json.loads(until(lambda: connection.receive(keys.answers(stale["id"]), 1)))["assignment"] is None
+    assert until(lambda: ask(connection, keys, action="claim")["assignment"])
 
 
 def test_what_arrives_on_the_bus_is_validated(ws, origin, bus):
@@ -204,9 +204,9 @@ def test_what_arrives_on_the_bus_is_validated(ws, origin, bus):
         connection.send(keys.requests, junk)
     message = {"msg_type": "result", "from_agent": "x", "to_agent": "y"}
     assert f"version {VERSION} of the bus protocol, the other 99" in send(version=99)["reason"]
-    assert send(action="add")["trouble"] == send(card={"name": "../x"})["trouble"] == "rejected"
-    assert send(action="post", ticket={"key": ["../x", 1], "attempt": 1}, message=message)["trouble"] == "rejected"
-    assert send(action="submit", ticket={"key": ["app", 1], "attempt": 1}, message=message)["trouble"] == "refused"
+    assert send(action="add")["error"] == send(info={"name": "../x"})["error"] == "rejected"
+    assert send(action="post", attempt_id={"key": ["../x", 1], "attempt": 1}, message=message)["error"] == "rejected"
+    assert send(action="submit", attempt_id={"key": ["app", 1], "attempt": 1}, message=message)["error"] == "refused"
     assert ws.state(1) == "running" and connection.redis.xlen(keys.requests) == 0
 
 

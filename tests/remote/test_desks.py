@@ -7,7 +7,7 @@ from harness import until
 
 from papabot.board.claims import LocalDesk
 from papabot.board.telling import tell
-from papabot.core.agent_result import Report
+from papabot.core.agent_result import AgentResult
 from papabot.core.errors import Refused
 from papabot.core.message import Cause, Message, Metadata
 from papabot.core.names import Key
@@ -16,7 +16,7 @@ from papabot.process.wakeup import Wakeup
 from papabot.remote.connection import RedisConnection, new_id
 from papabot.remote.desk_client import RemoteDesk
 from papabot.remote.desk_server import DeskServer
-from papabot.remote.lease import Session
+from papabot.remote.lease import Lease
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Idle
 from papabot.vcs.repository import Repository
@@ -34,8 +34,8 @@ def desk(request, ws, origin, tmp_path):
             return
         url = request.getfixturevalue("bus").url
         stack.enter_context(DeskServer(board, url, wakeup))
-        session = Session(RedisConnection(url), board.prepare(), info.replace(session=new_id(), host="far"), wakeup)
-        yield RemoteDesk(stack.enter_context(session), workspace_at(tmp_path / "far"))
+        lease = Lease(RedisConnection(url), board.prepare(), info.replace(instance=new_id(), host="far"), wakeup)
+        yield RemoteDesk(stack.enter_context(lease), workspace_at(tmp_path / "far"))
 
 
 def asked(assignment):
@@ -87,7 +87,7 @@ def test_posting_and_handing_in_are_safe_to_repeat(ws, desk):
 def test_proposed_tasks_arrive_once(ws, desk, is_split):
     ws.task()
     assignment = desk.claim()
-    result = asked(assignment).answer("", report=Report(tasks=[{"task": "Model"}]), is_split=is_split)
+    result = asked(assignment).answer("", result=AgentResult(tasks=[{"task": "Model"}]), is_split=is_split)
     commit = None if is_split else work(assignment, "new")
     for _ in range(2):
         desk.submit(assignment.attempt_id, commit, result)
@@ -132,9 +132,9 @@ def test_spend_goes_out_and_messages_come_in_while_an_attempt_runs(ws, desk):
     ws.task()
     assignment = desk.claim()
     attempt_id = assignment.attempt_id
-    until(lambda: desk.report(attempt_id, Usage(cost=1)) and ws.entry(1).state.usage == Usage(cost=1))
+    until(lambda: desk.record_spend(attempt_id, Usage(cost=1)) and ws.entry(1).state.usage == Usage(cost=1))
     tell(ws.board(), attempt_id.key, "Use tabs")
-    until(lambda: desk.report(attempt_id, Usage(cost=1)).messages == ("Use tabs",))
+    until(lambda: desk.record_spend(attempt_id, Usage(cost=1)).messages == ("Use tabs",))
     # The agent has finished without reading the message, so the task goes on at no cost to its attempts.
     desk.submit(attempt_id, None, asked(assignment).answer("", usage=Usage(cost=1.5)))
     state = ws.entry(1).state

@@ -13,7 +13,7 @@ from papabot.tasks.state import AWAITING_APPROVAL, Passed
 
 HELD, WAITING = entry(1, held_on_red()), entry(2)
 SETUP_FAILED = lifecycle.fail(running(), Cause.SETUP, "It broke", "a", NOW - 20, TaskSettings())
-FIX = passed(handed_in()).replace(hold=AWAITING_APPROVAL, checks=[run()])
+FIX = passed(handed_in()).replace(hold=AWAITING_APPROVAL, check_results=[run()])
 TO_REVIEW = handed_in(pipeline=("dev", "review"))
 LANDED_IN_A = moved("approved").replace(landed="1" * 40, group="a", branch="papabot/a")
 
@@ -56,7 +56,7 @@ REPAIRS = {
     "or retried": (on_red(entry(2, moved("pending"))), False),
     "but no executor can take it": (on_red(entry(2, changed_at=NOW, executor="b")), True),
     "a fix awaits approval": (on_red(entry(2, FIX)), False),
-    "work that passed on another head does": (on_red(entry(2, FIX.replace(checks=[run(base="c" * 40)]))), True),
+    "work that passed on another head does": (on_red(entry(2, FIX.replace(check_results=[run(base="c" * 40)]))), True),
     "older work does": (on_red(entry(2, FIX.replace(passed=Passed(at=NOW - 99)))), True),
     "a group's branch": (on_red_group(), True),
     "whose base is red": (on_red_group(base=red()), False),

@@ -21,7 +21,7 @@ BROKEN = Problem(Path("file"), "it is broken", "Mend it")
 FIRST, AFTER_TWO = entry(1), entry(1, depends_on=[2])
 TO_REVIEW = handed_in(pipeline=("dev", "review"))
 REVIEWED = {"projects": {"app": {"pipeline": ["dev", "review"]}}}
-OTHER = EXECUTOR.replace(name="b", session="b")
+OTHER = EXECUTOR.replace(name="b", instance="b")
 ASKED = lifecycle.ask(running(), "Which port?", "a", NOW)
 
 

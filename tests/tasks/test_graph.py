@@ -64,7 +64,11 @@ def test_a_snapshot_follows_changes_and_keeps_its_graph_while_it_can():
     assert builder.snapshot().is_ready(builder.entry(key(2))) and not builder.snapshot().problems
     builder.put(key(1), None, running())
     assert builder.snapshot().needs_reconcile == {key(1)}
-    builder.put(key(1), None, None, BROKEN), builder.report(key(1), [BROKEN]), builder.report(key(1), [BROKEN])
+    (
+        builder.put(key(1), None, None, BROKEN),
+        builder.set_problems(key(1), [BROKEN]),
+        builder.set_problems(key(1), [BROKEN]),
+    )
     assert builder.snapshot().problems == [BROKEN] and builder.snapshot().find("1") == key(1)
 
 

@@ -249,7 +249,7 @@ def test_an_attempt_is_paid_for_once():
 
 
 def test_only_the_latest_check_results_are_stored_and_without_their_output():
-    stored = lifecycle.with_checks(NEW, [run(at=at, output="long") for at in range(9)]).checks
+    stored = lifecycle.with_checks(NEW, [run(at=at, output="long") for at in range(9)]).check_results
     assert [(result.started_at, result.output, result.base) for result in stored] == [
         (n, "", HEAD) for n in range(3, 9)
     ]

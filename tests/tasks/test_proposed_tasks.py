@@ -3,7 +3,7 @@
 import pytest
 from states import NOW, WORK, entry, key, reply, running, snapshot
 
-from papabot.core.agent_result import Report
+from papabot.core.agent_result import AgentResult
 from papabot.core.settings import TaskSettings
 from papabot.tasks import proposals
 
@@ -27,7 +27,7 @@ ROWS = {
 def test_what_a_result_with_tasks_leads_to(items, is_split, state, status, titles, said):
     board, result = (
         snapshot(entry(1, state), entry(2, depends_on=[1])),
-        reply(report=Report(tasks=items), is_split=is_split),
+        reply(result=AgentResult(tasks=items), is_split=is_split),
     )
     state = proposals.submit(board, key(1), state, None if is_split else WORK, result, NOW, TaskSettings())
     added = [task for proposal in state.proposals_to_add for task in proposal.tasks]

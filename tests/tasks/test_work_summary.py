@@ -3,7 +3,7 @@
 import pytest
 from states import NOW, handed_in, moved, reply, running
 
-from papabot.core.agent_result import Report
+from papabot.core.agent_result import AgentResult
 from papabot.core.agent_session import SavedSession
 from papabot.core.message import Cause
 from papabot.core.settings import TaskSettings
@@ -17,24 +17,26 @@ RULES = TaskSettings()
 
 
 @pytest.mark.parametrize(
-    ("before", "report", "summary", "update"),
+    ("before", "result", "summary", "update"),
     [
-        ("", Report(summary="Adds x"), "Adds x", ""),
-        ("", Report(), "The reply", ""),
-        ("Adds x", Report(summary="Fixed a typo"), "Adds x", "Fixed a typo"),
-        ("Adds x", Report(summary="Renamed it", new_summary="Adds y"), "Adds y", "Renamed it"),
+        ("", AgentResult(summary="Adds x"), "Adds x", ""),
+        ("", AgentResult(), "The reply", ""),
+        ("Adds x", AgentResult(summary="Fixed a typo"), "Adds x", "Fixed a typo"),
+        ("Adds x", AgentResult(summary="Renamed it", new_summary="Adds y"), "Adds y", "Renamed it"),
     ],
 )
-def test_a_later_attempt_replaces_the_summary_only_on_purpose(before, report, summary, update):
-    state = work_summary.with_summary(TaskState(summary=before), report, "The reply")
+def test_a_later_attempt_replaces_the_summary_only_on_purpose(before, result, summary, update):
+    state = work_summary.with_summary(TaskState(summary=before), result, "The reply")
     assert (state.summary, state.update) == (summary, update)
 
 
 LANDED = moved("approved", cause="landed").replace(landed="c" * 40, checked=True)
 
 
-def reviewed(state=LANDED, **report):
-    return work_summary.with_concerns(state, "review", Report(verdict="approve", summary="Touches auth", **report), "")
+def reviewed(state=LANDED, **result):
+    return work_summary.with_concerns(
+        state, "review", AgentResult(verdict="approve", summary="Touches auth", **result), ""
+    )
 
 
 RISKS = {
@@ -115,8 +117,8 @@ def test_the_first_refusal_of_a_commit_message_uses_no_attempt():
 
 def test_a_command_whose_title_is_refused_waits_for_a_new_one():
     refused = lifecycle.refuse_message(handed_in(), "Too long", NOW, RULES, has_agent=False)
-    retitled = decisions.retitle(refused.replace(message="Old\n\nBody"), "fix: short", NOW)
-    assert (refused.status, retitled.status, retitled.message) == (
+    retitled = decisions.retitle(refused.replace(commit_message="Old\n\nBody"), "fix: short", NOW)
+    assert (refused.status, retitled.status, retitled.commit_message) == (
         Status.ESCALATED,
         Status.SUCCESS,
         "fix: short\n\nBody",

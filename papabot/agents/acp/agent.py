@@ -8,7 +8,7 @@ from papabot.agents.acp.permissions import is_allowed
 from papabot.agents.acp.rpc import Params
 from papabot.agents.confinement import clis_named_by
 from papabot.agents.interface import Site
-from papabot.agents.presets.base import Preset
+from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Reader
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, Failure, Message

@@ -9,9 +9,9 @@ from papabot import __version__
 from papabot.agents.acp.permissions import command_of
 from papabot.agents.acp.rpc import Connection, Params, Procedure, RpcError
 from papabot.agents.acp.spend import Spend
-from papabot.agents.errors import ErrorKind, ProviderError, classify
 from papabot.agents.interface import Site, Spec
 from papabot.agents.presets.reader import Event, Reader, RunEnded
+from papabot.agents.provider_errors import ErrorKind, ProviderError, classify
 from papabot.core.text import one_line
 from papabot.process.supervisor import Outcome
 

@@ -17,11 +17,11 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from papabot.agents.errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.agents.interface import Site
 from papabot.agents.llm.chat import Call, History, Tool, TooLong, Turn, UserMessage
 from papabot.agents.llm.endpoints import Endpoint
 from papabot.agents.llm.ollama import context_size
+from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.core.message import Cause, Failure
 from papabot.core.usage import Usage
 

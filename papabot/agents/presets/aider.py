@@ -7,10 +7,10 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
-from papabot.agents.presets.base import Preset
+from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
+from papabot.agents.provider_errors import classify
 from papabot.core.usage import Usage
 
 _EVENTS = "aider-events.jsonl"

@@ -7,11 +7,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from papabot.agents.errors import ErrorKind, classify
 from papabot.agents.interface import Site, Spec
-from papabot.agents.presets.base import Preset
+from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
+from papabot.agents.provider_errors import ErrorKind, classify
 from papabot.core.message import Cause, Failure
 from papabot.core.usage import Usage, total
 

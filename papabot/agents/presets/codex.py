@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 
-from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
-from papabot.agents.presets.base import Preset
+from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
+from papabot.agents.provider_errors import classify
 from papabot.core.usage import Usage
 from papabot.process.sandbox import locations
 from papabot.process.sandbox.user_home import UserHome

@@ -4,11 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
-from papabot.agents.presets.base import Preset
+from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
+from papabot.agents.provider_errors import classify
 from papabot.core.usage import Usage
 
 _RULE = '[[rule]]\ntoolName = "run_shell_command"\n{}\ndecision = "allow"\npriority = 100\n'

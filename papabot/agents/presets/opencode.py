@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from papabot.agents.errors import classify
 from papabot.agents.interface import Site
-from papabot.agents.presets.base import Preset
+from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
+from papabot.agents.provider_errors import classify
 from papabot.core.usage import Usage
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from papabot.agents.errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.agents.interface import Site, Spec
 from papabot.agents.presets.tally import Tally
+from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.core.message import Failure
 from papabot.core.text import one_line
 from papabot.core.times import format_duration

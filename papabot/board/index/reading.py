@@ -10,9 +10,10 @@ from pydantic_core import from_json
 
 from papabot.board.index.cache import CachedFile
 from papabot.core.errors import Invalid, Problem
-from papabot.core.names import Key, parse_file_name, parse_name, parse_number
+from papabot.core.names import Key, parse_name, parse_number
 from papabot.core.strict_json import parse_object
 from papabot.tasks.entry import ARCHIVE, Entry, TaskFile
+from papabot.tasks.file_name import parse_file_name
 from papabot.tasks.history import Status
 from papabot.tasks.state import TaskState
 from papabot.tasks.task import parse_task

@@ -16,11 +16,12 @@ from papabot.board.index import cache as index_cache
 from papabot.board.index.cache import CachedFile
 from papabot.board.index.listing import items_in, walk
 from papabot.board.index.reading import INTENT, STATE, ValidFiles, is_state_file, key_of, read_file, read_task
-from papabot.core.names import Key, guess_key, is_task_file
+from papabot.core.names import Key
 from papabot.core.strict_json import MAX_BYTES
 from papabot.process.file_cache import StatKey, folder_stat_key, read_with_stat_key, stat_key
 from papabot.process.progress import with_progress
 from papabot.tasks.entry import ARCHIVE, LazyEntry, TaskFile, TaskSummary
+from papabot.tasks.file_name import guess_key, is_task_file
 from papabot.tasks.history import FINISHED, Status
 from papabot.tasks.snapshot import SnapshotBuilder, TaskSnapshot
 from papabot.workspace.paths import Workspace
@@ -190,7 +191,7 @@ class Index:
                 key = file.task.key
             else:
                 key = guess_key(name, (item.name for item in items_in(self._workspace.records_prefix)))
-                self._builder.report(path, [] if key else [file])
+                self._builder.set_problems(path, [] if key else [file])
         return CachedFile(file_key, raw, changed_at, key and (key.project, key.number))
 
     def _replace(self, path: str, old: CachedFile | None, new: CachedFile | None) -> set[Key]:
@@ -205,7 +206,7 @@ class Index:
         else:
             del self._files[path]
         if now or not new:
-            self._builder.report(path, [])
+            self._builder.set_problems(path, [])
         return {key for key in (was, now) if key}
 
     def _update(self, keys: set[Key]) -> None:
@@ -223,7 +224,7 @@ class Index:
                 entry.keep_parsed(parsed)
                 self._parsed.append(key)
             self._builder.put(key, entry, orphan, unreadable)
-            self._builder.report(key, problems)
+            self._builder.set_problems(key, problems)
 
     def _valid_files(self, paths: dict[Key, tuple[str, ...]], files: dict[str, CachedFile]) -> ValidFiles:
         return ValidFiles(self._workspace, paths, files, self._parsed.append)
@@ -263,6 +264,6 @@ class Index:
     def _list(self) -> tuple[Set[str], dict[str, StatKey | None]]:
         known = self._files
         paths, folder_keys, problems = walk([*self._folders, self._workspace.records_prefix], self._workspace)
-        self._builder.report("folders", problems)
+        self._builder.set_problems("folders", problems)
         # The order of the listing is kept, since the cache then has it too, and memory is read much faster in order.
         return {path: None for path in paths if path in known or self._is_indexed(path)}.keys(), folder_keys

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from papabot.core.errors import BadInput, Invalid
 from papabot.core.front_matter import read_markdown
-from papabot.core.groups import StoredGroup
+from papabot.core.group_names import StoredGroup
 from papabot.core.text import one_line, printable
 from papabot.operations.importers.checklist import Unit, read_checklist
 from papabot.operations.importers.rows import Row, Source, content_of, text_of

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from papabot.agents.confinement import clis_named_by, sandbox_for
-from papabot.agents.errors import classify
 from papabot.agents.interface import Site, Spec
 from papabot.agents.presets import INSTALL
 from papabot.agents.presets.allow_list import allowed_commands, prompt_section
 from papabot.agents.presets.reader import Reader, RunEnded
 from papabot.agents.prices import load_prices
+from papabot.agents.provider_errors import classify
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.text import printable
 from papabot.core.usage import Usage, total
