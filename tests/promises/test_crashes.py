@@ -23,7 +23,7 @@ from papabot.process import files
 pytestmark = pytest.mark.crash
 READERS = re.compile(
     r"(nice )?git (cat-file|config (--list|-z --get)|diff --cached|diff-tree|for-each-ref|ls-files|ls-tree|merge-base"
-    r"|rev-list|rev-parse|symbolic-ref --quiet HEAD$|var) ?"
+    r"|rev-list|rev-parse|status|symbolic-ref --quiet HEAD$|var)"
 )
 # A private git directory is written anew for each use. Its HEAD stands for the rest.
 PRIVATE_GIT = r"/worktrees/app/[^/]+/\.git/(?!HEAD$)"
