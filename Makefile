@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Otherwise every test worker, in every target, would compile the tests and the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test coverage test-slow test-sandbox test-new-git test-clis test-model test-crash test-spin test-mac test-page test-forges chaos chaos-remote bench lint docs
 
@@ -7,25 +9,28 @@ demo: build/demo-venv/installed
 	rm -rf build/demo
 	build/demo-venv/bin/papabot demo build/demo
 
+# For some only: make test PYTEST_ARGS="-k landing"
 test: .venv/installed
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 3 $(PYTEST_ARGS)
 
 # The pure rules must be covered by their own table tests.
 coverage: .venv/installed
-	$(BIN)/pytest -q tests/tasks tests/scheduling --cov=papabot.tasks --cov=papabot.scheduling --cov-branch \
+	$(BIN)/pytest -q -n 3 tests/tasks tests/scheduling --cov=papabot.tasks --cov=papabot.scheduling --cov-branch \
 		--cov-report=term-missing:skip-covered --cov-fail-under=95
 
 # Needs npm and micromamba, which install the toolchains that it tries.
 test-slow: .venv/installed build/tools/installed
-	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -n 3 -m slow --timeout 1800
+	PATH="$$PATH:$(CURDIR)/build/tools/bin" $(BIN)/pytest -q -n 3 -m slow --timeout 1800 $(PYTEST_ARGS)
 
 # Needs Linux and bubblewrap. Each backend runs as root and as an ordinary user; a user namespace gives the other one.
+# `make test` has run bubblewrap as this user.
 test-sandbox: .venv/installed
 	runs=$$(mktemp -d) && trap 'rm -rf "$$runs"' EXIT && other=$$([ "$$(id -u)" = 0 ] && echo 1000 || echo 0); \
-	for backend in bubblewrap landlock; do for user in "" "unshare --map-user=$$other --map-group=$$other"; do \
-		TEST_SANDBOX=$$backend $$user $(BIN)/pytest -q -n 3 --basetemp="$$runs" tests/process/test_sandbox.py \
+	as_other="unshare --map-user=$$other --map-group=$$other"; \
+	for run in "bubblewrap $$as_other" landlock "landlock $$as_other"; do \
+		env TEST_SANDBOX=$$run $(BIN)/pytest -q -n 3 --basetemp="$$runs" tests/process/test_sandbox.py \
 			tests/process/test_private_home.py tests/process/test_network.py tests/vcs/test_drivers.py || exit 1; \
-	done; done
+	done
 
 # Needs micromamba. Delete build/git to get a newer one.
 test-new-git: .venv/installed build/git/bin/git
