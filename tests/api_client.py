@@ -26,5 +26,5 @@ class Api:
         self.response = connection.getresponse()
         content = self.response.read()
         connection.close()
-        assert self.response.status == code, content
+        assert code in (None, self.response.status), content
         return json.loads(content) if content and "json" in self.response.getheader("content-type", "") else content

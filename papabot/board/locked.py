@@ -54,9 +54,9 @@ class LockedTask:
         """Return the entry of a task that a person may still steer. Raises Refused if it has landed."""
         entry = self.readable_entry()
         if entry.status is Status.APPROVED:
-            undo = f", or undo it: papabot revert {self.key}" if self.state.landed else ""
             what = f"has landed as {self.state.landed[:10]}" if self.state.landed else "is done"
-            raise Refused(f"it is too late to {verb} {self.key}: it {what}. Add a task that follows it up{undo}")
+            refusal = Refused(f"it is too late to {verb} {self.key}: it {what}. Add a task that follows it up")
+            raise refusal.advising("To undo it", "revert", self.key) if self.state.landed else refusal
         return entry
 
     def write(self, state: TaskState) -> None:

@@ -257,8 +257,8 @@ def _early_base(board: Board, entry: Entry) -> EarlyBase | None:
         return state.claim.early_base
     base = board.early_base(entry, board_state.unlanded.before(entry)) if may_start_early(board_state, entry) else None
     if not (base or state.built_on) and (blockers := board_state.snapshot.blockers(entry)):
-        fix = f"To go on without that: papabot edit {entry.key} --no-after {blockers[0]}"
-        raise Refused(f"{entry.key} waits for {listed(blockers)}. {fix}")
+        refusal = Refused(f"{entry.key} waits for {listed(blockers)}")
+        raise refusal.advising("To go on without that", "edit", f"{entry.key} --no-after {blockers[0]}")
     return base or state.built_on
 
 
