@@ -118,7 +118,7 @@ def test_nothing_lands_while_the_settings_are_invalid(ws):
     gate.reached()
     ws.settings('timout = "1m"\n[projects.app]\nchecks = ["test ! -e a"]')
     gate.open()
-    until(lambda: "timout" in coordinator.log.read_text() and "-> success" in coordinator.log.read_text())
+    until(lambda: "timout" in coordinator.log.read_text() and "handed in" in coordinator.log.read_text())
     ws.settings('[projects.app]\nchecks = ["test ! -e a"]')
     ws.reach(1, "escalated")
 

@@ -16,7 +16,7 @@ def test_work_is_in_its_pull_request_until_that_is_merged(ws, host, team):
     assert place(ws) == "unmerged" and f"in #{pull.number}" in ws("list").out
     report = ws("report").out
     assert "0 tasks landed, 2 not merged" in report and "## Risks" in report and "## Landed" not in report
-    assert report.index(f"#{pull.number} ", report.index("### ")) < report.index("**Say more**")
+    assert report.index(f"### `#{pull.number}` {pull.title}") < report.index("**Say more**")
     assert "no CI so far" in ws("show", 1).out
 
     host.merge(pull.number, "squash")
