@@ -8,6 +8,7 @@ import typer
 from papabot.cli.base import open_board
 from papabot.cli.errors import report_errors
 from papabot.core.errors import Problem
+from papabot.reports.events import describe_event
 from papabot.tasks.transition_feed import TransitionFeed
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ def coordinate(once: Annotated[bool, typer.Option("--once", help="One whole swee
     def log_changes() -> float:
         board_state = board.state()
         for event in feed.read(board_state.snapshot):
-            log.info("%s", event)
+            log.info("%s", describe_event(board_state, event))
         for problem in set(board_state.problems) - reported:
             log.warning("%s", problem)
         reported.intersection_update(board_state.problems)

@@ -162,7 +162,7 @@ def test_manual_approval(ws):
     ws("reject", 2, "--note", "not like that")
     ws.sweep()
     assert ws.state(2) == "pending"
-    assert "not like that" in ws.entry(2).state.feedback
+    assert "not like that" in ws.entry(2).state.user_notes and ws.entry(2).state.failures == 0
 
 
 def test_landing_on_a_branch_that_is_not_checked_out(ws):
