@@ -12,8 +12,8 @@ from papabot.core.model import FROM_CODE
 
 Clock = Callable[[], float]
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)\s*"
 _TEN_YEARS = 3650 * 86400
 # These are the times that `datetime` can format.
 _EARLIEST, _LATEST = (datetime(*day, tzinfo=UTC).timestamp() for day in ((1, 1, 1), (9999, 12, 31)))
