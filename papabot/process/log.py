@@ -55,8 +55,10 @@ class Log:
 
     def _store(self, data: bytes) -> None:
         room = max(HEAD_BYTES - self._seen, 0)
-        self._seen += len(data)
         self._file.write(data[:room])
+        if self._seen <= HEAD_BYTES < self._seen + len(data):
+            self._file.write(b"\n[papabot: the log is full. The last of the output follows once it has ended]\n")
+        self._seen += len(data)
         self._tail = (self._tail + data[room:])[-TAIL_BYTES:]
 
     def say(self, line: str) -> None:
@@ -70,7 +72,7 @@ class Log:
         with self._file:
             self._store(self._filtered(self._held))
             if (dropped := self._seen - HEAD_BYTES - len(self._tail)) > 0:
-                self._file.write(f"\n[papabot: {dropped:,} bytes left out]\n".encode())
+                self._file.write(f"[papabot: {dropped:,} bytes left out]\n".encode())
             self._file.write(self._tail)
 
 
