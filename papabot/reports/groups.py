@@ -30,5 +30,6 @@ def tasks_of_group(snapshot: TaskSnapshot, group: str) -> list[Entry]:
     if found := [snapshot.entries[key] for key, name in groups.items() if name == group]:
         return found
     newest_first = dict.fromkeys(filter(None, reversed(groups.values())))
-    known = f"There are: {listed(newest_first)}" if newest_first else "`papabot plan` and `add --group` make them"
-    raise NotFound(f'there is no group "{group}". {known}')
+    if not newest_first:
+        raise NotFound(f'there is no group "{group}"').advising("A plan makes one", "plan", "TEXT")
+    raise NotFound(f'there is no group "{group}". There are: {listed(newest_first)}')

@@ -14,9 +14,11 @@ from papabot.core.text import plural
 from papabot.core.times import format_duration
 from papabot.reports import needs
 from papabot.reports.activity import Activity, activity_of, is_being_checked
+from papabot.reports.groups import unfinished_in_order
 from papabot.reports.needs import Need, NeedKind
 from papabot.reports.outcomes import Outcome, Place, outcome_of, pull_request_of
 from papabot.reports.pull_requests import PullRequestRow, pull_requests
+from papabot.scheduling.approvals import approvable
 from papabot.scheduling.board_state import AgentPause, BoardState
 from papabot.scheduling.groups import split_branch_id
 from papabot.scheduling.start_rules import startable
@@ -229,6 +231,10 @@ class View:
         """Return the decisions that the task waits for. With `any_state`, also those that a person may just want."""
         state = self.snapshot.entries[key].state
         return offered(state) if any_state else awaited(state)
+
+    def approvable(self, entries: Iterable[Entry]) -> list[Key]:
+        """Return those of a group's tasks that approving the group would approve."""
+        return approvable(self.board_state, unfinished_in_order(self.snapshot, entries))
 
     def warnings(self, *, expects_decisions: bool = False) -> list[str]:
         """Say what keeps work from moving. With `expects_decisions`, a task that waits for a person counts as work."""
