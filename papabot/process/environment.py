@@ -14,6 +14,10 @@ _FOREIGN = frozenset(
     )
 )
 OWN_VARIABLES = {f"PAPABOT_{name}" for name in ("TOKEN", "BUS", "ROLE", "EXECUTOR", "PROMPT_FILE", "RESULT_FILE")}
+UNUSABLE_PROXY = (
+    "the proxy in all_proxy, https_proxy or http_proxy cannot be used. Give a URL that starts with http://, https:// "
+    "or socks5://"
+)
 
 
 def child_environment() -> dict[str, str]:

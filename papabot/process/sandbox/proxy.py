@@ -19,7 +19,7 @@ _CONNECT_SECONDS = 60
 _MAX_REFUSED = 50
 _Reader = asyncio.StreamReader
 _Writer = asyncio.StreamWriter
-_Connect = Callable[[str, int], Awaitable[tuple[_Reader, _Writer]]]
+_Connect = Callable[..., Awaitable[tuple[_Reader, _Writer]]]
 
 
 class _Refusal(Exception):
@@ -92,8 +92,9 @@ class Proxy:
             reader, writer = await asyncio.open_connection(sock=connection)
             stack.callback(writer.transport.abort)
 
-            async def connect(host: str, port: int) -> tuple[_Reader, _Writer]:
-                streams = await asyncio.wait_for(asyncio.open_connection(host, port), _CONNECT_SECONDS)
+            async def connect(host: str, port: int, socks: SplitResult | None = None) -> tuple[_Reader, _Writer]:
+                opening = _through_socks(socks, host, port) if socks else asyncio.open_connection(host, port)
+                streams = await asyncio.wait_for(opening, _CONNECT_SECONDS)
                 stack.callback(streams[1].transport.abort)
                 return streams
 
@@ -125,11 +126,12 @@ class Proxy:
             headers = [line for line in headers if not line.lower().startswith(("proxy-", "connection:"))]
             headers.append("Connection: close")
         try:
-            if upstream := self._users_proxy(host, "https" if is_tunnel else "http"):
+            upstream = self._users_proxy(host, "https" if is_tunnel else "http")
+            if upstream and upstream.scheme == "http":
                 streams = await connect(upstream.hostname or "", upstream.port or 80)
                 streams[1].write(_head(first, [*headers, *_login(upstream)]))
                 return streams
-            streams = await self._connect_directly(host, port, connect)
+            streams = await (connect(host, port, upstream) if upstream else self._connect_directly(host, port, connect))
         except OSError as error:
             raise _Refusal("502 Bad Gateway", f"papabot's sandbox cannot reach {host}: {error}") from None
         if is_tunnel:
@@ -157,8 +159,8 @@ class Proxy:
         if not url or proxy_bypass_environment(host, self._users_proxies):
             return None
         parts = urlsplit(url if "://" in url else f"http://{url}")
-        if parts.scheme != "http":
-            raise OSError(f"your own proxy is of the kind {parts.scheme}://, and only http:// is supported")
+        if parts.scheme not in ("http", "socks5", "socks5h"):
+            raise OSError(f"your own proxy is of the kind {parts.scheme}://, and only http:// and socks5:// work")
         return parts
 
     def _refusal(self, host: str) -> _Refusal:
@@ -166,6 +168,19 @@ class Proxy:
         if host and host not in self._refused and len(self._refused) < _MAX_REFUSED:
             self._refused.append(host)
         return _Refusal("403 Forbidden", f'papabot\'s sandbox refuses {host}. See "hosts" under [sandbox].')
+
+
+async def _through_socks(proxy: SplitResult, host: str, port: int) -> tuple[_Reader, _Writer]:
+    """Connect through a SOCKS5 proxy, which also looks the name up."""
+    from python_socks import ProxyError, ProxyType
+    from python_socks.async_.asyncio import Proxy as SocksProxy
+
+    login = unquote(proxy.username or ""), unquote(proxy.password or "")
+    socks = SocksProxy(ProxyType.SOCKS5, proxy.hostname or "", proxy.port or 1080, *login, rdns=True)
+    try:
+        return await asyncio.open_connection(sock=await socks.connect(host, port))
+    except ProxyError as error:
+        raise OSError(f"your own proxy says: {error}") from None
 
 
 def _is_local(address: str) -> bool:

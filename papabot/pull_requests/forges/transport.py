@@ -11,6 +11,7 @@ from papabot import __version__
 from papabot.core.errors import PapabotError
 from papabot.core.text import one_line
 from papabot.core.times import Clock, format_instant
+from papabot.process.environment import UNUSABLE_PROXY
 
 if TYPE_CHECKING:
     import httpx2
@@ -88,7 +89,10 @@ class Transport:
         self._limited_until = 0.0
         self._cache: dict[str, _Reply] = {}
         headers = {"User-Agent": f"papabot/{__version__}", "Accept": "application/json"}
-        self.client = httpx2.Client(headers=headers, timeout=_TIMEOUT_SECONDS)
+        try:
+            self.client = httpx2.Client(headers=headers, timeout=_TIMEOUT_SECONDS)
+        except (ValueError, httpx2.InvalidURL):
+            raise ForgeRefusal(UNUSABLE_PROXY) from None
 
     def close(self) -> None:
         self.client.close()
@@ -182,6 +186,7 @@ class Transport:
         self, method: str, url: str, query: Mapping[str, str | int], body: object, headers: dict[str, str], tail: bool
     ) -> _Reply:
         import httpx2
+        import socksio
 
         if self._find_token:
             self._token = self._token or self._find_token()
@@ -193,7 +198,7 @@ class Transport:
                 method, url, params=query or None, json=body, headers=headers, follow_redirects=method == "GET"
             ) as response:
                 return _Reply(response.status_code, dict(response.headers), self._read(response, tail))
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, socksio.SOCKSError) as error:
             # After a redirect, the host that fails is not the forge's.
             host = error.request.url.netloc.decode() if isinstance(error, httpx2.RequestError) else self._host
             raise ForgeError(f"cannot reach {host}: {self._clean(str(error) or type(error).__name__)}") from None
