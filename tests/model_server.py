@@ -289,7 +289,10 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(step, Drop | Stall):
             return None
         request.answered = True
-        return self._send(200, form(step, request))
+        answer = form(step, request)
+        if self.server.usage is not None:
+            answer["usageMetadata" if form is _gemini else "usage"] = self.server.usage
+        return self._send(200, answer)
 
     do_GET = do_HEAD = do_POST
 
@@ -317,6 +320,8 @@ class ModelServer(ThreadingHTTPServer):
         self.script = in_turn("Nothing to do.")
         self.requests = []
         self.loaded_models = []
+        # If this is set, it takes the place of the usage in each answer.
+        self.usage = None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *details):

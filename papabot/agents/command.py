@@ -79,4 +79,5 @@ def _read_document(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size == 0:
         return {}
     with path.open("rb") as file:
-        return parse_object(file.read(MAX_BYTES + 1))
+        # Python's own encoder writes NaN for a cost that it could not work out.
+        return parse_object(file.read(MAX_BYTES + 1), nan_as_null=True)

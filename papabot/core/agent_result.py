@@ -42,6 +42,13 @@ def _replies(value: object) -> object:
     return {re.sub(r"\D", "", str(key)): _note(text) for key, text in pairs if text}
 
 
+def _usage(value: object) -> object:
+    """Accept usage in any form, since refusing it would fail good work over a figure."""
+    if isinstance(value, dict):
+        return Usage.reported(**value)
+    return value if isinstance(value, Usage) else None
+
+
 def _storable(value: object, depth: int = 0) -> object:
     """Mend what a model's JSON may hold and a message cannot: half of a character, or a very deep nesting."""
     if isinstance(value, dict | list | tuple) and depth > _MAX_DEPTH:
@@ -61,7 +68,7 @@ class AgentResult(FrozenModel):
     message: str = ""
     # Concerns that do not block the work, such as a check that could not be run.
     notes: Annotated[tuple[Annotated[str, BeforeValidator(_note)], ...], OneOrMany] = ()
-    usage: Usage | None = None
+    usage: Annotated[Usage | None, BeforeValidator(_usage)] = None
     question: Annotated[str | None, BlankIsNone] = None
     verdict: Annotated[Literal["approve", "revise"] | None, Keyword] = None
     risk: str | float | None = None

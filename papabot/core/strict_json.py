@@ -16,13 +16,16 @@ _TOO_LARGE = ("it is larger than 1 MiB", "Put the long text in the repository an
 _TOO_DEEP = (f"it nests deeper than {MAX_DEPTH} levels", "Flatten it")
 
 
-def parse_object(raw: bytes) -> dict[str, Any]:
-    """Parse a file that holds one JSON object. Raises Invalid for anything that could not be written back unchanged."""
+def parse_object(raw: bytes, *, nan_as_null: bool = False) -> dict[str, Any]:
+    """Parse a file that holds one JSON object. Raises Invalid for anything that could not be written back unchanged.
+
+    With `nan_as_null`, a number that is not finite is read as null instead.
+    """
     if len(raw) > MAX_BYTES:
         raise Invalid(*_TOO_LARGE)
     try:
         text = raw.decode(json.detect_encoding(raw))
-        value = _DECODER.decode(text)
+        value = (_NULLING_DECODER if nan_as_null else _DECODER).decode(text)
         if text.count("{") + text.count("[") > MAX_DEPTH:
             _check_depth(value)
         # Writing it back fails for half of a surrogate pair. It can also make a file five times as long, as with 1e15.
@@ -75,7 +78,14 @@ def _finite(text: str) -> float:
     return number
 
 
+def _finite_or_none(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
+
+
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
+_NULLING_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique, parse_float=_finite_or_none, parse_constant=_finite_or_none
+)
 
 
 def _check_depth(value: object) -> None:

@@ -1,10 +1,14 @@
 """Tokens and money, and the limits on them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from papabot.core.model import FrozenModel
+
+# No real count or cost is this large, and a larger one could overflow when it is priced or added up.
+_MAX_FIGURE = 10**15
 
 
 class Usage(FrozenModel):
@@ -18,6 +22,22 @@ class Usage(FrozenModel):
     partial: bool = False
     # Whether a subscription paid for any of it. Its cost is then what the tokens would have cost, and is no bill.
     subscription: bool = False
+
+    @classmethod
+    def reported(cls, /, **figures: object) -> "Usage":
+        """Build a usage from an agent's own figures. One that cannot be read, such as "n/a", is left out."""
+        usage, lacks_tokens = cls(), False
+        for name in figures.keys() & cls.model_fields.keys():
+            try:
+                read = usage.replace(**{name: figures[name]})
+            except ValidationError:
+                read = None
+            if read and (getattr(read, name) or 0) <= _MAX_FIGURE:
+                usage = read
+            else:
+                lacks_tokens |= name.endswith("_tokens") and figures[name] is not None
+        # A cost that is worked out from the other tokens would be too low.
+        return usage.replace(partial=True) if lacks_tokens and usage.cost is None else usage
 
     @property
     def tokens(self) -> int:
@@ -56,6 +76,13 @@ class Usage(FrozenModel):
     def __str__(self) -> str:
         price = self.price if self.has_price else "cost unknown"
         return f"{self.tokens:,} tokens, {price}" if self.tokens else price
+
+
+@contextmanager
+def skipping_unreadable_usage() -> Iterator[None]:
+    """Leave the block if an agent's figures have a form that it cannot read. They are no reason to fail its work."""
+    with suppress(LookupError, TypeError, AttributeError, ValueError, OverflowError):
+        yield
 
 
 def dollars(amount: float) -> str:

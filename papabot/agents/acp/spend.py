@@ -4,7 +4,7 @@ import itertools
 
 from papabot.agents.acp.rpc import Params
 from papabot.agents.presets.tally import Tally
-from papabot.core.usage import Usage, total
+from papabot.core.usage import Usage, skipping_unreadable_usage, total
 
 
 class Spend:
@@ -17,11 +17,13 @@ class Spend:
         self._turns: Usage | None = None
         self._cost: float | None = None
 
+    @skipping_unreadable_usage()
     def count_reply(self, model: str | None, counts: Params) -> None:
         """Count a reply of an agent that gives each one's tokens, as Qwen Code does."""
         self._has_exact_replies, self._cost = True, None
         self._tally.count_reply(next(self._reply_ids), model, _usage(counts))
 
+    @skipping_unreadable_usage()
     def count_update(self, model: str | None, update: Params) -> None:
         """Take a `usage_update`: the size of the context, and perhaps the session's tokens and cost so far."""
         used, cost, counts = update["used"], update.get("cost") or {}, update.get("cumulativeUsage")
@@ -33,12 +35,14 @@ class Spend:
             self._cost = None
         self._context = used
         # An agent says 0 for a model whose price it does not know.
-        has_cost = cost.get("amount") and cost.get("currency", "USD") == "USD"
-        if counts or has_cost:
-            session = _usage(counts or {}).replace(cost=cost["amount"] if has_cost else None)
+        in_dollars = isinstance(cost, dict) and cost.get("currency", "USD") == "USD"
+        amount = Usage.reported(cost=cost.get("amount")).cost if in_dollars else None
+        if counts or amount:
+            session = _usage(counts or {}).replace(cost=amount or None)
             self._tally.count_total(usage := self._tally.since_resume(session))
             self._cost = usage.cost
 
+    @skipping_unreadable_usage()
     def end_turn(self, counts: Params | None) -> None:
         if counts and (usage := _usage(counts)).tokens:
             self._turns = total([self._turns, usage]) or usage

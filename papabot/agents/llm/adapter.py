@@ -6,9 +6,10 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+import httpx2
 import pydantic_ai
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request
@@ -20,6 +21,7 @@ from pydantic_ai.tools import ToolDefinition
 from papabot.agents.interface import Site
 from papabot.agents.llm.chat import Call, History, Tool, TooLong, Turn, UserMessage
 from papabot.agents.llm.endpoints import Endpoint
+from papabot.agents.llm.http_client import new_client
 from papabot.agents.llm.ollama import context_size
 from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.core.message import Cause, Failure
@@ -38,28 +40,29 @@ _THINKING_MAX_TOKENS = 32_000
 _NO_KEY = "none"
 
 
-def connect(endpoint: Endpoint) -> Model:
+def connect(endpoint: Endpoint, client: httpx2.AsyncClient) -> Model:
     """Create the client for an endpoint, without making a request.
 
     Only its provider's SDK is imported, as each takes a second.
     """
-    table, key = endpoint.table, endpoint.key or _NO_KEY
+    table = endpoint.table
+    options: dict[str, Any] = {"api_key": endpoint.key or _NO_KEY, "base_url": endpoint.base_url, "http_client": client}
     if table.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        return AnthropicModel(table.name, provider=AnthropicProvider(api_key=key, base_url=table.base_url))
+        return AnthropicModel(table.name, provider=AnthropicProvider(**options))
     if table.provider == "gemini":
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
-        return GoogleModel(table.name, provider=GoogleProvider(api_key=key, base_url=table.base_url))
+        return GoogleModel(table.name, provider=GoogleProvider(**options))
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers import alibaba, deepseek, ollama, openai, openai_compatible
 
     if table.provider == "openai":
         # Chat Completions refuses tools to a model that reasons. The Responses API stores requests unless told not to.
-        provider = openai.OpenAIProvider(api_key=key, base_url=table.base_url)
+        provider = openai.OpenAIProvider(**options)
         return OpenAIResponsesModel(
             table.name, provider=provider, settings=OpenAIResponsesModelSettings(openai_store=False)
         )
@@ -71,22 +74,29 @@ def connect(endpoint: Endpoint) -> Model:
             "openai-compatible", profile={"supports_json_schema_output": True}, **options
         ),
     }
-    return OpenAIChatModel(table.name, provider=providers[table.provider](api_key=key, base_url=endpoint.base_url))
+    return OpenAIChatModel(table.name, provider=providers[table.provider](**options))
+
+
+def verify(endpoints: Sequence[Endpoint]) -> None:
+    """Raise now if a provider's SDK is missing or the proxy is unusable. No request is made."""
+    client = new_client()
+    for endpoint in endpoints:
+        connect(endpoint, client)
 
 
 @contextmanager
 def open_chat(endpoints: Sequence[Endpoint], site: Site) -> Iterator["_Chat"]:
     """Open a chat that tries the endpoints in order, and close its connections afterwards."""
     with asyncio.Runner() as runner:
-        connections = AsyncExitStack()
+        client = new_client()
         try:
-            models = [(e, runner.run(connections.enter_async_context(connect(e)))) for e in endpoints]
+            models = [(e, connect(e, client)) for e in endpoints]
             for endpoint in endpoints:
                 if endpoint.key and len(endpoint.key) >= 8:
                     site.filter.learn(endpoint.key)
             yield _Chat(models, site, runner)
         finally:
-            runner.run(connections.aclose())
+            runner.run(client.aclose())
 
 
 class _Chat:

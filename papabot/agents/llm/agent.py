@@ -38,8 +38,7 @@ class ModelAgent:
         with needing_extra("llm"):
             from papabot.agents.llm import adapter
 
-            for endpoint in self._endpoints:
-                adapter.connect(endpoint)
+            adapter.verify(self._endpoints)
         self._open_chat = adapter.open_chat
 
     def reply(self, request: Message, site: Site) -> Message:

@@ -58,8 +58,12 @@ class AiderReader(Reader):
         with suppress(OSError):
             events = map(json.loads, self._events.read_bytes().splitlines())
             for number, send in enumerate(event["properties"] for event in events if event["event"] == "message_send"):
-                counts = Usage(input_tokens=send["prompt_tokens"], output_tokens=send["completion_tokens"])
-                self.tally.count_reply(str(number), self.meter.model, counts.replace(cost=send["cost"] or None))
+                usage = Usage.reported(
+                    input_tokens=send["prompt_tokens"],
+                    output_tokens=send["completion_tokens"],
+                    cost=send["cost"] or None,
+                )
+                self.tally.count_reply(str(number), self.meter.model, usage)
 
 
 class Aider(Preset):

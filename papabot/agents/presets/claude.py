@@ -13,7 +13,7 @@ from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
 from papabot.agents.provider_errors import ErrorKind, classify
 from papabot.core.message import Cause, Failure
-from papabot.core.usage import Usage, total
+from papabot.core.usage import Usage, skipping_unreadable_usage, total
 
 
 class StreamReader(Reader):
@@ -37,8 +37,9 @@ class StreamReader(Reader):
                 self._latest = event["event"]["message"]
                 self._count(self._latest)
             case "stream_event", _ if event["event"]["type"] == "message_delta":
-                final = {key: count for key, count in event["event"]["usage"].items() if count}
-                self._count(self._latest | {"usage": self._latest["usage"] | final})
+                with skipping_unreadable_usage():
+                    final = {key: count for key, count in event["event"]["usage"].items() if count}
+                    self._count(self._latest | {"usage": self._latest["usage"] | final})
                 # The reply's tool calls came before its final count, so the limits are looked at once more.
                 if event["event"]["delta"].get("stop_reason") == "tool_use":
                     self.meter.check()
@@ -51,6 +52,7 @@ class StreamReader(Reader):
             case "result", _:
                 self._result(event)
 
+    @skipping_unreadable_usage()
     def _count(self, message: Event) -> None:
         counts = message.get("usage") or {}
         if (usage := self._usage(counts)).tokens:
@@ -70,7 +72,8 @@ class StreamReader(Reader):
                 self.tool(block["name"], block.get("input"))
 
     def _result(self, event: Event) -> None:
-        self.tally.count_total(self._run_total(event))
+        with skipping_unreadable_usage():
+            self.tally.count_total(self._run_total(event))
         self.input.close()
         for denial in event.get("permission_denials") or []:
             self.log_tool(f"denied: {denial['tool_name']}", denial.get("tool_input"))
@@ -153,7 +156,7 @@ class ClaudeReader(StreamReader):
             return self._results or Usage()
         # Older versions give only the session's totals.
         session = self.tally.since_resume(_of_models(result.get("modelUsage") or {}) or Usage())
-        cost = self.tally.since_resume(Usage(cost=result.get("total_cost_usd"))).cost
+        cost = self.tally.since_resume(Usage.reported(cost=result.get("total_cost_usd"))).cost
         return (session if session.tokens else super()._run_total(result)).replace(cost=cost)
 
 
@@ -163,7 +166,7 @@ _OTHER_LOGINS = ("ANTHROPIC_AUTH_TOKEN", *(f"CLAUDE_CODE_USE_{cloud}" for cloud 
 
 def _of_models(models: Event) -> Usage | None:
     return total(
-        Usage(
+        Usage.reported(
             input_tokens=counts["inputTokens"] + counts.get("cacheCreationInputTokens", 0),
             output_tokens=counts["outputTokens"],
             cache_read_tokens=counts.get("cacheReadInputTokens", 0),

@@ -9,7 +9,7 @@ from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
 from papabot.agents.provider_errors import classify
-from papabot.core.usage import Usage
+from papabot.core.usage import Usage, skipping_unreadable_usage
 from papabot.process.sandbox import locations
 from papabot.process.sandbox.user_home import UserHome
 
@@ -42,7 +42,8 @@ class CodexReader(Reader):
             case "turn.completed", _:
                 self.note_answer()
                 self.update_spend()
-                self.tally.count_total(self.tally.since_resume(_usage(event["usage"])))
+                with skipping_unreadable_usage():
+                    self.tally.count_total(self.tally.since_resume(_usage(event["usage"])))
             case "turn.failed", _:
                 self.error = classify(event["error"]["message"])
             case "error", _:

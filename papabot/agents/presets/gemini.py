@@ -9,7 +9,7 @@ from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
 from papabot.agents.provider_errors import classify
-from papabot.core.usage import Usage
+from papabot.core.usage import Usage, skipping_unreadable_usage
 
 _RULE = '[[rule]]\ntoolName = "run_shell_command"\n{}\ndecision = "allow"\npriority = 100\n'
 _ANY_SYNTAX = "allowRedirection = true\nallowCommandSubstitution = true"
@@ -41,7 +41,8 @@ class GeminiReader(Reader):
             case "result":
                 self.say(self.summary)
                 self.update_spend()
-                if (stats := event.get("stats") or {}).get("total_tokens"):
+                with skipping_unreadable_usage():
+                    stats = event["stats"]
                     self.tally.count_total(_usage(stats["total_tokens"], stats["input_tokens"], stats.get("cached", 0)))
                 if event["status"] != "success":
                     self.error = classify(" ".join(map(str, event["error"].values())))

@@ -8,7 +8,7 @@ from papabot.agents.interface import Site
 from papabot.agents.presets.coding_cli import Preset
 from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.provider_errors import classify
-from papabot.core.usage import Usage
+from papabot.core.usage import Usage, skipping_unreadable_usage
 
 
 class OpencodeReader(Reader):
@@ -27,15 +27,16 @@ class OpencodeReader(Reader):
                 self.log_tool(part["tool"], part["state"].get("input"))
             case "step_finish":
                 self.open_tools.clear()
-                tokens = part["tokens"]
-                usage = Usage(
-                    input_tokens=tokens["input"] + tokens["cache"]["write"],
-                    output_tokens=tokens["output"] + tokens["reasoning"],
-                    cache_read_tokens=tokens["cache"]["read"],
-                    # It says 0 for a model whose price it does not know.
-                    cost=part.get("cost") or None,
-                )
-                self.tally.count_reply(part["id"], self.meter.model, usage)
+                with skipping_unreadable_usage():
+                    tokens = part["tokens"]
+                    usage = Usage.reported(
+                        input_tokens=tokens["input"] + tokens["cache"]["write"],
+                        output_tokens=tokens["output"] + tokens["reasoning"],
+                        cache_read_tokens=tokens["cache"]["read"],
+                        # It says 0 for a model whose price it does not know.
+                        cost=part.get("cost") or None,
+                    )
+                    self.tally.count_reply(part["id"], self.meter.model, usage)
                 if part["reason"] != "stop":
                     self.meter.check()
             case "error":

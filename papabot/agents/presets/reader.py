@@ -3,7 +3,6 @@
 import json
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, Prov
 from papabot.core.message import Failure
 from papabot.core.text import one_line
 from papabot.core.times import format_duration
+from papabot.core.usage import skipping_unreadable_usage
 from papabot.process.streams import Input
 from papabot.process.supervisor import Outcome
 
@@ -122,7 +122,7 @@ class Reader(ABC):
 
     def update_spend(self) -> None:
         # The CLI's files are no public interface. If they change, its total at the end still counts.
-        with suppress(LookupError, TypeError, AttributeError, ValueError):
+        with skipping_unreadable_usage():
             self.count_spend()
 
     def note_life(self) -> None:
