@@ -14,6 +14,7 @@ from papabot.core.message import Cause, Failure, Message
 from papabot.core.strict_json import MAX_BYTES, parse_object
 from papabot.core.text import printable
 from papabot.core.usage import Usage
+from papabot.process.files import write_atomically
 from papabot.process.supervisor import Unstartable
 
 
@@ -35,7 +36,8 @@ class CommandAgent:
 
     def reply(self, request: Message, site: Site) -> Message:
         prompt, result_file = site.scratch / "prompt.md", site.scratch / "result.json"
-        prompt.write_text(request.content, "utf-8")
+        # An earlier start of the agent may have left a link there, and this does not follow it.
+        write_atomically(prompt, request.content.encode(), durable=False)
         result_file.unlink(missing_ok=True)
         table, what = self._spec.table, f"agent {self._spec.name}"
         env = {**self._spec.env, "PAPABOT_PROMPT_FILE": str(prompt), "PAPABOT_RESULT_FILE": str(result_file)}

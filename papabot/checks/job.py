@@ -19,12 +19,12 @@ from papabot.core.names import Key
 from papabot.core.settings import ProjectSettings, SandboxSettings
 from papabot.core.text import listed, one_line
 from papabot.process.disk import ran_out_of_disk
-from papabot.process.files import write_atomically
 from papabot.process.sandbox import Sandbox, describe_sandbox
 from papabot.process.supervisor import Supervisor
 from papabot.scheduling.desk import AttemptId
 from papabot.secrets.sources import copied_files
 from papabot.vcs.hooks import Hook
+from papabot.vcs.private_git import PrivateGit
 from papabot.vcs.repository import Repository
 from papabot.vcs.worktree import Worktree
 
@@ -184,12 +184,12 @@ def _run_message_hook(job: CheckJob, message: MessageCheck, worktree: Worktree, 
     """Run the commit-msg hook, and return the message if it has rewritten it."""
     supervisor.log.say(f"[papabot] hook: {message.hook}")
     # Some tools ignore the hook's argument, and read the file from where git keeps it.
-    file = worktree.path / ".git" / "COMMIT_EDITMSG"
-    write_atomically(file, f"{message.text}\n".encode(), durable=False)
+    git_dir = PrivateGit(worktree.path)
+    file = git_dir.set_message(message.text)
     with worktree.staged_on(job.base):
         outcome = supervisor.run("the commit-msg hook", message.hook.argv(str(file)))
     if outcome.code:
         subject = one_line(message.text.partition("\n")[0], 100)
         raise Failure(f'the commit-msg hook refuses the message "{subject}"', outcome.output)
-    text = file.read_text("utf-8", "replace").strip()
+    text = git_dir.message()
     return None if text in ("", message.text) else text

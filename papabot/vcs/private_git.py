@@ -85,6 +85,17 @@ class PrivateGit:
             self._write("config", earlier + sparse)
         shutil.copyfile(patterns, self._cleared("info/sparse-checkout"))
 
+    def set_message(self, text: str) -> Path:
+        """Write a commit message where git keeps it for a hook, and return that path."""
+        (file := self._cleared("COMMIT_EDITMSG")).write_text(f"{text}\n", "utf-8")
+        return file
+
+    def message(self) -> str:
+        """Return the message as a hook has left it. A link is not followed, since it may lead out of the sandbox."""
+        file = self.path / "COMMIT_EDITMSG"
+        is_plain = file.is_file() and not (self.path.is_symlink() or file.is_symlink())
+        return file.read_text("utf-8", "replace").strip() if is_plain else ""
+
     def copy_hooks(self, folder: Path) -> None:
         """Copy the user's hooks in, since a hook may look for its helpers in the git directory."""
         for parent, _, names in os.walk(folder, followlinks=True):

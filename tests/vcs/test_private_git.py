@@ -82,6 +82,16 @@ def test_no_link_that_setup_makes_in_the_git_directory_is_written_through(ws):
     assert (git(ws.repo, "show", "main:tools/helper"), mine.read_bytes()) == ("new", b"mine")
 
 
+def test_the_message_for_a_hook_is_neither_written_nor_read_through_a_link(ws):
+    (mine := ws.root / "mine").mkdir(), (mine / "notes").write_text("private notes")
+    ws.script(ws.repo / ".git/hooks/commit-msg", f'grep -q Task "$1" && ln -sf {mine}/notes "$1"')
+    ws.settings(f'[projects.app]\nsetup = "rm -rf .git; ln -s {mine} .git"')
+    ws.task("touch a", max_attempts=1)
+    ws("run")
+    assert [file.name for file in mine.iterdir()] == ["notes"]
+    assert git(ws.repo, "log", "-1", "--format=%s") == "Task 1"
+
+
 @pytest.mark.parametrize(
     ("command", "expected"),
     [

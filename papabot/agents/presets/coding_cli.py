@@ -21,6 +21,7 @@ from papabot.core.message import Cause, Failure, Message
 from papabot.core.text import printable
 from papabot.core.usage import Usage, total
 from papabot.process.environment import child_environment
+from papabot.process.files import write_atomically
 from papabot.process.supervisor import Outcome, Supervisor, Unstartable
 
 _LOGIN_CHECK_SECONDS = 30
@@ -126,7 +127,7 @@ class Preset(ABC):
         table, session, is_resumed = self.spec.table, site.session, site.session.id is not None
         site.meter.check()
         site.meter.model = table.model
-        (prompt_file := site.scratch / "prompt.md").write_text(prompt, "utf-8")
+        write_atomically(prompt_file := site.scratch / "prompt.md", prompt.encode(), durable=False)
         model = [self.model_flag, table.model] if table.model and self.model_flag else []
         argv = [*self._command, *self.arguments(site, prompt_file), *model, *table.args, *self.last_arguments(site)]
         reader = self.make_reader(site, prompt)

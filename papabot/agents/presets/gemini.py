@@ -10,6 +10,7 @@ from papabot.agents.presets.reader import Event, Reader
 from papabot.agents.presets.tally import Transcripts
 from papabot.agents.provider_errors import classify
 from papabot.core.usage import Usage, skipping_unreadable_usage
+from papabot.process.files import write_atomically
 
 _RULE = '[[rule]]\ntoolName = "run_shell_command"\n{}\ndecision = "allow"\npriority = 100\n'
 _ANY_SYNTAX = "allowRedirection = true\nallowCommandSubstitution = true"
@@ -83,7 +84,8 @@ class Gemini(Preset):
     def arguments(self, site: Site, prompt: Path) -> list[str]:
         policy = site.scratch / "policy.toml"
         prefixes = f"commandPrefix = {json.dumps(self.allowed(site), ensure_ascii=False)}"
-        policy.write_text(_RULE.format(_ANY_SYNTAX if self.runs_anything(site) else prefixes), "utf-8")
+        rule = _RULE.format(_ANY_SYNTAX if self.runs_anything(site) else prefixes)
+        write_atomically(policy, rule.encode(), durable=False)
         # Every worktree is a folder that it has not seen.
         return ["--skip-trust", "--policy", str(policy), "--approval-mode", "auto_edit", "-o", "stream-json"]
 
