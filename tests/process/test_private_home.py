@@ -114,6 +114,18 @@ def test_what_the_settings_open_is_in_the_home_only_while_they_do(sh):
     assert not (Path.home() / ".m2/other").exists()
 
 
+@pytest.mark.parametrize("is_link", [False, True])
+def test_settings_with_a_token_are_hidden_beside_a_toolchain_too(sh, monkeypatch, is_link):
+    home, real = Path.home(), "dotfiles/cargo.toml" if is_link else ".cargo/config.toml"
+    furnish({".cargo/bin/cargo": "#!/bin/sh\necho built", real: f'[registry]\ntoken = "{PASSWORD}"\n'})
+    if is_link:
+        (home / ".cargo/config.toml").symlink_to(home / real)
+    monkeypatch.setenv("PATH", f"{home}/.cargo/bin:{os.environ['PATH']}")
+    command = f"cargo; cat ~/.cargo/config.toml {home}/.cargo/config.toml {home / real} 2>/dev/null; true"
+    assert sh(command) == "built\n[registry]"
+    assert sh(command, readable=["~/.cargo/config.toml"]).count(PASSWORD) == 3
+
+
 def test_a_login_that_a_command_stored_goes_when_its_variable_is_withheld_again(sh, monkeypatch):
     monkeypatch.setenv("NPM_TOKEN", PASSWORD)
     assert sh("echo $NPM_TOKEN > ~/login; cat ~/login", env=["NPM_TOKEN"]) == PASSWORD

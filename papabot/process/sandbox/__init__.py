@@ -221,6 +221,10 @@ def make_sandbox(
         writable=writable,
         passed_variables=settings.env,
     )
+    # The original of a copy that has lost its password may lie in a toolchain, or behind a link in a plain folder.
+    with_passwords = [name for name, has_lost_password in home.settings.items() if has_lost_password] if home else []
+    originals = {real(user.source(name)) for name in with_passwords} - {real(path) for path in (*readable, *writable)}
+    policy = policy.granting(Access.HIDDEN, originals)
     return Sandbox(settings, backend, policy, home, network, withheld)
 
 
