@@ -1,5 +1,6 @@
 """A full disk uses no attempt, and a fault of one task stops no executor."""
 
+import errno
 import os
 import subprocess
 from pathlib import Path
@@ -83,7 +84,7 @@ def test_a_result_from_a_full_disk_is_not_trusted(ws, small_disk):
         ("1 failed", 500, 10**6, False),
         ("npm error code ENOSPC", 500, 10**6, True),
         ("FAILED test_says[No space left on device]", 10**5, 10**6, False),
-        ("write: Disk quota exceeded", 10**5, 10**6, True),
+        ("write: Disk quota exceeded", 10**5, 10**6, False),
     ],
 )
 def test_a_commands_words_count_only_if_space_is_low(
@@ -92,6 +93,20 @@ def test_a_commands_words_count_only_if_space_is_low(
     disk = os.statvfs_result((4096, 2**20, 10**6, 0, free_megabytes, 10**7, 0, free_inodes, 0, 255))
     monkeypatch.setattr(os, "statvfs", lambda _: disk)
     assert ran_out_of_disk(output, tmp_path) == expected
+
+
+@pytest.mark.parametrize("is_over_quota", [False, True])
+def test_an_agent_that_speaks_of_a_quota_is_believed_only_if_a_write_fails(ws, monkeypatch, is_over_quota):
+    def refuse(**_):
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    if is_over_quota:
+        # A real quota needs root and a filesystem that was made for it.
+        monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    ws.agent("echo Disk quota exceeded; exit 1")
+    ws.task()
+    ws.work()
+    assert ws.entry(1).state.cause is (TransitionCause.DISK_FULL if is_over_quota else TransitionCause.FAILED)
 
 
 def test_a_plain_run_does_not_wait_for_a_full_disk_for_ever():
