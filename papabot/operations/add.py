@@ -77,7 +77,7 @@ def add(
     }
     tasks = [NewTask("", title, [str(reference) for reference in depends_on or ()], keys)]
     if each is not None:
-        tasks = for_each_file(tasks[0], each, _committed_files(board, project))
+        tasks = for_each_file(tasks[0], each, _committed_files(board, project), board.filter(project))
     if unless_open:
         return Added(*add_unless_open(board, project, tasks, unless_open))
     return Added(add_tasks(board, project, tasks))

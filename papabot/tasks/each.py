@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from papabot.core.errors import BadInput
@@ -13,25 +13,20 @@ from papabot.tasks.plan import NewTask
 
 MAX_FILES = 1000
 _PLACEHOLDER = "{}"
+_VARIABLE = "PAPABOT_FILE"
 # Such a path means the same wherever it stands in a command.
 _PLAIN_PATH = re.compile(r"[\w./+-]+")
-# A text that starts like this is read as a program once more, and no quoting of papabot's reaches that far.
-_INNER_PROGRAM = re.compile(
-    r"""(?: \beval\s[^;&|]*
-          | \s-\w*[ce]\s*(?:--\s+)? (?=['"]|\S*\\\s)              # An option such as -c, and a word with quoting,
-            (?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\;&|])*       # which may have several pieces,
-            (?:'[^']*|"(?:\\.|[^"\\])*)?                          # and has not ended.
-        )\Z""",
-    re.DOTALL | re.VERBOSE,
-)
 
 
-def for_each_file(task: NewTask, pattern: str, tracked: Sequence[str]) -> list[NewTask]:
-    """Return a copy of the task for each of the `tracked` paths that matches, all in one group. Raises BadInput."""
+def for_each_file(task: NewTask, pattern: str, tracked: Sequence[str], redact: Callable[[str], str]) -> list[NewTask]:
+    """Return a copy of the task for each of the `tracked` paths that matches, all in one group. Raises BadInput.
+
+    A new group is named after the title, without its secrets, since the name may be pushed as a branch's.
+    """
     description, command = task.keys.get("description") or "", task.keys.get("run") or ""
-    if not any(_PLACEHOLDER in text for text in (task.title, description, command)):
+    if _VARIABLE not in command and not any(_PLACEHOLDER in text for text in (task.title, description, command)):
         raise BadInput("with --each, put {} for the file in the title, the description or --run. Nothing was added")
-    group = task.keys.get("group") or new_group(task.title)
+    group = task.keys.get("group") or new_group(redact(task.title))
 
     def for_file(number: int, path: str) -> NewTask:
         keys = {"description": description.replace(_PLACEHOLDER, path), "run": _with_path(command, path)}
@@ -63,35 +58,15 @@ def _matching(pattern: str, tracked: Sequence[str]) -> list[str]:
 
 
 def _with_path(command: str, path: str) -> str:
-    """Put the path into a shell command, as text and never as code or an option.
+    """Give a shell command its path, as text and never as code or an option.
 
-    An unusual path goes into a variable, since the shell does not read a variable's value as code.
+    Only a plain path is put for `{}`, since the command may hand its text to another program that reads it as code.
     """
     path = f"./{path}" if path.startswith(("-", "+")) else path
-    if _PLAIN_PATH.fullmatch(path) or _PLACEHOLDER not in command:
-        return command.replace(_PLACEHOLDER, path)
-    if any(_INNER_PROGRAM.search(command[: place.start()]) for place in re.finditer(r"\{\}", command)):
+    if _PLACEHOLDER in command and not _PLAIN_PATH.fullmatch(path):
         raise BadInput(
-            f"--run has {{}} inside another program's text, where the name {shlex.quote(one_line(path))} could be "
-            "taken for code, so nothing was added. Pass it as an argument, as in: sh -c 'cat \"$1\"' sh {}"
+            f"the name {shlex.quote(one_line(path))} could be taken for code in --run, so nothing was added. "
+            f"""Write "${_VARIABLE}" in place of {{}}, as in: --run 'cat "${_VARIABLE}"'"""
         )
-    forms = {'"': "${papabot_file}", "'": "'\"$papabot_file\"'"}
-    pieces = (forms.get(quote, '"$papabot_file"') if text == _PLACEHOLDER else text for text, quote in _scan(command))
-    return f"papabot_file={shlex.quote(path)}; {''.join(pieces)}"
-
-
-def _scan(command: str) -> list[tuple[str, str]]:
-    """Cut a command into pieces, each with the innermost quote or bracket that is open before it."""
-    pieces, opened, is_escaped = [], [""], False
-    for text in re.findall(r"\{\}|\$\(|.", command, re.DOTALL):
-        inside = opened[-1]
-        pieces.append((text, inside))
-        if is_escaped or (inside == "'" and text != "'"):
-            is_escaped = False
-        elif text == "\\":
-            is_escaped = True
-        elif text == inside or (text == ")" and inside == "$("):
-            opened.pop()
-        elif text in ('"', "`", "$(") or (text == "'" and inside != '"'):
-            opened.append(text)
-    return pieces
+    export = f"export {_VARIABLE}={shlex.quote(path)}; " if _VARIABLE in command else ""
+    return export + command.replace(_PLACEHOLDER, path)

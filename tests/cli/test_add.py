@@ -1,7 +1,5 @@
 """`papabot add` for work that comes in bulk or again and again, and agents that take work over. They are scripts."""
 
-import subprocess
-
 import pytest
 from harness import commit, git
 from teams import APPROVE, calls, prompt, result, team
@@ -10,44 +8,24 @@ from papabot.core.errors import BadInput
 from papabot.tasks.each import for_each_file
 from papabot.tasks.plan import NewTask
 
-NAMES = ["a.py", "two words.py", "$(touch owned).py", "`touch owned`.py", 'it\'s "so".py', "-n.py", "{}\n*.py"]
-
 
 def test_each_adds_one_task_for_each_committed_file(ws):
     commit(ws.repo, {"src/a.py": "", "src/b c.py": "", "src/d.md": ""})
     (ws.repo / "src/untracked.py").touch()
-    added = ws("add", "Mark {}", "-d", "In {}", "--each", "src/*.py", "--run", "echo x > {}", "--json").json
+    added = ws(
+        "add", "Mark {}", "-d", "In {}", "--each", "src/*.py", "--run", 'echo x > "$PAPABOT_FILE"', "--json"
+    ).json
     assert [(ws.entry(n).task.title, ws.entry(n).task.text) for n in (1, 2)][1] == ("Mark src/b c.py", "In src/b c.py")
     assert len(added) == 2 and added[0]["group"] == added[1]["group"] is not None
     ws("run")
     assert git(ws.repo, "show", "main:src/b c.py") == "x"
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["cat {}", 'cat "{}"', "cat '{}'", 'echo "$(cat {})"', 'echo "$(cat "{}")"', "sh -c 'cat \"$1\"' sh {}"],
-)
-def test_the_name_of_a_file_stays_text(tmp_path, command):
-    for number, name in enumerate(NAMES):
-        (tmp_path / name).write_text(f"{number}\n")
-    for number, task in enumerate(for_each_file(NewTask("", "Read", keys={"run": command}), "*.py", NAMES)):
-        assert subprocess.check_output(["sh", "-c", task.keys["run"]], cwd=tmp_path, text=True) == f"{number}\n"
-    assert not (tmp_path / "owned").exists()
-
-
-@pytest.mark.parametrize("command", ["sh -c 'cat {}'", "python -c \"open('{}')\"", "eval cat {}"])
-def test_an_unusual_name_is_kept_out_of_an_inner_program(command):
-    task = NewTask("", "Read", keys={"run": command})
-    assert for_each_file(task, "a.py", NAMES)[0].keys["run"] == command.replace("{}", "a.py")
-    with pytest.raises(BadInput, match=r"two words\.py"):
-        for_each_file(task, "*.py", NAMES)
-
-
 def test_each_takes_a_thousand_files_and_no_more():
     paths = [f"{number}.py" for number in range(1001)]
-    assert len(for_each_file(NewTask("", "Do {}"), "*.py", paths[1:])) == 1000
+    assert len(for_each_file(NewTask("", "Do {}"), "*.py", paths[1:], str)) == 1000
     with pytest.raises(BadInput, match="1,001 files"):
-        for_each_file(NewTask("", "Do {}"), "*.py", paths)
+        for_each_file(NewTask("", "Do {}"), "*.py", paths, str)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness import git
 
 pytestmark = pytest.mark.forges
 
@@ -38,6 +39,17 @@ def test_a_secret_with_markup_in_it_is_not_in_the_body(ws, host, team):
     team.run()
     (pull,) = host.pulls()
     assert "mW9xLp2vRb7" not in pull.body and pull.body.count("redacted") == 2
+
+
+@pytest.mark.parametrize("is_by_hand", [True, False], ids=["by hand", "with --each"])
+def test_a_secret_in_a_title_is_not_in_the_name_of_the_branch(ws, host, team, is_by_hand):
+    (ws.repo / ".env").write_text("DB_PASSWORD=Zq8kT3mW9xLp2\n")
+    if is_by_hand:
+        ws.task(task="Rotate Zq8kT3mW9xLp2")
+    else:
+        team.add("Rotate Zq8kT3mW9xLp2 in {}", "--each", "README")
+    team.run()
+    assert len(host.pulls()) == 1 and "zq8k" not in git(ws.repo, "ls-remote", "origin").lower()
 
 
 def test_add_after_joins_a_group_only_until_it_is_approved(ws, host, team):

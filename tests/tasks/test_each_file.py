@@ -10,7 +10,7 @@ from papabot.tasks.plan import NewTask
 
 
 def tasks(paths, pattern="*", title="Fix {}", **keys):
-    return for_each_file(NewTask("", title, keys=keys), pattern, paths)
+    return for_each_file(NewTask("", title, keys=keys), pattern, paths, str)
 
 
 def test_each_match_gets_a_task_in_one_group():
@@ -22,17 +22,16 @@ def test_each_match_gets_a_task_in_one_group():
     assert len({task.keys["group"] for task in made}) == 1
 
 
-@pytest.mark.parametrize("form", ["{}", '"{}"', "'{}'", '"$(printf %s {})"', "\\x{}"])
-@pytest.mark.parametrize("path", ["plain.py", 'it\'s a "$(echo name)" *'])
-def test_a_name_stays_text_however_it_is_quoted(form, path):
-    (task,) = tasks([path], run=f"printf '<%s>' {form}")
-    prefix = "x" * form.startswith("\\")
-    assert subprocess.check_output(["sh", "-c", task.keys["run"]], text=True) == f"<{prefix}{path}>"
+@pytest.mark.parametrize("command", ['printf %s "$PAPABOT_FILE"', """sh -c 'printf %s "$PAPABOT_FILE"'"""])
+@pytest.mark.parametrize("path", ["plain.py", 'it\'s a "$(echo name)" `echo *`', "{}\n*.py"])
+def test_any_name_stays_text_in_the_variable(command, path):
+    (task,) = tasks([path], title="Fix it", run=command)
+    assert subprocess.check_output(["sh", "-c", task.keys["run"]], text=True) == path
 
 
-@pytest.mark.parametrize("command", ["wc -c {}", "cc -c src/{}", "sed -e 's/a b/c/' {}", "sh -c 'true';cat {}"])
-def test_a_name_after_such_an_option_is_an_ordinary_argument(command):
-    assert "papabot_file" in tasks(["a b"], run=command)[0].keys["run"]
+@pytest.mark.parametrize(("path", "word"), [("src/é+1.py", "src/é+1.py"), ("-n.py", "./-n.py")])
+def test_a_plain_name_is_put_into_the_command(path, word):
+    assert tasks([path], run="sh -c 'cat {}'")[0].keys["run"] == f"sh -c 'cat {word}'"
 
 
 @pytest.mark.parametrize(
@@ -42,10 +41,8 @@ def test_a_name_after_such_an_option_is_an_ordinary_argument(command):
         (["a"], {"pattern": "*.py"}, "no committed file matches"),
         ([str(number) for number in range(MAX_FILES + 1)], {}, "the limit is"),
         (["\udcff"], {}, "is not UTF-8"),
-        (["a b"], {"run": "sh -c 'cat {}'"}, "could be taken for code"),
-        (["a b"], {"run": "sh -c 'cat '{}"}, "could be taken for code"),
-        (["a b"], {"run": "sh -c -- 'cat {}'"}, "could be taken for code"),
-        (["a b"], {"run": "sh -c cat\\ {}"}, "could be taken for code"),
+        (["a", "a b"], {"run": "cat {}"}, r'Write "\$PAPABOT_FILE" in place of {}'),
+        (["$(id)"], {"run": "ssh host cat '{}'"}, "could be taken for code"),
     ],
 )
 def test_what_is_refused(paths, options, reason):
