@@ -11,7 +11,7 @@ from papabot.board.locked import LockedTask
 from papabot.board.predecessors import PredecessorGone, ensure_predecessors_present
 from papabot.board.proposals import add_proposals
 from papabot.core.errors import PapabotError, Refused
-from papabot.core.groups import own_group
+from papabot.core.group_names import own_group
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
 from papabot.core.roles import DEV
