@@ -9,7 +9,6 @@ from papabot.onboarding.toolchains import detect, left_to_ci
 CI = ".github/workflows/ci.yml"
 GITLAB = ".gitlab-ci.yml"
 SCRIPTS = {"test/run": "", "test/setup.sh": "", "api/x": ""}
-VENV = ". .venv/bin/activate && .venv/bin/"
 PYTHON = {"setup.py": "", "tests/test_a.py": ""}
 CMAKE = {"CMakeLists.txt": 'project(a)\noption(A_BUILD_TESTS "" OFF)\nenable_testing()', "Makefile": "test:\n"}
 
@@ -65,6 +64,10 @@ COPIED = {
     "a folder": (
         {CI: workflow("swift test", defaults={"run": {"working-directory": "./api"}})},
         ["cd api && swift test"],
+    ),
+    "tests that only write their output": (
+        {CI: workflow("git diff --quiet", "test/run\ncd api\ngit diff --exit-code")},
+        ["test/run", "cd api && git diff --exit-code"],
     ),
     "alternatives": (
         {CI: workflow({"run": "busted", "if": "!matrix.cover"}, {"run": "busted -c", "if": "matrix.cover"})},
@@ -142,7 +145,9 @@ def test_a_broken_workflow_is_named_and_the_others_count(folder, caplog):
 
 
 def test_the_steps_that_build_become_the_setup(folder):
-    guess = detect(folder({CI: workflow("sudo apt install x", "./configure && make -j$(nproc)", "make check")}))
+    guess = detect(
+        folder({CI: workflow("sudo apt install x", "make dev", "./configure && make -j$(nproc)", "make check")})
+    )
     assert (guess.setup, guess.setup_inputs, guess.checks) == (["./configure && make"], None, ["make check"])
 
 
@@ -153,14 +158,14 @@ PREFERRED = {
         "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
     ),
     "cmake that CI does not use": (CMAKE | {CI: workflow("make test")}, "make test"),
-    "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, f"{VENV}tox -e py"),
+    "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, ".venv/bin/tox -e py"),
     "tox that would run nothing": (
         PYTHON | {CI: workflow("tox"), "tox.ini": "[testenv]\ncommands =\n  unit: pytest"},
-        f"{VENV}python -m pytest -q",
+        """sh -c '. .venv/bin/activate && "$@"' sh python -m pytest -q""",
     ),
     "nox": (
         PYTHON | {CI: workflow("pipx run nox -s tests-${{ matrix.x }}"), "noxfile.py": "def tests(session): ..."},
-        f"{VENV}nox --session tests --force-python python3",
+        ".venv/bin/nox --session tests --force-python python3",
     ),
     "the script that CI runs": (
         {CI: workflow("yarn test:ci"), "package.json": '{"scripts": {"test": "x", "test:ci": "y"}}'},
@@ -175,13 +180,33 @@ def test_ci_chooses_among_the_guesses(folder, files, check):
 
 
 def test_what_ci_runs_besides_is_listed(folder):
-    steps = ["npm ci", "echo hi", "npm run knip", "npx size-limit", "npm test", "npm run test:e2e", "npm publish"]
+    steps = [
+        "npm ci",
+        "echo hi",
+        "npm run knip",
+        "npx size-limit",
+        "npx jest",
+        "npm test",
+        "npm run test:e2e",
+        "npm publish",
+    ]
     actions = [{"uses": "actions/checkout@v4"}, {"uses": "pre-commit/action@v3"}]
-    scripts = {"test": "x", "knip": "knip", "test:e2e": "y"}
+    scripts = {"test": "jest", "knip": "knip", "test:e2e": "y"}
     project = folder({CI: workflow(*actions, *steps), "package.json": json.dumps({"scripts": scripts})})
     guess = detect(project)
     assert guess.checks == ["CI=1 npm run knip", "CI=1 npm run test"]
     assert left_to_ci(project, guess) == ["npm run test:e2e", "pre-commit/action", "npx size-limit"]
+
+
+def test_pytest_in_ci_is_not_listed_as_left_out(folder):
+    project = folder(PYTHON | {CI: workflow("pip install -e .", "coverage run -m pytest -v", "codespell")})
+    assert left_to_ci(project, detect(project)) == ["codespell"]
+
+
+@pytest.mark.parametrize("steps", [["bundle install --jobs 4", "rake test"], ["bundle exec rspec"]])
+def test_gems_are_installed_into_the_worktree(folder, steps):
+    guess = detect(folder({CI: workflow(*steps), "Gemfile": ""}))
+    assert "path vendor/bundle" in guess.setup[0] and guess.checks in (["bundle exec rake test"], ["bundle exec rspec"])
 
 
 def test_a_folder_of_a_monorepo_gets_its_own_commands(folder):

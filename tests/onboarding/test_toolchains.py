@@ -8,7 +8,7 @@ import pytest
 from papabot.onboarding.sandbox_exceptions import find_exceptions
 from papabot.onboarding.toolchains import detect
 
-PYTHON = ". .venv/bin/activate && .venv/bin/python"
+PYTHON = """sh -c '. .venv/bin/activate && "$@"' sh python"""
 PYTEST = f"{PYTHON} -m pytest -q"
 UV_PYTEST = "uv run --no-sync python -m pytest -q"
 PROJECT = '[project]\nname = "a"\n'

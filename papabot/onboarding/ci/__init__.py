@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from papabot.onboarding.ci import github, gitlab, shell
+from papabot.onboarding.ci.job import strings
 from papabot.onboarding.ci.shell import Command, essence
 from papabot.onboarding.folder import Folder
 
@@ -24,14 +25,19 @@ _INSTALLS = re.compile(r"(?i)install|setup|bootstrap|prepare|(?<![a-z])(deps|cle
 _PUBLISHES = re.compile(r"(?<![a-z=-])(?<!-c )(deploy|publish|release|upload|push)|\bsudo\b")
 # These prepare the checkout for its tests, and write nothing outside it but a package manager's own files.
 _PREPARES = re.compile(
-    r"(bundle|composer) install|mix (deps\.get|compile)|dotnet (restore|build)|(swift|zig|dune) build|autoreconf|"
-    r"(sh )?\./(autogen|configure)|perl (Makefile|Build)\.PL|rake compile|(?!.*\binstall\b)(g?make|cmake|meson|ninja)\b"
+    r"composer install|mix (deps\.get|compile)|dotnet (restore|build)|(swift|zig|dune) build|autoreconf|"
+    r"(sh )?\./(autogen|configure)|perl (Makefile|Build)\.PL|rake compile|(?!.*\binstall\b)(cmake|meson|ninja)\b|"
+    # Any other target may install tools for the whole machine.
+    r"g?make( -C \S+| -\S+| \w+=\S*| all| build)*$"
 )
+# After tests that only write their output, one of these gives the verdict.
+_COMPARES = re.compile(r"git diff .*--(exit-code|quiet)|diff |cmp ")
 # These say nothing about the project's code.
 _ROUTINE = re.compile(
     r"(echo|printf|cat|ls|pwd|env|set|source|exit|true|test|mkdir|cp|mv|rm|ln|chmod|touch|tar|unzip|curl|wget|sleep|"
-    r"which|sudo|apt|apt-get|apk|brew|rustup|corepack|codecov|coveralls|if|elif|else|fi|for|while|done|case|esac)(?!\S)|"
-    r"git (?!diff)|npm (ci|i)\b|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\b(install|sync|download|venv)\b|.*\bversion$"
+    r"which|sudo|apt|apt-get|apk|brew|rustup|corepack|codecov|coveralls|"
+    r"if|then|elif|else|fi|for|while|do|done|case|esac)(?!\S)|git (?!diff)|(cargo|go) build|"
+    r"npm (ci|i)\b|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\b(install|sync|download|venv)\b|.*\bversion$"
 )
 # These programs do different jobs, which the first argument names.
 _SUBCOMMAND = re.compile(r"(npm|cargo|go|g?make|just|ruff)(?: [-+]\S+)* (\S+)")
@@ -81,13 +87,17 @@ class Ci:
             if tests := [one for one in usable if self._is_test(one) and _name(one.text) not in names]:
                 # Steps with a condition are mostly alternatives, such as the tests with and without coverage.
                 tests = [one for one in tests if not one.is_conditional] or tests[:1]
-                before = (one for one in usable[: usable.index(tests[0])] if not self._is_test(one))
-                return CiTests(file, [one for one in before if _PREPARES.match(essence(one.text))], tests)
+                start = usable.index(tests[0])
+                preparation = [one for one in usable[:start] if _PREPARES.match(essence(one.text))]
+                checks = [one for one in usable[start:] if one in tests or _COMPARES.match(one.text)]
+                return CiTests(file, preparation, checks)
         return None
 
     def besides(self, known: Iterable[str]) -> list[Command]:
         """Return the commands that may judge the code and are not among the known ones, the tests first."""
-        names = _names(known)
+        # npm runs a script's own commands, and the scripts that come before and after it.
+        names, scripts = _names(known), strings(self.folder.json("package.json").get("scripts"))
+        names |= _names(body for name, body in scripts.items() if f"npm {re.sub('^(pre|post)', '', name)}" in names)
         telling = (one for one in self.commands if self._is_test(one) or not _ROUTINE.match(essence(one.text)))
         others = (one for one in telling if _name(one.text) not in names and not _PUBLISHES.search(one.text))
         return sorted(others, key=lambda command: not self._is_test(command))

@@ -5,10 +5,12 @@ A toolchain needs a row in TOOLCHAINS only if the commands that its projects' CI
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from papabot.onboarding.ci import Ci
+from papabot.onboarding.ci.shell import Command
 from papabot.onboarding.folder import Folder
 from papabot.onboarding.toolchains import compiled, node, python
 from papabot.onboarding.toolchains.guess import Guess, in_folder
@@ -19,6 +21,9 @@ _NOT_A_PART = re.compile(
     r"third[_-]party|node_modules|website)(/|$)"
 )
 _MAX_PART_DEPTH = 2
+# CI installs gems for the whole machine, which the sandbox forbids. In a worktree, only `bundle exec` finds them.
+_INSTALL_GEMS = "{ bundle check || { bundle config set --local path vendor/bundle && bundle install --quiet; }; }"
+_RUBY = re.compile(r"^(bundle exec |(?=rake|rspec|ruby|bin/rails))(.*)")
 
 
 class Toolchain(NamedTuple):
@@ -94,10 +99,19 @@ def _copy(ci: Ci, known: list[str]) -> Guess:
     if (job := ci.tests_besides(known)) is None:
         return Guess()
     found = Guess(copied_from=job.file)
+
+    steps = [*job.preparation, *job.tests]
+    if ci.folder.has("Gemfile") and any(_RUBY.match(command.text) for command in steps):
+        found.include(Guess(setup=[_INSTALL_GEMS], setup_inputs=None, keep=["/.bundle", "/vendor/bundle"]))
+
+    def line(command: Command) -> str:
+        text = _RUBY.sub(r"bundle exec \2", command.text) if ci.folder.has("Gemfile") else command.text
+        return replace(command, text=text).with_variables
+
     for command in job.preparation:
-        found.include(Guess(setup=[command.with_variables], setup_inputs=None), command.folder)
-    found.tests = list(dict.fromkeys(in_folder(command.folder, command.with_variables) for command in job.tests))
-    programs = (command.text.partition(" ")[0] for command in (*job.preparation, *job.tests))
+        found.include(Guess(setup=[line(command)], setup_inputs=None), command.folder)
+    found.tests = list(dict.fromkeys(in_folder(command.folder, line(command)) for command in job.tests))
+    programs = (command.text.partition(" ")[0] for command in steps)
     found.tools = list(dict.fromkeys(program for program in programs if re.fullmatch(r"[\w.+-]+", program)))
     return found
 

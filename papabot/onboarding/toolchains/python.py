@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ def guess(folder: Folder) -> Guess:
     if installed.tool == "python3" and (runner := _runner(folder, ci)):
         name = runner.split()[0]
         installed, tests = environment(folder, programs | {name: name}), [(".", runner)]
+        installed = replace(installed, test_prefix=installed.prefix)
     commands = [linter.command.format(sources=_sources(folder, linter.name)).strip() for linter in linters]
     if "ruff" in programs and re.search(r"ruff[ -]format", folder.automation + _tasks(folder)):
         commands.insert(1, "ruff format --check .")

@@ -33,8 +33,8 @@ class Environment:
     # A program of the environment is started by putting this before its name.
     prefix: str = ".venv/bin/"
     # Tests start programs by name, and must find the project's own, not a copy that is installed on the machine.
-    # Setting PATH before the command would do that too, but Claude Code then refuses it with any further argument.
-    test_prefix: str = ". .venv/bin/activate && .venv/bin/"
+    # Claude Code refuses a bare `activate`, and lets no argument be added to a command that has a variable in it.
+    test_prefix: str = """sh -c '. .venv/bin/activate && "$@"' sh """
 
 
 def environment(folder: Folder, programs: dict[str, str]) -> Environment:
