@@ -20,6 +20,7 @@ from papabot.tasks.sessions import resumable_session
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import EarlyBase, TaskState, WorkSummary
 from papabot.vcs.git import GitError
+from papabot.vcs.merge import merge
 from papabot.vcs.review_diff import review_diff
 from papabot.workspace.projects import Project
 
@@ -132,7 +133,7 @@ def _predecessor_changes(project: Project, snapshot: TaskSnapshot, old: EarlyBas
                 parts.append(f"# {name} is no longer there\n{review_diff(repository.git, was, f'{was}^')}")
             elif now != was:
                 parent = repository.git("rev-parse", f"{now}^")
-                patch = review_diff(repository.git, repository.merge(was, parent).tree if was else parent, now)
+                patch = review_diff(repository.git, merge(repository, was, parent).tree if was else parent, now)
                 parts += [f"# {name}\n{_why_changed(state or TaskState())}{patch}"] if patch else []
     return "\n".join(parts)
 

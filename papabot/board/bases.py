@@ -17,6 +17,7 @@ from papabot.secrets.redaction import Filter
 from papabot.tasks.entry import Entry
 from papabot.tasks.state import EarlyBase
 from papabot.vcs.forks import changes_since_fork
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.vcs.work_rules import merge_work
 from papabot.workspace.projects import Project, Projects
@@ -77,5 +78,5 @@ class Bases:
 @lru_cache(maxsize=64)
 def _with_branch(path: Path, base: str, theirs: str, group: str) -> str | None:
     repository = Repository(path)
-    tree, conflicts = repository.merge(changes_since_fork(repository, theirs, base), base)
+    tree, conflicts = merge(repository, changes_since_fork(repository, theirs, base), base)
     return None if conflicts else repository.stand_in(tree, base, f"Unmerged work of the group {group}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from papabot.tasks.entry import Entry
 from papabot.tasks.plan import NewTask
-from papabot.vcs import history
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.workspace.projects import Project
 
@@ -32,7 +32,7 @@ def as_rerun(
     if not conflicts or not paths.issuperset(conflicts) or len(paths) > _MAX_PATHS:
         return None
     own = {*causes, *(commit for commit, entry in by_command.items() if entry.task.generated_for.reruns)}
-    changes = history.log(repository.git, f"{made_for['merge']}..{head}", sorted(paths), limit=len(own) + 1)
+    changes = repository.log(f"{made_for['merge']}..{head}", sorted(paths), limit=len(own) + 1)
     if any(commit.id not in own for commit in changes):
         return None
     commands = list(causes.values())
@@ -47,7 +47,7 @@ def start_of_rerun(project: Project, entry: Entry, head: str) -> str | None:
     if not (purpose.reruns and purpose.merge and (given := project.given_work(entry, head))):
         return None
     tree = repository.restore_paths(
-        repository.merge(given, head).tree, _paths(repository, purpose.reruns), purpose.merge
+        merge(repository, given, head).tree, _paths(repository, purpose.reruns), purpose.merge
     )
     return repository.commit(tree, head, "The merge, before its commands")
 

@@ -29,6 +29,7 @@ from papabot.vcs import submodules
 from papabot.vcs.config import home_files
 from papabot.vcs.private_git import users_settings
 from papabot.vcs.repository import Repository
+from papabot.vcs.trees import changes_between
 from papabot.vcs.worktree import Worktree, forget
 from papabot.workspace.paths import POINTER
 
@@ -264,7 +265,8 @@ class Checkout:
         # With `setup_inputs` it is skipped anyway.
         if record is None or work is None or rules.setup_inputs is not None:
             return
-        untracked = sorted(set(repository.changed(work.base, work.prepared, only="A")) - set(work.copies))
+        changes = changes_between(repository.git, work.base, work.prepared)
+        untracked = sorted({change.path for change in changes if change.old is None} - set(work.copies))
         # The task's earlier work must not be left behind for another task.
         if set(untracked).isdisjoint(repository.changed(work.base, work.starts_from or work.base)):
             ignored = ignored_output(Worktree(self.path, work.git_dir), rules.keep)

@@ -8,11 +8,13 @@ from pydantic import Field
 
 from papabot.checkouts.hidden_files import hidden_source_files
 from papabot.core.model import FrozenModel
-from papabot.core.patterns import literal_pattern, path_matcher
+from papabot.core.patterns import literal_pattern, path_matcher, protected_paths
 from papabot.core.text import listed, one_line
 from papabot.scheduling.desk import Assignment, AttemptId
-from papabot.vcs import history, submodules
+from papabot.vcs import submodules
+from papabot.vcs.additions import read_diff
 from papabot.vcs.conflicts import CONFLICT_MARKER, SideNames
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.vcs.review_diff import review_diff
 from papabot.vcs.trees import changes_between
@@ -129,15 +131,16 @@ def resume(assignment: Assignment) -> Resumed:
         return Resumed()
     repository = Repository(assignment.repository)
     names = SideNames(assignment.branch, f"{assignment.attempt_id.key} {assignment.title}")
-    tree, unmerged = repository.merge(assignment.earlier_work, assignment.base, names)
-    protected = repository.changed(assignment.base, tree, assignment.rules.protect)
+    tree, unmerged = merge(repository, assignment.earlier_work, assignment.base, names)
+    added = read_diff(repository.git, assignment.base, tree, assignment.rules.max_file_size)
+    protected = protected_paths((change.path for change in added.changes), assignment.rules.protect)
     tree = repository.restore_paths(tree, protected, assignment.base)
     diff = "" if assignment.role.develops else review_diff(repository.git, assignment.base, tree)
     trailers = f"--format=%(trailers:key={_HIDDEN_TRAILER},valueonly)"
     if hidden := repository.git("log", "-1", "--no-show-signature", trailers, assignment.earlier_work, "--").strip():
         diff = f"Note that {hidden_files_note(hidden.splitlines())}\n\n{diff}"
     # An attempt that was interrupted while it resolved a conflict has saved the markers as part of its work.
-    marked = repository.paths_adding(assignment.base, tree, CONFLICT_MARKER) if assignment.role.develops else []
+    marked = added.paths_adding(CONFLICT_MARKER) if assignment.role.develops else []
     conflicts = [path for path in dict.fromkeys([*unmerged, *marked]) if path not in protected]
     # In a merge of the base, the branch's commits are the task's own side. Its text names those of the other.
     collided_with = _collisions(repository, assignment, conflicts) if conflicts and not assignment.merges_base else ()
@@ -145,6 +148,6 @@ def resume(assignment: Assignment) -> Resumed:
 
 
 def _collisions(repository: Repository, assignment: Assignment, paths: Sequence[str]) -> list[str]:
-    since_work = history.log(repository.git, f"{assignment.earlier_work}^..{assignment.base}", paths[:100], limit=5)
-    commits = since_work or history.log(repository.git, assignment.base, paths[:100])
+    since_work = repository.log(f"{assignment.earlier_work}^..{assignment.base}", paths[:100], limit=5)
+    commits = since_work or repository.log(assignment.base, paths[:100])
     return [f"{commit.id[:10]} {commit.task or 'by a person'}: {one_line(commit.subject, 200)}" for commit in commits]

@@ -1,10 +1,10 @@
-"""Parses the ids of tasks, and the names of projects and executors."""
+"""Parses the ids of tasks and commits, and the names of projects and executors."""
 
 import re
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from papabot.core.text import composed, printable
 
@@ -66,5 +66,6 @@ def parse_reference(value: object) -> tuple[str | None, int]:
 
 Name = Annotated[str, AfterValidator(parse_name)]
 ExecutorName = Annotated[str, AfterValidator(parse_executor)]
+CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Number = Annotated[int, BeforeValidator(parse_number)]
 Reference = Annotated[tuple[str | None, int], BeforeValidator(parse_reference)]

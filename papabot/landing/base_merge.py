@@ -9,6 +9,7 @@ from papabot.secrets.redaction import Filter
 from papabot.vcs.additions import read_diff
 from papabot.vcs.conflicts import CONFLICT_MARKER
 from papabot.vcs.forks import changes_since_fork
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.vcs.work_rules import MergeConflict, merge_work
 
@@ -26,8 +27,8 @@ def merge_base_branch(
 
     Raises MergeConflict, or Failure if the resolution breaks a rule. What `base` itself brings is not judged.
     """
-    by_git = repository.merge(changes_since_fork(repository, base, parent), parent)
-    merged = repository.merge(work, parent) if work else by_git
+    by_git = merge(repository, changes_since_fork(repository, base, parent), parent)
+    merged = merge(repository, work, parent) if work else by_git
     if merged.conflicts:
         raise MergeConflict(merged.conflicts)
     automatic = repository.commit(by_git.tree, parent, "Merge")

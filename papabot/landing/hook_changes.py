@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import changes_between
 
@@ -34,5 +35,5 @@ class HookChanges:
             if source is None:
                 return None
             tree = repository.restore_paths(tree, [path], source)
-        merged = repository.merge(work, repository.commit(tree, parent, "Without the hook's changes"))
+        merged = merge(repository, work, repository.commit(tree, parent, "Without the hook's changes"))
         return None if merged.conflicts else repository.commit(merged.tree, parent, "The work")

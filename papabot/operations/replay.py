@@ -13,6 +13,7 @@ from papabot.core.names import Key
 from papabot.core.roles import DEV
 from papabot.operations.scratch_worktree import agent_of, ensure_started, project_site
 from papabot.scheduling.desk import AttemptId
+from papabot.vcs.merge import merge
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def replay(board: Board, message_id: str, agent: str | None) -> tuple[Answer, An
         raise Refused(f"{key} runs only once, or is gone, so its command is not run again")
     else:
         runner = RunAgent(entry.task.run)
-    tree = repository.merge(metadata.commit, metadata.base)[0] if metadata.commit else None
+    tree = merge(repository, metadata.commit, metadata.base)[0] if metadata.commit else None
     attempt_id = AttemptId(key=key, attempt=metadata.attempt or 0)
     with project_site(board, project, attempt_id, role, rules, metadata.base, tree) as (site, worktree):
         skip = left_out(rules.keep, rules.copy_)

@@ -18,7 +18,6 @@ from papabot.tasks.history import USER, Status, Transition, TransitionCause
 from papabot.tasks.plan import NewTask
 from papabot.tasks.reverts import reverted_by
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.vcs import history
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def _add_revert(board: Board, key: Key, reason: str) -> Key:
         commit = _commit_to_revert(board.scan(fresh=True), entry)
         if not repository.resolve(f"{commit}^"):
             raise Refused(f"commit {commit[:10]} of {key} is no longer in {repository.path}")
-        title = f'Revert "{history.log(repository.git, commit)[0].subject}"'
+        title = f'Revert "{repository.log(commit)[0].subject}"'
         # Work is merged from its own parent, so a child of the commit that has its parent's files is its inverse.
         inverse = repository.commit(repository.tree(f"{commit}^"), commit, title)
 

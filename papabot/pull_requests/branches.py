@@ -18,7 +18,7 @@ from papabot.tasks.history import USER, Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import Group, PullRequest, PullStatus
 from papabot.tasks.state import HoldCause
-from papabot.vcs import forks, history
+from papabot.vcs import forks
 from papabot.vcs.landing_target import BaseTarget, GroupTarget, RemoteTarget
 from papabot.vcs.merge import merge_again
 from papabot.vcs.repository import Repository
@@ -108,10 +108,9 @@ class Branches:
         """Return what a rebase or an amendment has made of these commits. A copy keeps the task and the subject."""
         if not commits:
             return {}
-        git = self.repository.git
-        newer = history.log(git, f"{commits[0]}..{head}", limit=_MOST_SEARCHED)
+        newer = self.repository.log(f"{commits[0]}..{head}", limit=_MOST_SEARCHED)
         by_name = {(one.task, one.subject): one.id for one in newer if one.task and one.id not in originals}
-        old = (history.log(git, commit)[0] for commit in commits)
+        old = (self.repository.log(commit)[0] for commit in commits)
         return {one.id: copy for one in old if (copy := by_name.get((one.task, one.subject)))}
 
     def carry_left_work(self, groups: Groups, group: GroupId) -> None:
@@ -170,7 +169,7 @@ class Branches:
                 return None
             self.cancel(earlier, f"a merge of the newer {base.branch} replaces it")
         conflicts, revisions = self.conflicts(group), f"{self.target(group.name).head()}..{commit}"
-        theirs = history.log(self.repository.git, revisions, conflicts[:100], limit=_MOST_NAMED)
+        theirs = self.repository.log(revisions, conflicts[:100], limit=_MOST_NAMED)
         secrets = self._board.filter(self._name).for_log
         task = new_tasks.for_merge(group.name, members, base.branch, commit, why, theirs, secrets)
         if protected := protected_paths(conflicts, self._board.settings.project(self._name).protect):

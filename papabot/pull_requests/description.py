@@ -15,7 +15,6 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 from papabot.tasks.pull_request import PullStatus
 from papabot.tasks.risks import RiskKind, tasks_by_risk
-from papabot.vcs import history
 
 _BODY_START, _BODY_END = f"{MARK}: start -->", f"{MARK}: end -->"
 _OWN_PART = re.compile(f"(?s){_BODY_START}.*{_BODY_END}")
@@ -41,7 +40,7 @@ def title(board: Board, groups: Groups, group: GroupId) -> str:
     # An issue's task has no commit of its own if it was split into others.
     own = (e for e in groups.members(group) if e.task.generated_for.issue and not e.task.generated_for.answers)
     issues = (e.task.title for e in own if e in work or not (e.summary.landed or groups.is_given_up(e)))
-    subject = history.log(board.projects.open(group.project).repository.git, work[0].summary.landed or "")[0].subject
+    subject = board.projects.open(group.project).repository.log(work[0].summary.landed or "")[0].subject
     # A name that papabot has made up is the start of the first task's title and a random suffix.
     name = subject if is_named_after(group.name, work[0].task.title) else group.name
     found = inherited_title(groups, group) or given.strip() or (subject if len(work) == 1 else next(issues, name))

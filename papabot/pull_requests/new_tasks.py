@@ -15,7 +15,7 @@ from papabot.tasks.history import COORDINATOR, Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import PullRequest
 from papabot.tasks.task import GeneratedFor
-from papabot.vcs.history import Commit
+from papabot.vcs.repository import Commit
 
 MAX_COMMENTS, MAX_LOGS = 30, 3
 _ISSUE_CHARACTERS, _LOG_CHARACTERS = 20_000, 6000

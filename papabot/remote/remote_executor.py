@@ -25,6 +25,7 @@ from papabot.tasks.history import Status
 from papabot.tasks.state import Hold, HoldCause
 from papabot.vcs.git import GitError
 from papabot.vcs.leaks import without_secrets
+from papabot.vcs.merge import merge
 from papabot.vcs.remote import Remote, RemoteError
 from papabot.workspace.projects import Project
 
@@ -120,7 +121,7 @@ class RemoteExecutor:
         is_early = assignment.base != assignment.head
         if work and (is_early or not project.repository.is_ancestor(f"{work}^", assignment.base)):
             work = project.repository.commit(
-                project.repository.merge(work, assignment.base)[0], assignment.base, assignment.title
+                merge(project.repository, work, assignment.base)[0], assignment.base, assignment.title
             )
         ref = attempt_ref(assignment.refs, assignment.attempt_id.attempt, start=True)
         if work:

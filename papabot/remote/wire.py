@@ -8,10 +8,10 @@ from pydantic import Field
 
 from papabot.core.message import Message
 from papabot.core.model import FrozenModel
-from papabot.core.names import Name
+from papabot.core.names import CommitId, Name
 from papabot.core.usage import Usage
 from papabot.scheduling.board_state import ExecutorInfo
-from papabot.scheduling.desk import Assignment, AttemptId, Commit, Update
+from papabot.scheduling.desk import Assignment, AttemptId, Update
 
 VERSION = 2
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -61,7 +61,7 @@ class Request(FrozenModel):
     # Every request carries this, so that a coordinator that does not know the instance can register it.
     info: ExecutorInfo
     attempt_id: AttemptId | None = None
-    work: Commit | None = None
+    work: CommitId | None = None
     message: Message | None = None
     output: Output | None = None
     # In a heartbeat, this is all that the attempt has spent so far.

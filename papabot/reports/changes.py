@@ -18,6 +18,7 @@ from papabot.scheduling.groups import GroupId
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 from papabot.vcs.changes import Changes
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.workspace.projects import MissingWork
 
@@ -106,7 +107,7 @@ def _stack(board: Board, board_state: BoardState, entries: Sequence[Entry], foun
                 tip = base.commit
                 applied.update(groups, (other.key for other in tasks))
         if work:
-            tree, conflicts = repository.merge(work, tip)
+            tree, conflicts = merge(repository, work, tip)
             if conflicts:
                 reason = f"it conflicts with the rest, in {listed(conflicts)}"
                 found.left_out[entry.key] = LeftOut(reason, tuple(conflicts))
@@ -124,7 +125,7 @@ def _combined(repository: Repository, commits: Sequence[str], group: str) -> Cha
         if parent == combined:
             combined = commit
             continue
-        tree, conflicts = repository.merge(commit, combined)
+        tree, conflicts = merge(repository, commit, combined)
         # Where it builds on the very lines of another commit, that commit's change to the file comes along.
         combined = repository.commit(repository.restore_paths(tree, conflicts, commit), combined, group)
     return Changes(repository.git, f"{commits[0]}^", combined)

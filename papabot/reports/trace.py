@@ -9,7 +9,6 @@ from papabot.core.message import Message
 from papabot.core.names import Key, parse_reference
 from papabot.core.text import listed
 from papabot.scheduling.groups import GroupId
-from papabot.vcs import history
 
 
 def trace(board: Board, reference: str) -> list[Message]:
@@ -48,7 +47,7 @@ def _task(board: Board, reference: str) -> Key:
     found = set()
     for name in board.projects.names():
         with suppress(PapabotError, ValueError):
-            (commit,) = history.log(board.projects.open(name).repository.git, reference)
+            (commit,) = board.projects.open(name).repository.log(reference)
             project, number = parse_reference(commit.task)
             found.add(Key(project or name, number))
     if len(found) > 1:

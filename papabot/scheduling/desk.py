@@ -9,14 +9,12 @@ from pydantic import AfterValidator, Field
 from papabot.core.agent_session import SavedSession
 from papabot.core.message import Context, Failure, Message, Metadata
 from papabot.core.model import FrozenModel
-from papabot.core.names import Key, parse_name
+from papabot.core.names import CommitId, Key, parse_name
 from papabot.core.roles import Role
 from papabot.core.settings import ProjectSettings, TaskSettings
 from papabot.core.usage import Usage
 from papabot.tasks.history import COORDINATOR
 from papabot.tasks.state import GuardReview
-
-Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
 
 class AttemptId(FrozenModel):
@@ -41,11 +39,11 @@ class Assignment(FrozenModel):
     repository: Path
     branch: str
     # The commit that the attempt starts from. After an early start that is not the head, but has it.
-    base: Commit
-    head: Commit
+    base: CommitId
+    head: CommitId
     # The prefix of the refs under which this task's work is kept.
     refs: Annotated[str, Field(pattern=r"^refs/papabot/[\w%/-]+$")]
-    earlier_work: Commit | None = None
+    earlier_work: CommitId | None = None
     predecessors: tuple[str, ...] = ()
     # The predecessors whose work is in the base although it has not landed.
     unlanded: tuple[str, ...] = ()

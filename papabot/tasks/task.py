@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from papabot.core.errors import Invalid
 from papabot.core.group_names import StoredGroup
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
-from papabot.core.names import Key, Name, Number, Reference
+from papabot.core.names import CommitId, Key, Name, Number, Reference
 from papabot.core.patterns import ensure_no_slip
 from papabot.core.settings import Dollars, Patterns, Pipeline
 from papabot.core.text import nearest, one_line
@@ -22,7 +22,6 @@ from papabot.tasks.history import FINISHED, Status, Transition
 _MISNOMERS = {"dependencies": "depends_on", "predecessors": "depends_on"}
 # Near misses of these keys are allowed: words such as "story" resemble them, and no safeguard depends on them.
 _HARMLESS = {"history", "status", "task", "task_id", "project", "group", "generated_for", "reverts_commit", "repair"}
-CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 
 
 def _title(value: object) -> object:

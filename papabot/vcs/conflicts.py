@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from papabot.core.text import one_line
+from papabot.vcs.repository import Repository
 from papabot.vcs.trees import File, changes_between, read_blobs
-
-if TYPE_CHECKING:
-    from papabot.vcs.repository import Repository
 
 # The tag tells papabot's markers from those in a project's tests or docs. Work that was saved by the first release
 # has commit ids instead. Both git and Python read these patterns.
@@ -103,14 +101,14 @@ def mark_misplaced(content: bytes, misplaced: Mapping[int, Sequence[bytes]], hea
     return b"".join(parts)
 
 
-def marked_paths(repository: "Repository", tree: str) -> list[str]:
+def marked_paths(repository: Repository, tree: str) -> list[str]:
     """Return the paths of a tree that hold conflict markers."""
     options = ("-z", "--files-with-matches", "--text", "--extended-regexp", "-e", CONFLICT_MARKER)
     found = repository.git.ask("grep", *options, tree, "--") or ""
     return [name.removeprefix(f"{tree}:") for name in found.split("\0") if name]
 
 
-def only_resolves(repository: "Repository", conflicted_tree: str, resolved_tree: str) -> bool:
+def only_resolves(repository: Repository, conflicted_tree: str, resolved_tree: str) -> bool:
     """Return whether a resolution replaced every conflict hunk and changed nothing else.
 
     It is False if git had left a conflict without markers, since such a conflict covers the whole file.

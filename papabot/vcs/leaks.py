@@ -6,7 +6,7 @@ from papabot.secrets.redaction import Filter, Secret
 from papabot.vcs.additions import Diff, read_diff
 from papabot.vcs.git import Git
 from papabot.vcs.repository import Repository
-from papabot.vcs.trees import File, edit_tree, read_blobs, write_blob
+from papabot.vcs.trees import File, read_blobs, write_blob
 
 
 def new_secrets(git: Git, base: str, diff: Diff, secrets: Filter) -> dict[str, list[Secret]]:
@@ -42,4 +42,6 @@ def without_secrets(repository: Repository, work: str, secrets: Filter) -> str:
         files[path] = File(file.mode, write_blob(git, text.encode(errors="surrogateescape")))
     # With the original's date, a push that is tried again sends the same commit.
     env = git.identity | {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-    return git("commit-tree", edit_tree(git, work, files), "-p", base, stdin=secrets.without_secrets(message), env=env)
+    return git(
+        "commit-tree", repository.edit_tree(work, files), "-p", base, stdin=secrets.without_secrets(message), env=env
+    )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from papabot.vcs.changelog_sections import misplaced
 from papabot.vcs.changelogs import is_changelog, merge_changelog
@@ -16,16 +16,11 @@ from papabot.vcs.conflicts import (
     both_sides,
     has_markers,
     mark_misplaced,
-    only_resolves,
     with_names,
 )
 from papabot.vcs.git import Git, GitError
-from papabot.vcs.trees import File, edit_tree, file_at, read_blobs, write_blob
-
-if TYPE_CHECKING:
-    from papabot.vcs.repository import Repository
-
-__all__ = ["Merged", "merge", "merge_again", "only_resolves"]
+from papabot.vcs.repository import Repository
+from papabot.vcs.trees import File, file_at, read_blobs, write_blob
 
 _BASE, _HEAD, _WORK = "123"
 
@@ -44,12 +39,12 @@ class _MergeTreeOutput(NamedTuple):
     shared: set[str]
 
 
-def merge(repository: "Repository", work: str, head: str, names: SideNames) -> Merged:
+def merge(repository: Repository, work: str, head: str, names: SideNames | None = None) -> Merged:
     """Return the tree of `head` with the one commit `work` applied, and the conflicts."""
-    git = repository.git
+    git, names = repository.git, names or SideNames()
     if (commit := repository.read_commit(work)) is None or not commit.parents:
         raise GitError(f"{work} is not in {repository.path}, or has no parent")
-    work, tree, (base, *_) = commit
+    work, tree, base = commit.id, commit.tree, commit.parents[0]
     if base == head:
         return Merged(tree, {})
     # Merging with the real head would bring back commits that the user has since reset away.
@@ -69,13 +64,13 @@ def merge(repository: "Repository", work: str, head: str, names: SideNames) -> M
             for blob_name, content in attributes.items():
                 (folder / blob_name.removeprefix(f"{head}:")).write_bytes(content)
             output = _merge_tree(in_folder, ours, work)
-    merged = _settle_conflicts(git, output, ours, work, names) if output.stages else Merged(output.tree, {})
+    merged = _settle_conflicts(repository, output, ours, work, names) if output.stages else Merged(output.tree, {})
     for path in filter(is_changelog, sorted(output.shared - output.stages.keys())):
-        merged = _keep_headings(git, merged, path, (base, ours, work), names)
+        merged = _keep_headings(repository, merged, path, (base, ours, work), names)
     return merged
 
 
-def merge_again(repository: "Repository", commit: str, head: str) -> str | None:
+def merge_again(repository: Repository, commit: str, head: str) -> str | None:
     """Return the tree of `head` with a commit's patch applied, or None if that conflicts.
 
     No merge driver is used, since one that keeps both sides would add lines that are there already.
@@ -116,8 +111,11 @@ def _link_checkout(checkout: Path, folder: Path, parents: Collection[PurePosixPa
                 (folder / parent / entry.name).symlink_to(entry)
 
 
-def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str, names: SideNames) -> Merged:
+def _settle_conflicts(
+    repository: Repository, output: _MergeTreeOutput, ours: str, work: str, names: SideNames
+) -> Merged:
     """Merge the changelogs, and give every other conflicting file markers that name its sides."""
+    git = repository.git
     sides = (file.id for stages in output.stages.values() for file in stages.values())
     blobs = read_blobs(git, [*sides, *(f"{output.tree}:{path}" for path in output.stages)])
     conflicts, files = {}, {}
@@ -138,15 +136,17 @@ def _settle_conflicts(git: Git, output: _MergeTreeOutput, ours: str, work: str, 
         if file := head_file or work_file:
             content = both_sides(conflicts[path], ours, work, blobs) if content is None else content
             files[path] = File(_merged_mode(stages, file), write_blob(git, with_names(content, ours, work, names)))
-    return Merged(edit_tree(git, output.tree, files) if files else output.tree, conflicts)
+    return Merged(repository.edit_tree(output.tree, files) if files else output.tree, conflicts)
 
 
-def _keep_headings(git: Git, merged: Merged, path: str, commits: tuple[str, str, str], names: SideNames) -> Merged:
+def _keep_headings(
+    repository: Repository, merged: Merged, path: str, commits: tuple[str, str, str], names: SideNames
+) -> Merged:
     """Correct a changelog that git has merged cleanly, if an entry has left its heading. Failing that, it conflicts.
 
     `commits` are the base, the head and the work.
     """
-    _, ours, work = commits
+    git, (_, ours, work) = repository.git, commits
     wanted = [f"{tree}:{path}" for tree in (*commits, merged.tree)]
     blobs = read_blobs(git, wanted)
     if not all(name in blobs for name in wanted):
@@ -160,7 +160,7 @@ def _keep_headings(git: Git, merged: Merged, path: str, commits: tuple[str, str,
         content = with_names(marked, ours, work, names)
         conflicts[path] = Conflict(ConflictKind.LINES, file_at(git, ours, path), file_at(git, work, path))
     file = File(file_at(git, merged.tree, path).mode, write_blob(git, content))
-    return Merged(edit_tree(git, merged.tree, {path: file}), conflicts)
+    return Merged(repository.edit_tree(merged.tree, {path: file}), conflicts)
 
 
 def _merged_mode(stages: Mapping[str, File], file: File) -> str:

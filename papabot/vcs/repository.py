@@ -2,25 +2,23 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from papabot.core.commit_message import TASK_TRAILER
 from papabot.core.errors import BadInput
-from papabot.core.patterns import protected_paths
 from papabot.core.text import one_line
-from papabot.vcs.conflicts import CONFLICT_MARKER as CONFLICT_MARKER
-from papabot.vcs.conflicts import SideNames
 from papabot.vcs.git import Git, GitError, finish
 from papabot.vcs.hooks import CommitSettings, Hook
-from papabot.vcs.merge import Merged, merge
+from papabot.vcs.trees import File, changes_between, edit_tree, temporary_index
 
 SIGNING_SECONDS = 15
 MAX_LOOSE_OBJECTS = 2000
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_COMMIT_FORMAT = f"--format=%H%n%T%n%P%n%(trailers:key={TASK_TRAILER},valueonly,unfold,separator=%x20)%n%s"
 
 _STAND_IN_IDENTITY = {
     f"GIT_{who}_{part}": value
@@ -31,15 +29,6 @@ _STAND_IN_IDENTITY = {
 
 class Unsigned(GitError):
     pass
-
-
-def pathspecs(patterns: Iterable[str]) -> list[str]:
-    """Turn .gitignore-style patterns into pathspecs.
-
-    A pattern with no inner slash matches at any depth, and a folder covers everything in it.
-    """
-    globs = [p.strip("/") if "/" in p.rstrip("/") else "**/" + p.rstrip("/") for p in patterns]
-    return [f":(glob){glob}{below}" for glob in globs for below in ("", "/**")]
 
 
 def drop_squash_message(path: Path, commit: str) -> None:
@@ -56,16 +45,6 @@ def object_format(commit: str) -> str:
 
 def without_login(url: str) -> str:
     return re.sub(r"^(https?://)[^/]*@", r"\1", url)
-
-
-@contextmanager
-def temporary_index(git_dir: Path) -> Iterator[dict[str, str]]:
-    """Yield the variables that select a new index file.
-
-    It is kept out of /tmp, which a careless command may empty; git would take the missing index for an empty one.
-    """
-    with tempfile.TemporaryDirectory(prefix="papabot-index-", dir=git_dir) as folder:
-        yield {"GIT_INDEX_FILE": f"{folder}/index"}
 
 
 def checkout_top(folder: Path) -> Path:
@@ -86,6 +65,14 @@ class Commit(NamedTuple):
     id: str
     tree: str
     parents: list[str]
+    # The id of the task that it landed, or nothing if a person made it.
+    task: str
+    subject: str
+
+
+def _parse_commit(record: str) -> Commit:
+    commit, tree, parents, task, subject = record.split("\n", 4)
+    return Commit(commit, tree, parents.split(), task, subject.removesuffix("\n"))
 
 
 class Repository:
@@ -148,16 +135,21 @@ class Repository:
         return self.path / ".git" == self.common_dir and self._read("HEAD") == f"ref: refs/heads/{branch}"
 
     def read_commit(self, name: str) -> Commit | None:
-        """Return a commit's id, tree and parents, or None if it is missing."""
+        """Return a commit, or None if it is missing."""
         if (known := self._last_commit) and known.id == name:
             return known
-        options = ("--no-walk", "--no-commit-header", "--format=%H %T %P", "--end-of-options")
+        options = ("--no-walk", "--no-commit-header", _COMMIT_FORMAT, "--end-of-options")
         code, output = self.git.run("rev-list", *options, f"{name}^{{commit}}", "--", ok=(0, 128))
         if code:
             return None
-        commit, tree, *parents = output.split()
-        self._last_commit = known = Commit(commit, tree, parents)
+        self._last_commit = known = _parse_commit(output)
         return known
+
+    def log(self, revisions: str, paths: Sequence[str] = (), limit: int = 1) -> list[Commit]:
+        """Return the newest commits of a revision or a range, or only those that changed one of these paths."""
+        options = ("-z", f"--max-count={limit}", "--no-show-signature", "--no-follow", _COMMIT_FORMAT)
+        literal = (f":(literal){path}" for path in paths)
+        return list(map(_parse_commit, self.git.paths("log", *options, "--end-of-options", revisions, "--", *literal)))
 
     def has_complete_commit(self, commit: str) -> bool:
         """Return whether the commit and all its objects are here. A killed fetch can leave the commit alone."""
@@ -228,41 +220,19 @@ class Repository:
     def commit_settings(self) -> CommitSettings:
         return CommitSettings(self._as_configured, self.common_dir)
 
-    def merge(self, work: str, head: str, names: SideNames | None = None) -> Merged:
-        """Return the tree of `head` with the one commit `work` applied, and the conflicts by path."""
-        return merge(self, work, head, names or SideNames())
+    def changed(self, old: str, new: str) -> list[str]:
+        """Return the paths that differ."""
+        return [change.path for change in changes_between(self.git, old, new)]
 
-    def changed(self, old: str, new: str, patterns: Sequence[str] | None = None, only: str = "") -> list[str]:
-        """Return the paths that differ, or those of them that the `protect` patterns cover.
-
-        `only` takes git's letters, such as A for added.
-        """
-        if patterns is not None and not patterns:
-            return []
-        options = ["-r", "-z", "--name-only", "--no-renames", *([f"--diff-filter={only}"] if only else [])]
-        paths = self.git.paths("diff-tree", *options, "--ignore-submodules=none", old, new, "--")
-        return paths if patterns is None else protected_paths(paths, patterns)
-
-    def paths_adding(self, old: str, new: str, pattern: str) -> list[str]:
-        """Return the paths where `new` adds a matching line. Both git and Python read the pattern."""
-
-        def adds(path: str) -> bool:
-            lines = self.git("diff-tree", "-p", old, new, "--", f":(literal){path}").split("\n")
-            return any(line.startswith("+") and re.search(pattern, line[1:]) for line in lines)
-
-        return list(filter(adds, self.git.paths("diff-tree", "-r", "-z", "--name-only", f"-G{pattern}", old, new)))
+    def edit_tree(self, tree: str, files: Mapping[str, File | None]) -> str:
+        return edit_tree(self.git, self.common_dir, tree, files)
 
     def restore_paths(self, tree: str, paths: Iterable[str], source: str) -> str:
         """Return the tree with these paths as they are in `source`."""
-        wanted = set(paths)
-        if not wanted:
+        if not (wanted := set(paths)):
             return tree
-        items = self.git.paths("diff-tree", "-r", "-z", "--no-renames", tree, source)
-        changes = ((info.split(), path) for info, path in zip(items[::2], items[1::2], strict=True))
-        lines = "".join(f"{info[1]} {info[3]}\t{path}\0" for info, path in changes if path in wanted)
-        with self.index_of(tree) as env:
-            self.git("update-index", "-z", "--index-info", stdin=lines, env=env)
-            return self.git("write-tree", env=env)
+        changes = changes_between(self.git, tree, source)
+        return self.edit_tree(tree, {path: file for path, _, file in changes if path in wanted})
 
     @contextmanager
     def index_of(self, tree: str) -> Iterator[dict[str, str]]:

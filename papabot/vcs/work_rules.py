@@ -12,6 +12,7 @@ from papabot.secrets.redaction import PLACEHOLDER, Filter, Secret
 from papabot.vcs.additions import read_diff
 from papabot.vcs.conflicts import CONFLICT_MARKER
 from papabot.vcs.leaks import new_secrets
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import Change, read_blobs
 
@@ -34,7 +35,7 @@ def merge_work(repository: Repository, work: str, parent: str, rules: ProjectSet
 
     Raises MergeConflict, or Failure with the path and the cure if the work breaks a rule.
     """
-    merged = repository.merge(work, parent)
+    merged = merge(repository, work, parent)
     diff = read_diff(repository.git, parent, merged.tree, rules.max_file_size)
     # The merged tree is judged, since a merge follows renames into paths that the work never named.
     reject_protected([change.path for change in diff.changes], rules.protect)

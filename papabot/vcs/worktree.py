@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,8 @@ from papabot.vcs import submodules
 from papabot.vcs.filter_keys import copy_keys
 from papabot.vcs.git import Git, GitError
 from papabot.vcs.private_git import PrivateGit
-from papabot.vcs.repository import Repository, pathspecs, temporary_index
-from papabot.vcs.trees import changes_between, edit_tree, write_blob
+from papabot.vcs.repository import Repository
+from papabot.vcs.trees import changes_between, edit_tree, temporary_index, write_blob
 
 # A crash, or an agent of an older version, can leave this state in an entry, and `checkout -f` keeps it.
 _LEFTOVERS = ("rebase-*", "sequencer", "BISECT_LOG", "*.lock", "locked", "had-inner-repository")
@@ -125,7 +125,7 @@ class Worktree:
 
     def tracked(self, patterns: Sequence[str]) -> dict[str, str]:
         """Return the mode and id of each tracked file that matches a pattern."""
-        lines = self.git.paths("ls-files", "--stage", "-z", "--", *pathspecs(patterns)) if patterns else []
+        lines = self.git.paths("ls-files", "--stage", "-z", "--", *_pathspecs(patterns)) if patterns else []
         return {path: info for info, _, path in (line.partition("\t") for line in lines)}
 
     def untracked(self, skip: Sequence[str]) -> list[str]:
@@ -160,7 +160,7 @@ class Worktree:
         tree = self.write_tree(["*"])[0]
         originals = {change.path: change.old for change in changes_between(self.git, self._commit, tree)}
         untouched = {path: originals[path] for path in self.untouched(list(originals))}
-        return edit_tree(self.git, tree, untouched) if untouched else tree
+        return edit_tree(self.git, self.git_dir, tree, untouched) if untouched else tree
 
     def untouched(self, changed: Sequence[str]) -> list[str]:
         """Return those of the changed paths whose files are still as the checkout wrote them.
@@ -345,3 +345,12 @@ def grep(worktree: Path, pattern: str, below: Path) -> list[tuple[str, int, str]
     lines = (Git.in_private(worktree).ask("grep", *options, "--", f":(literal){below}") or "").split("\n")
     hits = (line.split("\0", 2) for line in lines)
     return [(hit[0], int(hit[1]), hit[2]) for hit in hits if len(hit) == 3]
+
+
+def _pathspecs(patterns: Iterable[str]) -> list[str]:
+    """Turn .gitignore-style patterns into pathspecs.
+
+    A pattern with no inner slash matches at any depth, and a folder covers everything in it.
+    """
+    globs = [p.strip("/") if "/" in p.rstrip("/") else "**/" + p.rstrip("/") for p in patterns]
+    return [f":(glob){glob}{below}" for glob in globs for below in ("", "/**")]

@@ -8,7 +8,8 @@ from papabot.core.settings import ProjectSettings
 from papabot.landing.guard import guarded_changes, mechanical_base, removed_tests
 from papabot.vcs.conflicts import marked_paths
 from papabot.vcs.hooks import Hook
-from papabot.vcs.trees import File, edit_tree, write_blob
+from papabot.vcs.merge import merge
+from papabot.vcs.trees import File, write_blob
 
 PYPROJECT = '[project]\nname = "app"\ndependencies = ["a"]\n\n[tool.pytest.ini_options]\naddopts = "-q"\n'
 TEST = "".join(f"def test_{name}():\n    assert {name}() == 1\n\n\n" for name in "abcdef")
@@ -480,7 +481,7 @@ def test_the_mechanical_base_has_the_tests_that_a_resolution_dropped(trees):
     base, head, given = ({"test_a.py": cases(*names)} for names in ("a", "ab", "ac"))
     assert judge(trees, base, head, given, {})[0] == {"test_a.py": cases(*"abc")}
     start = trees.commit(base)
-    left = trees.files(trees.repository.merge(trees.commit(given, start), trees.commit(head, start)).tree)
+    left = trees.files(merge(trees.repository, trees.commit(given, start), trees.commit(head, start)).tree)
     assert judge(trees, base, head, given, left)[0] == {"test_a.py": cases(*"abc")}
 
 
@@ -520,6 +521,6 @@ def test_more_new_fixtures_than_a_command_line_holds(trees):
     git, edits = trees.repository.git, {"tests/test_app.py": ""}
     folder = "/".join(["tests", *["long" * 60] * 3])
     fixtures = dict.fromkeys((f"{folder}/{number}.txt" for number in range(3000)), File("100644", write_blob(git, b"")))
-    tree = edit_tree(git, trees.tree(HEAD | edits), fixtures)
+    tree = trees.repository.edit_tree(trees.tree(HEAD | edits), fixtures)
     found = guarded_changes(trees.repository, trees.tree(HEAD), tree, DEFAULT)
     assert (found.tree, found.digest) == (trees.tree(HEAD), guard(trees, edits).digest)

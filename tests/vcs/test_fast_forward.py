@@ -10,7 +10,7 @@ from harness import ROOT, commit, git, until
 
 from papabot.vcs.fast_forward import LandingBlocked, fast_forward
 from papabot.vcs.repository import Repository
-from papabot.vcs.trees import edit_tree, file_at, write_blob
+from papabot.vcs.trees import file_at, write_blob
 
 
 @pytest.fixture(params=["files", "reftable"])
@@ -118,7 +118,7 @@ def respelling(repo, folding_disk, tmp_path):
         for before, after in renames.items():
             file = file_at(tool, old, before)
             files |= {before: None, after: file._replace(id=write_blob(tool, content)) if content else file}
-        new = Repository(repo).commit(edit_tree(tool, old, files), old, "Work")
+        new = Repository(repo).commit(Repository(repo).edit_tree(old, files), old, "Work")
         git(repo, "branch", "work", new)
         ref_format = "reftable" if Repository(repo).uses_reftable else "files"
         command = ["git", "clone", "--quiet", "--no-local", repo, path := folding_disk / tmp_path.name]

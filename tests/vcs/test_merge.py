@@ -2,9 +2,9 @@ import pytest
 from trees import Trees
 
 from papabot.vcs.changelogs import merge_changelog
-from papabot.vcs.conflicts import ConflictKind, SideNames, marked_paths
-from papabot.vcs.merge import only_resolves
-from papabot.vcs.trees import File, edit_tree
+from papabot.vcs.conflicts import ConflictKind, SideNames, marked_paths, only_resolves
+from papabot.vcs.merge import merge
+from papabot.vcs.trees import File
 
 
 @pytest.fixture
@@ -12,9 +12,9 @@ def trees(tmp_path):
     return Trees(tmp_path / "repo")
 
 
-def merge(trees, base, head, work):
+def merge_files(trees, base, head, work):
     parent = trees.commit(base)
-    return trees.repository.merge(trees.commit(base | work, parent), trees.commit(base | head, parent))
+    return merge(trees.repository, trees.commit(base | work, parent), trees.commit(base | head, parent))
 
 
 def kinds(merged):
@@ -25,7 +25,7 @@ def kinds(merged):
 def test_both_sides_entries_of_a_changelog_are_kept(trees, name):
     trees.repository.git("config", "merge.conflictStyle", "diff3")
     head, work = ({name: f"# Log\n## Next\n- {entry}\n## 1.0\n"} for entry in "ab")
-    merged = merge(trees, {name: "# Log\n## 1.0\n"}, head, work)
+    merged = merge_files(trees, {name: "# Log\n## 1.0\n"}, head, work)
     assert not merged.conflicts and trees.files(merged.tree)[name] == "# Log\n## Next\n- a\n- b\n## 1.0\n"
 
 
@@ -113,7 +113,7 @@ def changelog(text, ending="\n"):
 @pytest.mark.parametrize(("original", "released", "added", "both"), RELEASES.values(), ids=RELEASES)
 def test_a_release_does_not_take_a_new_entry_along(trees, original, released, added, both):
     for ending, sides in (("\n", (released, added)), ("\r\n", (added, released))):
-        merged = merge(trees, *(changelog(text, ending) for text in (original, *sides)))
+        merged = merge_files(trees, *(changelog(text, ending) for text in (original, *sides)))
         assert not merged.conflicts and trees.files(merged.tree) == changelog(both, ending)
 
 
@@ -121,7 +121,7 @@ def test_a_release_does_not_take_a_new_entry_along(trees, original, released, ad
 @pytest.mark.parametrize(("released", "added"), [("## 1.1\n", "- mine\n"), ("## Unreleased\n## 1.1\n", "  goes on\n")])
 def test_a_line_that_cannot_stay_under_its_heading_is_a_conflict(trees, released, added, attributes):
     base = changelog(f"## Unreleased\n{ENTRIES}") | {".gitattributes": attributes}
-    merged = merge(trees, base, changelog(released + ENTRIES), changelog(f"## Unreleased\n{ENTRIES}{added}"))
+    merged = merge_files(trees, base, changelog(released + ENTRIES), changelog(f"## Unreleased\n{ENTRIES}{added}"))
     assert kinds(merged) == {"CHANGELOG.md": ConflictKind.LINES}
     assert marked_paths(trees.repository, merged.tree) == ["CHANGELOG.md"]
     marked = f"=======\n{added}>>>>>>> this task (papabot) (these lines were written under # Log > ## Unreleased;"
@@ -131,17 +131,17 @@ def test_a_line_that_cannot_stay_under_its_heading_is_a_conflict(trees, released
 def test_a_release_merges_with_a_change_to_an_older_one(trees):
     texts = (f"## {name}\n{ENTRIES}## 1.0.1\n- {word}\n" for name in ("Next", "1.1") for word in ("tpyo", "typo"))
     original, corrected, released, both = map(changelog, texts)
-    merged = merge(trees, original, released, corrected)
+    merged = merge_files(trees, original, released, corrected)
     assert not merged.conflicts and trees.files(merged.tree) == both
 
 
 def test_a_changelog_without_a_last_line_break_merges_beside_a_real_conflict(trees):
-    merged = merge(trees, {"NEWS": "x"}, *({"NEWS": f"x\n{entry}", "history.py": entry} for entry in "ab"))
+    merged = merge_files(trees, {"NEWS": "x"}, *({"NEWS": f"x\n{entry}", "history.py": entry} for entry in "ab"))
     assert kinds(merged) == {"history.py": ConflictKind.LINES} and trees.files(merged.tree)["NEWS"] == "x\na\nb"
 
 
 def test_a_changelog_conflicts_where_a_side_rewrites_a_line(trees):
-    merged = merge(trees, {"NEWS": "Next\n"}, {"NEWS": "1.0\n"}, {"NEWS": "Next\n- b\n"})
+    merged = merge_files(trees, {"NEWS": "Next\n"}, {"NEWS": "1.0\n"}, {"NEWS": "Next\n- b\n"})
     assert kinds(merged) == {"NEWS": ConflictKind.LINES}
 
 
@@ -152,7 +152,7 @@ def test_the_heads_merge_drivers_count_and_the_checkouts_do_not(trees):
     trees.repository.git("config", "merge.own.driver", "sh driver.sh %A")
     base = {"sub/.gitattributes": "list merge=union\n", ".gitattributes": "own merge=own\n"}
     sides = [dict.fromkeys(("sub/list", "plain", "own"), f"{side}\n") for side in "ab"]
-    merged = merge(trees, base, *sides)
+    merged = merge_files(trees, base, *sides)
     files = trees.files(merged.tree)
     assert (list(merged.conflicts), files["sub/list"], files["own"]) == (["plain"], "a\nb\n", "driven\n")
 
@@ -168,7 +168,7 @@ UNMARKED = {
 
 @pytest.mark.parametrize(("head", "work", "kind"), UNMARKED.values(), ids=UNMARKED)
 def test_a_conflict_without_markers_is_known_and_shows_both_sides(trees, head, work, kind):
-    merged = merge(trees, {"f": LINES}, head, work)
+    merged = merge_files(trees, {"f": LINES}, head, work)
     assert kinds(merged) == {"f": kind} and marked_paths(trees.repository, merged.tree) == ["f"]
     shown = trees.files(merged.tree)["f"].split("=======\n")
     for text, side, file in zip(
@@ -180,7 +180,7 @@ def test_a_conflict_without_markers_is_known_and_shows_both_sides(trees, head, w
 
 
 def test_a_file_that_both_sides_renamed_has_markers_under_each_name(trees):
-    merged = merge(trees, {"f": LINES}, {"f": None, "a": LINES}, {"f": None, "b": LINES})
+    merged = merge_files(trees, {"f": LINES}, {"f": None, "a": LINES}, {"f": None, "b": LINES})
     assert marked_paths(trees.repository, merged.tree) == ["a", "b"]
 
 
@@ -189,7 +189,7 @@ def test_only_a_change_within_the_hunks_is_a_mere_resolution(trees):
         return f"top\n{first}{LINES}{second}end\n"
 
     base = {"f": text("x\n", "y\n"), "other": ""}
-    conflicted = merge(trees, base, {"f": text("a\n", "a\n")}, {"f": text("b\n", "b\n")}).tree
+    conflicted = merge_files(trees, base, {"f": text("a\n", "a\n")}, {"f": text("b\n", "b\n")}).tree
 
     def resolves(content, **more):
         return only_resolves(trees.repository, conflicted, trees.tree(base | {"f": content} | more))
@@ -207,9 +207,9 @@ def test_markers_name_the_sides_and_the_file_keeps_its_new_mode(trees):
     base = trees.commit({"f": "x\n"})
     head, work = trees.commit({"f": "a\n"}, base), trees.commit({"f": "b\n"}, base)
     git = trees.repository.git
-    executable = edit_tree(git, work, {"f": File("100755", git("rev-parse", f"{work}:f"))})
+    executable = trees.repository.edit_tree(work, {"f": File("100755", git("rev-parse", f"{work}:f"))})
     work = trees.repository.commit(executable, base, "Work")
-    tree = trees.repository.merge(work, head, SideNames("main", "app/002 Split at \\1")).tree
+    tree = merge(trees.repository, work, head, SideNames("main", "app/002 Split at \\1")).tree
     assert trees.files(tree)["f"] == (
         "<<<<<<< main (papabot)\na\n||||||| before either change\nx\n"
         "=======\nb\n>>>>>>> app/002 Split at \\1 (papabot)\n"

@@ -15,7 +15,7 @@ from papabot.landing.guard.manifests import FORMATS, Restored, restore_settings
 from papabot.vcs.git import Git
 from papabot.vcs.hooks import Hook
 from papabot.vcs.repository import Repository
-from papabot.vcs.trees import Change, File, changes_between, edit_tree, list_paths, read_blobs, write_blob
+from papabot.vcs.trees import Change, File, changes_between, list_paths, read_blobs, write_blob
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,14 @@ def guarded_changes(
     new_tests = _new_tests(added, head, commands, folder)
     restored = {path: change.old for path, change in weakening.items()} | dict.fromkeys(new_tests) | sources
     restored |= {path: File("100644", write_blob(git, manifest.content)) for path, manifest in manifests.items()}
-    second_tree = edit_tree(git, repository.tree(tree), restored)
+    second_tree = repository.edit_tree(repository.tree(tree), restored)
 
     # A new test is no guarded change, unless it may be a deleted one under another name.
     may_be_renamed = any(change.new is None for change in weakening.values())
     ignored = {*manifests, *(() if may_be_renamed else new_tests)}
     compared = {path: file for path, file in restored.items() if path not in ignored}
     compared |= {path: None for path in new_scripts if path not in manifests}
-    old_tree = second_tree if compared == restored else edit_tree(git, repository.tree(tree), compared)
+    old_tree = second_tree if compared == restored else repository.edit_tree(repository.tree(tree), compared)
     return GuardedChanges(
         paths=tuple(sorted({*restored, *new_scripts})),
         tree=second_tree,

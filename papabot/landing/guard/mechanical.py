@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 
 from papabot.landing.guard.inline_tests import only_test_modules
 from papabot.landing.guard.manifests import FORMATS, merge_settings
-from papabot.landing.guard.renames import renames_between
 from papabot.landing.guard.resolutions import Versions, keeps_both
 from papabot.vcs.conflicts import Conflict, has_markers
 from papabot.vcs.git import Git
+from papabot.vcs.merge import merge
 from papabot.vcs.repository import Repository
-from papabot.vcs.trees import File, changes_between, edit_tree, read_blobs, write_blob
+from papabot.vcs.trees import File, changes_between, read_blobs, renames_between, write_blob
 
 # No line of a real file looks like a marker of this length.
 _MARKER_SIZE = 333
@@ -27,10 +27,10 @@ def mechanical_base(repository: Repository, given: str, parent: str, tree: str) 
     It has what git merges by itself, and no conflict markers. A conflicting file is the agent's if that keeps both
     sides. Otherwise it has both sides, so that whatever the agent dropped or added shows as a change.
     """
-    merged = repository.merge(given, parent)
+    merged = merge(repository, given, parent)
     result = merged.tree
     if conflicts := {path: conflict for path, conflict in merged.conflicts.items() if conflict.head or conflict.work}:
-        result = edit_tree(repository.git, result, _settle(repository.git, conflicts, result, given, parent, tree))
+        result = repository.edit_tree(result, _settle(repository.git, conflicts, result, given, parent, tree))
     return repository.commit(result, parent, "The mechanical result")
 
 

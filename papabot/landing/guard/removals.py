@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from papabot.landing.guard import defaults
 from papabot.landing.guard.inline_tests import only_test_modules
-from papabot.landing.guard.renames import renames_between
 from papabot.vcs.git import Git
 from papabot.vcs.repository import Repository
-from papabot.vcs.trees import Change, File, changes_between, read_blobs
+from papabot.vcs.trees import Change, File, changes_between, read_blobs, renames_between
 
 _DOCTEST_ENDINGS = (".py", ".pyx", ".md", ".rst", ".txt", ".doctest")
 _DOCTEST_LINE = re.compile(rb"""^[ \t]*(?:r?(?:\"{3}|'{3}))?>>> (.*)""", re.MULTILINE)

@@ -9,10 +9,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from papabot.core.model import FrozenModel
+from papabot.core.names import CommitId
 from papabot.core.times import Instant
 from papabot.pull_requests.forges.transport import ForgeRefusal
 
-Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 WebAddress = Annotated[str, Field(pattern=r"^https?://[!-;=?-~]+$", max_length=500)]
 Review = Literal["approved", "changes_requested"]
 
@@ -67,8 +67,8 @@ class PullRequestView(Topic):
     # The branch that it is to be merged into, which a person may change.
     base: str
     # GitLab has none while it prepares a new pull request, or if the branch is gone.
-    head: Commit | None
-    merge_commit: Commit | None = None
+    head: CommitId | None
+    merge_commit: CommitId | None = None
     # Whether the forge refuses to merge it until it has the base's newest commits.
     must_update: bool = False
     is_queued: bool = False
@@ -87,7 +87,7 @@ class Thread(FrozenModel):
     is_on_old_side: bool = False
     # The part of the diff that ends with the line. A forge that does not give it names the commit that has the line.
     hunk: str = ""
-    commit: Commit | None = None
+    commit: CommitId | None = None
 
 
 class Comment(FrozenModel):
