@@ -15,9 +15,10 @@ from papabot.tasks.decisions import request_status
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import USER, Status
 from papabot.tasks.state import HoldCause
+from papabot.core.back_off import BackOff
 
 # A red head is checked again after as long as it has been red, within these limits.
-_FIRST_RECHECK_SECONDS, _LONGEST_RECHECK_SECONDS = 2.0, 300.0
+_RECHECKS = BackOff(2, 300)
 
 
 class HeadRecords:
@@ -48,7 +49,7 @@ class HeadRecords:
             if red.recheck:
                 self._ledger.void(name)
                 self._update(name, lambda old: old and old.replace(recheck=False))
-            seconds = min(max(red.result.ended_at - red.since, _FIRST_RECHECK_SECONDS), _LONGEST_RECHECK_SECONDS)
+            seconds = _RECHECKS.after_failing_for(red.result.ended_at - red.since)
             self._ledger.void_bare(name, self._head.tree, before=time.time() - seconds)
 
     def store(self, findings: Mapping[Doubt, Finding]) -> bool:

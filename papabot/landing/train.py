@@ -14,11 +14,11 @@ from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Failure
 from papabot.core.names import Key
 from papabot.core.text import one_line
-from papabot.landing.back_off import BackOff
+from papabot.landing.retries import RetriedStep
 from papabot.landing.candidate import final_commit
 from papabot.landing.head import HeadRecords
 from papabot.landing.recorder import Outdated, Recorder
-from papabot.landing.remote_watch import RemoteWatch
+from papabot.landing.retries import RemoteWatch
 from papabot.landing.submissions import Submission, Submissions
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
@@ -35,6 +35,7 @@ from papabot.vcs.fast_forward import LandingBlocked
 from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
 from papabot.workspace.projects import MissingWork, Project
+from papabot.core.back_off import BackOff
 
 log = logging.getLogger(__name__)
 # No file event tells when the user has cleared the way, so a held task is tried again this often.
@@ -57,7 +58,7 @@ class Train:
         # When the last fetch for new tasks began.
         self.fetched_at: float | None = None
         # A locked key is not asked again for every waiting task.
-        self._signing = BackOff(Unsigned, 30)
+        self._signing = RetriedStep(Unsigned, BackOff(30, 60))
         self._head = Node("", "")
         # The monotonic time at which each held task is tried again.
         self._retry_at: dict[Key, float] = {}

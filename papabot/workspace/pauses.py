@@ -7,9 +7,9 @@ from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.board_state import AgentPause
 from papabot.workspace.paths import Workspace
+from papabot.core.back_off import BackOff
 
-FIRST_BACK_OFF_SECONDS = 2.0
-LONGEST_BACK_OFF_SECONDS = 15 * 60.0
+BACK_OFF = BackOff(2, 15 * 60)
 # The longest limits of subscriptions are weekly.
 LONGEST_RETRY_AFTER_SECONDS = 8 * 24 * 3600.0
 
@@ -34,9 +34,8 @@ class RateLimits:
             last = self.pauses().get(agent) or AgentPause(agent=agent, until=now)
             # Several executors may run into the same limit, and that counts as one strike.
             if last.until <= now or last.until < now + (retry_after or 0):
-                strikes = last.strikes if now < last.until + LONGEST_BACK_OFF_SECONDS else 0
-                seconds = min(FIRST_BACK_OFF_SECONDS * 2 ** min(strikes, 20), LONGEST_BACK_OFF_SECONDS)
-                seconds = max(seconds, min(retry_after or 0, LONGEST_RETRY_AFTER_SECONDS))
+                strikes = last.strikes if now < last.until + BACK_OFF.longest_seconds else 0
+                seconds = max(BACK_OFF.after_waits(strikes), min(retry_after or 0, LONGEST_RETRY_AFTER_SECONDS))
                 self._write(last.replace(until=now + seconds, strikes=strikes + 1, reason=reason))
 
     def note_answer(self, agent: str, now: float, started_at: float) -> None:

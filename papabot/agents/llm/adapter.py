@@ -26,6 +26,7 @@ from papabot.agents.llm.ollama import context_size
 from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.core.message import Cause, Failure
 from papabot.core.usage import Usage
+from papabot.core.back_off import BackOff
 
 pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
@@ -33,7 +34,7 @@ warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
 T = TypeVar("T")
 # Until the model has answered, there is nothing to lose by handing the task back, so it gets only these retries.
 _FIRST_RETRIES = 3
-_LONGEST_DELAY_SECONDS = 15.0
+_RETRIES = BackOff(0.5, 15)
 # Thinking counts against a reply's limit, so a model that thinks needs more room than the default.
 _THINKING_MAX_TOKENS = 32_000
 # This dummy key stops the SDKs from taking a real one from the environment.
@@ -201,7 +202,7 @@ class _Chat:
 
     def _retry_delay(self, error: ProviderError, retries: int, waited: float) -> float | None:
         """Return how long to wait before asking again, or None to give up."""
-        delay = error.retry_after or min(0.5 * 2.0**retries, _LONGEST_DELAY_SECONDS)
+        delay = error.retry_after or _RETRIES.after_waits(retries)
         is_outage = error.kind in (ErrorKind.UNREACHABLE, ErrorKind.SERVER_ERROR)
         # Handing the task back would throw away the chat so far, which has been paid for.
         is_patient = self._answered and len(self._models) == 1

@@ -1,21 +1,55 @@
-"""Spaces out a train's fetches and pushes while they fail, and says what is wrong with the remote."""
+"""Spaces out a train's fetches, pushes and signatures while they fail, and says what is wrong with the remote."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+from papabot.core.errors import PapabotError
 from papabot.board.board import Board
-from papabot.landing.back_off import BackOff
 from papabot.scheduling.board_state import RemoteTrouble
 from papabot.vcs.fast_forward import LandingBlocked
 from papabot.vcs.landing_target import Diverged, LandingTarget
 from papabot.vcs.remote import PushDeclined, RemoteError, RemoteRefusal
+from papabot.core.back_off import BackOff
 
-_FIRST_RETRY_SECONDS = 2
+E = TypeVar("E", bound=PapabotError)
+_REMOTE_RETRIES = BackOff(2, 60)
+
+
+class RetriedStep(Generic[E]):
+    """After a failure, it raises the same error again for a while, without running the step."""
+
+    def __init__(self, kind: type[E], back_off: BackOff) -> None:
+        self._kind = kind
+        self._back_off = back_off
+        self._waits = 0
+        self._until = 0.0
+        # The last error, until the step succeeds again.
+        self.error: E | None = None
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        if self.error and time.monotonic() < self._until:
+            raise self.error.with_traceback(None)
+        try:
+            yield
+        except self._kind as error:
+            self.error, self._until = error, time.monotonic() + self._back_off.after_waits(self._waits)
+            self._waits += 1
+            raise
+        self.reset()
+
+    def reset(self) -> None:
+        self.error, self._waits = None, 0
 
 
 class RemoteWatch:
     def __init__(self, board: Board, project: str) -> None:
         self._board = board
         self._project = project
-        self._fetching = BackOff(RemoteError, _FIRST_RETRY_SECONDS)
-        self.pushing = BackOff(RemoteError, _FIRST_RETRY_SECONDS)
+        self._fetching = RetriedStep(RemoteError, _REMOTE_RETRIES)
+        self.pushing = RetriedStep(RemoteError, _REMOTE_RETRIES)
         self._divergence: Diverged | None = None
         self._has_answered = False
 
