@@ -1,7 +1,7 @@
 """Claims tasks and takes their results, for an executor that shares the board's filesystem."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ from papabot.scheduling.outages import is_the_tasks_error
 from papabot.scheduling.scheduler import PREFERENCE_SECONDS, offers
 from papabot.scheduling.start_rules import BlockCause, may_start_early, serves, why_not_start
 from papabot.scheduling.wait_reasons import refusal
-from papabot.scheduling.warm_up import worktrees_to_warm
+from papabot.scheduling.warm_up import ExecutorWarmUps
 from papabot.tasks import lifecycle, proposals
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import USER, Status
@@ -55,8 +55,7 @@ class LocalDesk:
         self._board = board
         self._executor = executor
         self._publish = publish or board.executors.publish
-        # The projects in which it has run `setup`.
-        self._warm: set[str] = set()
+        self._warm_ups = ExecutorWarmUps()
 
     def claim(self, key: Key | None = None) -> Assignment | Idle:
         self._update_info(task=None, set_up_at=None)
@@ -72,7 +71,7 @@ class LocalDesk:
             try:
                 with self._board.bugs.isolating(offer.entry.key, board_state.snapshot):
                     if assignment := self._start(offer.entry, board_state, offer.why, wait=10 if key else 0):
-                        self._warm.add(offer.entry.key.project)
+                        self._warm_ups.done.add(offer.entry.key.project)
                         return assignment
             except (Busy, ProjectProblem):
                 seconds, soon = _LOST_RACE_SECONDS, True
@@ -88,23 +87,14 @@ class LocalDesk:
             raise Refused(f"{key} cannot be claimed: {self._why_not(key)}")
         rivals = sum(other.instance != self._executor.instance and not other.host for other in board_state.idle)
         pause = min(rivals * _PAUSE_PER_RIVAL_SECONDS, PREFERENCE_SECONDS / 2)
-        seconds = min(seconds, _WARM_UP_SECONDS) if self._is_cold_for(board_state.running) else seconds
+        seconds = min(seconds, _WARM_UP_SECONDS) if self._warm_ups.may_be_due_soon(board_state) else seconds
         return Idle(seconds, soon, pause, warm_up=None if soon else self._warm_up(board_state))
 
-    def _is_cold_for(self, running: Sequence[Entry]) -> bool:
-        names = {entry.key.project for entry in running} - self._warm
-        return any(self._board.settings.project(name).setup_inputs is not None for name in names)
-
     def _warm_up(self, board_state: BoardState) -> WarmUp | None:
-        """Return a project for which this executor will probably need a worktree, once for each project."""
-        own = self._executor
-        ahead = len(board_state.running) + sum(other.name < own.name for other in board_state.idle)
-        for name, tasks in worktrees_to_warm(board_state).items() if own.instance and not own.host else ():
-            if name not in self._warm and tasks > ahead:
-                self._warm.add(name)
-                project, rules = self._board.projects.open(name), board_state.settings.project(name)
-                return WarmUp(own.name, name, project.repository.path, self._board.projects.head(project), rules)
-        return None
+        if (name := self._warm_ups.take(board_state, self._executor)) is None:
+            return None
+        project, rules = self._board.projects.open(name), board_state.settings.project(name)
+        return WarmUp(self._executor.name, name, project.repository.path, self._board.projects.head(project), rules)
 
     def _awaiting_checks(self, board_state: BoardState, key: Key | None) -> Key | None:
         """Return a task that this executor could start if only its work, or the head, had been checked."""

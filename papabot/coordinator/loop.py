@@ -72,7 +72,7 @@ class Coordinator:
         for name, rules in board.settings.projects.items():
             if rules.remote:
                 with self._carrying_on():
-                    self._driver(name).step(Waiting(board.state(), {}, {}, {}), _FIRST_FETCH_SECONDS)
+                    self._driver(name).step(Waiting(board.state(), {}, {}), _FIRST_FETCH_SECONDS)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -145,8 +145,8 @@ class Coordinator:
     def _land(self, board_state: BoardState) -> None:
         """Make a pass over each branch that has something to check, to land or to fetch."""
         tasks, doubts = self._unlanded_tasks(board_state), head_doubts(board_state)
-        waiting = Waiting(board_state, tasks, doubts, worktrees_to_warm(board_state))
-        names = {split_branch_id(branch)[0] for branch in (*tasks, *doubts, *waiting.to_warm)}
+        waiting = Waiting(board_state, tasks, doubts)
+        names = {split_branch_id(branch)[0] for branch in (*tasks, *doubts, *worktrees_to_warm(board_state))}
         names |= {name for name, rules in board_state.settings.projects.items() if rules.remote}
         drivers = {driver: None for driver in self._drivers.values() if driver.busy}
         for name in sorted(names - board_state.project_problems.keys()):
@@ -191,7 +191,7 @@ class Coordinator:
 
     def _driver(self, name: str) -> LandingDriver:
         """Return the driver of a project's branch. If that branch is another now, the old driver is stopped."""
-        project, names = self._board.projects.open(name), self._board.projects.siblings(name)
+        project, names = self._board.projects.open(name), self._board.projects.shared_branches.siblings(name)
         key = names, project.repository.path, project.branch
         if key not in self._drivers:
             for old in [other for other in self._drivers if not set(other[0]).isdisjoint(names)]:

@@ -20,7 +20,7 @@ from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import COORDINATOR, HAND, Status
 from papabot.tasks.state import HoldCause
-from papabot.workspace.projects import ProjectState
+from papabot.workspace.project_state import ProjectState
 
 
 class Reconciler:

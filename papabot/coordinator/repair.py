@@ -15,7 +15,7 @@ from papabot.scheduling.groups import GroupId, split_branch_id
 from papabot.scheduling.red_branch import first_task, needs_repair, waiting_for
 from papabot.tasks.history import Status
 from papabot.tasks.plan import NewTask
-from papabot.workspace.projects import ProjectState
+from papabot.workspace.project_state import ProjectState
 
 _OUTPUT_CHARACTERS, _MOST_LISTED = 8000, 12
 

@@ -103,7 +103,7 @@ def final_commit(board: Board, project: Project, entry: Entry, candidate: Candid
 
 def _other_projects(board: Board, project: Project, parent: str, tree: str) -> tuple[str, ...]:
     """Return the other projects on this branch whose folders the tree changes."""
-    others = [name for name in board.projects.siblings(project.name) if name != project.name]
+    others = [name for name in board.projects.shared_branches.siblings(project.name) if name != project.name]
     paths = project.repository.changed(parent, tree) if others else []
     folders = {name: f"{board.settings.project(name).folder}/".lstrip("/") for name in others}
     return tuple(name for name, folder in folders.items() if any(path.startswith(folder) for path in paths))

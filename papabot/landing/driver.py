@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from papabot.board.board import Board
 from papabot.checkouts.pool import CheckoutPool
+from papabot.checks.job import CheckJob, no_task
 from papabot.checks.runner import CheckRunner
 from papabot.core.check_results import CheckResult, CommandResult
 from papabot.core.errors import PapabotError
@@ -15,10 +17,11 @@ from papabot.landing.train import PROBE_SECONDS, Train
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import BoardState, TrainStatus
 from papabot.scheduling.groups import split_branch_id
-from papabot.scheduling.landing_policy import Doubt, Verdict
+from papabot.scheduling.landing_policy import Doubt, Verdict, Wanted
 from papabot.scheduling.ledger import Job, Kind, Ledger
+from papabot.scheduling.warm_up import CheckWarmUps
 from papabot.tasks.entry import Entry
-from papabot.workspace.projects import FlakyCheck, ProjectState
+from papabot.workspace.project_state import FlakyCheck, ProjectState
 
 # Most passes end within this time, so the coordinator's pass that starts one also sees its effect.
 _USUAL_PASS_SECONDS = 0.25
@@ -35,7 +38,6 @@ class Waiting:
     # By `branch_id`: the tasks whose work waits for checks or for its landing, in the order in which they should land.
     tasks: Mapping[str, Sequence[Entry]]
     doubts: Mapping[str, list[Doubt]]
-    to_warm: Mapping[str, int]
 
 
 class LandingDriver:
@@ -52,7 +54,7 @@ class LandingDriver:
         self._trains: dict[str, Train] = {}
         # For each bare job that could not be run, the monotonic time at which it is tried again.
         self._retry_at: dict[Job, float] = {}
-        self._to_warm: dict[str, int] = {}
+        self._warm_ups = CheckWarmUps(projects)
         self._statuses: dict[str, TrainStatus] = {}
         self._thread = ThreadPoolExecutor(1)
         self._slow_pass: Future[bool] | None = None
@@ -95,7 +97,7 @@ class LandingDriver:
     def _pass(self, waiting: Waiting) -> bool:
         board_state, errors = waiting.board_state, list[Exception]()
         limit = min(board_state.settings.project(name).parallel_checks for name in self._projects)
-        self._recall_flaky()
+        self._ledger.flaky = {one for one, at in self._flaky_at.items() if at > self._board.clock() - _FLAKY_SECONDS}
         broken = self._collect()
         trains = []
         for train, entries in self._trains_for(waiting).items():
@@ -104,14 +106,12 @@ class LandingDriver:
                 trains.append(train)
             except (PapabotError, OSError) as error:
                 errors.append(error)
-        # A warm-up goes on while there is work to check, also between two agents.
-        has_work = board_state.running or waiting.tasks
-        self._to_warm = self._to_warm | dict(waiting.to_warm) if has_work else {}
-        for train in (train for train in trains if train.project.group is None):
-            train.warm_up({name: min(count, limit) for name, count in self._to_warm.items() if name in self._projects})
         self._retry_at = {job: at for job, at in self._retry_at.items() if at > time.monotonic()}
         wanted = {job: one for train in trains for job, one in train.decision.jobs.items()}
         how = {job: spec for train in trains for job, spec in train.submissions.jobs.items()}
+        for train in (train for train in trains if train.project.group is None):
+            for job in self._warm_ups.jobs(board_state, self._ledger, limit, has_work_to_check=bool(waiting.tasks)):
+                wanted[job], how[job] = Wanted(job), self._setup_only(train, job.project)
         # The checks start first, since a landing takes a moment in which a free slot could be at work.
         self._runner.run(
             {j: one for j, one in wanted.items() if j not in broken and j not in self._retry_at}, how, limit
@@ -128,6 +128,14 @@ class LandingDriver:
         if errors:
             raise errors[0]
         return any(train.has_changed for train in trains)
+
+    def _setup_only(self, train: Train, project: str) -> CheckJob:
+        rules, log_path = (
+            self._board.settings.project(project).replace(checks=()),
+            self._board.workspace.setup_log(project),
+        )
+        commit, tree = train.head.commit, train.head.tree
+        return CheckJob(train.project.repository, commit, tree, commit, rules, no_task(project), log_path=log_path)
 
     def _trains_for(self, waiting: Waiting) -> dict[Train, list[Entry]]:
         """Return the trains that have something to do, with their tasks. The projects' own branch always has one."""
@@ -153,9 +161,11 @@ class LandingDriver:
         for job, result in self._runner.collect():
             if isinstance(result, CheckResult):
                 for command in self._ledger.record(job, result):
-                    self._report_flaky(job, command)
+                    self._store_flaky(job, command)
             else:
                 broken[job] = result
+                if job.kind is Kind.SETUP:
+                    self._retry_at[job] = time.monotonic() + PROBE_SECONDS
         return broken
 
     def _hold_for(self, train: Train, job: Job, error: Exception) -> None:
@@ -163,22 +173,19 @@ class LandingDriver:
         undecided = [key for key, outcome in train.decision.outcomes.items() if outcome.verdict is Verdict.UNDECIDED]
         if job.task is None:
             self._retry_at[job] = time.monotonic() + PROBE_SECONDS
-            if job.kind is Kind.SETUP:
-                return
             if not undecided:
                 raise error
         for key in [job.task] if job.task else undecided:
             if one := train.submissions.by_task.get(key):
                 train.fail(one.entry, error)
 
-    def _recall_flaky(self) -> None:
-        since = self._board.clock() - _FLAKY_SECONDS
+    @cached_property
+    def _flaky_at(self) -> dict[tuple[str, str], float]:
+        """Return when each command was last flaky, by project and digest. It is read once, as nobody else adds any."""
         known = ((name, self._board.projects.state(name).flaky) for name in self._projects)
-        self._ledger.flaky = {
-            (n, digest) for n, flaky in known for digest, one in flaky.items() if one.times[-1] > since
-        }
+        return {(name, digest): one.times[-1] for name, flaky in known for digest, one in flaky.items()}
 
-    def _report_flaky(self, job: Job, command: CommandResult) -> None:
+    def _store_flaky(self, job: Job, command: CommandResult) -> None:
         def add(state: ProjectState) -> ProjectState:
             known = state.flaky.get(command.digest)
             if known is None or known.times[-1] < now - _FLAKY_SECONDS:
@@ -189,6 +196,7 @@ class LandingDriver:
 
         now, text = self._board.clock(), self._board.filter(job.project)(command.command)
         self._board.projects.update(job.project, add)
+        self._flaky_at[job.project, command.digest] = now
         for train in self._trains.values():
             if job.task and (one := train.submissions.by_task.get(job.task)):
                 one.flaky.append(text)

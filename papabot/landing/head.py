@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 
 from papabot.board.board import Board
+from papabot.core.back_off import BackOff
 from papabot.core.check_results import CheckResult, Step
 from papabot.scheduling.board_state import BoardState, RedHead
 from papabot.scheduling.groups import branch_id
@@ -15,7 +16,6 @@ from papabot.tasks.decisions import request_status
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import USER, Status
 from papabot.tasks.state import HoldCause
-from papabot.core.back_off import BackOff
 
 # A red head is checked again after as long as it has been red, within these limits.
 _RECHECKS = BackOff(2, 300)

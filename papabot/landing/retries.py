@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from papabot.core.errors import PapabotError
 from papabot.board.board import Board
+from papabot.core.back_off import BackOff
+from papabot.core.errors import PapabotError
 from papabot.scheduling.board_state import RemoteTrouble
 from papabot.vcs.fast_forward import LandingBlocked
 from papabot.vcs.landing_target import Diverged, LandingTarget
 from papabot.vcs.remote import PushDeclined, RemoteError, RemoteRefusal
-from papabot.core.back_off import BackOff
 
 E = TypeVar("E", bound=PapabotError)
 _REMOTE_RETRIES = BackOff(2, 60)

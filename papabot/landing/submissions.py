@@ -25,6 +25,12 @@ from papabot.workspace.projects import Project
 _KEPT_CANDIDATES = 3
 
 
+def needs_person(entry: Entry, settings: Settings, *, changes_tests: bool) -> bool:
+    """Whether a person has yet to approve the work: any under manual approval, or a repair that changes tests."""
+    is_doubtful_repair = changes_tests and entry.task.generated_for.repair is not None
+    return (settings.project(entry.key.project).approval == "manual" or is_doubtful_repair) and not entry.state.approval
+
+
 @dataclass
 class Submission:
     """One version of a task's work, from its hand-in until it lands or changes."""
@@ -58,8 +64,7 @@ class Submission:
 
     @property
     def needs_person(self) -> bool:
-        is_doubtful_repair = self.entry.task.generated_for.repair and self.guard and self.guard.jobs
-        return bool(self.inputs.rules.approval == "manual" or is_doubtful_repair) and not self.entry.state.approval
+        return needs_person(self.entry, self.settings, changes_tests=bool(self.guard and self.guard.jobs))
 
     @property
     def guard_jobs(self) -> tuple[CheckJob, ...]:
@@ -206,15 +211,6 @@ class Submissions:
             # A tree is not called red for what an earlier run has left in the worktree.
             self.jobs[named] = job.replace(fresh=True)
         return named
-
-    def warm_ups(self, head: Node, project: str, count: int) -> list[Job]:
-        """Return jobs that each run only `setup`. Side by side, they get that many worktrees of the checks ready."""
-        rules, log_path = self._board.settings.project(project), self._board.workspace.setup_log(project)
-        job = CheckJob(self._project.repository, head.commit, head.tree, head.commit, rules, no_task(project))
-        names = [Job(Kind.SETUP, project, None, "", "", str(number), frozenset()) for number in range(count)]
-        names = [name for name in names if rules.checks and not self._ledger.runs(name)]
-        self.jobs |= dict.fromkeys(names, job.replace(rules=rules.replace(checks=()), log_path=log_path))
-        return names
 
     def _named(self, job: CheckJob, task: Key | None, parent: Node) -> Job:
         """Return the name by which the ledger and the policy know the job."""

@@ -9,21 +9,21 @@ from functools import partial
 from papabot.board.board import Board
 from papabot.board.bugs import TaskStopped
 from papabot.board.predecessors import PredecessorGone
+from papabot.core.back_off import BackOff
 from papabot.core.check_results import Step
 from papabot.core.errors import PapabotError, describe
 from papabot.core.message import Failure
 from papabot.core.names import Key
 from papabot.core.text import one_line
-from papabot.landing.retries import RetriedStep
 from papabot.landing.candidate import final_commit
 from papabot.landing.head import HeadRecords
 from papabot.landing.recorder import Outdated, Recorder
-from papabot.landing.retries import RemoteWatch
-from papabot.landing.submissions import Submission, Submissions
+from papabot.landing.retries import RemoteWatch, RetriedStep
+from papabot.landing.submissions import Submission, Submissions, needs_person
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.board_state import BoardState
-from papabot.scheduling.landing_policy import Decision, Doubt, Node, Outcome, Verdict, Wanted, Work, decide
+from papabot.scheduling.landing_policy import Decision, Doubt, Node, Outcome, Verdict, Work, decide
 from papabot.scheduling.ledger import Job, Kind, Ledger
 from papabot.scheduling.start_rules import awaits_fetch
 from papabot.scheduling.turns import holder_in_the_way, turn_holders
@@ -35,7 +35,6 @@ from papabot.vcs.fast_forward import LandingBlocked
 from papabot.vcs.remote import RemoteError
 from papabot.vcs.repository import Unsigned
 from papabot.workspace.projects import MissingWork, Project
-from papabot.core.back_off import BackOff
 
 log = logging.getLogger(__name__)
 # No file event tells when the user has cleared the way, so a held task is tried again this often.
@@ -59,7 +58,7 @@ class Train:
         self.fetched_at: float | None = None
         # A locked key is not asked again for every waiting task.
         self._signing = RetriedStep(Unsigned, BackOff(30, 60))
-        self._head = Node("", "")
+        self.head = Node("", "")
         # The monotonic time at which each held task is tried again.
         self._retry_at: dict[Key, float] = {}
         # The tasks that await approval and whose commits were found, since the head last moved.
@@ -80,12 +79,12 @@ class Train:
         self._retry_at = {key: at for key, at in self._retry_at.items() if at > time.monotonic()}
         self.submissions.begin_pass(state, project)
         entries = self._refresh(entries)
-        if (commit := board.projects.head(project)) != self._head.commit:
-            self._head, self.submissions.moved_to = Node(commit, project.repository.tree(commit)), commit
+        if (commit := board.projects.head(project)) != self.head.commit:
+            self.head, self.submissions.moved_to = Node(commit, project.repository.tree(commit)), commit
             self._has_its_work.clear()
         group = project.started_group()
-        names = [project.name] if group else board.projects.siblings(project.name)
-        self._records = HeadRecords(board, state, self._ledger, self._head, names, group)
+        names = [project.name] if group else board.projects.shared_branches.siblings(project.name)
+        self._records = HeadRecords(board, state, self._ledger, self.head, names, group)
         self._records.void_what_is_due()
         branches = {state.groups.lands_on(entry) for entry in entries}
         self._turn_holders = turn_holders(state, branches) if entries else []
@@ -96,13 +95,8 @@ class Train:
         red = {name: red.result for name, red in self._records.red.items()}
         ready, is_blocked = [*filter(None, works)], bool(self.remote.pushing.error or self._signing.error)
         self.decision = decide(
-            self._head, ready, self._ledger, self.submissions, limit, red, own_doubts, is_blocked=is_blocked
+            self.head, ready, self._ledger, self.submissions, limit, red, own_doubts, is_blocked=is_blocked
         )
-
-    def warm_up(self, counts: Mapping[str, int]) -> None:
-        """Ask, last of all, for the jobs that get this many worktrees of each project ready."""
-        for name, count in counts.items():
-            self.decision.jobs |= {job: Wanted(job) for job in self.submissions.warm_ups(self._head, name, count)}
 
     def rest(self) -> None:
         """Skip a pass, since no task needs this train. Its trouble must not hold up the project's other trains."""
@@ -134,25 +128,25 @@ class Train:
         """Whether a task waits for a fetch of this branch. Only the projects' own branch is fetched for that."""
         if self.project.group or not self.project.remote:
             return False
-        state, names = self._state, self._board.projects.siblings(self.project.name)
+        state, names = self._state, self._board.projects.shared_branches.siblings(self.project.name)
         return any(awaits_fetch(state, e) for e in state.snapshot.ready_or_early if e.key.project in names)
 
     def _work(self, entry: Entry) -> Work | None:
         """Return the task as the policy sees it, or None if it has to wait."""
         state = self._state
         is_waiting = entry.state.is_held_for(HoldCause.APPROVAL) and state.unlanded.is_checked(entry)
-        is_manual = state.settings.project(entry.key.project).approval == "manual" or entry.task.generated_for.repair
         if entry.key in self._retry_at:
             return None
         try:
-            if is_waiting and is_manual:
+            # The guard has run before the task was held, so it need not run again to keep the hold.
+            if is_waiting and needs_person(entry, state.settings, changes_tests=True):
                 # Dependants build on this work meanwhile, so a lost commit must not go unnoticed until its approval.
                 if entry.key not in self._has_its_work:
                     self._board.projects.open_for(entry).work(entry.key, entry.state)
                     self._has_its_work.add(entry.key)
                 return None
-            one = self.submissions.submission(state, entry, self._head)
-            return None if one is None or self._waits_for_turn(one) else self.submissions.work(state, one, self._head)
+            one = self.submissions.submission(state, entry, self.head)
+            return None if one is None or self._waits_for_turn(one) else self.submissions.work(state, one, self.head)
         except Exception as error:
             self.fail(entry, error)
             return None
@@ -181,7 +175,7 @@ class Train:
                 self._act(by_task[key].entry, partial(self._store, by_task[key], outcome))
         for key in decision.land:
             # A commit that was signed or reworded is not the parent of the next, which is then built again.
-            if decision.outcomes[key].parent.commit == self._head.commit and not self._wakeup.stopped:
+            if decision.outcomes[key].parent.commit == self.head.commit and not self._wakeup.stopped:
                 self._act(by_task[key].entry, partial(self._land, by_task[key]))
 
     def _store(self, one: Submission, outcome: Outcome) -> None:
@@ -234,10 +228,10 @@ class Train:
         self.submissions.by_task.pop(entry.key, None)
 
     def _land(self, one: Submission) -> None:
-        board, project, node = self._board, one.project, self.submissions.apply(self._head, one.entry.key)
-        candidate = self.submissions.candidate(one, self._head)
+        board, project, node = self._board, one.project, self.submissions.apply(self.head, one.entry.key)
+        candidate = self.submissions.candidate(one, self.head)
         # If its last predecessor has landed in this very pass, nobody has looked for the others yet.
-        self.submissions.ensure_predecessors(self._state, one, self._head)
+        self.submissions.ensure_predecessors(self._state, one, self.head)
         # A local landing compares and swaps the head by itself.
         if project.remote or candidate.commit == candidate.parent:
             self._ensure_head()
@@ -246,14 +240,14 @@ class Train:
         with self._signing.trying():
             commit = final_commit(board, project, one.entry, candidate, reworded)
         with self.remote.pushing.trying():
-            self._recorder(one, self._head).land(one, candidate, commit)
-        self._head, self.has_changed = Node(commit, candidate.tree), True
+            self._recorder(one, self.head).land(one, candidate, commit)
+        self.head, self.has_changed = Node(commit, candidate.tree), True
         board.projects.update(project.name, lambda state: state.replace(streak=0))
 
     def _ensure_head(self) -> None:
         """Raise Outdated unless the branch is still where it was when the policy was asked."""
         self.remote.refresh(self.project.target, _DECISION_AGE_SECONDS)
-        if self._wakeup.stopped or self._board.projects.head(self.project) != self._head.commit:
+        if self._wakeup.stopped or self._board.projects.head(self.project) != self.head.commit:
             raise Outdated
 
     def _recorder(self, one: Submission, parent: Node) -> Recorder:

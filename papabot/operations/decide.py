@@ -26,7 +26,7 @@ from papabot.tasks import lifecycle
 from papabot.tasks.decisions import Decision, is_allowed, is_proposal, request_status, send_back
 from papabot.tasks.history import COORDINATOR, FINISHED, USER, Status
 from papabot.tasks.state import TaskState
-from papabot.workspace.projects import ProjectState
+from papabot.workspace.project_state import ProjectState
 
 # The status that each decision asks for, and its word in messages.
 _REQUESTS = {

@@ -3,11 +3,11 @@
 from pathlib import Path
 from urllib.parse import quote
 
+from papabot.core.back_off import BackOff
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
 from papabot.scheduling.board_state import AgentPause
 from papabot.workspace.paths import Workspace
-from papabot.core.back_off import BackOff
 
 BACK_OFF = BackOff(2, 15 * 60)
 # The longest limits of subscriptions are weekly.

@@ -1,4 +1,4 @@
-"""The projects of a workspace: their repositories, and what the board remembers about each."""
+"""Finds and opens the projects of a workspace, and reads and writes what the board stores about each."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -8,18 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ValidationError
 
-from papabot.core.check_results import CheckResult, Step, command_digest
+from papabot.core.check_results import Step, command_digest
 from papabot.core.errors import BadInput, PapabotError, Problem, Refused
-from papabot.core.model import FrozenModel
 from papabot.core.names import Key
 from papabot.core.settings import OWN_FOLDERS, ProjectSettings, Settings
 from papabot.core.text import composed, listed, nearest
-from papabot.core.times import Instant
 from papabot.process.locks import Lock
 from papabot.process.small_files import read_model, write_model
-from papabot.scheduling.board_state import RedHead
 from papabot.scheduling.groups import group_name
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
@@ -31,59 +28,10 @@ from papabot.vcs.landing_target import BaseTarget, GroupTarget, LandingTarget, L
 from papabot.vcs.remote import Remote
 from papabot.vcs.repository import Repository
 from papabot.workspace.paths import Workspace
+from papabot.workspace.project_state import ProjectState
+from papabot.workspace.shared_branches import SharedBranches
 
 _Identity = tuple[str, Path, str | None, str | None, bool]
-
-
-class FlakyCheck(FrozenModel):
-    """A command that has failed and then passed on the same tree."""
-
-    command: str
-    # The times at which it last did so.
-    times: tuple[Instant, ...]
-    # The task with which that was first seen, unless it was on a bare tree.
-    task: str | None = None
-
-
-class ProjectState(FrozenModel):
-    """What the board stores about a project."""
-
-    # The branch that was checked out when the project was first seen.
-    branch: str | None = None
-    paused: str | None = None
-    # How many tasks in a row have used up their attempts.
-    streak: int = 0
-    last_id: int = 0
-    red_head: RedHead | None = None
-    # The same for each group's branch that is red.
-    group_red_heads: dict[str, RedHead] = Field(default_factory=dict)
-    # The last run that showed the head to pass when that was in doubt. Its `base` is that head.
-    head_pass: CheckResult | None = None
-    # These are by the digest of the command.
-    flaky: dict[str, FlakyCheck] = Field(default_factory=dict)
-
-    @field_validator("flaky", mode="before")
-    @classmethod
-    def _migrate_flaky(cls, value: object) -> object:
-        """Read flaky checks that were stored as a list of times under the command's text."""
-        if not isinstance(value, dict) or not any(isinstance(times, list) for times in value.values()):
-            return value
-        return {command_digest(Step.CHECK, text): {"command": text, "times": times} for text, times in value.items()}
-
-    def with_recheck(self) -> "ProjectState":
-        """Ask the coordinator to check the red heads again now."""
-        of_groups = {group: red.replace(recheck=True) for group, red in self.group_red_heads.items()}
-        return self.replace(red_head=self.red_head and self.red_head.replace(recheck=True), group_red_heads=of_groups)
-
-    def red_head_of(self, group: str | None) -> RedHead | None:
-        """Return the record of a group's red branch, or without a group that of the project's own."""
-        return self.group_red_heads.get(group) if group else self.red_head
-
-    def with_red_head(self, group: str | None, red: RedHead | None) -> "ProjectState":
-        if group is None:
-            return self.replace(red_head=red)
-        changed = self.group_red_heads | {group: red}
-        return self.replace(group_red_heads={name: found for name, found in changed.items() if found})
 
 
 class ProjectProblem(BadInput):
@@ -174,7 +122,7 @@ class Projects:
         self._opened: dict[_Identity, Project] = {}
         self._fetched: set[_Identity] = set()
         self._valid: set[_Identity] = set()
-        self._siblings: tuple[Settings, dict[str, tuple[str, ...]]] | None = None
+        self._shared: SharedBranches | None = None
 
     def names(self) -> list[str]:
         folders = (f for f in self._workspace.projects.glob("*") if f.is_dir() and not f.name.startswith("."))
@@ -216,7 +164,8 @@ class Projects:
                 if (identity := self._identity(name)) not in self._valid:
                     self._examine(name)
                     self._valid.add(identity)
-                self._ensure_siblings_agree(name)
+                if problem := self.shared_branches.disagreement(name):
+                    found[name] = problem
             except ProjectProblem as error:
                 found[name] = error.problem
                 # A misspelt table would leave the intended project without its checks, so that one waits too.
@@ -226,27 +175,12 @@ class Projects:
                     found[meant] = error.problem
         return found
 
-    def siblings(self, name: str) -> tuple[str, ...]:
-        """Return the projects that land on the same branch of the same repository, this one among them."""
+    @property
+    def shared_branches(self) -> SharedBranches:
         settings = self._settings()
-        if self._siblings is None or self._siblings[0] is not settings:
-            self._siblings = settings, {}
-        known = self._siblings[1]
-        if name not in known:
-            names = [other for other in sorted({name, *settings.projects}) if self.path(other) == self.path(name)]
-            known[name] = tuple(o for o in names if o == name or self._branch_of(o) == self._branch_of(name))
-        return known[name]
-
-    def _branch_of(self, name: str) -> str | None:
-        with suppress(PapabotError):
-            return self._rules(name).branch or self.state(name).branch or Repository(self.path(name)).current_branch()
-        return None
-
-    def _ensure_siblings_agree(self, name: str) -> None:
-        ways = {(self._rules(other).remote, self._rules(other).pull_requests) for other in self.siblings(name)}
-        if len(ways) > 1:
-            cause = f'the projects {listed(self.siblings(name))} share a branch, but not "remote" and "pull_requests"'
-            raise ProjectProblem(self._workspace.settings, cause, "Give those keys the same values in their tables")
+        if self._shared is None or self._shared.settings is not settings:
+            self._shared = SharedBranches(self._workspace, settings, lambda name: self.state(name).branch)
+        return self._shared
 
     def open(self, name: str, group: str | None = None) -> Project:
         """Return the project, first making a repository in an empty folder. Raises ProjectProblem.

@@ -24,9 +24,9 @@ from papabot.agents.llm.endpoints import Endpoint
 from papabot.agents.llm.http_client import new_client
 from papabot.agents.llm.ollama import context_size
 from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
+from papabot.core.back_off import BackOff
 from papabot.core.message import Cause, Failure
 from papabot.core.usage import Usage
-from papabot.core.back_off import BackOff
 
 pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
