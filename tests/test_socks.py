@@ -10,7 +10,7 @@ import pytest
 from model_server import Write, in_turn, use_model
 
 from papabot.agents.llm.endpoints import Endpoint
-from papabot.agents.llm.ollama import context_size
+from papabot.agents.llm.adapter import ollama_context_size
 from papabot.core.settings import ModelSettings
 from papabot.pull_requests.forges.transport import ForgeError, ForgeRefusal, Transport
 
@@ -68,7 +68,7 @@ def test_a_model_and_a_notification(ws, server, url):
 def test_the_question_for_ollamas_context(server, url):
     server.loaded_models = [{"name": "m", "context_length": 4096}]
     table = ModelSettings(provider="ollama", name="m", base_url=f"{url}/v1")
-    assert context_size(Endpoint(table, None, None)) == 4096
+    assert ollama_context_size(Endpoint(table, None, None)) == 4096
 
 
 def test_a_command_whose_network_is_closed(ws, confined, url):

@@ -10,9 +10,10 @@ from typing import Protocol
 from papabot.core.errors import BadInput
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.settings import AgentSettings, ProjectSettings, Settings
-from papabot.core.usage import Usage, overrun, total
+from papabot.core.usage import Usage, total
 from papabot.process.supervisor import Supervisor
 from papabot.secrets.redaction import Filter
+from papabot.tasks.spend import overrun
 
 
 class Meter:

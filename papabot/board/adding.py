@@ -17,7 +17,7 @@ from papabot.core.times import format_instant
 from papabot.process import files
 from papabot.process.progress import with_progress
 from papabot.process.small_files import read_model, write_model
-from papabot.scheduling.group_choice import GroupChooser
+from papabot.scheduling.groups import GroupChooser
 from papabot.tasks.entry import Entry
 from papabot.tasks.file_name import MOST_IN_NAME, FileName, format_file_name
 from papabot.tasks.history import Status

@@ -28,7 +28,7 @@ from papabot.scheduling.scheduler import PREFERENCE_SECONDS, offers
 from papabot.scheduling.start_rules import BlockCause, may_start_early, serves, why_not_start
 from papabot.scheduling.wait_reasons import refusal
 from papabot.scheduling.warm_up import ExecutorWarmUps
-from papabot.tasks import lifecycle, proposals
+from papabot.tasks import lifecycle, proposals, spend
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import USER, Status
 from papabot.tasks.sessions import with_session
@@ -210,7 +210,7 @@ class LocalDesk:
                 board.spending.record(attempt_id, spender, usage, board.clock())
                 if usage != state.attempt_usage.get(attempt):
                     with board.lock_and_recover(key, wait=0) as task:
-                        task.write(lifecycle.record_usage(task.state, attempt, usage))
+                        task.write(spend.record_usage(task.state, attempt, usage))
         messages = state.messages if state.is_running(attempt) else ()
         return Update(messages=messages, budget_left=board.budget().left_for(spender))
 
@@ -262,7 +262,7 @@ class LocalDesk:
             # The thread's messages are added up too, so a second reply to a paid attempt stays out of it.
             if attempt not in task.state.paid_attempts:
                 self.post(key, reply)
-            state = lifecycle.charge(task.state, attempt, reply.metadata)
+            state = spend.charge(task.state, attempt, reply.metadata)
             if not state.is_running(attempt):
                 if state != task.state:
                     task.write(state)

@@ -11,7 +11,6 @@ from papabot.core.message import Cause
 from papabot.core.names import Key
 from papabot.core.text import plural
 from papabot.core.times import Clock, format_duration
-from papabot.core.usage import overrun
 from papabot.process.disk import is_full
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.desk import AttemptId
@@ -19,6 +18,7 @@ from papabot.scheduling.start_rules import STOP_SECONDS, BlockCause, serves, why
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import COORDINATOR, HAND, Status
+from papabot.tasks.spend import overrun
 from papabot.tasks.state import HoldCause
 from papabot.workspace.project_state import ProjectState
 

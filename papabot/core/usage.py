@@ -1,4 +1,4 @@
-"""Tokens and money, and the limits on them."""
+"""Tokens and money."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -103,19 +103,3 @@ def total(usages: Iterable[Usage | None]) -> Usage | None:
         partial=0 < len(costs) < len(parts) or any(usage.partial for usage in parts),
         subscription=any(usage.subscription for usage in parts),
     )
-
-
-def with_part_replaced(whole: Usage | None, old: Usage | None, new: Usage) -> Usage | None:
-    """Return a total in which one attempt's usage has been brought up to date."""
-    if whole is None or old is None:
-        return total([whole, new.beyond(old) if old else new])
-    return total([None if whole == old else whole.beyond(old), new])
-
-
-def overrun(usage: Usage | None, token_limit: int, cost_limit: float) -> str | None:
-    """Describe the limit that has been reached, if any."""
-    if usage and usage.tokens >= token_limit:
-        return f"reached its token_limit of {token_limit:,}, having spent {usage}"
-    if usage and usage.cost is not None and usage.cost >= cost_limit:
-        return f"reached its cost_limit of {dollars(cost_limit)}, having spent {usage}"
-    return None

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from papabot.core.agent_result import AgentResult
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import Refused
-from papabot.core.message import Cause, Failure, Message, Metadata
+from papabot.core.message import Cause, Failure, Message
 from papabot.core.roles import DEV, REQUIREMENT, REVIEW
 from papabot.core.settings import TaskSettings
 from papabot.core.text import abridged, listed, plural
-from papabot.core.usage import Usage, overrun, with_part_replaced
 from papabot.tasks import work_summary
 from papabot.tasks.history import COORDINATOR, HAND, USER, Status, Transition, TransitionCause
 from papabot.tasks.pipeline import next_stage
+from papabot.tasks.spend import overrun
 from papabot.tasks.state import (
     Claim,
     GuardReview,
@@ -210,28 +210,6 @@ def with_checks(state: TaskState, results: Sequence[CheckResult]) -> TaskState:
     """Store runs of the checks. Their output is in the log, so it is left out."""
     checks = dict.fromkeys([*state.check_results, *(result.replace(output="") for result in results)])
     return state.replace(check_results=tuple(checks)[-_KEPT_CHECK_RESULTS:])
-
-
-def record_usage(state: TaskState, attempt: int, usage: Usage | None) -> TaskState:
-    """Record all that an attempt has spent so far."""
-    earlier = state.attempt_usage.get(attempt)
-    # A reply that the board makes up for a lost executor knows nothing of what was spent.
-    if usage is None or attempt in state.paid_attempts or (earlier and usage == Usage()):
-        return state
-    state = state.replace(budget_usage=with_part_replaced(state.budget_usage, earlier, usage))
-    total = with_part_replaced(state.usage, earlier, usage)
-    return state.replace(usage=total, attempt_usage=state.attempt_usage | {attempt: usage})
-
-
-def charge(state: TaskState, attempt: int, reply: Metadata) -> TaskState:
-    """Record an attempt's final usage. An attempt is paid for once, even if its result is refused."""
-    state = work_summary.with_concerns(state, reply.role or DEV, AgentResult(notes=reply.sandbox_notes), "")
-    if attempt in state.paid_attempts or not (reply.usage or reply.filtered):
-        return state
-    return record_usage(state, attempt, reply.usage).replace(
-        filtered=state.filtered + sum(reply.filtered.values()),
-        paid_attempts=(*state.paid_attempts, attempt),
-    )
 
 
 def fail(

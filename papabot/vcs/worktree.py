@@ -12,9 +12,8 @@ from pathlib import Path
 from papabot.core.patterns import literal_pattern
 from papabot.process.files import make_writable, remove_tree, write_atomically
 from papabot.vcs import submodules
-from papabot.vcs.filter_keys import copy_keys
 from papabot.vcs.git import Git, GitError
-from papabot.vcs.private_git import PrivateGit
+from papabot.vcs.private_git import PrivateGit, copy_keys
 from papabot.vcs.repository import Repository
 from papabot.vcs.trees import changes_between, edit_tree, temporary_index, write_blob
 

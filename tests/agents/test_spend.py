@@ -4,7 +4,8 @@ import pytest
 from harness import until
 from stand_ins import stand_in
 
-from papabot.core.usage import Usage, with_part_replaced
+from papabot.core.usage import Usage
+from papabot.tasks.spend import with_part_replaced
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from papabot.core.errors import Refused
 from papabot.core.message import Cause, Failure, Metadata
 from papabot.core.settings import TaskSettings
 from papabot.core.usage import Usage
-from papabot.tasks import lifecycle
+from papabot.tasks import lifecycle, spend
 from papabot.tasks.decisions import Decision, awaited, is_allowed, offered, request_status
 from papabot.tasks.history import Status
 from papabot.tasks.pipeline import next_stage
@@ -244,8 +244,8 @@ def test_what_a_person_may_decide(state, allowed, waits_for, offers):
 
 def test_an_attempt_is_paid_for_once():
     facts = Metadata(usage=Usage(cost=2), filtered={"key": 1})
-    paid = lifecycle.charge(RUNNING, 1, facts)
-    assert (paid.usage.cost, paid.filtered) == (2, 1) and lifecycle.charge(paid, 1, facts) == paid
+    paid = spend.charge(RUNNING, 1, facts)
+    assert (paid.usage.cost, paid.filtered) == (2, 1) and spend.charge(paid, 1, facts) == paid
 
 
 def test_only_the_latest_check_results_are_stored_and_without_their_output():

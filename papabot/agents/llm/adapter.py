@@ -22,11 +22,15 @@ from papabot.agents.interface import Site
 from papabot.agents.llm.chat import Call, History, Tool, TooLong, Turn, UserMessage
 from papabot.agents.llm.endpoints import Endpoint
 from papabot.agents.llm.http_client import new_client
-from papabot.agents.llm.ollama import context_size
 from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, ProviderError, classify
 from papabot.core.back_off import BackOff
 from papabot.core.message import Cause, Failure
 from papabot.core.usage import Usage
+from contextlib import suppress
+from typing import Any
+import httpx2
+from socksio import SOCKSError
+from papabot.agents.llm.endpoints import Endpoint
 
 pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
@@ -39,6 +43,7 @@ _RETRIES = BackOff(0.5, 15)
 _THINKING_MAX_TOKENS = 32_000
 # This dummy key stops the SDKs from taking a real one from the environment.
 _NO_KEY = "none"
+_OLLAMA_LOAD_SECONDS = 120
 
 
 def connect(endpoint: Endpoint, client: httpx2.AsyncClient) -> Model:
@@ -109,7 +114,7 @@ class _Chat:
         first = models[0][0]
         self._silent_limit = None
         if first.table.provider == "ollama":
-            self._silent_limit = runner.run(self._supervised(_in_background(lambda: context_size(first))))
+            self._silent_limit = runner.run(self._supervised(_in_background(lambda: ollama_context_size(first))))
         self.window = first.table.context_window
         if self._silent_limit:
             is_set = "context_window" in first.table.model_fields_set
@@ -291,3 +296,25 @@ def _failure(endpoint: Endpoint, error: Exception, *, answered: bool) -> Failure
     elif found.kind is ErrorKind.BAD_ARGUMENT:
         advice = 'it lacks a feature. Try tools = "json" or "text"'
     return found.failure(f"model {endpoint}", answered=answered, advice=advice)
+
+
+def ollama_context_size(endpoint: Endpoint) -> int | None:
+    """Return the model's context in tokens, or None if the server does not say, as for a cloud model.
+
+    Ollama drops what does not fit, and does not say so.
+    """
+    name = endpoint.table.name
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL, SOCKSError, ValueError, LookupError, TypeError):
+        # The size depends on the server's settings and memory, so it is known only once the model is loaded.
+        _ask_ollama(endpoint, "generate", {"model": name, "stream": False})
+        for model in _ask_ollama(endpoint, "ps")["models"]:
+            if model["name"] in (name, f"{name}:latest"):
+                return int(model["context_length"]) or None
+    return None
+
+
+def _ask_ollama(endpoint: Endpoint, action: str, body: dict[str, object] | None = None) -> Any:
+    server = (endpoint.base_url or "").rstrip("/").removesuffix("/v1")
+    headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+    method, url = "POST" if body else "GET", f"{server}/api/{action}"
+    return httpx2.request(method, url, json=body, headers=headers, timeout=_OLLAMA_LOAD_SECONDS).raise_for_status().json()

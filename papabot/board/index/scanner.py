@@ -8,14 +8,15 @@ import os
 import stat
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from papabot.board.index import cache as index_cache
 from papabot.board.index.cache import CachedFile
-from papabot.board.index.listing import items_in, walk
 from papabot.board.index.reading import INTENT, STATE, ValidFiles, is_state_file, key_of, read_file, read_task
+from papabot.core.errors import Problem
 from papabot.core.names import Key
 from papabot.core.strict_json import MAX_BYTES
 from papabot.process.file_cache import StatKey, folder_stat_key, read_with_stat_key, stat_key
@@ -267,3 +268,39 @@ class Index:
         self._builder.set_problems("folders", problems)
         # The order of the listing is kept, since the cache then has it too, and memory is read much faster in order.
         return {path: None for path in paths if path in known or self._is_indexed(path)}.keys(), folder_keys
+
+
+class Listing(NamedTuple):
+    files: list[str]
+    # These are the folders' stat keys, each taken before the folder was listed.
+    folder_keys: dict[str, StatKey | None]
+    problems: list[Problem]
+
+
+def walk(tops: Sequence[str], workspace: Workspace) -> Listing:
+    """List the files in and below these folders. Raises OSError."""
+    found, folders = Listing([], {}, []), list(tops)
+    for folder in folders:
+        try:
+            found.folder_keys[folder], items = folder_stat_key(folder), items_in(folder)
+        except PermissionError as error:
+            # Skipping a status folder would make its tasks look deleted. Skipping state files would make them look new.
+            if folder in tops or is_state_file(workspace, folder):
+                raise
+            found.problems.append(Problem(Path(folder), f"it cannot be read: {error.strerror}", "Make it readable"))
+            continue
+        for item in items:
+            if not item.is_dir(follow_symlinks=False):
+                found.files.append(item.path)
+            elif not item.name.startswith("."):
+                folders.append(item.path)
+    return found
+
+
+def items_in(folder: str) -> list[os.DirEntry[str]]:
+    """List a folder's entries. A missing folder has none."""
+    try:
+        with os.scandir(folder) as items:
+            return list(items)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
