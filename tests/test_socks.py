@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 import pytest
 from model_server import Write, in_turn, use_model
 
-from papabot.agents.llm.endpoints import Endpoint
 from papabot.agents.llm.adapter import ollama_context_size
+from papabot.agents.llm.endpoints import Endpoint
 from papabot.core.settings import ModelSettings
 from papabot.pull_requests.forges.transport import ForgeError, ForgeRefusal, Transport
 

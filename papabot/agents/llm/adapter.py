@@ -17,6 +17,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
+from socksio import SOCKSError
 
 from papabot.agents.interface import Site
 from papabot.agents.llm.chat import Call, History, Tool, TooLong, Turn, UserMessage
@@ -26,11 +27,6 @@ from papabot.agents.provider_errors import RETRY_WINDOW_SECONDS, ErrorKind, Prov
 from papabot.core.back_off import BackOff
 from papabot.core.message import Cause, Failure
 from papabot.core.usage import Usage
-from contextlib import suppress
-from typing import Any
-import httpx2
-from socksio import SOCKSError
-from papabot.agents.llm.endpoints import Endpoint
 
 pydantic_ai.BANNER_ENABLED = False
 warnings.filterwarnings("ignore", category=exceptions.UnsupportedSettingWarning)
@@ -317,4 +313,6 @@ def _ask_ollama(endpoint: Endpoint, action: str, body: dict[str, object] | None 
     server = (endpoint.base_url or "").rstrip("/").removesuffix("/v1")
     headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
     method, url = "POST" if body else "GET", f"{server}/api/{action}"
-    return httpx2.request(method, url, json=body, headers=headers, timeout=_OLLAMA_LOAD_SECONDS).raise_for_status().json()
+    return (
+        httpx2.request(method, url, json=body, headers=headers, timeout=_OLLAMA_LOAD_SECONDS).raise_for_status().json()
+    )

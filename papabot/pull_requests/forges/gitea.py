@@ -122,11 +122,8 @@ class Gitea(Forge):
 
     @parses_replies
     def look(self, numbers: Sequence[int]) -> dict[int, PullRequestView]:
-        found = {number: self._http.get_optional(f"{self._repo}/pulls/{number}") for number in numbers}
-        if not all(found.values()):
-            # This raises if it is the repository that cannot be seen.
-            self._http.get(f"{self._repo}/pulls", limit=1)
-        return {number: self._view(pull) for number, pull in found.items() if pull}
+        found = self._http.get_each(f"{self._repo}/pulls", numbers, limit=1)
+        return {number: self._view(pull) for number, pull in found.items()}
 
     @parses_replies
     def checks(self, commit: str) -> list[CiCheck] | None:

@@ -109,11 +109,8 @@ class GitLab(Forge):
 
     @parses_replies
     def look(self, numbers: Sequence[int]) -> dict[int, PullRequestView]:
-        found = {number: self._http.get_optional(f"{self._project}/merge_requests/{number}") for number in numbers}
-        if not all(found.values()):
-            # This raises if it is the project that cannot be seen.
-            self._http.get(f"{self._project}/merge_requests", per_page=1)
-        return {number: self._view(request) for number, request in found.items() if request}
+        found = self._http.get_each(f"{self._project}/merge_requests", numbers, per_page=1)
+        return {number: self._view(request) for number, request in found.items()}
 
     @parses_replies
     def checks(self, commit: str) -> list[CiCheck] | None:

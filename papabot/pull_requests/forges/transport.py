@@ -3,7 +3,7 @@
 import functools
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
@@ -104,6 +104,13 @@ class Transport:
         """Return None if the thing does not exist, or if the token may not see it."""
         reply = self._call_optional(path, query)
         return reply and self._json(reply)
+
+    def get_each(self, path: str, numbers: Iterable[int], **shortest_page: int) -> dict[int, Any]:
+        """Return those of a list's numbered items that exist. Raises if it is the list itself that cannot be seen."""
+        found = {number: self.get_optional(f"{path}/{number}") for number in numbers}
+        if not all(found.values()):
+            self.get(path, **shortest_page)
+        return {number: item for number, item in found.items() if item}
 
     def header(self, path: str, name: str) -> str | None:
         return self._call("GET", path, {}).headers.get(name)
