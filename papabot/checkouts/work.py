@@ -129,8 +129,6 @@ class Resumed:
     # The tree is None if there is no earlier work.
     tree: str | None = None
     conflicts: list[str] = field(default_factory=list)
-    # Changes that could never land are not worth resuming, so they are not in the tree.
-    protected: list[str] = field(default_factory=list)
     # The roles that judge the work are shown its diff. Every role is told here of source files that git ignored.
     diff: str = ""
     # The latest commits that changed the conflicting files, each in one line.
@@ -144,6 +142,7 @@ def resume(assignment: Assignment) -> Resumed:
     names = SideNames(assignment.branch, f"{assignment.attempt_id.key} {assignment.title}")
     tree, unmerged = merge(repository, assignment.earlier_work, assignment.base, names)
     added = read_diff(repository.git, assignment.base, tree, assignment.rules.max_file_size)
+    # Changes that could never land are not worth resuming.
     protected = protected_paths((change.path for change in added.changes), assignment.rules.protect)
     tree = repository.restore_paths(tree, protected, assignment.base)
     diff = "" if assignment.role.develops else review_diff(repository.git, assignment.base, tree)
@@ -155,7 +154,7 @@ def resume(assignment: Assignment) -> Resumed:
     conflicts = [path for path in dict.fromkeys([*unmerged, *marked]) if path not in protected]
     # In a merge of the base, the branch's commits are the task's own side. Its text names those of the other.
     collided_with = _collisions(repository, assignment, conflicts) if conflicts and not assignment.merges_base else ()
-    return Resumed(tree, conflicts, protected, diff, collided_with)
+    return Resumed(tree, conflicts, diff, collided_with)
 
 
 def _collisions(repository: Repository, assignment: Assignment, paths: Sequence[str]) -> list[str]:

@@ -24,10 +24,6 @@ class RateLimits:
         pauses = (read_model(file, AgentPause, disposable=True) for file in self._folder.glob("*.json"))
         return {pause.agent: pause for pause in pauses if pause}
 
-    def ends(self) -> dict[str, float]:
-        """Return the time at which each agent's pause ends."""
-        return {agent: pause.until for agent, pause in self.pauses().items()}
-
     def back_off(self, agent: str, now: float, retry_after: float | None, reason: str = "") -> None:
         """Pause the agent for twice as long as last time, or for as long as the provider asks."""
         with Lock(self._lock):

@@ -201,7 +201,7 @@ def test_retry_after_is_honoured_on_every_executor(ws, server):
     ws.task(), ws.task()
     ws.work()
     ws.work("another", code=3)
-    assert ws.board().rate_limits.ends()["m"] > time.time() + 500 and len(server.requests) == 1
+    assert ws.board().rate_limits.pauses()["m"].until > time.time() + 500 and len(server.requests) == 1
 
 
 def test_a_fallback_takes_over(ws, server):

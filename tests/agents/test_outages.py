@@ -30,7 +30,7 @@ def test_a_reset_time_is_honoured_and_shown_until_a_person_resumes(ws):
     ws.work(), ws.work(code=3)
     assert "weekly limit" in ws("status", "--json").json["needs_you"][0]["reason"]
     ws.executor("b")
-    until = ws.board().rate_limits.ends()["x"]
+    until = ws.board().rate_limits.pauses()["x"].until
     assert until == pytest.approx(time.time() + 3 * 86400, abs=600)
     reason = ws("status", "--json").json["waiting"][-1]["reason"]
     assert time.strftime("until %a %H:%M", time.localtime(until)) in reason and "weekly limit" in reason

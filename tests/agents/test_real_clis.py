@@ -111,7 +111,7 @@ def test_a_rate_limit_pauses_the_agent_and_uses_no_attempt(ws, server, preset, c
     server.script = in_turn(Refusal("rate", retry_after=1))
     assert "rate limited" in ws.work().err
     assert (ws.state(1), ws.entry(1).state.failures) == ("pending", 0)
-    assert "cli" in ws.board().rate_limits.ends()
+    assert "cli" in ws.board().rate_limits.pauses()
     if preset in ("claude", "codex") and not os.environ.get("TEST_RECORD"):  # Qwen Code asks for a minute
         server.script = in_turn(Write("hello.txt", "hello\n"), "Wrote it.")
         ws("run")
