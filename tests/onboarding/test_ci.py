@@ -161,7 +161,7 @@ PREFERRED = {
     "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, ".venv/bin/tox -e py"),
     "tox that would run nothing": (
         PYTHON | {CI: workflow("tox"), "tox.ini": "[testenv]\ncommands =\n  unit: pytest"},
-        """sh -c '. .venv/bin/activate && "$@"' sh python -m pytest -q""",
+        """sh -c '. .venv/bin/activate && python -m pytest -q "$@"' sh""",
     ),
     "nox": (
         PYTHON | {CI: workflow("pipx run nox -s tests-${{ matrix.x }}"), "noxfile.py": "def tests(session): ..."},

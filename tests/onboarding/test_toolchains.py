@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from papabot.landing.guard.check_scripts import CheckScripts
 from papabot.onboarding.sandbox_exceptions import find_exceptions
 from papabot.onboarding.toolchains import detect
 
-PYTHON = """sh -c '. .venv/bin/activate && "$@"' sh python"""
-PYTEST = f"{PYTHON} -m pytest -q"
+PYTHON = """sh -c '. .venv/bin/activate && python {} "$@"' sh"""
+PYTEST = PYTHON.format("-m pytest -q")
 UV_PYTEST = "uv run --no-sync python -m pytest -q"
 PROJECT = '[project]\nname = "a"\n'
 TESTS = {"tests/test_a.py": ""}
@@ -27,8 +28,8 @@ def package(scripts=None, **keys):
 CHECKS = {
     "tests inside src": ({"pyproject.toml": PROJECT, "src/a/tests/test_a.py": ""}, [PYTEST]),
     "no manifest": (TESTS, [PYTEST]),
-    "tests.py": ({"setup.py": "", "tests.py": ""}, [f"{PYTEST} -o 'python_files=test*.py'"]),
-    "django": ({"manage.py": "", "polls/tests.py": ""}, [f"{PYTHON} manage.py test --noinput"]),
+    "tests.py": ({"setup.py": "", "tests.py": ""}, [PYTHON.format('-m pytest -q -o "python_files=test*.py"')]),
+    "django": ({"manage.py": "", "polls/tests.py": ""}, [PYTHON.format("manage.py test --noinput")]),
     "django with hashed static files": (
         {
             "requirements.txt": "",
@@ -36,7 +37,7 @@ CHECKS = {
             "src/site/settings.py": "ManifestStaticFilesStorage",
             "src/polls/tests.py": "",
         },
-        [f"{PYTHON} src/manage.py {c}" for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")],
+        [PYTHON.format(f"src/manage.py {c}") for c in ("collectstatic --noinput --verbosity 0", "test --noinput src")],
     ),
     "a linter in a task": (
         {"pyproject.toml": '[tool.poe.tasks]\nlint = "ruff check --fix"', **TESTS},
@@ -177,6 +178,13 @@ SETUPS = {
 def test_setup(folder, files, ending, inputs):
     guess = detect(folder(files))
     assert guess.setup[-1].endswith(ending) and guess.setup_inputs == inputs
+
+
+@pytest.mark.parametrize(("files", "path"), [(TESTS, "pytest.py"), ({"manage.py": "", "a/tests.py": ""}, "manage.py")])
+def test_the_guard_sees_what_a_python_check_runs(folder, files, path):
+    scripts = CheckScripts(lambda _: None)
+    scripts.shell(detect(folder(files)).checks[0], "")
+    assert path in scripts.paths
 
 
 def test_a_member_of_a_workspace_is_installed_from_the_top(folder):

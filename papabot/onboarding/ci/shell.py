@@ -22,7 +22,7 @@ _WORKSPACE = re.compile(r"\$\{\{ *github\.workspace *\}\}|\$\{?(GITHUB_WORKSPACE
 _PROCESSORS = re.compile(r""" (-j|--jobs|--parallel)[ =]?"?\$\(nproc\)"?""")
 # These only start the program that follows them.
 _LAUNCHER = re.compile(
-    r"(\w+=\S* |env |sh -c '[^']*' sh |xvfb-run (-\S+ )*|"
+    r"(\w+=\S* |env |sh -c '\. \S+ && |xvfb-run (-\S+ )*|"
     r"(uv|poetry|pdm|pipenv|pipx) run (--with \S+ |-\S+ )*|uvx (--with \S+ |-\S+ )*|"
     r"(bundle|pnpm|opam) exec (-- )?|npx (-\S+ )*|\S*python[\d.]* (-[WX] ?\S+ )*-I?m |coverage run .*?-m )*"
 )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -49,8 +48,10 @@ def guess(folder: Folder) -> Guess:
     # A lock file says what the tests need. Without one, tox or nox knows that better than a guess does.
     if installed.tool == "python3" and (runner := _runner(folder, ci)):
         name = runner.split()[0]
-        installed, tests = environment(folder, programs | {name: name}), [(".", runner)]
-        installed = replace(installed, test_prefix=installed.prefix)
+        installed = environment(folder, programs | {name: name})
+        test_commands, keep = [installed.prefix + runner], [f"/.{name}"]
+    else:
+        test_commands, keep = [in_folder(name, installed.activated(command)) for name, command in tests], []
     commands = [linter.command.format(sources=_sources(folder, linter.name)).strip() for linter in linters]
     if "ruff" in programs and re.search(r"ruff[ -]format", folder.automation + _tasks(folder)):
         commands.insert(1, "ruff format --check .")
@@ -58,8 +59,8 @@ def guess(folder: Folder) -> Guess:
         setup=installed.setup,
         setup_inputs=installed.inputs,
         linters=[installed.prefix + command for command in commands],
-        tests=[in_folder(name, installed.test_prefix + command) for name, command in tests],
-        keep=[f"/.{name}" for name in ("tox", "nox") if any(command.startswith(name) for _, command in tests)],
+        tests=test_commands,
+        keep=keep,
         tools=[installed.tool],
     )
 
@@ -98,7 +99,7 @@ def _tests(folder: Folder) -> list[tuple[str, str]]:
         return tests + ([(".", f"{_PYTEST} {_arguments(outside)}")] if outside else [])
     if folder.matching(_COLLECTED) or "python_files" in pytest_settings:
         return [(".", _PYTEST)]
-    return [(".", f"{_PYTEST} -o 'python_files=test*.py'")] if folder.matching(_NOT_COLLECTED) else []
+    return [(".", f'{_PYTEST} -o "python_files=test*.py"')] if folder.matching(_NOT_COLLECTED) else []
 
 
 def _is_configured(folder: Folder, linter: _Linter) -> bool:

@@ -32,9 +32,13 @@ class Environment:
     inputs: list[str] | None
     # A program of the environment is started by putting this before its name.
     prefix: str = ".venv/bin/"
-    # Tests start programs by name, and must find the project's own, not a copy that is installed on the machine.
-    # Claude Code refuses a bare `activate`, and lets no argument be added to a command that has a variable in it.
-    test_prefix: str = """sh -c '. .venv/bin/activate && "$@"' sh """
+
+    def activated(self, command: str) -> str:
+        """Make a test command find the project's own programs by name, and not copies installed on the machine."""
+        if self.prefix == _UV_RUN:
+            return self.prefix + command
+        # Claude Code refuses a bare `activate`, and lets no argument be added to a command with an unquoted variable.
+        return shlex.join(["sh", "-c", f'. .venv/bin/activate && {command} "$@"', "sh"])
 
 
 def environment(folder: Folder, programs: dict[str, str]) -> Environment:
@@ -56,7 +60,7 @@ def environment(folder: Folder, programs: dict[str, str]) -> Environment:
     if root.has("uv.lock") or members(root):
         own_files = inputs("uv.lock", "uv.toml", ".python-version") if root is folder else None
         own_files = [*own_files, "pyproject.toml"] if own_files and members(folder) else own_files
-        return Environment("uv", _uv(folder, root, programs, builds=bool(builds)), own_files, _UV_RUN, _UV_RUN)
+        return Environment("uv", _uv(folder, root, programs, builds=bool(builds)), own_files, _UV_RUN)
     if folder.has("poetry.lock") or table(pyproject, "tool", "poetry").keys() & {"group", "dev-dependencies"}:
         install = "POETRY_VIRTUALENVS_IN_PROJECT=true env -u VIRTUAL_ENV poetry install --quiet --all-extras"
         return Environment("poetry", [install, *add_missing("poetry.lock")], inputs("poetry.lock"))
