@@ -9,7 +9,7 @@ from model_server import Write, in_turn, use_model
 from stand_ins import stand_in
 
 from papabot.agents.llm.http_client import new_client
-from papabot.core.agent_result import parse_report
+from papabot.core.agent_result import parse_result
 from papabot.core.usage import Usage
 
 
@@ -31,7 +31,7 @@ def landed_at_once(ws):
     ],
 )
 def test_the_figures_that_can_be_read_are_kept(given, read):
-    assert parse_report({"usage": given}).usage == read
+    assert parse_result({"usage": given}).usage == read
 
 
 @pytest.mark.parametrize("cost", ['"n/a"', "NaN"])
