@@ -69,6 +69,11 @@ COPIED = {
         {CI: workflow("git diff --quiet", "test/run\ncd api\ngit diff --exit-code")},
         ["test/run", "cd api && git diff --exit-code"],
     ),
+    "its own PATH": ({CI: workflow('PATH="./bats:$PATH" test/run')}, ['PATH="./bats:$PATH" test/run']),
+    "a library whose bindings have tests": (
+        CMAKE | {CI: workflow("test/run"), "js/package.json": '{"scripts": {"test": "x"}}'},
+        ["cd js && CI=1 npm run test", "test/run"],
+    ),
     "alternatives": (
         {CI: workflow({"run": "busted", "if": "!matrix.cover"}, {"run": "busted -c", "if": "matrix.cover"})},
         ["busted"],
@@ -129,6 +134,7 @@ f: {script: test/run, allow_failure: true}
 .g: {script: test/run}
 """
     },
+    "cmake for those who embed it": {"CMakeLists.txt": CMAKE["CMakeLists.txt"], "Package.swift": ""},
     "odd shapes": {CI: "on: push\njobs: {a: 1, b: {steps: [1, {run: [x]}], strategy: {matrix: x}}}", GITLAB: "[a]"},
 }
 

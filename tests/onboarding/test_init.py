@@ -52,15 +52,26 @@ def test_tests_that_are_red_are_kept_and_shown(ws, repo, node_project):
     assert projects(repo)["shop"]["checks"] == ["CI=1 npm run test"]
 
 
-def test_on_a_terminal_it_asks_for_the_tests_and_offers_to_try_them(repo):
-    commit(repo, {"verify": "true"})
+def on_a_terminal(repo, typed, *arguments):
     terminal, other_end = pty.openpty()
-    os.write(terminal, b'sh "verify"\n\n')
-    subprocess.run([*PAPABOT, "init"], cwd=repo, stdin=other_end, stdout=other_end, check=True, timeout=120)
+    os.write(terminal, typed)
+    subprocess.run([*PAPABOT, "init", *arguments], cwd=repo, stdin=other_end, stdout=other_end, check=True, timeout=120)
     shown = b""
     while b"Next" not in shown:
         shown += os.read(terminal, 10_000)
     os.close(terminal), os.close(other_end)
+    return shown
+
+
+def test_on_a_terminal_it_asks_before_it_tries_a_command_from_ci(repo):
+    commit(repo, {"test.sh": "true", ".gitlab-ci.yml": "a: {script: sh test.sh}"})
+    shown = on_a_terminal(repo, b"n\n", "--try")
+    assert shown.index(b"sh test.sh") < shown.index(b"Try the checks now?") and b"Trying" not in shown
+
+
+def test_on_a_terminal_it_asks_for_the_tests_and_offers_to_try_them(repo):
+    commit(repo, {"verify": "true"})
+    shown = on_a_terminal(repo, b'sh "verify"\n\n')
     assert b"Try the checks now?" in shown and b"passed" in shown
     assert projects(repo)["shop"]["checks"] == ['sh "verify"']
 

@@ -25,7 +25,7 @@ _INSTALLS = re.compile(r"(?i)install|setup|bootstrap|prepare|(?<![a-z])(deps|cle
 _PUBLISHES = re.compile(r"(?<![a-z=-])(?<!-c )(deploy|publish|release|upload|push)|\bsudo\b")
 # These prepare the checkout for its tests, and write nothing outside it but a package manager's own files.
 _PREPARES = re.compile(
-    r"composer install|mix (deps\.get|compile)|dotnet (restore|build)|(swift|zig|dune) build|autoreconf|"
+    r"mix (deps\.get|compile)|dotnet (restore|build)|(swift|zig|dune) build|autoreconf|"
     r"(sh )?\./(autogen|configure)|perl (Makefile|Build)\.PL|rake compile|(?!.*\binstall\b)(cmake|meson|ninja)\b|"
     # Any other target may install tools for the whole machine.
     r"g?make( -C \S+| -\S+| \w+=\S*| all| build)*$"

@@ -14,7 +14,7 @@ _HERE_DOCUMENT = re.compile(r"""(?ms)<<-? *['"]?(\w+)['"]?.*?^\s*\1$""")
 _CONTROL = re.compile(r"(if|for|while|until|case|function|set \+e)\b|[({]|\w+ *\(\)")
 _KEYWORD = re.compile(r"^(then|else|do|time)\s+")
 # These make a command depend on CI's variables or on other commands, or hide its exit code.
-_NOT_PLAIN = re.compile(r"[$`|&<>()]")
+_NOT_PLAIN = re.compile(r"[`|&<>()]|\$(?!(PATH|PWD)\b)")
 _ASSIGNMENT = re.compile(r"(?s)([A-Za-z_]\w*)=(.*)")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _PLAIN_VALUE = re.compile(r"[\w./=:,+-]+")

@@ -64,9 +64,10 @@ _OTHER_MANIFESTS = r"[^/]+\.slnx?|mix\.exs|Package\.swift|Gemfile|composer\.json
 
 def detect(folder: Folder) -> Guess:
     """Guess from the folder's own manifests, and from those of parts such as `backend/` that they do not cover."""
-    found = Guess()
+    found, has_own_tests = Guess(), False
     for toolchain in TOOLCHAINS:
         own = toolchain.guess(folder) if folder.matching(toolchain.manifests) else Guess()
+        has_own_tests |= bool(own.tests)
         if own.checks:
             found.include(own)
         if not own.tests:
@@ -77,7 +78,9 @@ def detect(folder: Folder) -> Guess:
     # Python needs no manifest, and its guess also installs the pytest that CI runs.
     if not found.tests and ci.runs("pytest|tox|nox") and (guess := python.guess(folder)).tests:
         found.include(guess)
-    if not found.tests or folder.matching(_OTHER_MANIFESTS):
+    # The tests of a part, such as the bindings of a C library, say little about the rest.
+    is_untested = not has_own_tests and folder.has("CMakeLists.txt", "meson.build", "configure.ac")
+    if not found.tests or is_untested or folder.matching(_OTHER_MANIFESTS):
         found.include(_copy(ci, found.checks))
     for fallback in (_make, python.guess):
         if not found.tests and (guess := fallback(folder)).tests:
@@ -103,6 +106,9 @@ def _copy(ci: Ci, known: list[str]) -> Guess:
     steps = [*job.preparation, *job.tests]
     if ci.folder.has("Gemfile") and any(_RUBY.match(command.text) for command in steps):
         found.include(Guess(setup=[_INSTALL_GEMS], setup_inputs=None, keep=["/.bundle", "/vendor/bundle"]))
+    # CI usually leaves this step to an action.
+    if ci.folder.has("composer.json"):
+        found.include(Guess(setup=["composer install --no-interaction"], setup_inputs=None, keep=["/vendor"]))
 
     def line(command: Command) -> str:
         text = _RUBY.sub(r"bundle exec \2", command.text) if ci.folder.has("Gemfile") else command.text

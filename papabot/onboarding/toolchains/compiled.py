@@ -38,7 +38,9 @@ def cmake(folder: Folder) -> Guess:
     if not is_project or not re.search(r"(?i)enable_testing *\(|include *\( *CTest", lists):
         return Guess()
     # Many projects offer CMake only to those who embed them, and test with something else.
-    if (ci := Ci.read(folder)).has_tests and not ci.runs("cmake|ctest"):
+    ci = Ci.read(folder)
+    has_other_tests = ci.has_tests or folder.has("Package.swift", "Cargo.toml", "go.mod")
+    if has_other_tests and not (ci.runs("ctest") or (ci.runs("cmake") and ci.runs(r"(make|ninja) (test|check)"))):
         return Guess()
     switches = re.findall(r"(?i)\boption *\(\s*((?:\w*(?:BUILD|ENABLE|WITH)|[a-z\d]+)_TEST(?:S|ING)?)\s", lists)
     options = "".join(f" -D{name}=ON" for name in dict.fromkeys(switches) if not re.search(r"(?i)no_|skip|disa", name))
