@@ -14,7 +14,7 @@ INTRODUCTION = """\
 
 Every command finds its workspace by `-C DIR`, then `PAPABOT_WORKSPACE`, then by walking up to a folder with
 `papabot.toml` or `papabot-tasks/`. Data goes to stdout and logs to stderr. `papabot --install-completion` sets up
-your shell.
+your shell, and `papabot --version` prints the version.
 
 | Exit code | Meaning |
 |---|---|

@@ -1,4 +1,4 @@
-"""This is the public Python API for conversations between agents. docs/conversations.md describes it."""
+"""This is the public Python API for conversations between agents. docs/teams.md describes it."""
 
 import os
 from functools import partial
