@@ -1,6 +1,7 @@
 """Times every command on boards of three sizes, and its HTTP and MCP twins on the smaller two.
 
 The figures are CPU time, user and system, of the process and its children. SIZES="100 10000" chooses the sizes.
+AGAINST=/path/to/python compares each figure with that of the papabot which this Python has, such as the last release.
 """
 
 import itertools
@@ -18,7 +19,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import psutil
-from boards import PAPABOT, until, workspace
+from boards import PAPABOT, report, until, workspace
 from used_board import fill_used, write_backlog_md, write_beads, write_task_master
 
 # Ten times the size may cost at most this many times as much.
@@ -29,6 +30,8 @@ _PATCH = "diff --git a/new b/new\nnew file mode 100644\n--- /dev/null\n+++ b/new
 
 def commands():
     sizes = [int(size) for size in os.environ.get("SIZES", "100 10000 100000").split()]
+    if other := os.environ.get("AGAINST"):
+        return _compare(sizes, other)
     seconds = defaultdict(dict)
     for size in sizes:
         for label, used in measure(size):
@@ -40,7 +43,23 @@ def commands():
         growth = _growth(found)
         cells = [f"{found[size]:.2f}" if size in found else "" for size in sizes]
         print(f"| {label} | {' | '.join(cells)} | {growth:.1f} | {'met' if growth <= _MOST_GROWTH else 'MISSED'} |")
-    print()
+    return print()
+
+
+def _compare(sizes, other):
+    """Measure both in turn, several times, and compare the least that each command took."""
+    own, least = PAPABOT[0], defaultdict(lambda: math.inf)
+    try:
+        for size, _, python in itertools.product(sizes, range(int(os.environ.get("ROUNDS", "3"))), (own, other)):
+            PAPABOT[0] = python
+            for label, used in measure(size):
+                least[size, label, python] = min(least[size, label, python], used)
+    finally:
+        PAPABOT[0] = own
+    for size, label in dict.fromkeys(key[:2] for key in least):
+        # A server's clock ticks in hundredths of a second.
+        ours, theirs = (max(least[size, label, python], 0.01) for python in (own, other))
+        report(f"{label} at {size:,} tasks, against the other papabot", ours, theirs, "<= 1")
 
 
 def _growth(seconds):
@@ -143,7 +162,7 @@ def _http(ws):
     def request(path, body=None):
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         with opener.open(urllib.request.Request(address + path, body and json.dumps(body).encode(), headers)) as answer:
-            answer.read()
+            return answer.read()
 
     def timed(path, body=None):
         label = f"`{'POST' if body else 'GET'} {re.sub(r'(seed|docs)/[0-9]+', 'ID', path)}`"
@@ -162,7 +181,7 @@ def _http(ws):
     for path in ("/", "/board", "/graph", "/health"):
         yield timed(path)
     yield timed("/api/tasks", {"task": "Over HTTP", "project": "docs", "priority": 9})
-    task = ws.board().scan().ready[0].key
+    task = json.loads(request("/api/tasks?ready=true&limit=1"))[0]["id"]
     yield timed(f"/api/tasks/{task}/edit", {"title": "Renamed"})
     yield timed(f"/api/tasks/{task}/tell", {"text": "Hurry"})
     yield timed("/api/claim", {"name": "remote"})
