@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from papabot.board import recovery
-from papabot.board.bases import Bases
 from papabot.board.bugs import Bugs
 from papabot.board.index.scanner import Index
 from papabot.board.locked import LockedTask
@@ -46,6 +46,9 @@ from papabot.workspace.roles import Roles
 from papabot.workspace.spending import SpendingFile
 from papabot.workspace.train_status import TrainStatuses
 
+if TYPE_CHECKING:
+    from papabot.board.bases import Bases
+
 
 class Board:
     def __init__(self, workspace: Workspace, clock: Clock = time.time) -> None:
@@ -53,7 +56,6 @@ class Board:
         self.clock = clock
         self.index = Index(workspace)
         self.projects = Projects(workspace, lambda: self.settings, self.prepare)
-        self.bases = Bases(self.projects, self.index, lambda: self.settings, self.filter)
         self.roles = Roles(workspace)
         self.outbox = Outbox(workspace)
         self.executors = ExecutorRegistry(workspace)
@@ -69,6 +71,12 @@ class Board:
         if problem := self._reload_settings():
             raise BadInput(str(problem))
         read_board_id(workspace)
+
+    @cached_property
+    def bases(self) -> "Bases":
+        from papabot.board.bases import Bases  # Merging is slow to import, and most commands merge nothing.
+
+        return Bases(self.projects, self.index, lambda: self.settings, self.filter)
 
     def prepare(self) -> str:
         """Create any missing part of the board, and return the board's id."""

@@ -207,7 +207,7 @@ class LocalDesk:
         if usage and attempt not in state.paid_attempts:
             # The next call tries again.
             with suppress(Busy, OSError):
-                board.spending.record(attempt_id, spender, usage, board.clock())
+                board.spending.record(str(attempt_id), spender, usage, board.clock())
                 if usage != state.attempt_usage.get(attempt):
                     with board.lock_and_recover(key, wait=0) as task:
                         task.write(spend.record_usage(task.state, attempt, usage))
@@ -283,7 +283,7 @@ class LocalDesk:
         facts, now = reply.metadata, self._board.clock()
         if facts.usage:
             spender = account(facts.agent, self._executor.host)
-            self._board.spending.record(attempt_id, spender, facts.usage, now, has_finished=facts.cause is None)
+            self._board.spending.record(str(attempt_id), spender, facts.usage, now, has_finished=facts.cause is None)
         if facts.cause in (None, Cause.FAILED, Cause.BUDGET):
             self._update_info(task=None, set_up_at=None, finished_at=now, worked_seconds=facts.duration or 0)
             if facts.agent and (facts.cause is None or (facts.usage and facts.usage.tokens)):

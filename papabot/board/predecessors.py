@@ -10,7 +10,6 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.reverts import reverted_predecessor
 from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import Hold, HoldCause
-from papabot.vcs.merge import merge_again
 from papabot.vcs.repository import Repository
 from papabot.workspace.projects import Project, Projects
 
@@ -94,6 +93,8 @@ def _not_in(repository: Path, head: str, commits: tuple[str, ...]) -> frozenset[
 @lru_cache(maxsize=256)
 def _would_change(repository: Path, head: str, commit: str) -> bool | None:
     """Return whether applying the commit again would change the head, or None if it would conflict."""
+    from papabot.vcs.merge import merge_again
+
     opened = Repository(repository)
     tree = merge_again(opened, commit, head)
     return None if tree is None else tree != opened.tree(head)

@@ -122,8 +122,6 @@ class Planner:
         self._messages: list[Message] = []
         # The id of the reply that holds the latest usable plan.
         self._plan_id: str | None = None
-        # No task has the number 0, and the time tells one planning from another.
-        self._charged_as = AttemptId(key=Key(project, 0), attempt=round(board.clock() * 1e6))
 
     @property
     def spent(self) -> Usage | None:
@@ -183,7 +181,8 @@ class Planner:
     def _charge(self) -> None:
         """Count what is known of the planning's cost towards the board's budget, even if the plan is dropped."""
         if (spent := self.spent) and spent.cost:
-            self._board.spending.record(self._charged_as, None, spent.replace(partial=False), self._board.clock())
+            name = f"{self._project.name}/plan/{self._first_message.message_id}"
+            self._board.spending.record(name, None, spent.replace(partial=False), self._board.clock())
 
     def _new_tasks(self, plan: Plan) -> list[NewTask]:
         labels, found = {task.label for task in plan.tasks}, []

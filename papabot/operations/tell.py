@@ -12,7 +12,6 @@ from papabot.core.names import Key
 from papabot.core.text import one_line
 from papabot.operations.result import TaskResult
 from papabot.reports.as_json import Data
-from papabot.reports.changes import task_changes
 from papabot.reports.groups import tasks_of_group, unfinished_in_order
 from papabot.vcs.changes import Changes
 
@@ -76,6 +75,8 @@ def remark_on_group(
     board: Board, group: str, remarks: Sequence[Remark], note: str = "", seen: str | None = None
 ) -> list[Told]:
     """Send each remark on a group's diff to the task that wrote that line. Each of those tasks gets the note too."""
+    from papabot.reports.changes import task_changes
+
     if not remarks:
         raise BadInput("there is no remark on a line, so no task is meant. Tell one of the group's tasks instead")
     snapshot, shown = board.scan(), parse_group_seen(seen) if seen is not None else None

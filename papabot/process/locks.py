@@ -22,14 +22,12 @@ class Lock:
     """
 
     def __init__(self, path: Path, wait: float = 30, *, shared: bool = False) -> None:
-        from filelock import lock_descriptor  # It is slow to import, and read-only commands take no lock.
-
         deadline, pause = time.monotonic() + wait, 0.001
         self._path = path
         make_folder(path.parent)
         while True:
             self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-            while not (_share(self.descriptor) if shared else lock_descriptor(self.descriptor, blocking=False)):
+            while not _try_lock(self.descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
                 if time.monotonic() >= deadline:
                     self.release()
                     raise Busy(f"another papabot process holds {path}. Try again; if it is suspended, resume it")
@@ -64,15 +62,14 @@ def is_held(path: Path) -> bool:
     """Return whether someone holds the lock. The probe is shared, so that two probes do not see each other."""
     try:
         with path.open("rb", buffering=0) as file:
-            return not _share(file.fileno())
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
 
 
-def _share(descriptor: int) -> bool:
-    """Take a shared lock, which filelock does not offer. Return False if someone holds it exclusively."""
+def _try_lock(descriptor: int, kind: int) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

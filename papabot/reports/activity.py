@@ -1,7 +1,7 @@
 """Says what is being done to a task right now."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from papabot.core.names import Key
 from papabot.scheduling.board_state import BoardState
@@ -24,8 +24,7 @@ class Phase(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
-class Activity:
+class Activity(NamedTuple):
     key: Key
     title: str
     phase: Phase

@@ -1,8 +1,8 @@
 """Lists what only a person can do. `status`, `inbox`, the report, the page and the notifications all show this list."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from papabot.core.names import Key
 from papabot.core.text import listed
@@ -36,8 +36,7 @@ class NeedKind(StrEnum):
     PROBLEM = "problem"
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     """One thing for a person to do."""
 
     kind: NeedKind

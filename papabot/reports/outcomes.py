@@ -1,7 +1,7 @@
 """Says how far the work of an approved task has come: onto the branch, into a pull request, or out again."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from papabot.core.names import Key
 from papabot.scheduling.board_state import BoardState
@@ -23,8 +23,7 @@ class Place(StrEnum):
     DROPPED = "dropped"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     place: Place
     # It is None if the task changed nothing.
     commit: str | None

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
 from papabot.core.errors import Refused
 from papabot.core.names import Key
@@ -257,6 +256,7 @@ class View:
         """Return the prompt of the task's next attempt."""
         from papabot.agents.guides import guides_among
         from papabot.agents.prompt import request_for
+        from papabot.board.assignment import next_assignment
         from papabot.checkouts.work import resume
 
         before = self.board_state.unlanded.before(entry)

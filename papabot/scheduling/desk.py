@@ -23,6 +23,9 @@ class AttemptId(FrozenModel):
     key: Annotated[Key, AfterValidator(lambda key: Key(parse_name(key.project), key.number))]
     attempt: int
 
+    def __str__(self) -> str:
+        return f"{self.key}/{self.attempt}"
+
 
 class Assignment(FrozenModel):
     """Everything that an executor needs in order to make one attempt."""

@@ -22,7 +22,6 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.state import TaskState
-from papabot.vcs.forks import changes_since_fork
 from papabot.vcs.git import Disowned, GitError
 from papabot.vcs.landing_target import BaseTarget, GroupTarget, LandingTarget, LocalTarget, PushTarget, RemoteTarget
 from papabot.vcs.remote import Remote
@@ -102,6 +101,8 @@ class Project:
 
     def given_work(self, entry: Entry, head: str) -> str | None:
         """Return the work that a generated task starts with, which git supplies. Raises MissingWork."""
+        from papabot.vcs.forks import changes_since_fork
+
         purpose = entry.task.generated_for
         commit = purpose.merge or purpose.cherry_pick
         if commit and not self.repository.read_commit(commit):

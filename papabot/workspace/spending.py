@@ -11,7 +11,6 @@ from papabot.core.usage import Usage
 from papabot.process.locks import Lock, is_held
 from papabot.process.small_files import write_model
 from papabot.scheduling.budget import Budget, Spending
-from papabot.scheduling.desk import AttemptId
 from papabot.workspace.paths import Workspace
 
 
@@ -38,10 +37,9 @@ class SpendingFile:
             yield
 
     def record(
-        self, attempt_id: AttemptId, account: str | None, usage: Usage, now: float, *, has_finished: bool = False
+        self, attempt: str, account: str | None, usage: Usage, now: float, *, has_finished: bool = False
     ) -> None:
-        """Record all that an attempt has spent so far. Repeating this changes nothing."""
-        attempt = f"{attempt_id.key}/{attempt_id.attempt}"
+        """Record all that the attempt with this name has spent so far. Repeating this changes nothing."""
         if has_finished or (known := self.read().charges.get(attempt)) is None or known.usage != usage:
             self._update(lambda old: old.with_usage(attempt, account, usage, now, has_finished=has_finished))
 

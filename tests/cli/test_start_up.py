@@ -12,7 +12,7 @@ _REPORT = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); fro
     ("arguments", "unused"),
     [
         (["--version"], {"typer", "pydantic"}),
-        (["status"], {"yaml", "git", "filelock", "rich.console", "papabot.cli.run"}),
+        (["status"], {"yaml", "git", "papabot.vcs.merge", "papabot.checkouts", "rich.console", "papabot.cli.run"}),
     ],
 )
 def test_a_command_leaves_slow_imports_alone(ws, arguments, unused):

@@ -76,7 +76,7 @@ def paid(ws, cost, *, agent="script", hours_ago=0, **usage):
     board.prepare()
     attempt_id = AttemptId(key=Key("other", 1), attempt=len(board.spending.read().charges))
     now = time.time() - hours_ago * 3600
-    board.spending.record(attempt_id, agent, Usage(cost=cost, input_tokens=1, **usage), now, has_finished=True)
+    board.spending.record(str(attempt_id), agent, Usage(cost=cost, input_tokens=1, **usage), now, has_finished=True)
 
 
 def test_a_runs_budget_binds_and_counts_a_separate_executor_while_the_run_lasts(ws):
