@@ -81,10 +81,11 @@ def test_it_names_the_device_that_a_silent_check_needs(ws, confined):
     assert 'inside, add /dev/fuse to "writable"' in fault
 
 
-def test_it_names_a_sandbox_that_cannot_start_inside(ws, confined):
-    """The check stands in for a browser, and prints what Chromium does."""
+@pytest.mark.parametrize("error", ["No usable sandbox", "bwrap: setting up uid map: Operation not permitted"])
+def test_it_names_a_sandbox_that_cannot_start_inside(ws, confined, error):
+    """The check stands in for Chromium or bubblewrap, and prints what they do."""
     (Path.home() / "unconfined").touch()
-    ws.settings("[projects.app]\nchecks = ['test -e ~/unconfined || { echo No usable sandbox; false; }']")
+    ws.settings(f"[projects.app]\nchecks = ['test -e ~/unconfined || {{ echo {error}; false; }}']")
     (fault,) = faults(ws)
     assert "turn off the command's own sandbox" in fault
 
