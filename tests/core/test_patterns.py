@@ -73,5 +73,5 @@ def test_a_finished_task_with_a_slip_stays_readable():
 def test_what_a_protect_pattern_covers(tmp_path, pattern, covered):
     paths = ["#notes", "docs/a.md", "docs/api/b.md", "docs.txt", "odd\nname/docs/c", "web/docs"]
     trees = Trees(tmp_path / "repo")
-    new = trees.tree({json.dumps(path): "" for path in paths})
-    assert set(protected_paths(paths, [pattern])) == set(trees.repository.changed("main", new, [pattern])) == covered
+    changed = trees.repository.changed("main", trees.tree({json.dumps(path): "" for path in paths}))
+    assert set(protected_paths(paths, [pattern])) == set(protected_paths(changed, [pattern])) == covered
