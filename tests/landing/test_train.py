@@ -38,8 +38,8 @@ def test_those_behind_a_failure_are_stopped_rebuilt_and_not_blamed(ws):
     ws.coordinator()
     (pointless,) = gate.reached()
     release.open()
-    ws.reach(3, "approved")
-    assert ws.landed() == ["app/001", "app/003"] and ws.state(2) == "escalated"
+    ws.reach(3, "approved"), ws.reach(2, "escalated")
+    assert ws.landed() == ["app/001", "app/003"]
     assert not is_alive(pointless) and set(seen(ws)) == {"a", "a b", "a b c", "a c"}
     assert seen(ws).count("a b") > 1 and seen(ws).count("a b c") == seen(ws).count("a c") == 1
 
