@@ -21,13 +21,13 @@ class Lock:
     Only its holder may delete a lock file, with `remove`. Whoever was waiting for it then opens a new one.
     """
 
-    def __init__(self, path: Path, wait: float = 30, *, shared: bool = False) -> None:
+    def __init__(self, path: Path, wait: float = 30) -> None:
         deadline, pause = time.monotonic() + wait, 0.001
         self._path = path
         make_folder(path.parent)
         while True:
             self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-            while not _try_lock(self.descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
+            while not _try_lock(self.descriptor, fcntl.LOCK_EX):
                 if time.monotonic() >= deadline:
                     self.release()
                     raise Busy(f"another papabot process holds {path}. Try again; if it is suspended, resume it")

@@ -47,7 +47,7 @@ def test_status_tells_checking_from_queued(ws):
     gate.reached()
     until(lambda: [task["checking"] for task in ws("status", "--json").json["active"]].count(True) == 1)
     first, second = (next(row for row in ws("status").out.split("\n") if f"app/00{n}" in row) for n in (1, 2))
-    assert "checking" in first and "queued" in second
+    assert "being checked" in first and "queued" in second
 
 
 def test_a_commit_msg_hook_does_not_repeat_the_checks(ws):

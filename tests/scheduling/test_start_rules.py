@@ -85,7 +85,7 @@ STARTS = {
     "a revert further back": (
         board(AFTER_TWO, entry(2, moved("approved"), depends_on=[4]), entry(3), entry(4, REVERTED)),
         "REVERTED",
-        "app/004 is reverted by app/003, and app/002 comes after it",
+        "app/004 is to be reverted by app/003, and app/002 comes after it",
     ),
     "another's turn": (board(entry(1, CONFLICTED), entry(2, RESOLVING)), "TURN", "waits its turn on a.py"),
     "a turn on other paths": (

@@ -135,7 +135,7 @@ WAITS = {
     "a predecessor": (chain(DONE, DONE), "finished; lands after 001", None),
     "a cancelled one": (chain(moved("cancelled", DONE), DONE), "finished; but app/001 is cancelled", "--discard"),
     "a cause further back": (chain(moved("escalated", DONE), DONE, DONE), "after 002; app/001 is escalated", None),
-    "a reverted one": (board(*REVERTED), "app/001 is reverted by app/002", "--no-after"),
+    "a reverted one": (board(*REVERTED), "app/001 is to be reverted by app/002", "--no-after"),
     "a pull request": (across_groups(DONE), "finished; waits for the merge of pull request #7", None),
     "an approval that can be given now": (chain(DONE, FOR_APPROVAL), "awaits your approval", "papabot approve"),
     "but not for work that must be checked again": (chain(REVISED, FOR_APPROVAL), "lands after 001", None),

@@ -86,7 +86,7 @@ def test_submodules_are_there_and_changes_in_them_are_refused(ws, tmp_path):
     ws.task("cp vendor/lib/code copy", checks=["cmp vendor/lib/code copy"])
     ws.task("touch vendor/lib/new b", max_attempts=1, after=3)
     ws.settings("pause_after = 9")
-    assert ws("run", "-j", 1, code=1).out.count("failed (executor-a) vendor/lib is a submodule") == 3
+    assert ws("run", "-j", 1, code=1).out.count(": failed: vendor/lib is a submodule") == 3
     assert ws.landed() == ["app/003"] and (ws.repo / "copy").read_text() == "library\n"
     assert (ws.repo / ".git/config").read_bytes() == settings and git(ws.repo, "status", "--porcelain") == ""
 
