@@ -5,7 +5,6 @@ import secrets
 import socket
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -21,9 +20,11 @@ from papabot.board.board import Board
 from papabot.board.watch import watch
 from papabot.core.errors import BadInput, Forbidden, NotFound, NothingToClaim, PapabotError, describe
 from papabot.core.text import printable
-from papabot.gateway import api, page, task_page
+from papabot.gateway import api
 from papabot.gateway.access import Guard
-from papabot.gateway.rendering import render
+from papabot.gateway.page import board_views, file_view, graph_view, group_view, new_work_views, task_view
+from papabot.gateway.page.forms import for_page
+from papabot.gateway.page.rendering import Pages, render
 from papabot.process.bug_log import bug_message, is_bug
 from papabot.process.wakeup import Wakeup
 
@@ -61,9 +62,10 @@ def _app(board: Board) -> FastAPI:
     # The interactive docs would load scripts from another host.
     app = FastAPI(title="papabot", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.include_router(api.routes(board), prefix="/api")
-    app.include_router(page.routes(board), include_in_schema=False)
-    app.include_router(task_page.routes(board), include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    pages = Pages(board)
+    for views in (board_views, graph_view, new_work_views, task_view, group_view, file_view):
+        app.include_router(views.routes(pages), include_in_schema=False)
+    app.mount("/static", StaticFiles(packages=[("papabot.gateway.page", "static")]))
 
     def error_response(request: Request, code: int, reason: str) -> Response:
         if request.url.path.startswith("/api/"):
@@ -83,7 +85,7 @@ def _app(board: Board) -> FastAPI:
         if isinstance(error, NothingToClaim):
             return Response(status_code=204)
         code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-        return error_response(request, code, str(error))
+        return error_response(request, code, str(error) if request.url.path.startswith("/api/") else for_page(error))
 
     # Starlette raises the error again after this answer, so it reaches the server's log too.
     @app.exception_handler(Exception)
@@ -94,7 +96,9 @@ def _app(board: Board) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     def reject(request: Request, error: RequestValidationError) -> Response:
         if not request.url.path.startswith("/api/"):
-            return error_response(request, 422, _UNKNOWN_ADDRESS)
+            first = error.errors()[0]
+            of_form = f"the field {first['loc'][-1]} is wrong: {first['msg']}"
+            return error_response(request, 422, of_form if first["loc"][0] == "body" else _UNKNOWN_ADDRESS)
         return JSONResponse({"detail": [printable(f"{found['loc']}: {found['msg']}") for found in error.errors()]}, 422)
 
     @app.exception_handler(UnicodeError)

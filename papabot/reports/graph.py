@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from papabot.core.names import Key
 from papabot.tasks.entry import Entry
+from papabot.tasks.history import Status
+from papabot.tasks.snapshot import TaskSnapshot
 
 _COLOURS = {
     "approved": "#bfe8c8",
@@ -39,12 +41,43 @@ def branches(children: Mapping[T | None, Sequence[T]]) -> Iterator[tuple[T, str,
             stack.append((child, indent + ("├─ " if place else "└─ "), deeper[: 3 * _MAX_INDENT_LEVELS]))
 
 
+class RootCause(NamedTuple):
+    key: Key
+    # How many tasks lie between it and the one that it holds up.
+    between: int
+
+
+def root_causes(snapshot: TaskSnapshot) -> dict[Key, RootCause]:
+    """Find for each blocked task the nearest earlier one that has stopped, or else the first of its longest chain."""
+    found: dict[Key, RootCause] = {}
+
+    def has_stopped(key: Key) -> bool:
+        return snapshot.entries[key].status in (Status.ESCALATED, Status.CANCELLED)
+
+    def through(key: Key) -> RootCause:
+        cause = None if has_stopped(key) else found.get(key)
+        return RootCause(cause.key, cause.between + 1) if cause else RootCause(key, 0)
+
+    for key in filter(snapshot.unfinished.__contains__, snapshot.graph.order):
+        if causes := [through(b) for b in snapshot.blockers(snapshot.entries[key]) if b in snapshot.entries]:
+            found[key] = max(causes, key=lambda c: (True, -c.between) if has_stopped(c.key) else (False, c.between))
+    return found
+
+
 class Drawing:
     """Lays out a set of tasks and the dependencies among them."""
 
-    def __init__(self, entries: Sequence[Entry], built_on: Callable[[Entry], Iterable[Key]] = lambda _: ()) -> None:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        built_on: Callable[[Entry], Iterable[Key]] = lambda _: (),
+        shortcuts: Mapping[tuple[Key, Key], int] = {},
+    ) -> None:
+        """Each of the `shortcuts` is an edge that stands for a chain of so many tasks, which are left out."""
+        self.shortcuts = {edge: between for edge, between in shortcuts.items() if between}
         self.entries = {entry.key: entry for entry in entries}
         self.edges = [(b, e.key) for e in entries for b in e.summary.predecessors if b in self.entries]
+        self.edges += self.shortcuts
         # The later task of each of these edges is built on the unlanded work of the earlier.
         self.early_edges = {(b, e.key) for e in entries for b in built_on(e) if b in e.summary.predecessors}
         self._before: dict[Key, list[Key]] = defaultdict(list)

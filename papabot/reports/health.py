@@ -38,6 +38,7 @@ class Health:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._known: dict[Key, tuple[Entry, list[Sample]]] = {}
+        self._planning: dict[str, list[Sample]] = {}
         self._counting = threading.Lock()
 
     def samples(self, snapshot: TaskSnapshot) -> list[Sample]:
@@ -47,6 +48,14 @@ class Health:
                 if key not in self._known or self._known[key][0] is not entry:
                     self._known[key] = entry, list(stats.samples_of(self._board, snapshot, entry))
             return [sample for key in snapshot.entries for sample in self._known[key][1]]
+
+    def planning_samples(self, snapshot: TaskSnapshot) -> list[Sample]:
+        """Return the samples of the planning of each group, which are read once, since they never change."""
+        with self._counting:
+            for entry in snapshot.entries.values():
+                if (group := entry.summary.group) and group not in self._planning:
+                    self._planning[group] = list(stats.planning_samples(self._board, [entry]))
+            return [sample for samples in self._planning.values() for sample in samples]
 
     def queues(self, view: View) -> dict[str, Counter[str]]:
         """Count the ready tasks that each executor could take, and those of each role and project."""
@@ -63,7 +72,9 @@ class Health:
         """Lay out the latest attempts by executor and time."""
         now, outcomes = view.board_state.now, {True: "approved", False: "failed", None: "pending"}
         spans = [(s.start, s.seconds, s.executor, s.key, outcomes[s.succeeded]) for s in samples]
-        spans += [(e.since, now - e.since, e.state.worker or HAND, e.key, "running") for e in view.board_state.running]
+        for entry in view.board_state.running:
+            outcome = "pending" if view.board_state.is_interrupted(entry) else "running"
+            spans.append((entry.since, now - entry.since, entry.state.worker or HAND, entry.key, outcome))
         spans = sorted(spans)[-_MOST_SPANS:]
         since = min((start for start, *_ in spans), default=now)
         until = max((start + seconds for start, seconds, *_ in spans), default=now)
