@@ -135,7 +135,7 @@ def test_the_page_decides_only_about_the_attempt_that_it_showed(ws, api):
     for path in ("/", "/board", "/graph", "/health", "/tasks/app/001"):
         assert b"<script>alert" not in api(path)
     form = {"content_type": "application/x-www-form-urlencoded"}
-    assert b"Look again" in api("/tasks/app/001/cancel", "seen=0", 409, **form)
+    assert b"Look again" in api("/tasks/app/001/retry", "seen=0", 409, **form)
     api("/tasks/app/001/cancel", f"seen={len(ws.entry(1).state.history)}", 303, **form)
     assert ws.state(1) == "cancelled"
 
