@@ -34,7 +34,7 @@ class PapabotError(Exception):
 
     def __str__(self) -> str:
         if advice := self.advice:
-            return f"{self.without_advice}. {advice.purpose}: papabot {advice.operation} {advice.arguments}"
+            return f"{self.without_advice}. {advice.purpose}: papabot {advice.operation} {advice.arguments}".rstrip()
         return self.without_advice
 
 

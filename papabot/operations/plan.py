@@ -242,7 +242,7 @@ def _predecessor(board: Board, project: str, name: str) -> Entry:
     if (entry := snapshot.entries.get(key)) is None:
         raise BadInput(f"{key} cannot be read: {snapshot.unreadable[key].cause}")
     if board.groups().is_given_up(entry):
-        raise BadInput(f"{key} was given up, so no task could come after it. First: papabot retry {key}")
+        raise BadInput(f"{key} was given up, so no task could come after it").advising("First", "retry", key)
     return entry
 
 

@@ -40,7 +40,7 @@ def project_site(
 def agent_of(board: Board, role: str, chosen: str | None, others: Sequence[str] = ()) -> str:
     if name := chosen or board.settings.role(role).agent or board.settings.agent or next(iter(others), None):
         return name
-    raise BadInput(f'no agent is set for the {role} role. Pass --agent NAME, or set "agent" in papabot.toml')
+    raise BadInput(f'no agent is set for the {role} role. Set "agent" in papabot.toml')
 
 
 def ensure_started(reply: Message) -> None:

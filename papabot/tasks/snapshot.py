@@ -68,7 +68,7 @@ class TaskSnapshot:
         if len(found) > 1:
             raise BadInput(f"{text} is ambiguous. Name one of: {listed(found)}")
         if not found:
-            raise NotFound(f"there is no task {text}. See `papabot list`")
+            raise NotFound(f"there is no task {text}").advising("To see all", "list", "")
         return found[0]
 
     def blockers(self, entry: Entry) -> list[Key]:

@@ -1,5 +1,6 @@
 """Runs each operation through every front end that offers it. All must give the same result and the same refusal."""
 
+import html
 import json
 import os
 import re
@@ -165,6 +166,27 @@ class Mcp:
         return result.structured_content
 
 
+class Page:
+    """Sends the page's forms. Its answer is the way to a view, and it words a refusal's advice in its own way."""
+
+    def __init__(self, ws, _):
+        self.api, self.board = Api(ws), ws.board()
+
+    def offers(self, name):
+        return name in ("add", "edit", "tell", "reply", "approve", "reject", "retry", "cancel", "revert")
+
+    def __call__(self, name, arguments):
+        task = arguments.pop("id", None)
+        names = {"text": "note", "reason": "note", "depends_on": "after"}
+        fields = {names.get(key, key): value for key, value in arguments.items()}
+        fields |= {"seen": look.diff(self.board, task).seen} if task else {}
+        path, body = f"/tasks/{task}/{name}" if task else "/tasks", urlencode(fields, doseq=True)
+        answer = self.api(path, body, code=None, content_type="application/x-www-form-urlencoded")
+        if self.api.response.status >= 400:
+            raise Refusal(html.unescape(re.search('id="reason">(.*)</p>', answer.decode())[1]))
+        return {"id": self.api.response.getheader("location").removeprefix("/tasks/").partition("?")[0]}
+
+
 def new_task(ws, board, given):
     """Add a task, bring it into the given state, and return its id."""
     if given == "missing":
@@ -198,7 +220,7 @@ def outcome(ws, board, case, call):
     return {key: task[key] for key in case.outcome}, sorted(answer)
 
 
-@pytest.mark.parametrize("front_end", [Terminal, Http, Mcp])
+@pytest.mark.parametrize("front_end", [Terminal, Http, Mcp, Page])
 def test_a_front_end_gives_the_operations_own_result_and_refusal(ws, front_end):
     ws.settings('[projects.app]\napproval = "manual"')
     board = ws.board()
@@ -213,7 +235,11 @@ def test_a_front_end_gives_the_operations_own_result_and_refusal(ws, front_end):
             name = case.operation.__name__
             own = outcome(ws, board, case, lambda arguments, case=case: directly(case, arguments))
             given = outcome(ws, board, case, lambda arguments, name=name: call(name, arguments))
-            if isinstance(case.outcome, str):
+            if isinstance(case.outcome, str) and front_end is Page:
+                assert case.outcome in given and given.partition(": use “")[0] == own.partition(": papabot")[0], case
+            elif front_end is Page:
+                assert own[0] == given[0] == case.outcome, case
+            elif isinstance(case.outcome, str):
                 assert case.outcome in own and given == own, case
             else:
                 assert own[0] == given[0] == case.outcome, case
