@@ -29,6 +29,8 @@ versions, the command and the traceback, with secrets filtered out; attach it to
 
 `--verbose`, before or after any command's name, logs each git call to stderr with its arguments, folder, exit code and
 duration. Credentials in URLs are left out.
+
+`--json` prints JSON. Every command takes it but these: {without_json}.
 """
 
 
@@ -38,24 +40,31 @@ def spelling(parameter):
     return " ".join([", ".join(parameter.opts), *([] if parameter.is_flag else [parameter.metavar or "VALUE"])])
 
 
-def describe(path, command):
+def leaves(path, command):
+    """Yield the name and the command of each that can be run, such as `agent serve` for `agent`."""
+    if not hasattr(command, "commands"):
+        yield path, command
     for name, inner in getattr(command, "commands", {}).items():
-        yield from describe(f"{path} {name}", inner)
-    if hasattr(command, "commands"):
-        return
+        yield from leaves(f"{path} {name}", inner)
+
+
+def describe(path, command):
     text, _, example = inspect.cleandoc(command.help).partition("\n\nExample: ")
     yield f"### {path}\n\n{text}\n\n```sh\n{example}\n```\n"
-    if rows := [f"| `{spelling(p)}` | {p.help} |" for p in command.params if not p.hidden]:
+    if rows := [f"| `{spelling(p)}` | {p.help} |" for p in command.params if not p.hidden and "--json" not in p.opts]:
         yield "\n".join(["| | |", "|---|---|", *rows, ""])
 
 
 def page():
-    yield INTRODUCTION
     commands = typer.main.get_command(application()).commands.items()
+    runnable = (leaf for item in commands for leaf in leaves(*item))
+    without_json = [f"`{path}`" for path, command in runnable if not any("--json" in p.opts for p in command.params)]
+    yield INTRODUCTION.format(without_json=", ".join(without_json))
     for panel, members in itertools.groupby(commands, lambda item: item[1].rich_help_panel):
         yield f"## {panel}\n"
-        for name, command in members:
-            yield from describe(name, command)
+        for member in members:
+            for leaf in leaves(*member):
+                yield from describe(*leaf)
 
 
 print("\n".join(page()), end="")
