@@ -94,8 +94,8 @@ COPIED = {
     "CI before the Makefile": ({CI: workflow("make check"), "Makefile": "test:\ncheck:\n"}, ["make check"]),
     "a release build": ({CI: workflow("swift test -c release")}, ["swift test -c release"]),
     "beside another toolchain": (
-        {CI: workflow("npm test", "mix test"), "mix.exs": "", "package.json": '{"scripts": {"test": "x"}}'},
-        ["CI=1 npm run test", "mix test"],
+        {CI: workflow("npm test", "rspec"), "Gemfile": "", "package.json": '{"scripts": {"test": "x"}}'},
+        ["CI=1 npm run test", "bundle exec rspec"],
     ),
 }
 
@@ -134,7 +134,7 @@ f: {script: test/run, allow_failure: true}
 .g: {script: test/run}
 """
     },
-    "cmake for those who embed it": {"CMakeLists.txt": CMAKE["CMakeLists.txt"], "Package.swift": ""},
+    "values that do not fit their tags": {CI: "on: push\na: !!timestamp x", GITLAB: "a: !!bool maybe\nb: !!int ''"},
     "odd shapes": {CI: "on: push\njobs: {a: 1, b: {steps: [1, {run: [x]}], strategy: {matrix: x}}}", GITLAB: "[a]"},
 }
 
@@ -163,6 +163,7 @@ PREFERRED = {
         "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON && cmake --build cmake-build && "
         "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
     ),
+    "cmake for those who embed it": (CMAKE | {"Package.swift": ""}, "swift test"),
     "cmake that CI does not use": (CMAKE | {CI: workflow("make test")}, "make test"),
     "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, ".venv/bin/tox -e py"),
     "tox that would run nothing": (
@@ -183,6 +184,17 @@ PREFERRED = {
 @pytest.mark.parametrize(("files", "check"), PREFERRED.values(), ids=PREFERRED)
 def test_ci_chooses_among_the_guesses(folder, files, check):
     assert detect(folder(files)).checks == [check]
+
+
+def test_a_script_that_only_ci_makes_a_check_counts_as_copied_and_never_deploys(folder):
+    scripts = dict.fromkeys(["test", "lint", "knip", "deploy:check", "typedoc", "check:site", "lint:new"], "x")
+    usual = {"package.json": json.dumps({"scripts": scripts})}
+    steps = ["npm test", "npm run lint", "npm run deploy:check", "npm run typedoc", "npm run lint:new || true"]
+    steps.append({"name": "Publish", "run": "npm run check:site"})
+    guess = detect(folder(usual | {CI: workflow(*steps)}))
+    assert (guess.checks, guess.copied_from) == (["CI=1 npm run lint", "CI=1 npm run test"], None)
+    guess = detect(folder(usual | {CI: workflow("npm run knip")}))
+    assert "CI=1 npm run knip" in guess.checks and guess.copied_from == CI
 
 
 def test_what_ci_runs_besides_is_listed(folder):

@@ -73,7 +73,12 @@ class Ci:
 
     def runs(self, expression: str) -> bool:
         """Say whether a command matches the regular expression from its program's name on."""
-        return any(re.match(rf"(?:{expression})(?!\S)", essence(command.text)) for command in self.commands)
+        return any(_matches(expression, command) for command in self.commands)
+
+    def file_to_copy(self, expression: str) -> str | None:
+        """Return the first file with such a command that can run here and publishes nothing."""
+        commands = ((file, command) for file, commands in self.jobs for command in commands)
+        return next((file for file, one in commands if _matches(expression, one) and self._can_run(one)), None)
 
     @property
     def has_tests(self) -> bool:
@@ -113,6 +118,10 @@ class Ci:
     def _can_run(self, command: Command) -> bool:
         has_folder = command.folder == "." or any(file.startswith(f"{command.folder}/") for file in self.folder.files)
         return command.is_usable and has_folder and not _PUBLISHES.search(command.text)
+
+
+def _matches(expression: str, command: Command) -> bool:
+    return bool(re.match(rf"(?:{expression})(?!\S)", essence(command.text)))
 
 
 def _names(scripts: Iterable[str]) -> set[str]:

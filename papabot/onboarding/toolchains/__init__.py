@@ -1,6 +1,6 @@
 """Guesses a project's setup and checks from its manifests and its CI.
 
-A toolchain needs a row in TOOLCHAINS only if the commands that its projects' CI runs are not enough.
+To support another toolchain in projects whose CI names no test command, add a row to TOOLCHAINS.
 """
 
 import re
@@ -32,21 +32,29 @@ class Toolchain(NamedTuple):
     guess: Callable[[Folder], Guess]
 
 
-def _wrapped(program: str, wrapper: str, arguments: str) -> Callable[[Folder], Guess]:
-    """Make the guess of a toolchain whose command never varies, but for a wrapper script in place of its program."""
+def _fixed(test: str, *, wrapper: str = "", setup: str = "", keep: str = "") -> Callable[[Folder], Guess]:
+    """Make the guess of a toolchain whose commands never vary, but for a wrapper script in place of its program."""
 
     def guess(folder: Folder) -> Guess:
+        program, arguments = test.split(" ", 1)
         if folder.has(wrapper):
-            return Guess(tests=[f"./{wrapper} {arguments}"])
-        return Guess(tests=[f"{program} {arguments}"], tools=[program])
+            return Guess(tests=[f"./{wrapper} {arguments}"], keep=keep.split())
+        return Guess(
+            setup=[setup] if setup else [], setup_inputs=None, tests=[test], keep=keep.split(), tools=[program]
+        )
 
     return guess
 
 
-def _make(folder: Folder) -> Guess:
-    text = folder.text("Makefile", "GNUmakefile", "makefile")
-    names = [name for name in ("test", "tests", "check") if re.search(rf"(?m)^{name}\s*:(?!=)", text)]
-    return Guess(tests=[f"make {name}" for name in names[:1]], tools=["make"])
+def _recipe(program: str, file: str) -> Callable[[Folder], Guess]:
+    """Make the guess of a task runner, which is its `test` or `check` recipe."""
+
+    def guess(folder: Folder) -> Guess:
+        text = folder.text(*folder.matching(file))
+        names = [name for name in ("test", "tests", "check") if re.search(rf"(?m)^{name}\s*:(?!=)", text)]
+        return Guess(tests=[f"{program} {name}" for name in names[:1]], tools=[program])
+
+    return guess
 
 
 TOOLCHAINS = (
@@ -55,11 +63,21 @@ TOOLCHAINS = (
     Toolchain(r"Cargo\.toml", compiled.cargo),
     Toolchain(r"go\.(mod|work)", compiled.go),
     Toolchain(r"CMakeLists\.txt", compiled.cmake),
-    Toolchain(r"pom\.xml", _wrapped("mvn", "mvnw", "--batch-mode --quiet verify")),
-    Toolchain(r"(build|settings)\.gradle(\.kts)?", _wrapped("gradle", "gradlew", "--no-daemon check")),
+    Toolchain(r"pom\.xml", _fixed("mvn --batch-mode --quiet verify", wrapper="mvnw")),
+    Toolchain(r"(build|settings)\.gradle(\.kts)?", _fixed("gradle --no-daemon check", wrapper="gradlew")),
+    Toolchain(r"[^/]+\.slnx?", _fixed("dotnet test")),
+    Toolchain(r"mix\.exs", _fixed("mix test", setup="mix deps.get", keep="/deps /_build")),
+    Toolchain(r"Package\.swift", _fixed("swift test", keep="/.build")),
+)
+# These are asked in order, and only while no test has been found.
+FALLBACKS = (
+    _recipe("make", "Makefile|GNUmakefile|makefile"),
+    _recipe("just", "[jJ]ustfile"),
+    # Python needs no manifest.
+    python.guess,
 )
 # Only CI can say how a project with one of these is tested, whatever other toolchains it has.
-_OTHER_MANIFESTS = r"[^/]+\.slnx?|mix\.exs|Package\.swift|Gemfile|composer\.json"
+_OTHER_MANIFESTS = r"Gemfile|composer\.json"
 
 
 def detect(folder: Folder) -> Guess:
@@ -82,7 +100,7 @@ def detect(folder: Folder) -> Guess:
     is_untested = not has_own_tests and folder.has("CMakeLists.txt", "meson.build", "configure.ac")
     if not found.tests or is_untested or folder.matching(_OTHER_MANIFESTS):
         found.include(_copy(ci, found.checks))
-    for fallback in (_make, python.guess):
+    for fallback in FALLBACKS:
         if not found.tests and (guess := fallback(folder)).tests:
             found.include(guess)
     # A project's own command, which `init` asks for, will need its packages.

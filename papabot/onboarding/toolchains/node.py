@@ -56,7 +56,7 @@ _HARMLESS = re.compile(r"(npx )?(-y )?(husky( install)?|simple-git-hooks|lefthoo
 _NOT_A_CHECK = re.compile(r"no test specified|--fix\b(?!-)|--write\b|--watch(All)?(?![\w=])")
 _TEST_SCRIPTS = ("test", "test:unit", "test:ci")
 # A script that CI runs is taken for a linter if its name has one of these words.
-_CHECKING_SCRIPT = re.compile(r"lint|check|type|format|fmt|prettier|knip|tsc")
+_CHECKING_SCRIPT = re.compile(r"lint|check|(?<![a-z])types?(?![a-z])|format|fmt|prettier|knip|tsc")
 # Such a name needs no quoting, in the shell or in a regular expression.
 _SCRIPT_NAME = re.compile(r"\w[\w:-]*")
 
@@ -71,9 +71,16 @@ class _Linter(NamedTuple):
 
 
 _LINTERS = (
-    _Linter(("lint",), "eslint", r"eslint\.config\.\w+|\.eslintrc(\.\w+)?", "eslint ."),
-    _Linter(("format:check",), "@biomejs/biome", r"biome\.jsonc?", "biome ci"),
-    _Linter(("typecheck", "type-check", "test:types"), "typescript", r"tsconfig\.json", "tsc --noEmit"),
+    _Linter(("lint", "lint:check"), "eslint", r"eslint\.config\.\w+|\.eslintrc(\.\w+)?", "eslint ."),
+    _Linter(
+        ("format:check", "check:format", "fmt:check", "prettier:check"), "@biomejs/biome", r"biome\.jsonc?", "biome ci"
+    ),
+    _Linter(
+        ("typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "tsc"),
+        "typescript",
+        r"tsconfig\.json",
+        "tsc --noEmit",
+    ),
 )
 
 
@@ -120,8 +127,9 @@ def guess(folder: Folder) -> Guess:
         configured = linter.package in dependencies and folder.matching(linter.config)
         found.linters += commands(linter.scripts) or ([f"{manager.execute} {linter.command}"] if configured else [])
     for name in filter(_CHECKING_SCRIPT.search, in_ci):
-        if not _test_runs(package, name):
-            found.linters += [command for command in commands((name,)) if command not in found.checks]
+        added = [command for command in commands((name,)) if command not in found.checks]
+        if added and not _test_runs(package, name) and (file := ci.file_to_copy(f"npm {name}")):
+            found.include(Guess(linters=added, copied_from=file))
     return found
 
 
