@@ -247,6 +247,19 @@ def test_makefiles_scripts_and_settings_define_the_checks(trees, edits):
     assert guard(trees, edits, RICH_HEAD, ["@default", *(f"!{path}" for path in edits)], RICH_COMMANDS) is None
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("CMakeLists.txt", "tests/CMakeLists.txt", "cmake/Tests.cmake", "meson.build", "Makefile.am"),
+        *("Rakefile", "lib/tasks/test.rake", ".rspec", "tox.ini", "noxfile.py"),
+    ],
+)
+def test_the_file_that_lists_the_tests_to_run_defines_the_checks(trees, path):
+    head = {path: "[testenv]\ncommands = a b\n", "app.c": ""}
+    found = guard(trees, {path: "[testenv]\ncommands = a\n", "app.c": "broken\n"}, head)
+    assert found.defines_checks and found.tree == trees.tree(head | {"app.c": "broken\n"})
+
+
 def test_tests_fixtures_dependencies_and_versions_do_not_define_the_checks(trees):
     edits = {
         **replaced("tests/test_app.py", "== 1", "== 2"),

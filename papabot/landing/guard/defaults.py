@@ -1,4 +1,4 @@
-"""Lists the files that `guard` covers by default: the usual ones of Python, Node, Go, Rust and make."""
+"""Lists the files that `guard` covers by default: the usual ones of Python, Node, Go, Rust, Ruby, make and CMake."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -65,6 +65,8 @@ CONFIGURATION = (
     *("**/.cargo/config", "**/.cargo/config.toml", "**/.config/nextest.toml"),
     *("clippy.toml", ".clippy.toml", "rustfmt.toml", ".rustfmt.toml"),
     *(*MAKEFILES, "*.mk", "justfile", "Justfile", "Taskfile.y*ml"),
+    *("Makefile.am", "Makefile.in", "meson.build", "CMakeLists.txt", "*.cmake", "CMake*Presets.json"),
+    *("Rakefile", "rakefile", "Rakefile.rb", "rakefile.rb", "*.rake", ".rspec"),
     *(*HOOK_SETTINGS, "lefthook-local.*", ".lefthook/", ".lintstagedrc*", "lint-staged.config.*", ".husky/"),
     *(".huskyrc*", ".simple-git-hooks.*", "commitlint.config.*", ".commitlintrc*", ".gitlint"),
     *(".shellcheckrc", ".stylelintrc*", "stylelint.config.*", ".markdownlint*", ".yamllint*", ".codespellrc"),
