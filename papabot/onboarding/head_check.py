@@ -14,7 +14,7 @@ from papabot.onboarding.folder import Folder
 from papabot.onboarding.sandbox_exceptions import find_exceptions
 from papabot.onboarding.sandbox_needs import openings_needed
 from papabot.process.sandbox import ADVICE_OPENING, withheld_variables
-from papabot.process.sandbox.advice import NESTED_SANDBOX, NESTED_SANDBOX_CURE
+from papabot.process.sandbox.advice import NESTED_SANDBOX
 from papabot.process.sandbox.backends import choose_backend
 from papabot.workspace.projects import Project
 
@@ -74,9 +74,6 @@ def check_head(board: Board, project: Project, head: str) -> tuple[Level, str]:
 
 def _cure(output: str, project: Project, settings: SandboxSettings) -> str:
     """Name the settings to change, from the failure's output or else from the project's files."""
-    # A command's own bubblewrap fails in the same words as papabot's, so its output gets no advice.
-    if NESTED_SANDBOX.search(output):
-        return f"{NESTED_SANDBOX_CURE} under [sandbox] in papabot.toml"
     _, is_explained, advice = output.rpartition(f"{ADVICE_OPENING} If so, ")
     if is_explained:
         return advice.removesuffix(".")

@@ -154,6 +154,8 @@ class Supervisor:
         if answer != "exit 0" and not self.wanted():
             raise Failure("stopped", output, Cause.STOPPED)
         if word == "exit":
+            if int(detail) and (reason := sandbox.start_error(argv[0], env, text)):
+                raise Unstartable(f"{what} cannot start: {reason}")
             return self._outcome(what, int(detail), text, launch.refused_hosts)
         if word == "timeout" or self.seconds_left <= 0:
             raise Failure(f"{what} timed out after {format_duration(self.timeout)}{refusal}", output)
@@ -161,8 +163,6 @@ class Supervisor:
 
     def _outcome(self, what: str, code: int, text: str, refused_hosts: Sequence[str]) -> Outcome:
         """Build the outcome of a command that exited. If the sandbox may have made it fail, say what to change."""
-        if code and (reason := self.sandbox.start_error(text)):
-            raise Unstartable(f"{what} cannot start: {reason}")
         if code and (advice := self.sandbox.explain(text[-FEEDBACK_CHARACTERS:], refused_hosts)):
             self.log.say(f"[papabot] {advice}")
             text += f"\n[papabot] {advice}"

@@ -4,13 +4,14 @@ import json
 import os
 import signal
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import careless
 import pytest
 from harness import commit, git, is_alive
 
-from papabot.process.sandbox import backends
+from papabot.process.sandbox import Sandbox, backends
 from papabot.process.sandbox.policy import Access, Folders, Policy
 
 
@@ -163,6 +164,31 @@ def test_a_failure_names_the_setting_to_change(ws, home, monkeypatch, command, a
     ws.work()
     for text in (ws("logs", 1).out, ws.entry(1).state.feedback):
         assert advice in text if advice else "[sandbox]" not in text
+
+
+def test_a_commands_own_sandbox_is_not_taken_for_ours(ws, confined):
+    """The agent stands in for one that starts bubblewrap, and prints what that does."""
+    ws.agent("echo 'bwrap: setting up uid map: Operation not permitted'; false")
+    ws.task(max_attempts=1)
+    assert "cannot start:" not in ws.work().err
+    assert "turn off the command's own sandbox" in ws.entry(1).state.feedback
+
+
+def test_a_sandbox_that_cannot_be_set_up_is_no_fault_of_the_command(ws, confined, monkeypatch):
+    if confined != "bubblewrap":
+        pytest.skip("only bubblewrap mounts")
+    launch = Sandbox.launch
+
+    @contextmanager
+    def with_a_lost_mount(sandbox, argv, env):
+        with launch(sandbox, argv, env) as launched:
+            launched.argv[1:1] = ["--bind", str(ws.repo / "gone"), "/mnt"]
+            yield launched
+
+    monkeypatch.setattr(Sandbox, "launch", with_a_lost_mount)
+    ws.agent("true")
+    ws.task()
+    assert "cannot start: Can't find source path" in ws.work(code=2).err
 
 
 def test_a_missing_program_and_a_crash_are_reported_as_such(ws, confined):

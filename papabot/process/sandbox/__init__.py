@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 import secrets
 import signal
+import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -157,12 +159,19 @@ class Sandbox:
         is_signal = self.backend and self.backend.reports_signals_as_codes and 0 < code - 128 <= signal.SIGSYS
         return 128 - code if is_signal else code
 
-    def start_error(self, output: str) -> str | None:
-        """Return why the backend could not start the command, if that is what a failed command's output says."""
+    def start_error(self, program: str, env: Mapping[str, str], output: str) -> str | None:
+        """Return why the backend could not start the program, if that is what a failed command's output says."""
         label = self.backend and self.backend.error_label
-        if label and output.startswith(label) and "\n" not in output:
-            return output.removeprefix(label).removeprefix("execvp ")
-        return None
+        if not (label and self.policy and output.startswith(label) and "\n" not in output):
+            return None
+        reason = output.removeprefix(label).removeprefix("execvp ")
+        if re.search(rf"(^|'){re.escape(program)}[:']", reason):
+            return reason
+        # A command's own bubblewrap fails in the same words as ours, so ours is tried once more by itself.
+        with self.launch(["/bin/sh", "-c", ":"], env) as trial:
+            folder = self.policy.folders.worktree
+            done = subprocess.run(trial.argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+        return reason if done.returncode else None
 
     def explain(self, output: str, refused_hosts: Sequence[str] = ()) -> str | None:
         """Return which setting to change, if a failed command's output suggests that the sandbox was in its way."""

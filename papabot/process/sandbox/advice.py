@@ -21,7 +21,7 @@ NESTED_SANDBOX = re.compile(
     r"setting up [ug]id map|[Cc]reat(e|ing) (a )?new namespace|Failed to make / slave|Can't mount proc|"
     r"unshare: .*(failed|uid_map)|Failed to move to new namespace|No usable sandbox|sandbox_apply: "
 )
-NESTED_SANDBOX_CURE = "turn off the command's own sandbox, which cannot start inside papabot's, or set mode = \"off\""
+_NESTED_CURE = "turn off the command's own sandbox, which cannot start inside papabot's, or set mode = \"off\""
 _USUAL_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts|fd|std(in|out|err))\b")
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.~:/-])~?/[^\s'"`:,;()‘’]+""")  # noqa: RUF001 (coreutils quotes paths so)
 # A registry that gets no password may also claim that it has no such package.
@@ -47,7 +47,7 @@ def network_needed(output: str, refused_hosts: Collection[str], open_ports: Coll
 
 def paths_needed(output: str, policy: Policy, home: PrivateHome | None) -> list[str]:
     if NESTED_SANDBOX.search(output):
-        return [NESTED_SANDBOX_CURE]
+        return [_NESTED_CURE]
     readable, writable, devices = dict[str, None](), dict[str, None](), dict[str, None]()
     for path, is_refusal in _failed_paths(output, home):
         access, shown = policy.access(path), str(path)
