@@ -99,7 +99,7 @@ def _tagged(loader: yaml.SafeLoader, node: Any) -> Tagged:
 
 _TextLoader.add_constructor("!reference", _tagged)
 for _kind in ("bool", "int", "float", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", yaml.SafeLoader.construct_yaml_str)
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: loader.construct_yaml_str(node))
 
 
 def _load_yaml(text: str) -> object:
