@@ -75,7 +75,7 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
         } | {name: value for name, value in {**task.keys, "depends_on": further}.items() if value}
         if grouping and not document.get("once"):
             # A new group's name is made from the title, and is pushed as a branch.
-            document["group"] = grouping.choose(key, secrets.without_secrets(title), document.get("group"), before)
+            document["group"] = grouping.choose(key, secrets(title), document.get("group"), before)
         name = format_file_name(now[:10].replace("-", ""), key, FileName(layers[key], tuple(in_name)), title)
         path = f"{document['status']}/{name}"
         made[task.label] = NewFile(key=key, layer=layers[key], predecessors=tuple(before), path=path, document=document)

@@ -71,7 +71,7 @@ def _add(board: Board, task: LockedTask, entry: Entry, proposal: Proposal) -> li
         known = {title_key(e.summary.title): str(e.key) for e in others if e.status is not Status.APPROVED}
         return tasks if proposal.is_split else without_known(tasks, known)
 
-    title = board.filter(project).without_secrets(proposal.tasks[0].title)
+    title = board.filter(project)(proposal.tasks[0].title)
     group = (proposal.is_split and group_name(entry)) or new_group(title)
     tasks = [_new_task(entry, proposal, new, group, board.clock()) for new in proposal.tasks]
     return [file.key for file in add_tasks(board, project, tasks, select=not_yet_known, before_writing=note_numbers)]

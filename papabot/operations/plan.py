@@ -114,7 +114,7 @@ class Planner:
         self._after = _predecessor(board, project, after) if after else None
         self._head = _commit_to_plan_on(board, self._project, self._after)
         self._panel = panel
-        self._group = new_group(board.filter(project).without_secrets(request))
+        self._group = new_group(board.filter(project)(request))
         # The person's answers and changes are added to the request, since every developer will be shown it.
         self._request = request
         self._first_message = said(request)

@@ -92,6 +92,12 @@ def test_the_tasks_of_each_plan_share_a_group_of_their_own(ws):
     assert first == second != third == fourth and first.startswith("add-cafe-menu-prices-")
 
 
+def test_the_password_of_a_url_is_not_in_the_name_of_a_group(ws):
+    planner(ws, [{"task": "One"}])
+    ws("plan", "Use db://me:hunter2x@host", "--yes")
+    assert ws.entry(1).task.group.startswith("use-db-me-redacted-")
+
+
 def test_the_planner_asks_and_is_asked_for_changes_and_developers_are_told_all_of_it(ws, monkeypatch):
     one = {"summary": "I assumed English", "tasks": [{"task": "All at once"}]}
     two = {"summary": "I left out logout", "tasks": [{"task": "Login"}, {"task": "Captcha"}]}

@@ -52,6 +52,10 @@ def test_a_secret_in_a_title_is_not_in_the_name_of_the_branch(ws, host, team, is
     assert len(host.pulls()) == 1 and "zq8k" not in git(ws.repo, "ls-remote", "origin").lower()
 
 
+def test_the_password_of_a_url_is_not_in_the_name_of_a_new_group(ws, host, team):
+    assert "Its group is use-db-me-redacted-" in ws("add", "Use db://me:hunter2x@host").out
+
+
 def test_add_after_joins_a_group_only_until_it_is_approved(ws, host, team):
     pull = team.opened()
     assert "Its group is hello." in ws("add", "Second", "--after", "1").out
