@@ -97,9 +97,13 @@ def _tagged(loader: yaml.SafeLoader, node: Any) -> Tagged:
     return Tagged(loader.construct_sequence(node))
 
 
+def _text(loader: yaml.SafeLoader, node: Any) -> str:
+    return loader.construct_scalar(node)
+
+
 _TextLoader.add_constructor("!reference", _tagged)
 for _kind in ("bool", "int", "float", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: loader.construct_yaml_str(node))
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _text)
 
 
 def _load_yaml(text: str) -> object:
