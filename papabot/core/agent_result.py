@@ -83,6 +83,6 @@ class AgentResult(FrozenModel):
 
 def parse_result(document: dict[str, Any]) -> AgentResult:
     try:
-        return AgentResult.model_validate({key: value for key, value in document.items() if value is not None})
+        return AgentResult.model_validate(_storable({key: item for key, item in document.items() if item is not None}))
     except ValidationError as error:
         raise Invalid(explain(error.errors()[0]), "Correct it") from None
