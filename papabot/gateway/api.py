@@ -3,14 +3,17 @@
 import inspect
 import json
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Path, Query, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, create_model
 from pydantic_core import to_json
 
 from papabot.board.board import Board
-from papabot.operations.catalog import OPERATIONS, Offer, Operation
+from papabot.operations.catalog import SECTIONS, Offer, Operation
+from papabot.operations.claim import claim
 from papabot.operations.look import Diff, Listing
 
 # Where a misspelt key would silently lose what it says, it is refused.
@@ -20,13 +23,14 @@ _BUNDLE = "application/x-git-bundle"
 
 def routes(board: Board) -> APIRouter:
     router = APIRouter()
-    for operation in OPERATIONS:
-        for offer in operation.http:
-            _add_route(router, board, operation, offer)
+    for tag, operations in SECTIONS.items():
+        for operation in operations:
+            for offer in operation.http:
+                _add_route(router, board, operation, offer, tag)
     return router
 
 
-def _add_route(router: APIRouter, board: Board, operation: Operation, offer: Offer) -> None:
+def _add_route(router: APIRouter, board: Board, operation: Operation, offer: Offer, tag: str) -> None:
     """Register an operation. FastAPI validates and documents what the endpoint's signature names."""
     (method, path), function = offer.name.split(), operation.function
     in_path = re.findall(r"{(\w+)", path)
@@ -53,15 +57,25 @@ def _add_route(router: APIRouter, board: Board, operation: Operation, offer: Off
             _parameter("body", Annotated[model, Body()], None if is_optional else inspect.Parameter.empty)
         )
     endpoint.__dict__["__signature__"] = inspect.Signature(parameters)
+    answer = _answer_type(function)
     router.add_api_route(
         path,
         endpoint,
         methods=[method],
         status_code=offer.status,
-        name=function.__name__,
+        response_model=None if answer is bytes else answer,
+        response_class=Response if answer is bytes else JSONResponse,
+        responses={204: {"description": "Nothing is ready."}} if function is claim else None,
+        name=offer.label or function.__name__,
         description=inspect.getdoc(function),
-        tags=[function.__module__.rpartition(".")[2]],
+        tags=[tag],
     )
+
+
+def _answer_type(function: Callable[..., Any]) -> Any:
+    """Return the type of what the caller gets, which is the result's `data` if it has that."""
+    result = inspect.signature(function).return_annotation
+    return inspect.signature(result.data.fget).return_annotation if hasattr(result, "data") else result
 
 
 def _parameter(name: str, annotation: object, default: object = inspect.Parameter.empty) -> inspect.Parameter:

@@ -63,8 +63,7 @@ def _for_model(board: Board, result: Any) -> Data | str:
             return {"total": total, "tasks": [_brief(view, entry) for entry in entries]}
         case Added(files=[file]):
             return show(board, str(file.key))
-        case Revert(commit=commit, dependants=dependants, added=added):
-            view = View(board)
+        case Revert(view, _, commit, dependants, added):
             later = [_brief(view, entry) for entry in dependants]
             return {"commit": commit, "dependants": later, "added": added and str(added.key)}
         case WorkReport():

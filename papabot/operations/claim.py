@@ -154,7 +154,7 @@ def done(
     patch: Annotated[str | None, Field(description="The whole work, as `git diff --binary BASE` prints it.")] = None,
     bundle: Annotated[Base64Bytes | None, Field(description="A git bundle whose HEAD descends from the base.")] = None,
 ) -> TaskResult:
-    """Hand in the work of a claimed task, which is in its worktree unless it is sent as a patch or a bundle.
+    """Hand in the work of a claimed task. Over HTTP, a patch or a bundle may take the place of its worktree.
 
     A review gives the verdict "approve" or "revise", with its findings as the summary. `notes` lists concerns for the
     person. `tasks` proposes other work, or with no change splits this task.
@@ -167,7 +167,7 @@ def done(
 
 def fail(board: Board, id: str, attempt: int, note: str = "given up") -> TaskResult:
     """Give a claimed task up. The note goes into the next attempt's prompt."""
-    return _finish(board, id, attempt, AgentResult(summary=note), Cause.FAILED)
+    return _finish(board, id, attempt, parse_result({"summary": note}), Cause.FAILED)
 
 
 def ask(board: Board, id: str, question: str) -> TaskResult:

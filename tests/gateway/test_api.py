@@ -62,6 +62,41 @@ def test_tasks_carry_commands_only_where_the_settings_allow(ws, api):
     api("/api/tasks/app/9", code=404)
 
 
+def test_the_openapi_document_names_each_route_and_types_its_answer(api):
+    document = api("/api/openapi.json")
+    routes = [route for path in document["paths"].values() for route in path.values()]
+    names = {}
+    for route in routes:
+        names.setdefault(*route["tags"], set()).add(route["operationId"].partition("_api_")[0])
+    assert names == {
+        "look": {"list_tasks", "show_task", "thread", "status"},
+        "work": {"add_task", "register", "agents", "claim", "source", "renew", "submit", "fail"},
+        "steer": {"report", "task_diff", "group_diff", "tell", "take", "edit", "revert"},
+        "messages": {"post_message", "fetch_messages", "acknowledge"},
+    }
+    answers = [answer for route in routes for answer in route["responses"].values()]
+    assert all(content["schema"] for answer in answers for content in answer.get("content", {}).values())
+    assert "204" in document["paths"]["/api/claim"]["post"]["responses"]
+    assert "revise" in str(document["components"]["schemas"]["Done"]["properties"]["verdict"])
+
+
+def test_a_claim_has_only_the_roles_that_its_agent_has_registered(ws, api):
+    ws.task()
+    api("/api/agents", {"name": "reviewer", "roles": ["review"]})
+    api("/api/claim", {"name": "reviewer", "role": "dev"}, 204)
+
+
+def test_half_a_character_or_an_unreadable_cost_loses_no_result(ws, api):
+    for _ in range(2):
+        ws.task()
+    Path(api("/api/claim", {"name": "a", "task": "1"})["worktree"], "work").touch()
+    result = {"attempt": 1, "summary": "Half \ud83d", "notes": ["\ud83d"], "usage": {"cost": "n/a"}}
+    task = api("/api/tasks/app/1/submit", result)
+    assert (task["status"], task["summary"]) == ("success", "Half ?")
+    api("/api/claim", {"name": "a", "task": "2"})
+    assert api("/api/tasks/app/2/fail", {"attempt": 1, "note": "Half \ud83d"})["status"] == "failed"
+
+
 def test_the_example_worker_takes_a_task_from_claim_to_landing(ws, api, needs):
     needs("node")
 
@@ -154,6 +189,7 @@ def test_the_mcp_sdks_client_takes_a_task_from_claim_to_landing(ws):
             assert "allow_commands" in await call("add", title="Deploy", run="true")
             assert (await call("add", title="Write it"))["id"] == "app/001"
             assert (await call("list", ready=True))["total"] == 1
+            assert (await call("edit", id="1", description="null"))["description"] == "null"
             await call("claim")
             assert (await call("ask", id="1", question="How?"))["question"] == "How?"
             ws("reply", 1, "Well")
