@@ -54,7 +54,9 @@ class LockedTask:
         """Return the entry of a task that a person may still steer. Raises Refused if it has landed."""
         entry = self.readable_entry()
         if entry.status is Status.APPROVED:
-            what = f"has landed as {self.state.landed[:10]}" if self.state.landed else "is done"
+            # Work on a group's branch may still be waiting for its pull request.
+            done = "is committed" if entry.summary.branch else "has landed"
+            what = f"{done} as {self.state.landed[:10]}" if self.state.landed else "is done"
             refusal = Refused(f"it is too late to {verb} {self.key}: it {what}. Add a task that follows it up")
             raise refusal.advising("To undo it", "revert", self.key) if self.state.landed else refusal
         return entry

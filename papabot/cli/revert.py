@@ -11,10 +11,11 @@ from papabot.cli.output import Styled, print_json, say, show_lines, table
 from papabot.cli.overview import print_next_step
 from papabot.core.errors import Refused
 from papabot.operations import revert as reverting
+from papabot.reports.view import View
+from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
 
 _EFFECTS = {
-    Status.APPROVED: "has landed, and stays",
     Status.RUNNING: "is under way, and may still land",
     Status.SUCCESS: "is finished, and may still land",
 }
@@ -32,11 +33,11 @@ def revert(
     """
     board = open_board()
     preview = reverting.revert(board, reference, confirm=False)
-    entry, later = preview.entry, preview.dependants
+    view, entry, later = preview.view, preview.entry, preview.dependants
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        say(Styled(f"{entry.key}  {entry.task.title}", "bold"), f"  landed as {preview.commit[:10]}")
+        say(Styled(f"{entry.key}  {entry.task.title}", "bold"), f"  {view.outcome(entry)}")
         say("These tasks depend on it:" if later else "No task depends on it.")
-        show_lines(table(([str(e.key), e.summary.title, _EFFECTS.get(e.status, "will wait")] for e in later), "  "))
+        show_lines(table(([str(e.key), e.summary.title, _effect(view, e)] for e in later), "  "))
         if not yes:
             print("Revert it? [y/N] ", end="", flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -51,3 +52,9 @@ def revert(
             f", which reverts {entry.key} once it passes the checks and lands.",
         )
         print_next_step(added)
+
+
+def _effect(view: View, dependant: Entry) -> str:
+    if outcome := view.outcome(dependant):
+        return "has landed, and stays" if outcome.is_on_branch else f"{outcome.where}, and is not undone"
+    return _EFFECTS.get(dependant.status, "will wait")

@@ -47,7 +47,7 @@ def _show_facts(board: Board, view: View, entry: Entry, task: Data) -> None:
     stages = [f"[{role}]" if role == task["role"] else role for role in rules.pipeline]
     group = view.board_state.groups.of(entry)
     facts = [
-        ("status", f"{task['status']}  {view.remark(entry)}"),
+        ("status", ": ".join(filter(None, [task["status"], view.remark(entry)]))),
         ("you can", re.sub(r"papabot show \S+, then ", "", task["action"] or "")),
         ("pipeline", " → ".join(stages) if len(stages) > 1 else ""),
         ("so far", ", ".join(overview.setbacks(view, entry))),

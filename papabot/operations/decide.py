@@ -24,6 +24,7 @@ from papabot.scheduling.approvals import awaits_approval, is_approved_by_person,
 from papabot.scheduling.desk import AttemptId
 from papabot.tasks import lifecycle
 from papabot.tasks.decisions import Decision, is_allowed, is_proposal, request_status, send_back
+from papabot.tasks.entry import Entry
 from papabot.tasks.history import COORDINATOR, FINISHED, USER, Status
 from papabot.tasks.state import TaskState
 from papabot.workspace.project_state import ProjectState
@@ -44,6 +45,7 @@ class Effect(StrEnum):
     MAY_LAND = "approved; its work lands once it passes the checks"
     TAKEN_AS_DONE = "taken as done, although nothing lands"
     SENT_BACK = "its work goes back with your note, and uses no attempt"
+    RUNS_AGAIN = "its command runs again, and reads no note; to get other work, edit the task"
     NEEDS_RETRY = "its work will not land; it runs only once, so it starts again only if you retry it"
     FAILED = "its work is rejected, which counts as a failed attempt"
     ACCEPTED = "the proposal is accepted, and will run"
@@ -128,20 +130,20 @@ def _decide(
         if decision is Decision.APPROVE:
             forget(board, key)
         board.threads.tell(key, "result", USER, COORDINATOR, f"{verb}: {note}" if note else verb)
-        return Decided(board, key, _effect(decision, state, task.state))
+        return Decided(board, key, _effect(decision, state, Entry(entry.file, task.state)))
 
 
-def _effect(decision: Decision, before: TaskState, after: TaskState) -> Effect:
+def _effect(decision: Decision, before: TaskState, after: Entry) -> Effect:
     if decision is Decision.RETRY:
         return Effect.ACCEPTED if is_proposal(before) else Effect.QUEUED
     return {
         Status.SUCCESS: Effect.MAY_LAND,
         Status.APPROVED: Effect.TAKEN_AS_DONE,
-        Status.PENDING: Effect.SENT_BACK,
+        Status.PENDING: Effect.RUNS_AGAIN if after.command else Effect.SENT_BACK,
         Status.ESCALATED: Effect.NEEDS_RETRY,
         Status.FAILED: Effect.FAILED,
         Status.CANCELLED: Effect.CANCELLED,
-    }[after.status]
+    }[after.state.status]
 
 
 def save_work(board: Board, attempt_id: AttemptId) -> None:

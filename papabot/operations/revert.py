@@ -12,6 +12,7 @@ from papabot.core.roles import DEV
 from papabot.core.text import printable
 from papabot.operations.result import TaskResult
 from papabot.reports.as_json import Data
+from papabot.reports.outcomes import Place
 from papabot.reports.view import View
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import USER, Status, Transition, TransitionCause
@@ -24,6 +25,7 @@ from papabot.tasks.snapshot import TaskSnapshot
 class Revert:
     """What undoing a task means, and the task that does it."""
 
+    view: View
     entry: Entry
     commit: str
     dependants: list[Entry]
@@ -40,7 +42,10 @@ def revert(board: Board, id: str, reason: str = "", confirm: bool = True) -> Rev
     view = View(board)
     entry = view.entry(id)
     commit, later = _commit_to_revert(view.snapshot, entry), dependants(view.snapshot, entry.key)
-    return Revert(entry, commit, later, TaskResult(board, _add_revert(board, entry.key, reason)) if confirm else None)
+    if (outcome := view.outcome(entry)) and outcome.place is Place.DROPPED:
+        raise Refused(f"the work of {entry.key} was dropped, so there is nothing to revert")
+    added = TaskResult(board, _add_revert(board, entry.key, reason)) if confirm else None
+    return Revert(view, entry, commit, later, added)
 
 
 def _commit_to_revert(snapshot: TaskSnapshot, entry: Entry) -> str:
@@ -51,7 +56,8 @@ def _commit_to_revert(snapshot: TaskSnapshot, entry: Entry) -> str:
     if entry.state.landed is None:
         raise Refused(f"{key} made no commit, so there is nothing to revert")
     if other := reverted_by(snapshot, key):
-        raise Refused(f"{other} reverts {key} already")
+        rest = ", but has yet to land" if other in snapshot.unfinished else ""
+        raise Refused(f"{other} reverts {key} already{rest}")
     return entry.state.landed
 
 

@@ -23,8 +23,8 @@ def _what_happened(board: BoardState, event: TransitionEvent) -> str:
         case Status.RUNNING, _:
             return f"{step.by} starts its {step.role} stage" if step.role else f"{step.by} starts on it"
         case Status.SUCCESS, TransitionCause.STAGE_DONE:
-            # The folder is called success/, but the work may yet fail its checks.
-            return "handed in; it lands if it passes the checks"
+            # The folder is called success/, but the work may yet fail its checks, or wait for an approval or a merge.
+            return "handed in; next are the checks"
         case Status.APPROVED, TransitionCause.LANDED:
             return _landing(board, event) or note
         case Status.FAILED, _:

@@ -88,10 +88,10 @@ def _place(board: BoardState, entry: Entry) -> tuple[Place, PullRequest | None]:
         if carrier is None or not carrier.summary.landed:
             break
         commit = carrier.summary.landed
+    having = (pull for pull in reversed(record.pull_requests) if commit in pull.commits)
     if (block := groups.block_by(entry.key, None)) is None:
-        merged = (pull for pull in record.pull_requests if pull.status is PullStatus.MERGED)
-        return Place.MERGED, next((pull for pull in merged if commit in pull.commits), None)
+        return Place.MERGED, next((pull for pull in having if pull.status is PullStatus.MERGED), None)
     if block.cause is GroupCause.DROPPED:
-        return Place.DROPPED, None
+        return Place.DROPPED, next(having, None)
     pull = groups.pull_request(group)
     return Place.UNMERGED if pull is None or pull.status is PullStatus.OPEN else Place.CLOSED, pull

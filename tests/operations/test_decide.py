@@ -64,3 +64,10 @@ def test_remarks_on_a_group_go_to_the_tasks_that_wrote_the_lines_or_to_none(ws):
     notes = [ws.entry(number).state.user_notes for number in (1, 2)]
     assert f"work:1\n> {first}\nToo short" in notes[0] and "Too long" not in notes[0]
     assert f"work:2\n> {second}\nToo long" in notes[1] and notes[1].startswith("Nearly")
+
+
+def test_a_rejection_does_not_claim_that_a_command_reads_its_note(ws):
+    ws.settings(f"[projects.app]\n{MANUAL}")
+    ws.task("touch work")
+    ws("run", code=1)
+    assert "reads no note" in ws("reject", 1, "--note", "Not so").out

@@ -52,3 +52,20 @@ def test_a_revert_of_merged_work_is_done_only_when_it_is_merged_too(ws, host, te
     host.merge(host.pulls()[-1].number, "merge")
     team.run()
     assert ws("show", 1, "--json").json["reverted_by"] == "app/002"
+
+
+@on("gitlab")
+def test_unmerged_or_dropped_work_is_never_said_to_have_landed(ws, host, team):
+    team.add("First", "--group", "hello")
+    team.add("Second", "--group", "hello", "--after", "1")
+    told = team.run().out + ws("tell", 1, "More", code=1).err
+    preview = ws("revert", 1, "--yes").out
+    (pull,) = host.pulls()
+    assert "land" not in told and "landed" not in preview and preview.count(f"in #{pull.number}") == 2
+    ws("cancel", 3)
+    host.set_state(pull.number, "closed")
+    team.run()
+    ws("prs", "--drop", "hello")
+    report = ws("report").out
+    assert "## Landed" not in report and report.count("dropped") == 2
+    assert "was dropped" in ws("revert", 1, "--yes", code=1).err

@@ -79,6 +79,7 @@ def test_a_revert_is_not_done_until_it_lands(ws):
     task = ws("show", 1, "--json").json
     assert (task["reverted_by"], task["pending_revert"]) == (None, "app/002")
     assert "to be reverted by app/002" in ws("list").out
+    assert "has yet to land" in ws("revert", 1, "--yes", code=1).err
     ws("approve", 2)
     ws("run")
     task = ws("show", 1, "--json").json
