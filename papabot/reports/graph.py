@@ -47,8 +47,8 @@ class RootCause(NamedTuple):
     between: int
 
 
-def root_causes(snapshot: TaskSnapshot) -> dict[Key, RootCause]:
-    """Find for each blocked task the nearest earlier one that has stopped, or else the first of its longest chain."""
+def root_causes(snapshot: TaskSnapshot, keys: Iterable[Key]) -> dict[Key, RootCause]:
+    """Find what holds up each of these tasks: the nearest earlier one that has stopped, or else its chain's first."""
     found: dict[Key, RootCause] = {}
 
     def has_stopped(key: Key) -> bool:
@@ -58,8 +58,14 @@ def root_causes(snapshot: TaskSnapshot) -> dict[Key, RootCause]:
         cause = None if has_stopped(key) else found.get(key)
         return RootCause(cause.key, cause.between + 1) if cause else RootCause(key, 0)
 
-    for key in filter(snapshot.unfinished.__contains__, snapshot.graph.order):
-        if causes := [through(b) for b in snapshot.blockers(snapshot.entries[key]) if b in snapshot.entries]:
+    blockers: dict[Key, list[Key]] = {}
+    queue = list(keys)
+    while queue:
+        if (key := queue.pop()) in snapshot.unfinished and key not in blockers:
+            blockers[key] = [b for b in snapshot.blockers(snapshot.entries[key]) if b in snapshot.entries]
+            queue += blockers[key]
+    for key in filter(blockers.__contains__, snapshot.graph.order):
+        if causes := [through(blocker) for blocker in blockers[key]]:
             found[key] = max(causes, key=lambda c: (True, -c.between) if has_stopped(c.key) else (False, c.between))
     return found
 

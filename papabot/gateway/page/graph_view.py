@@ -31,16 +31,16 @@ def routes(pages: Pages) -> APIRouter:
         # A search leaves half of the room for what blocks the tasks that it found.
         chosen = _most_relevant(view, entries, _MAX_NODES // 2 if q else _MAX_NODES)
         found = {entry.key for entry in chosen} if task or q else set()
-        causes = root_causes(view.snapshot)
         by_project: dict[str, list[Entry]] = defaultdict(list)
         for entry in chosen:
             by_project[entry.key.project].append(entry)
-        drawings = {}
+        drawings, causes = {}, dict[Key, RootCause]()
         for name, own in sorted(by_project.items()):
             drawn = _with_predecessors(view, own, _MAX_NODES // len(by_project))
             if task:
                 later = [e for e in view.snapshot.entries.values() if own[0].key in e.summary.predecessors]
                 drawn |= {entry.key: entry for entry in later[:_MAX_SUCCESSORS]}
+            causes |= root_causes(view.snapshot, drawn)
             drawing = _drawing(view, drawn, causes)
             drawings[name] = drawing, drawing.grid()
         return pages.show(
