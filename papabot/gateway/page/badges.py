@@ -16,7 +16,7 @@ class Badge(NamedTuple):
 
 # The order is that of the board's columns.
 BADGES: dict[Status | Place | Phase | str, Badge] = {
-    Status.ESCALATED: Badge("needs you", "escalated"),
+    Status.ESCALATED: Badge("escalated", "escalated"),
     Status.PENDING: Badge("waiting", "pending"),
     Status.RUNNING: Badge("running", "running"),
     Phase.INTERRUPTED: Badge("interrupted", "failed"),

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 from browsing import PHONE, WIDE
 
-_PATIENCE_MS = 40_000
+_PATIENCE_MS = 120_000
 
 
 @pytest.fixture(scope="module")

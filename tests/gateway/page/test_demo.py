@@ -51,10 +51,10 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
     ws.settings(
         f'agent = "a"\n[agents.a]\ncommand = ["{agent}"]\n[projects.site]\napproval = "manual"\nchecks = ["true"]'
     )
-    ws.task("echo '<b>text</b>' > titles", project="site", task=HOSTILE)
+    ws.task("echo '<b>text</b>' > titles", project="site", task="Shorten the page titles")
     ws.task(project="site", task="Add an RSS feed")
     ws.task(f"echo building the index; {gate.command}; echo all built", project="site", task="Rebuild the search index")
-    ws.task("true", project="site", after="2+3", task="Announce the release")
+    ws.task("true", project="site", after="2+3", task=HOSTILE)
     ws.coordinator(), ws.executor("executor-a"), ws.executor("executor-b")
     page.goto(api.url)
     expect(page.locator("#needs article")).to_have_count(2)
@@ -67,6 +67,8 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
         "task": "/tasks/simple-blog/005",
         "review": "/tasks/site/001",
     }
+    expect(page.locator("#waiting")).to_contain_text(HOSTILE)
+    expect(page.locator("#active")).to_contain_text("its command")
     # docs/page.png is a copy of this picture.
     photograph(page, "readme")
     photograph_all(page, api.url, views)
@@ -88,5 +90,5 @@ def test_watch_the_demo_then_approve_and_answer(ws, page, tmp_path, installing):
         page.get_by_role("button", name="Approve").click()
         expect(page.locator("#heading .pill")).to_have_text("landed")
         page.goto(api.url)
-    expect(page.locator('[id="landed-site/001"]')).to_contain_text(HOSTILE)
+    expect(page.locator('[id="landed-site/001"]')).to_be_visible()
     assert (ws.root / "papabot-projects/site/answer").read_text() == "Answer: Only published\n"
