@@ -18,7 +18,7 @@ def test_every_front_end_shows_a_chain_that_awaits_approval(ws):
     chain.does(3, "echo other > f001")
     chain.run()
     api = Api(ws)
-    assert b"2 tasks await your approval" in api("/") and b"built on app/001" in api("/groups/blog")
+    assert b"3 tasks await your approval" in api("/") and b"built on app/001" in api("/groups/blog")
     assert b"it conflicts with the rest, in f001" in api("/groups/blog")
     assert b"Built on the unlanded work of" in api("/tasks/app/002") and b"Built on" not in api("/tasks/app/001")
     assert api("/graph").count(b"stroke-dasharray") == 1 and b"1 of 3 runs started early" in api("/health")
