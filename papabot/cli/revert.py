@@ -56,5 +56,7 @@ def revert(
 
 def _effect(view: View, dependant: Entry) -> str:
     if outcome := view.outcome(dependant):
+        if outcome.pending_revert:
+            return str(outcome)
         return "has landed, and stays" if outcome.is_on_branch else f"{outcome.where}, and is not undone"
     return _EFFECTS.get(dependant.status, "will wait")

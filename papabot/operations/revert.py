@@ -72,7 +72,8 @@ def dependants(snapshot: TaskSnapshot, key: Key) -> list[Entry]:
         new = set(successors[queue.pop()]) - found
         found |= new
         queue += new
-    entries = (snapshot.entries[other] for other in sorted(found) if not reverted_by(snapshot, other))
+    undone = {other for other in found if (by := reverted_by(snapshot, other)) and by not in snapshot.unfinished}
+    entries = (snapshot.entries[other] for other in sorted(found - undone))
     return [entry for entry in entries if entry.status is not Status.CANCELLED]
 
 

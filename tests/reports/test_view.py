@@ -93,3 +93,14 @@ def test_planning_counts_once_in_the_stats_and_towards_the_daily_budget(ws):
     planning = ws("stats", "--json").json["roles"]["planning"]
     assert (planning["attempts"], planning["cost"]) == (1, 2)
     assert "daily_budget of $1.00 is spent" in ws("plan", "Do more", "--yes", code=1).err
+
+
+def test_a_dependant_is_named_until_its_own_revert_has_landed(ws):
+    ws.task("touch a")
+    ws.task("touch b", after=1)
+    ws("run")
+    ws("revert", 2, "--yes")
+    assert re.search("app/002 .* to be reverted by app/003", ws("revert", 1, "--yes").out)
+    ws("cancel", 4)
+    ws("run")
+    assert "No task depends on it" in ws("revert", 1, "--yes").out
