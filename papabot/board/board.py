@@ -40,8 +40,8 @@ from papabot.workspace.finding import make_board, read_board_id, with_folders
 from papabot.workspace.outbox import Outbox
 from papabot.workspace.own_folders import SettingsSource
 from papabot.workspace.paths import Workspace
-from papabot.workspace.pauses import RateLimits
 from papabot.workspace.projects import Projects
+from papabot.workspace.rate_limits import RateLimits
 from papabot.workspace.roles import Roles
 from papabot.workspace.spending import SpendingFile
 from papabot.workspace.train_status import TrainStatuses

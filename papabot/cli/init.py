@@ -119,7 +119,10 @@ def _try(board: "Board", draft: "Draft") -> bool:
     from papabot.onboarding.init import revise
     from papabot.onboarding.trial import log_path, try_checks
 
-    say("Trying them in a worktree. Their output goes to ", str(board.workspace.relative(log_path(board, draft.name))))
+    say(
+        "Trying the setup and checks in a worktree. Their output goes to ",
+        str(board.workspace.relative(log_path(board, draft.name))),
+    )
     passed = True
     for result, output in try_checks(board, draft.name, draft.checks):
         name = result.command if result.command in draft.checks else result.step.value

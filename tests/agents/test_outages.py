@@ -10,7 +10,7 @@ from stand_ins import stand_in
 from papabot.core.message import Cause, Message, Metadata
 from papabot.executor import patience
 from papabot.executor.patience import Patience
-from papabot.workspace import pauses
+from papabot.workspace import rate_limits
 
 LIMITED = """
     info = {"status": "rejected", "resetsAt": time.time() + 3 * 86400}
@@ -20,7 +20,7 @@ LIMITED = """
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(pauses, "BACK_OFF", pauses.BACK_OFF._replace(first_seconds=0.05))
+    monkeypatch.setattr(rate_limits, "BACK_OFF", pauses.BACK_OFF._replace(first_seconds=0.05))
 
 
 @pytest.mark.slow
