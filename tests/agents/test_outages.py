@@ -20,7 +20,7 @@ LIMITED = """
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(rate_limits, "BACK_OFF", pauses.BACK_OFF._replace(first_seconds=0.05))
+    monkeypatch.setattr(rate_limits, "BACK_OFF", rate_limits.BACK_OFF._replace(first_seconds=0.05))
 
 
 @pytest.mark.slow
