@@ -13,7 +13,7 @@ from typing import NamedTuple
 from papabot.core.message import Cause, Message
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
-from papabot.scheduling.scheduler import offers
+from papabot.scheduling.executor_choice import offers
 from papabot.scheduling.start_rules import startable
 from papabot.tasks import lifecycle
 from papabot.tasks.entry import Entry, TaskFile

@@ -23,8 +23,8 @@ from papabot.process.locks import Busy, Lock
 from papabot.scheduling.board_state import BoardState, ExecutorInfo
 from papabot.scheduling.budget import account
 from papabot.scheduling.desk import Assignment, AttemptId, Idle, Update, WarmUp
+from papabot.scheduling.executor_choice import PREFERENCE_SECONDS, offers
 from papabot.scheduling.outages import is_the_tasks_error
-from papabot.scheduling.scheduler import PREFERENCE_SECONDS, offers
 from papabot.scheduling.start_rules import BlockCause, may_start_early, serves, why_not_start
 from papabot.scheduling.wait_reasons import refusal
 from papabot.scheduling.warm_up import ExecutorWarmUps

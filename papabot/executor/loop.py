@@ -8,7 +8,7 @@ from papabot.agents.command import RunAgent
 from papabot.agents.interface import Agent
 from papabot.checkouts.checkout import open_checkout
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checks.job import no_task
+from papabot.checks.run_checks import no_task
 from papabot.core.errors import DISK_ERRORS, BadInput, NothingToClaim, PapabotError, Refused, describe
 from papabot.core.message import Cause, Failure, Message
 from papabot.executor.attempt import attempt_failure, on_full_disk, perform

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from papabot.board.board import Board
-from papabot.checks.job import CheckJob, MessageCheck, no_task
+from papabot.checks.run_checks import CheckJob, MessageCheck, no_task
 from papabot.core.commit_message import TASK_TRAILER, compose_message, with_trailers
 from papabot.core.forge_text import without_closing_keywords
 from papabot.core.message import Failure

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from papabot.board.board import Board
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checks.job import CheckJob, no_task
-from papabot.checks.runner import CheckRunner
+from papabot.checks.parallel_runner import CheckRunner
+from papabot.checks.run_checks import CheckJob, no_task
 from papabot.core.check_results import CheckResult, CommandResult
 from papabot.core.errors import PapabotError
 from papabot.landing.train import PROBE_SECONDS, Train

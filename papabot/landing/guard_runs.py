@@ -4,7 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from papabot.board.board import Board
-from papabot.checks.job import CheckJob
+from papabot.checks.run_checks import CheckJob
 from papabot.core.text import abridged
 from papabot.landing.candidate import Candidate
 from papabot.landing.guard import guarded_changes, mechanical_base, removed_tests

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from papabot.board.board import Board
 from papabot.board.predecessors import ensure_predecessors_present
-from papabot.checks.job import CheckJob, no_task
+from papabot.checks.run_checks import CheckJob, no_task
 from papabot.core.check_results import Step, command_digest
 from papabot.core.names import Key
 from papabot.core.settings import Settings

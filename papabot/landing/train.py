@@ -16,9 +16,9 @@ from papabot.core.message import Failure
 from papabot.core.names import Key
 from papabot.core.text import one_line
 from papabot.landing.candidate import final_commit
+from papabot.landing.git_retries import RemoteWatch, RetriedStep
 from papabot.landing.head import HeadRecords
 from papabot.landing.recorder import Outdated, Recorder
-from papabot.landing.retries import RemoteWatch, RetriedStep
 from papabot.landing.submissions import Submission, Submissions, needs_person
 from papabot.process.locks import Busy
 from papabot.process.wakeup import Wakeup

@@ -5,7 +5,7 @@ from typing import Literal
 
 from papabot.board.board import Board
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checks.job import CheckJob, no_task, run_checks
+from papabot.checks.run_checks import CheckJob, no_task, run_checks
 from papabot.core.check_results import CheckResult
 from papabot.core.errors import BadInput
 from papabot.core.settings import SandboxSettings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from papabot.board.board import Board
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checks.job import CheckJob, no_task, run_checks
+from papabot.checks.run_checks import CheckJob, no_task, run_checks
 from papabot.core.check_results import CommandResult, Step
 
 

@@ -22,7 +22,7 @@ from papabot.remote.connection import MAX_BYTES, RETRY_SECONDS, Down, RedisConne
 from papabot.remote.remote_executor import RemoteExecutor, clear_remote
 from papabot.remote.wire import VERSION, Answer, BoardAnnouncement, Keys, Request, id_in, mismatch
 from papabot.scheduling.board_state import ExecutorInfo
-from papabot.scheduling.scheduler import first_choices
+from papabot.scheduling.executor_choice import first_choices
 
 log = logging.getLogger(__name__)
 MAX_EXECUTORS = 2000

@@ -9,7 +9,7 @@ from harness import finish, git, until
 from papabot.board.claims import LocalDesk
 from papabot.scheduling.board_state import ExecutorInfo
 from papabot.scheduling.desk import Idle
-from papabot.scheduling.scheduler import PREFERENCE_SECONDS
+from papabot.scheduling.executor_choice import PREFERENCE_SECONDS
 
 
 class Clock:

@@ -9,8 +9,8 @@ from papabot.core.errors import Problem
 from papabot.core.message import Cause
 from papabot.core.settings import Settings, TaskSettings
 from papabot.scheduling.board_state import AgentPause, ExecutorInfo, RemoteTrouble, TrainStatus, executor_info
+from papabot.scheduling.executor_choice import PREFERENCE_SECONDS, first_choices, offers
 from papabot.scheduling.outages import OUTAGE_SECONDS, goes_last, is_the_tasks_error, outages
-from papabot.scheduling.scheduler import PREFERENCE_SECONDS, first_choices, offers
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.scheduling.wait_reasons import refusal, waits
 from papabot.tasks import decisions, lifecycle

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from papabot.checkouts.pool import CheckoutPool
-from papabot.checks.job import CheckJob, run_checks
+from papabot.checks.run_checks import CheckJob, run_checks
 from papabot.core.check_results import CheckResult
 from papabot.process.wakeup import Wakeup
 from papabot.scheduling.landing_policy import Wanted, jobs_to_start
