@@ -24,7 +24,8 @@ def print_result(result: TaskResult, as_json: bool, effect: str = "") -> None:
     if effect:
         say(name, f": {effect}.")
     else:
-        note = f": {entry.state.note}" if entry.state.note else ""
+        # The line that follows has the question.
+        note = f": {entry.state.note}" if entry.state.note and not entry.state.question else ""
         say(name, " is in ", styled_status(entry.effective_status), f"/{note}")
     print_next_step(result)
 

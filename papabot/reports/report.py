@@ -109,7 +109,8 @@ class WorkReport(FrozenModel):
         by_group: dict[str | None, Change] = {}
         for task in self.landed:
             change = by_pull.get((Key.parse(task.id).project, task.group or "", task.pull_request))
-            (change or by_group.setdefault(task.group, Change(task.group, None, []))).tasks.append(task)
+            if change or task.place is not Place.DROPPED:
+                (change or by_group.setdefault(task.group, Change(task.group, None, []))).tasks.append(task)
         return [*by_pull.values(), *sorted(by_group.values(), key=lambda change: change.group is None)]
 
 

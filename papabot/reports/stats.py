@@ -121,10 +121,12 @@ def _ready_at(snapshot: TaskSnapshot, entry: Entry) -> float | None:
 
 def summary(group: Sequence[Sample]) -> dict[str, Any]:
     """Sum up a group of attempts as counts, a success rate, times and costs."""
+    usage = total(sample.usage for sample in group)
+    # Beside attempts, planning adds only its cost.
+    group = [sample for sample in group if sample.role != PLANNING] or group
     seconds = sorted(sample.seconds for sample in group)
     judged = [sample.succeeded for sample in group if sample.succeeded is not None]
     waits = [sample.waited for sample in group if sample.waited is not None]
-    usage = total(sample.usage for sample in group)
     return {
         "tasks": len({sample.key for sample in group}),
         "attempts": len(group),

@@ -50,7 +50,7 @@ def risks_of(state: TaskState) -> Iterator[tuple[RiskKind, str]]:
     for command in state.flaky:
         yield RiskKind.FLAKY, f"`{command}` failed, and then passed on the same files"
     if state.status is Status.APPROVED and state.landed and not state.checked:
-        yield RiskKind.UNCHECKED, "landed with no checks"
+        yield RiskKind.UNCHECKED, "its work went through no checks"
 
 
 def tasks_by_risk(entries: Iterable[Entry]) -> dict[tuple[RiskKind, str], list[str]]:

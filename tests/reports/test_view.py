@@ -92,6 +92,10 @@ def test_planning_counts_once_in_the_stats_and_towards_the_daily_budget(ws):
     ws("plan", "Do some work", "--yes")
     planning = ws("stats", "--json").json["roles"]["planning"]
     assert (planning["attempts"], planning["cost"]) == (1, 2)
+    ws("claim", "--as", "me")
+    ws("fail", 1, "--attempt", 1)
+    project = ws("stats", "--json").json["projects"]["app"]
+    assert (project["tasks"], project["attempts"], project["cost"]) == (1, 1, 2)
     assert "daily_budget of $1.00 is spent" in ws("plan", "Do more", "--yes", code=1).err
 
 
