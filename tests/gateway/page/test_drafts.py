@@ -1,7 +1,7 @@
 """What a person types survives, and stays with the question or the work that it was typed for."""
 
 import pytest
-from browsing import MANUAL, asking, button, visit
+from browsing import MANUAL, asking, button, follow, visit, wait_for_an_update
 from harness import git
 from playwright.sync_api import expect
 
@@ -74,3 +74,20 @@ def test_a_note_that_is_being_typed_keeps_its_box_when_the_work_arrives(ws, page
     expect(note).to_have_value("")
     button(page, "Put it in the box").click()
     expect(note).to_have_value("Use tabs")
+
+
+def test_back_brings_neither_an_answer_to_the_next_question_nor_a_task_that_was_added(ws, page):
+    ws.task()
+    ws("ask", 1, "May I add a column?")
+    visit(ws, page, "/tasks/app/001")
+    page.get_by_label("Your answer").press_sequentially("Yes")
+    follow(page.get_by_role("link", name="New work"))
+    page.get_by_label("Title").press_sequentially("Once")
+    button(page, "Add the task").click()
+    expect(page.locator("h1")).to_have_text("Once")
+    ws("reply", 1, "No"), ws("ask", 1, "May I drop the users table?")
+    for label in ("Title", "Your answer"):
+        page.go_back()
+        wait_for_an_update(page)
+        assert page.get_by_label(label).input_value() == ""
+    expect(page.locator("#unsent")).to_contain_text("Your answer to “May I add a column?”: Yes")
