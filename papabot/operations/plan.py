@@ -122,10 +122,15 @@ class Planner:
         self._messages: list[Message] = []
         # The id of the reply that holds the latest usable plan.
         self._plan_id: str | None = None
+        self._is_wanted = True
 
     @property
     def spent(self) -> Usage | None:
         return total(message.metadata.usage for message in self._messages)
+
+    def stop(self) -> None:
+        """Stop the agent that another thread is waiting for."""
+        self._is_wanted = False
 
     def consult_panel(self) -> list[Message]:
         """Let the panel's agents discuss the request, and return what they said."""
@@ -197,7 +202,9 @@ class Planner:
         # Reading the code needs neither dependencies nor secrets.
         bare = self._board.settings.project(self._project.name).replace(setup=None, copy_=(), checks=())
         no_attempt = AttemptId(key=Key(self._project.name, 0), attempt=0)
-        with project_site(self._board, self._project, no_attempt, REQUIREMENT, bare, self._head) as (site, _):
+        with project_site(
+            self._board, self._project, no_attempt, REQUIREMENT, bare, self._head, wanted=lambda: self._is_wanted
+        ) as (site, _):
             yield site
 
     def _request_message(self, text: str, earlier: Plan | None, guides: str) -> Message:

@@ -1,6 +1,6 @@
 """Provides a worktree in which an agent can be called outside any attempt. Nothing that it changes lands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from papabot.agents.interface import Meter, Site
@@ -24,11 +24,14 @@ def project_site(
     rules: ProjectSettings,
     base: str,
     tree: str | None = None,
+    wanted: Callable[[], bool] = lambda: True,
 ) -> Iterator[tuple[Site, Worktree]]:
     """Yield a site whose worktree is on the base commit, with the files of `tree` if one is given."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
     pool = CheckoutPool(board.workspace, lambda: board.settings)
-    opened = open_checkout(pool, "visits", project.repository, attempt_id, rules, log_path=log_path, role=role)
+    opened = open_checkout(
+        pool, "visits", project.repository, attempt_id, rules, log_path=log_path, role=role, wanted=wanted
+    )
     with opened as (checkout, supervisor):
         worktree, _ = checkout.prepare(base, rules, supervisor)
         if tree:

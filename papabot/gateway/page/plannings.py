@@ -78,7 +78,8 @@ class Plannings:
 
     def drop(self, id: str) -> None:
         with self._lock:
-            self._open.pop(id, None)
+            if planning := self._open.pop(id, None):
+                planning.planner.stop()
 
     def _as_seen(self, id: str, turn: int) -> Planning:
         planning = self.get(id)

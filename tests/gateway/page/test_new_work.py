@@ -2,6 +2,7 @@
 
 import pytest
 from browsing import asking, button, confirming, follow, photograph, visit
+from harness import is_alive, until
 from playwright.sync_api import expect
 from teams import PLAN, result
 
@@ -111,10 +112,12 @@ def test_a_plan_can_be_dropped_while_the_planner_works(ws, page):
     page.get_by_label("What do you want?").fill("Paint it")
     button(page, "Make a plan").click()
     expect(page.locator("#heading .pill")).to_have_text("planning")
+    [planner] = gate.reached()
     confirming(page)
     button(page, "Drop").click()
     expect(page.locator("#notice")).to_contain_text("Dropped the plan")
     expect(page.locator("#plans")).to_have_count(0)
+    until(lambda: not is_alive(planner))
 
 
 def test_proposals_are_accepted_or_dropped(ws, page):
