@@ -5,12 +5,14 @@ from functools import lru_cache
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from papabot.board.board import Board
 from papabot.core.errors import PapabotError, Refused
 from papabot.gateway.page.forms import Text, for_page, parse_remarks
 from papabot.gateway.page.rendering import Pages
 from papabot.operations import decide, look, tell
 from papabot.reports.groups import tasks_of_group
 from papabot.reports.view import View
+from papabot.tasks.entry import Entry
 
 
 def routes(pages: Pages) -> APIRouter:
@@ -25,9 +27,8 @@ def routes(pages: Pages) -> APIRouter:
     def group_view(request: Request, group: str) -> HTMLResponse:
         view = View(board)
         entries = tasks_of_group(view.snapshot, group)
-        version = len(view.snapshot.unfinished), *((len(e.state.history), e.state.work) for e in entries)
         try:
-            diff, trouble = diff_of(group, version), ""
+            diff, trouble = diff_of(group, _version(board, view, entries)), ""
         except PapabotError as error:
             diff, trouble = None, for_page(error)
         return pages.show(
@@ -58,3 +59,10 @@ def routes(pages: Pages) -> APIRouter:
         return pages.done(request, " ".join(f"{one.key}: {one}." for one in told), [one.entry for one in told])
 
     return router
+
+
+def _version(board: Board, view: View, entries: list[Entry]) -> object:
+    """Return a value that changes with the group's work, the work that it builds on, or the branch."""
+    below = [view.snapshot.entries.get(key) for entry in entries for key in view.built_on(entry)]
+    head = board.projects.head(board.projects.open_for(entries[0]))
+    return head, *((e.key, len(e.state.history), e.state.work) for e in (*entries, *below) if e)

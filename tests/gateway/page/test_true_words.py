@@ -160,3 +160,14 @@ def test_pull_requests_are_shown_with_their_ci_and_their_end(ws, host, page):
     expect(page.locator("#notice")).to_contain_text("gets a new pull request")
     team.run(code=None)
     assert len(host.pulls()) == 3
+
+
+def test_a_group_shows_that_its_work_conflicts_with_a_new_commit_on_the_branch(ws, page):
+    ws.agent("echo agent > work", MANUAL)
+    ws.task(group="feature")
+    ws("run", code=None)
+    visit(ws, page, "/groups/feature")
+    expect(page.locator(".added")).to_have_text("+agent")
+    commit(ws.repo, {"work": "person\n"})
+    button(page, "Show it as it is now").click()
+    expect(page.locator("#review")).to_contain_text("it conflicts with the rest, in work")
