@@ -1,5 +1,6 @@
 """Serves one task's view, with its changes, logs and thread, and carries out what a person does there."""
 
+import hashlib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 
 from papabot.board.board import Board
 from papabot.board.seen import Seen
-from papabot.core.errors import BadInput, NotFound, PapabotError
+from papabot.core.errors import BadInput, NotFound, PapabotError, Refused
 from papabot.core.names import Key
 from papabot.gateway.page.forms import Text, for_page, parse_remarks, references
 from papabot.gateway.page.logs import read_log
@@ -92,13 +93,15 @@ def routes(pages: Pages) -> APIRouter:
     @router.get("/edit")
     def edit_form(request: Request, project: str, number: str) -> HTMLResponse:
         view = View(board)
-        return pages.show(request, "edit", view, entry=view.entry(f"{project}/{number}"))
+        entry = view.entry(f"{project}/{number}")
+        return pages.show(request, "edit", view, entry=entry, seen=_text_version(entry))
 
     @router.post("/edit")
     def save_edit(
         request: Request,
         project: str,
         number: str,
+        seen: Text,
         title: Text = "",
         description: Text = "",
         priority: Annotated[int, Form()] = 0,
@@ -109,9 +112,12 @@ def routes(pages: Pages) -> APIRouter:
         no_after: Annotated[list[str] | None, Form()] = None,
     ) -> RedirectResponse:
         """Save only the fields that the person changed, so that an edit from elsewhere is not undone."""
+        entry = View(board).entry(f"{project}/{number}")
+        if (title, description) != (old_title, old_description) and seen != _text_version(entry):
+            raise Refused(f"the text of {entry.key} was edited elsewhere meanwhile. Reload to see it; yours is kept")
         edited = edit.edit(
             board,
-            f"{project}/{number}",
+            str(entry.key),
             title if title != old_title else None,
             description if description != old_description else None,
             priority if priority != old_priority else None,
@@ -140,6 +146,10 @@ def routes(pages: Pages) -> APIRouter:
         )
 
     return router
+
+
+def _text_version(entry: Entry) -> str:
+    return hashlib.sha256(ascii((entry.task.title, entry.task.text)).encode()).hexdigest()[:16]
 
 
 def _carry_out(board: Board, name: str, action: Action, seen: str, note: str, remarks: list[tell.Remark]) -> TaskResult:

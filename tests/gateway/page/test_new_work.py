@@ -66,6 +66,21 @@ def test_an_edit_changes_only_what_was_typed(ws, page):
     assert (task["description"], task["priority"], task["predecessors"]) == (description, 5, ["app/002"])
 
 
+def test_an_edit_does_not_overwrite_a_text_that_was_edited_elsewhere(ws, page):
+    ws.task(description="First")
+    visit(ws, page, "/tasks/app/001/edit")
+    page.get_by_label("Description").fill("Mine")
+    ws.edit(1, description="Theirs")
+    button(page, "Save").click()
+    expect(page.locator(".refusal")).to_contain_text("edited elsewhere")
+    page.reload()
+    expect(page.locator("#unsent")).to_contain_text("Your edit of app/001: Mine")
+    expect(page.get_by_label("Description")).to_have_value("Theirs")
+    page.get_by_label("Description").fill("Ours\n\n### Not a heading")
+    button(page, "Save").click()
+    expect(page.locator("#about")).to_contain_text("Ours ### Not a heading")
+
+
 def test_a_planner_asks_fails_and_changes_its_plan(ws, page):
     shorter = {"tasks": [{"task_id": 1, "task": MARKUP}]}
     ws.agent(f"""
