@@ -74,11 +74,11 @@ def remark(board: Board, id: str, remarks: Sequence[Remark], note: str = "", see
 def remark_on_group(
     board: Board, group: str, remarks: Sequence[Remark], note: str = "", seen: str | None = None
 ) -> list[Told]:
-    """Send each remark on a group's diff to the task that wrote that line. Each of those tasks gets the note too."""
+    """Send each remark on a group's diff, with the note, to the task that wrote that line. A note alone goes to all."""
     from papabot.reports.changes import task_changes
 
-    if not remarks:
-        raise BadInput("there is no remark on a line, so no task is meant. Tell one of the group's tasks instead")
+    if not (remarks or note.strip()):
+        raise BadInput("say what should change, in the note or in a remark on a line")
     snapshot, shown = board.scan(), parse_group_seen(seen) if seen is not None else None
     entries = [
         entry
@@ -86,9 +86,11 @@ def remark_on_group(
         if shown is None or entry.key.number in shown
     ]
     works = {entry.key: work.changes for entry in reversed(entries) if (work := task_changes(board, entry))}
-    by_task: dict[Key, list[Remark]] = {}
+    by_task: dict[Key, list[Remark]] = {} if remarks else {e.key: [] for e in entries if not e.command}
     for one in remarks:
         by_task.setdefault(_author(one, works), []).append(one)
+    if not by_task:
+        raise Refused(f"no agent has unlanded work in {group}, so none would read the note")
     messages = {key: _message(own, note) for key, own in sorted(by_task.items())}
     # The person sends the remarks again after a refusal, so none may have gone by then.
     for key, text in messages.items():

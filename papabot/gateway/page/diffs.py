@@ -1,7 +1,6 @@
 """Prepares a task's changes for the page: every file in a list, and the numbered lines of one file at a time."""
 
 import hashlib
-import os
 import re
 import threading
 from collections.abc import Iterator
@@ -43,6 +42,8 @@ class ListedFile(NamedTuple):
     id: str
     # This is None if the lines are loaded on demand.
     diff: FileDiff | None
+    # This is the same for as long as the file's patch is. It is empty if the patch has not been read.
+    version: str
 
 
 class FileLists:
@@ -67,17 +68,18 @@ class FileLists:
 def _listed_files(changes: Changes) -> Iterator[ListedFile]:
     files_left, lines_left = _INLINE_FILES, _INLINE_LINES
     for file in changes.files:
-        diff = None
+        diff, version = None, ""
         if files_left and file.added + file.removed <= lines_left and not file.is_lock_file:
             files_left -= 1
             if (patch := changes.patch(file, _INLINE_BYTES)).is_complete:
-                diff = FileDiff(list(_lines(patch.text)), is_complete=True)
+                diff, version = FileDiff(list(_lines(patch.text)), is_complete=True), digest(patch.text)
                 lines_left -= len(diff.lines)
-        yield ListedFile(file, file_id(file), diff)
+        yield ListedFile(file, digest(file.path), diff, version)
 
 
-def file_id(file: ChangedFile) -> str:
-    return hashlib.sha256(os.fsencode(file.path)).hexdigest()[:16]
+def digest(value: object) -> str:
+    """Return a short name for a value, fit for an attribute or an address."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def file_diff(changes: Changes, file: ChangedFile) -> FileDiff:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import Response, StreamingResponse
 
 from papabot.core.errors import NotFound
-from papabot.gateway.page.diffs import file_diff, file_id
+from papabot.gateway.page.diffs import digest, file_diff
 from papabot.gateway.page.rendering import Pages, render
 from papabot.vcs.changes import Changes
 
@@ -19,7 +19,7 @@ def routes(pages: Pages) -> APIRouter:
     @router.get("/files/{project}/{wanted}")
     def file(project: str, wanted: str, old: _Revision, new: _Revision, raw: bool = False) -> Response:
         changes = Changes(board.projects.open(board.projects.choose(project)).repository.git, old, new)
-        if not (found := next((file for file in changes.files if file_id(file) == wanted), None)):
+        if not (found := next((file for file in changes.files if digest(file.path) == wanted), None)):
             raise NotFound("that file is not among the changes")
         if raw:
             return StreamingResponse(changes.stream([found]), media_type="text/plain; charset=utf-8")

@@ -1,6 +1,5 @@
 """Serves one task's view, with its changes, logs and thread, and carries out what a person does there."""
 
-import hashlib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ from papabot.board.board import Board
 from papabot.board.seen import Seen
 from papabot.core.errors import BadInput, NotFound, PapabotError, Refused
 from papabot.core.names import Key
+from papabot.gateway.page.diffs import digest
 from papabot.gateway.page.forms import Text, for_page, parse_remarks, references
 from papabot.gateway.page.logs import read_log
 from papabot.gateway.page.rendering import Pages, render, task_url
@@ -149,7 +149,7 @@ def routes(pages: Pages) -> APIRouter:
 
 
 def _text_version(entry: Entry) -> str:
-    return hashlib.sha256(ascii((entry.task.title, entry.task.text)).encode()).hexdigest()[:16]
+    return digest((entry.task.title, entry.task.text))
 
 
 def _carry_out(board: Board, name: str, action: Action, seen: str, note: str, remarks: list[tell.Remark]) -> TaskResult:

@@ -52,3 +52,22 @@ def test_a_remark_does_not_move_to_other_work(ws, page, reviewing):
     expect(page.locator(".remark")).to_have_count(0)
     expect(page.locator("#unsent")).to_contain_text("Remark on list, line 2: Spell it out.")
     photograph(page, "unsent")
+
+
+def test_a_remark_stays_while_its_file_does_and_a_note_alone_goes_to_the_whole_group(ws, page):
+    ws.agent("echo $PAPABOT_TASK_ID $PAPABOT_ATTEMPT > file-$PAPABOT_TASK_ID", MANUAL)
+    ws.task(group="feature"), ws.task(group="feature")
+    ws("run", code=None)
+    visit(ws, page, "/groups/feature")
+    for number in ("001", "002"):
+        page.locator(".added", has_text=number).locator("i").click()
+        page.keyboard.type(f"About {number}.")
+    ws("retry", 1), ws("run", code=None)
+    button(page, "Show it as it is now").click()
+    expect(page.locator("#unsent q")).to_have_text(["About 001."])
+    expect(page.get_by_label("Remark on file-002, line 1")).to_have_value("About 002.")
+    button(page, "Remove").click()
+    button(page, "Put it in the box").click()
+    button(page, "Request changes").click()
+    expect(page.locator("#notice")).to_contain_text("app/002")
+    assert all("About 001." in ws("show", number, "--prompt").out for number in (1, 2))

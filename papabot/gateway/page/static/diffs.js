@@ -4,9 +4,10 @@ import { all, copyOf, on, one, say } from "./dom.js";
 import { draftsFor, keep } from "./drafts.js";
 import { load } from "./server.js";
 
-const LINE = "#diff[data-for] .diff > span:not(.hunk)";
+const LINE = ".file[data-for] .diff > span:not(.hunk)";
 
-export const remarks = () => draftsFor(one("#diff")?.dataset.for).filter((draft) => draft.text.trim());
+export const remarks = () =>
+  draftsFor(...all(".file[data-for]").map((file) => file.dataset.for)).filter((draft) => draft.text.trim());
 
 export async function fillInDiffs() {
   showRemarks();
@@ -89,7 +90,7 @@ on("keydown", ".remark textarea", (field, event) => {
 });
 
 // A file takes one stop of the Tab key. The arrow keys go through its lines.
-on("keydown", "#diff[data-for] .diff", (diff, event) => {
+on("keydown", ".file[data-for] .diff", (diff, event) => {
   if (event.target.closest(".remark")) return;
   const lines = all(LINE, diff);
   const place = lines.indexOf(event.target);

@@ -10,7 +10,7 @@ const keyOf = (subject, name) => JSON.stringify([subject, name]);
 const subjectOf = (field) => field.closest("[data-for]").dataset.for;
 const stored = () => Object.values(sessionStorage).map((value) => JSON.parse(value));
 
-export const draftsFor = (subject) => stored().filter((draft) => draft.subject === subject);
+export const draftsFor = (...subjects) => stored().filter((draft) => subjects.includes(draft.subject));
 
 export const forget = ({ subject, name }) => sessionStorage.removeItem(keyOf(subject, name));
 
