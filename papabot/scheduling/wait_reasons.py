@@ -366,5 +366,6 @@ def _for_missing_executor(board: BoardState, entry: Entry) -> Wait:
         return Wait(reason, "papabot run, which waits until then; papabot resume ends the pause")
     if causes - {BlockCause.EXCLUSIVE, BlockCause.ROLE, BlockCause.NO_AGENT}:
         return Wait("no executor is running", "papabot run")
-    reason = f"needs an agent for the {role} role, and no executor has one"
+    lack = "no executor has one" if board.executors else "papabot.toml names none"
+    reason = f"needs an agent for the {role} role, and {lack}"
     return Wait(reason, 'set "agent" in papabot.toml, or papabot run --agent NAME', "an earlier task needs an agent")

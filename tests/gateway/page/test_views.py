@@ -27,7 +27,7 @@ def test_the_graph_of_a_large_board_shows_what_blocks_a_task(ws, page):
     ws.task(task="Show the invoice total", depends_on=["api/002"])
     api = visit(ws, page, "/graph?q=TOTAL+show")
     titles = [
-        "api/001 Schema; needs an agent for the dev role, and no executor has one",
+        "api/001 Schema; needs an agent for the dev role, and papabot.toml names none",
         "api/002 Endpoint; after 001; an earlier task needs an agent",
         "app/2001 Show the invoice total; after api/002; an earlier task needs an agent",
     ]
