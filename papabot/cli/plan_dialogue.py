@@ -62,14 +62,15 @@ class PlanDialogue:
             return self._edit(plan)
         if choice in ("c", "change", "changes", "ask") and (wish := self._ask("What should change? ")):
             print("Planning again...", file=sys.stderr)
-            changed = self._propose(f"A change asked for later: {wish}", plan)
+            changed = self._propose(wish, plan)
             self.discard_draft()
             return changed
         return plan
 
-    def _propose(self, addition: str = "", earlier: Plan | None = None) -> Plan:
+    def _propose(self, words: str = "", earlier: Plan | None = None) -> Plan:
         """Get a plan, taking the planner's questions to the user until there is one."""
-        while isinstance(proposal := self._planner.propose(addition, earlier), Question):
+        proposal = self._planner.propose(words, earlier)
+        while isinstance(proposal, Question):
             if self._answers:
                 show_lines(
                     [*filter(None, [proposal.remarks]), line(Styled("The planner asks: ", "bold"), proposal.text)]
@@ -77,7 +78,7 @@ class PlanDialogue:
             answer = self._ask("Your answer: ")
             if answer is None:
                 raise Refused(f"nothing was written. The planner asks: {proposal.text}\nAdd the answer to your request")
-            addition = f"Question: {proposal.text}\nAnswer: {answer or 'Use your own judgement.'}"
+            proposal = self._planner.propose(answer or "Use your own judgement.", earlier, proposal)
         if proposal.dropped:
             say(Styled(f"A planner may not set {listed(proposal.dropped, 10)}; dropped.", "yellow"))
         return proposal

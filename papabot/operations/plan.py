@@ -142,11 +142,15 @@ class Planner:
         self._panel_remarks = hub.say(self._first_message, rounds=PANEL_ROUNDS) if self._panel else []
         return self._panel_remarks
 
-    def propose(self, addition: str = "", earlier: Plan | None = None) -> Plan | Question:
-        """Ask for a plan, or for changes to an `earlier` one. Raises Refused if the reply cannot be used."""
+    def propose(self, words: str = "", earlier: Plan | None = None, asked: Question | None = None) -> Plan | Question:
+        """Ask for a plan, or for changes to an `earlier` one. Raises Refused if the reply cannot be used.
+
+        `words` are the person's answer to what the planner has `asked`, or else the change that they want.
+        """
         if (budget := self._board.budget()).left_for(self._name) == 0:
             raise Refused(budget.reason)
-        text = f"{self._request}\n\n{addition}".strip()
+        opening = f"Question: {asked.text}\nAnswer:" if asked else "A change asked for later:"
+        text = f"{self._request}\n\n{opening} {words}" if words else self._request
         with self._site() as site:
             request = self._request_message(text, earlier, guides_in(site.worktree)).filtered(site.filter)
             reply = call(self._agent, request, site)

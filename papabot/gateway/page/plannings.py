@@ -59,10 +59,7 @@ class Plannings:
             planning = self._as_seen(id, turn)
             if not text and (planning.plan or planning.question):
                 raise BadInput("the answer is empty" if planning.question else "say what should change")
-            opening = (
-                f"Question: {planning.question.text}\nAnswer:" if planning.question else "A change asked for later:"
-            )
-            self._ask(replace(planning, said=(*planning.said, *filter(None, [text]))), text and f"{opening} {text}")
+            self._ask(replace(planning, said=(*planning.said, *filter(None, [text]))), text)
 
     def accept(self, id: str, turn: int) -> list[NewFile]:
         """Add the plan's tasks. Its checks are left out unless the settings allow commands."""
@@ -87,14 +84,14 @@ class Plannings:
             raise Refused("the plan has changed since you looked").advising("Look again", "diff", id)
         return planning
 
-    def _ask(self, planning: Planning, addition: str) -> None:
+    def _ask(self, planning: Planning, words: str) -> None:
         self._open[planning.id] = replace(planning, busy_since=time.time())
-        threading.Thread(target=self._take_turn, args=(planning, addition), daemon=True).start()
+        threading.Thread(target=self._take_turn, args=(planning, words), daemon=True).start()
 
-    def _take_turn(self, planning: Planning, addition: str) -> None:
+    def _take_turn(self, planning: Planning, words: str) -> None:
         planning = replace(planning, turn=planning.turn + 1, failure="")
         try:
-            reply = planning.planner.propose(addition, planning.plan)
+            reply = planning.planner.propose(words, planning.plan, planning.question)
             if isinstance(reply, Question):
                 planning = replace(planning, question=reply)
             else:
