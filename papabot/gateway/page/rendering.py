@@ -51,9 +51,15 @@ def _age(instant: float) -> str:
     return format_duration(seconds // 60 * 60 if seconds > 120 else round(seconds))
 
 
+def _without_controls(value: object) -> object:
+    """Remove escape codes and control characters from whatever a template prints, unless it is escaped already."""
+    return value if hasattr(value, "__html__") else printable(str(value))
+
+
 _templates = Environment(
     loader=PackageLoader(__package__ or ""),
     autoescape=True,
+    finalize=_without_controls,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -68,7 +74,6 @@ _templates.filters.update(
     number="{:,}".format,
     pieces=pieces,
     plural=plural,
-    printable=printable,
     url=task_url,
 )
 _templates.globals.update(limit=MAX_ITEMS, badge=badge, mentions=_mentions)

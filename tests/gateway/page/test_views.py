@@ -96,3 +96,16 @@ def test_a_search_ignores_accents_and_a_period_is_understood_or_explained(ws, pa
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert").filter(has_text="such as 12h, 3d or 1w")).to_be_visible()
     expect(page.get_by_label("Period")).to_have_value("a while")
+
+
+def test_markup_and_control_characters_stay_text_in_every_view(ws, page):
+    text = "<img src=x onerror=alert(1)>\x1b[31m\u202eevil"
+    ws.task("true #\u202e", task=text, description=text, group="feature", group_title=text, checks=["true #\u202e"])
+    ws.task(group="feature")
+    ws("ask", 2, text)
+    api = visit(ws, page, "/tasks/app/001")
+    expect(page.locator("#about code mark")).to_have_text(["<U+202E>"] * 2)
+    for path in ("", "board", "graph", "report", "groups/feature", "tasks/app/001", "tasks/app/001/edit"):
+        html = page.request.get(f"{api.url}/{path}").text()
+        assert "onerror=alert(1)&gt;evil" in html, path
+        assert not any(part in html for part in ("<img src=x", "\x1b", "\u202e")), path
