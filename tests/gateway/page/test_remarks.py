@@ -1,7 +1,7 @@
 """Remarks on lines of a diff go to the agent together, with file and line."""
 
 import pytest
-from browsing import MANUAL, button, confirming, photograph, visit
+from browsing import MANUAL, button, confirming, photograph, visit, wait_for_an_update
 from harness import commit
 from playwright.sync_api import expect
 
@@ -71,3 +71,16 @@ def test_a_remark_stays_while_its_file_does_and_a_note_alone_goes_to_the_whole_g
     button(page, "Request changes").click()
     expect(page.locator("#notice")).to_contain_text("app/002")
     assert all("About 001." in ws("show", number, "--prompt").out for number in (1, 2))
+
+
+def test_a_remark_keeps_the_focus_while_other_work_lands(ws, page):
+    ws.agent("echo one > work", MANUAL)
+    ws.task(group="feature")
+    ws("run", code=None)
+    visit(ws, page, "/groups/feature")
+    page.locator(".added i").click()
+    page.keyboard.type("Spell it")
+    commit(ws.repo, {"other": "x\n"})
+    wait_for_an_update(page), wait_for_an_update(page)
+    page.keyboard.type(" out.")
+    assert page.locator(".remark textarea").input_value() == "Spell it out."
