@@ -251,7 +251,9 @@ class Chaos:
 
     def clear_the_way(self, reason):
         """A git that was itself killed while it updated the user's checkout leaves its lock, or a torn file."""
-        locks = [lock for lock in (self.ws.repo / ".git").rglob("*.lock") if str(lock) in reason]
+        # Unlike `rglob`, `os.walk` does not mind a folder that a daemon deletes meanwhile.
+        files = (Path(folder, name) for folder, _, names in os.walk(self.ws.repo / ".git") for name in names)
+        locks = [file for file in files if file.suffix == ".lock" and str(file) in reason]
         for lock in locks:
             with suppress(FileNotFoundError):
                 if time.time() - lock.stat().st_mtime > 3:
