@@ -16,7 +16,7 @@ CAUSES = {
     "discarded": None,
     "moved_by_hand": None,
     "cancelled": "app/001 is cancelled",
-    "reverted": "app/001 is reverted by app/003",
+    "reverted": "app/001 is to be reverted by app/003",
     "taken": "you have taken app/001 over",
     "asks": "app/001 waits for an answer",
     "deleted": "app/001",
