@@ -179,7 +179,10 @@ class Page:
         task = arguments.pop("id", None)
         names = {"text": "note", "reason": "note", "depends_on": "after"}
         fields = {names.get(key, key): value for key, value in arguments.items()}
-        fields |= {"seen": look.diff(self.board, task).seen} if task else {}
+        if name == "edit":
+            fields["seen"] = re.search('name="seen" value="(.*?)"', self.api(f"/tasks/{task}/edit").decode())[1]
+        elif task:
+            fields["seen"] = look.diff(self.board, task).seen
         path, body = f"/tasks/{task}/{name}" if task else "/tasks", urlencode(fields, doseq=True)
         answer = self.api(path, body, code=None, content_type="application/x-www-form-urlencoded")
         if self.api.response.status >= 400:
