@@ -21,7 +21,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(VERSION_LINE)
         sys.exit(0)
     # Importing, and reading a large board, make many objects and no garbage. So collect rarely, and not on exit.
-    # A daemon undoes this with `collect_often`.
+    # A process that does tasks undoes this with `collect_often`.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     from papabot.cli.errors import error_boundary

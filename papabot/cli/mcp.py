@@ -2,7 +2,6 @@
 
 from papabot.cli.base import open_board
 from papabot.core.errors import needing_extra
-from papabot.process.garbage import collect_often
 
 
 def mcp() -> None:
@@ -13,5 +12,4 @@ def mcp() -> None:
     with needing_extra("mcp"):
         from papabot.gateway import mcp as server
 
-    collect_often()
     server.serve(open_board())

@@ -7,7 +7,6 @@ import typer
 from papabot.cli.base import open_board
 from papabot.cli.output import Styled, say
 from papabot.core.errors import needing_extra
-from papabot.process.garbage import collect_often
 
 
 def serve(
@@ -24,5 +23,4 @@ def serve(
     with needing_extra("web"):
         from papabot.gateway import server
 
-    collect_often()
     server.serve(open_board(), host, port, allow_host or (), lambda link: say("Open ", Styled(link, "cyan")))
