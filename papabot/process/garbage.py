@@ -7,7 +7,7 @@ _M_ARENA_MAX = -8
 
 
 def collect_often() -> None:
-    """Undo the rare collection that suits a short command. Every process that does tasks until it is stopped calls this.
+    """Undo the rare collection that suits a short command. Every process that does tasks calls this.
 
     Each task leaves some hundreds of objects that refer to each other, and only a collection frees those.
     """
