@@ -116,6 +116,7 @@ def test_a_planner_asks_fails_and_changes_its_plan(ws, page):
     expect(page.locator(".refusal")).to_contain_text("the plan has changed since you looked")
     assert ws("list", "--json").json == []
     button(page, "Show it as it is now").click()
+    expect(page.locator(".planned")).to_contain_text(MARKUP)
     button(page, "Accept the plan").click()
     expect(page.locator("#tasks .name")).to_have_text([f"app/001 {MARKUP}"])
 
