@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from papabot.board.board import Board
+from papabot.board.secret_titles import SecretTitles
 from papabot.core.errors import BadInput, Invalid
 from papabot.core.message import Message
 from papabot.core.model import FrozenModel
@@ -17,7 +18,7 @@ from papabot.core.times import format_instant
 from papabot.process import files
 from papabot.process.progress import with_progress
 from papabot.process.small_files import read_model, write_model
-from papabot.scheduling.groups import GroupChooser
+from papabot.scheduling.groups import GroupChooser, group_name
 from papabot.tasks.entry import Entry
 from papabot.tasks.file_name import MOST_IN_NAME, FileName, format_file_name
 from papabot.tasks.history import Status
@@ -55,7 +56,7 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
     last = max([board.projects.state(project).last_id, *(key.number for key in used if key.project == project)])
     made: dict[str, NewFile] = {}
     grouping = GroupChooser(board.groups(), snapshot) if board.settings.project(project).pull_requests else None
-    secrets = board.filter(project)
+    secrets, titles, renamed = board.filter(project), SecretTitles(board), dict[str | None, str]()
     layers = {key: entry.summary.layer for key, entry in snapshot.entries.items()}
     for number, task in enumerate(with_progress(tasks, "Checking the new tasks"), last + 1):
         key = Key(project, number)
@@ -75,7 +76,11 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
         } | {name: value for name, value in {**task.keys, "depends_on": further}.items() if value}
         if grouping and not document.get("once"):
             # A new group's name is made from the title, and is pushed as a branch.
-            document["group"] = grouping.choose(key, secrets(title), document.get("group"), before)
+            group = grouping.choose(key, secrets(title), document.get("group"), before)
+            # A predecessor's own group is renamed when it starts, if its title has a secret.
+            earlier = (snapshot.entries[k] for k in before if k in snapshot.entries)
+            renamed |= {group_name(e): name for e in earlier if (name := titles.harmless_group(e))}
+            document["group"] = renamed.get(group, group)
         name = format_file_name(now[:10].replace("-", ""), key, FileName(layers[key], tuple(in_name)), title)
         path = f"{document['status']}/{name}"
         made[task.label] = NewFile(key=key, layer=layers[key], predecessors=tuple(before), path=path, document=document)

@@ -7,11 +7,10 @@ from dataclasses import replace
 
 from papabot.board.assignment import next_assignment
 from papabot.board.board import Board
-from papabot.board.locked import LockedTask
 from papabot.board.predecessors import PredecessorGone, ensure_predecessors_present
 from papabot.board.proposals import add_proposals
+from papabot.board.secret_titles import SecretTitles
 from papabot.core.errors import PapabotError, Refused
-from papabot.core.group_names import own_group
 from papabot.core.message import Cause, Failure, Message
 from papabot.core.names import Key
 from papabot.core.roles import DEV
@@ -121,7 +120,8 @@ class LocalDesk:
             entry = task.entry
             if not entry or (entry.task, entry.state) != (seen.task, seen.state):
                 return None
-            entry = self._with_harmless_group(task, entry)
+            SecretTitles(board).store_harmless_group(task)
+            entry = task.readable_entry()
             early, now = None, replace(board_state, snapshot=task.snapshot)
             if now.unlanded.awaited(entry):
                 if self._executor.host:
@@ -165,15 +165,6 @@ class LocalDesk:
             self._update_info(task=str(entry.key))
             task.write(lifecycle.start(entry.state, claim, board.clock(), clean=bool(assignment.run), why=why))
             return assignment
-
-    def _with_harmless_group(self, task: LockedTask, entry: Entry) -> Entry:
-        """Store a group for a task that names none, if the name of its own would put a secret into a branch's."""
-        project, title = entry.key.project, entry.summary.title
-        has_own_group = self._board.settings.project(project).pull_requests and not entry.summary.group
-        if has_own_group and not entry.task.once and self._board.filter(project)(title) != title:
-            task.write(entry.state.replace(group=own_group("", entry.key)))
-            return task.readable_entry()
-        return entry
 
     def _is_repository_usable(self, entry: Entry, error: GitError) -> bool:
         """Whether git works on the task's branch, so that the error must lie in the task's own commits."""

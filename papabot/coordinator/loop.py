@@ -10,6 +10,7 @@ from typing import Self
 
 from papabot.board.backup import BoardCommitter
 from papabot.board.board import Board
+from papabot.board.secret_titles import SecretTitles
 from papabot.checkouts.pool import CheckoutPool
 from papabot.coordinator.cleanup import drop_landed_work, plan_cleanup
 from papabot.coordinator.reconcile import Reconciler
@@ -171,7 +172,7 @@ class Coordinator:
 
     def _unlanded_tasks(self, board_state: BoardState) -> dict[str, list[Entry]]:
         """Return each branch's tasks whose saved work waits for checks or to land, in the order of landing."""
-        found = defaultdict(list)
+        found, titles = defaultdict(list), SecretTitles(self._board)
         before_review = (
             e for e in board_state.started if e.summary.requirements.stage and board_state.awaits_checks(e)
         )
@@ -179,6 +180,11 @@ class Coordinator:
         for entry in sorted(entries, key=lambda entry: (-entry.task.priority, entry.since)):
             state = entry.state
             if entry.summary.has_hand_edit or state.needs_upgrade or entry.key in board_state.task_problems:
+                continue
+            if titles.harmless_group(entry):
+                with self._carrying_on(), self._board.lock_and_recover(entry.key, wait=0) as task:
+                    titles.store_harmless_group(task)
+                    self._again(0)
                 continue
             # A task that was moved here by hand while it ran may have work that is not saved yet.
             if (state.work and state.work.attempt == state.attempt) or self._reconciler.save_work(entry):

@@ -52,6 +52,24 @@ def test_a_secret_in_a_title_is_not_in_the_name_of_the_branch(ws, host, team, is
     assert len(host.pulls()) == 1 and "zq8k" not in git(ws.repo, "ls-remote", "origin").lower()
 
 
+def test_a_secret_that_is_edited_into_a_title_after_the_work_is_not_in_the_name_of_the_branch(ws, host, team):
+    (ws.repo / ".env").write_text("DB_PASSWORD=Zq8kT3mW9xLp2\n")
+    ws.task(task="Rotate it")
+    ws.work()
+    ws.edit(1, task="Rotate Zq8kT3mW9xLp2")
+    team.run()
+    assert len(host.pulls()) == 1 and "zq8k" not in git(ws.repo, "ls-remote", "origin").lower()
+
+
+def test_a_task_that_joins_a_group_does_not_bring_a_secret_into_its_name(ws, host, team):
+    (ws.repo / ".env").write_text("DB_PASSWORD=Zq8kT3mW9xLp2\n")
+    ws.task(task="Rotate Zq8kT3mW9xLp2")
+    team.add("Say so", "--after", "1")
+    team.run()
+    (pull,) = host.pulls()
+    assert len(ws.landed(host.bare, pull.branch)) == 2 and "zq8k" not in pull.branch
+
+
 def test_the_password_of_a_url_is_not_in_the_name_of_a_new_group(ws, host, team):
     assert "Its group is use-db-me-redacted-" in ws("add", "Use db://me:hunter2x@host").out
 
