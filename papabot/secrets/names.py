@@ -43,20 +43,20 @@ _COMMENT = re.compile(r"(?m)^[ \t]*#(?! *(?:export )?[A-Z][A-Z0-9_]*=).*")
 def secret_variables(environment: Mapping[str, str]) -> list[str]:
     """Return the values that have a secret-like name, and the passwords in URLs and connection strings."""
     named = [secret for name, value in environment.items() for secret in _secrets_of(name, value)]
-    named += [password for value in environment.values() for password in _url_passwords(value)]
+    named += [password for value in environment.values() for password in url_passwords(value)]
     return [value for value in named if len(value) >= 8 and not os.path.isfile(value)]  # noqa: PTH113
 
 
 def looks_like_credential(name: str, value: str) -> bool:
     """Return whether a variable holds a secret, a URL with a password, or the path of a file of credentials."""
-    return _is_secret(name, value) or any(_secrets_of(name, value)) or any(_url_passwords(value))
+    return _is_secret(name, value) or any(_secrets_of(name, value)) or any(url_passwords(value))
 
 
 def secrets_in(text: str) -> list[str]:
     """Return the secrets of a file such as .env or .netrc, or of one that holds nothing but a key."""
     text = _COMMENT.sub("", text)
     found = [secret for name, value in _assignments(text) for secret in _secrets_of(name, value)]
-    found += _url_passwords(text)
+    found += url_passwords(text)
     found += [word for word in re.findall(r"\bpassword +([^\s=:]\S*)", text) if not _STOCK.fullmatch(word)]
     if len(words := text.split()) == 1 and "=" not in words[0].rstrip("=") and looks_random(words[0]):
         found += words
@@ -86,7 +86,7 @@ def _secrets_of(name: str, value: str) -> list[str]:
     return [text for label, text in [(name, value), *fields] if _is_secret(label, text)]
 
 
-def _url_passwords(text: str) -> Iterator[str]:
+def url_passwords(text: str) -> Iterator[str]:
     """Yield each password as it is written and as it is meant. One that repeats the user's name protects nothing."""
     for match in re.finditer(URL_PASSWORD, text):
         password = match["secret"]

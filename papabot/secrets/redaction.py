@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from papabot.core.settings import FilterSettings
-from papabot.secrets.names import URL_PASSWORD, looks_random
+from papabot.secrets.names import URL_PASSWORD, looks_random, url_passwords
 
 # Both Python and git read this pattern.
 PLACEHOLDER = r"\[redacted:[a-z-]+:[0-9a-f]{6}\]"
@@ -107,12 +107,13 @@ class Filter:
 
     def replace(self, text: str, secrets: Iterable[Secret]) -> str:
         """Return the text with a placeholder for each of these secrets."""
-        matches = ((match, kind) for kind, value in secrets for match in re.finditer(_literal(value), text))
-        return self._with_placeholders(text, (_Span(*match.span(), kind) for match, kind in matches))
+        return self._with_placeholders(text, _places(text, secrets))
 
     def without_secrets(self, text: str) -> str:
-        """Return the text with placeholders for known secrets and keys alone, as befits a commit message."""
-        return self.replace(text, self.find(text))
+        """Return the text with placeholders for known secrets, keys and real passwords, as befits a commit message."""
+        real, spans = set(url_passwords(text)), self._spans(text, {"password": URL_PASSWORD}, ())
+        passwords = [span for span in spans if text[span.start : span.end] in real]
+        return self._with_placeholders(text, [*passwords, *_places(text, self.find(text))])
 
     def _with_placeholders(self, text: str, spans: Iterable[_Span]) -> str:
         # All secrets are found before any is replaced, so that replacing one cannot hide part of another.
@@ -177,6 +178,10 @@ def _spellings(secret: str) -> set[str]:
 def _literal(value: str) -> str:
     """Return a pattern for the value. A password that is a word is no secret inside a longer word."""
     return rf"\b{value}\b" if value.isalpha() else re.escape(value)
+
+
+def _places(text: str, secrets: Iterable[Secret]) -> list[_Span]:
+    return [_Span(*match.span(), kind) for kind, value in secrets for match in re.finditer(_literal(value), text)]
 
 
 def _merged(spans: Iterable[_Span]) -> list[_Span]:

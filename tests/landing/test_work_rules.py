@@ -127,6 +127,13 @@ def test_work_that_is_pushed_has_placeholders_and_cannot_land(trees):
         merge_work(repository, sent, base, parse_settings(b"").project("app"), secrets_of(trees))
 
 
+def test_the_password_of_a_url_stays_out_of_the_commit_message_unless_it_is_an_example(ws):
+    ws.task("touch a", task="Use db://me:hunter2x@host, not db://me:password@localhost")
+    ws("run")
+    subject = Repository(ws.repo).git("log", "-1", "--format=%s")
+    assert subject.startswith("Use db://me:[redacted:password:") and subject.endswith("db://me:password@localhost")
+
+
 def test_a_secret_in_a_title_stays_out_of_the_commit_message(ws, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", password := "vT9q" + "Lw27xKp4")
     ws.task("touch a", task=f"Log in with {password}")
