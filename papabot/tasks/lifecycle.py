@@ -376,7 +376,9 @@ def _go_on(state: TaskState, cause: TransitionCause, by: str, note: str, now: fl
 
 def land(state: TaskState, commit: str | None, now: float) -> TaskState:
     """Approve a task whose commit is on the branch. `commit` is None if there was nothing to land."""
-    note = f"landed as {commit[:10]}" if commit else "nothing to land"
+    # A commit on a group's branch has yet to be merged.
+    verb = f"committed to {state.branch}" if state.branch else "landed"
+    note = f"{verb} as {commit[:10]}" if commit else "nothing to land"
     note += "" if state.checked else ", unchecked"
     work = state.work and state.work.commit
     state = _close_work(state).replace(landed=commit, landed_work=work, revert=None, approval=False, user_notes="")

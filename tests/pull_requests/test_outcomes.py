@@ -17,7 +17,8 @@ def test_work_is_in_its_pull_request_until_that_is_merged(ws, host, team):
     report = ws("report").out
     assert "0 tasks landed, 2 not merged" in report and "## Risks" in report and "## Landed" not in report
     assert report.index(f"### `#{pull.number}` {pull.title}") < report.index("**Say more**")
-    assert "no CI so far" in ws("show", 1).out
+    shown = ws("show", 1).out
+    assert "no CI so far" in shown and "committed to papabot/hello as" in shown and "landed" not in shown
 
     host.merge(pull.number, "squash")
     team.run()
