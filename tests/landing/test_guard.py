@@ -252,6 +252,7 @@ def test_makefiles_scripts_and_settings_define_the_checks(trees, edits):
     [
         *("CMakeLists.txt", "tests/CMakeLists.txt", "cmake/Tests.cmake", "meson.build", "Makefile.am"),
         *("Rakefile", "lib/tasks/test.rake", ".rspec", "tox.ini", "noxfile.py"),
+        *("pom.xml", ".mvn/maven.config", "app/build.gradle.kts", "mix.exs", "Package.swift", "App/App.csproj"),
     ],
 )
 def test_the_file_that_lists_the_tests_to_run_defines_the_checks(trees, path):

@@ -1,4 +1,4 @@
-"""Lists the files that `guard` covers by default: the usual ones of Python, Node, Go, Rust, Ruby, make and CMake."""
+"""Lists the files that `guard` covers by default: the usual ones of each toolchain that `init` knows."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +9,10 @@ from papabot.core.patterns import below_folder, path_matcher
 # In the `guard` setting, this stands for all of the patterns below.
 DEFAULT = "@default"
 
-_TEST_FOLDERS = ("test/", "tests/", "spec/", "__tests__/", "/e2e/", "/cypress/", "/integration_tests/", "/unit_tests/")
+_TEST_FOLDERS = (
+    *("test/", "tests/", "Tests/", "*.Tests/", "spec/", "__tests__/"),
+    *("/e2e/", "/cypress/", "/integration_tests/", "/unit_tests/"),
+)
 TEST_NAMES = (
     *("test_*", "test-*", "*_test.*", "*-test.*", "*_tests.*", "*_spec.*", "*.test.*", "*.spec.*", "*.test-d.ts"),
     *("test*.py", "test.*", "tests.*", "*.cy.*", "*.bats", "*.feature"),
@@ -67,6 +70,8 @@ CONFIGURATION = (
     *(*MAKEFILES, "*.mk", "justfile", "Justfile", "Taskfile.y*ml"),
     *("Makefile.am", "Makefile.in", "meson.build", "CMakeLists.txt", "*.cmake", "CMake*Presets.json"),
     *("Rakefile", "rakefile", "Rakefile.rb", "rakefile.rb", "*.rake", ".rspec"),
+    *("pom.xml", "**/.mvn/*.config", "*.gradle", "*.gradle.kts", "gradle.properties", "mix.exs", "Package.swift"),
+    *("*.sln", "*.slnx", "*.csproj", "*.fsproj", "*.runsettings", "Directory.Build.props", "Directory.Build.targets"),
     *(*HOOK_SETTINGS, "lefthook-local.*", ".lefthook/", ".lintstagedrc*", "lint-staged.config.*", ".husky/"),
     *(".huskyrc*", ".simple-git-hooks.*", "commitlint.config.*", ".commitlintrc*", ".gitlint"),
     *(".shellcheckrc", ".stylelintrc*", "stylelint.config.*", ".markdownlint*", ".yamllint*", ".codespellrc"),
