@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from papabot.core.names import Key
 from papabot.tasks.entry import Entry
+from papabot.tasks.graph import layers
 from papabot.tasks.history import Status
 from papabot.tasks.snapshot import TaskSnapshot
 
@@ -92,17 +91,8 @@ class Drawing:
 
     def depths(self) -> dict[Key, int]:
         """Return the length of the longest chain of predecessors of each task. Tasks in or behind a cycle get 0."""
-        sorter = TopologicalSorter(self._before)
-        # After this error, the sorter still yields every task that no cycle blocks.
-        with suppress(CycleError):
-            sorter.prepare()
-        depths = dict.fromkeys(self.entries, 0)
-        depth = 0
-        while layer := sorter.get_ready():
-            depths.update(dict.fromkeys(layer, depth))
-            sorter.done(*layer)
-            depth += 1
-        return depths
+        found = enumerate(layers(self.entries, self._before))
+        return dict.fromkeys(self.entries, 0) | {key: depth for depth, layer in found for key in layer}
 
     def grid(self) -> dict[Key, tuple[int, int]]:
         """Give each task a column and a row, keeping it near the rows of its predecessors."""

@@ -1,6 +1,6 @@
 """Lists what only a person can do. `status`, `inbox`, the report, the page and the notifications all show this list."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from papabot.reports.pull_requests import may_still_start_ci, repairs_base, want
 from papabot.scheduling.approvals import approvable
 from papabot.scheduling.board_state import BoardState
 from papabot.scheduling.groups import GroupId
-from papabot.scheduling.wait_reasons import Wait
+from papabot.scheduling.wait_reasons import Waits
 from papabot.tasks.decisions import is_proposal
 from papabot.tasks.entry import Entry
 from papabot.tasks.history import Status
@@ -58,11 +58,11 @@ class Need(NamedTuple):
         return self.subject or listed(self.tasks, 3)
 
 
-def of_tasks(board: BoardState, waits: Mapping[Key, Wait]) -> Iterator[Need]:
+def of_tasks(board: BoardState, waits: Waits) -> Iterator[Need]:
     """Yield the needs of the tasks. Those that one action would help share a need."""
     shared: dict[tuple[str, str, str | None], list[Key]] = {}
     together = {key: group for group, keys in _group_approvals(board).items() for key in keys}
-    for key in sorted(key for key, wait in waits.items() if wait.action):
+    for key in sorted(waits.with_action):
         reason, action, _ = waits[key]
         if group := together.get(key):
             reason = f"the work of the group {group} awaits your approval"

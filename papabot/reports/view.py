@@ -21,7 +21,7 @@ from papabot.scheduling.approvals import approvable
 from papabot.scheduling.board_state import AgentPause, BoardState
 from papabot.scheduling.groups import split_branch_id
 from papabot.scheduling.start_rules import startable
-from papabot.scheduling.wait_reasons import Wait, waits
+from papabot.scheduling.wait_reasons import Waits
 from papabot.tasks.decisions import Decision, awaited, offered
 from papabot.tasks.entry import ARCHIVE, Entry
 from papabot.tasks.history import Status
@@ -73,13 +73,11 @@ class View:
         self.snapshot = self.board_state.snapshot
 
     @cached_property
-    def waits(self) -> dict[Key, Wait]:
-        found = waits(self.board_state)
+    def waits(self) -> Waits:
+        trains = self.board_state.trains if self.board_state.coordinator else {}
         # Work whose checks are running before its review is at work, although it is pending.
-        for project, train in self.board_state.trains.items() if self.board_state.coordinator else ():
-            for number in train.checking:
-                found.pop(Key(project, number), None)
-        return found
+        checking = {Key(project, number) for project, train in trains.items() for number in train.checking}
+        return Waits(self.board_state, leave_out=checking)
 
     @cached_property
     def needs(self) -> list[Need]:
@@ -118,7 +116,7 @@ class View:
     @cached_property
     def waiting(self) -> list[Entry]:
         """List the tasks whose wait needs nothing of a person."""
-        return [self.snapshot.entries[key] for key in sorted(k for k, wait in self.waits.items() if not wait.action)]
+        return [self.snapshot.entries[key] for key in sorted(set(self.waits) - self.waits.with_action)]
 
     @property
     def heads_being_checked(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from papabot.core.names import Key
@@ -25,6 +26,7 @@ from papabot.tasks.entry import Entry, Requirements
 from papabot.tasks.history import Status, TransitionCause
 from papabot.tasks.pull_request import PullStatus
 from papabot.tasks.reverts import reverted_predecessor
+from papabot.tasks.snapshot import TaskSnapshot
 from papabot.tasks.state import HoldCause
 
 
@@ -36,29 +38,71 @@ class Wait(NamedTuple):
     root: str | None = None
 
 
-def waits(board: BoardState) -> dict[Key, Wait]:
-    """Explain every unfinished task that nobody is working on."""
-    snapshot = board.snapshot
-    found: dict[Key, Wait] = {}
-    by_requirements: dict[Requirements, Wait] = {}
-    has_problems = bool(board.problems)
-    # Predecessors come first, so that their root cause is known by then. Tasks in cycles come last.
-    for key in dict.fromkeys([*snapshot.graph.order, *snapshot.graph_problems, *snapshot.unfinished]):
-        if (entry := snapshot.unfinished.get(key)) is None:
-            continue
-        wait = _problem(board, entry) if has_problems else None
-        # Most tasks of a large board have never been touched, and parsing those would be slow.
-        if entry.summary.has_state or entry.summary.needs_reconcile:
-            wait = _for_person(board, entry) or wait
-            wait = wait or _finished_early(board, entry, found) or _held(board, entry, found)
-        if wait is None and entry.status is Status.PENDING:
-            if block := why_not_start(board, entry):
-                wait = _blocked(board, entry, block, found)
-            elif (wait := by_requirements.get(entry.summary.requirements)) is None:
-                wait = by_requirements[entry.summary.requirements] = _for_executor(board, entry)
-        if wait:
-            found[key] = wait
-    return found
+class Waits(Mapping[Key, Wait]):
+    """Explains every unfinished task that nobody is working on.
+
+    Most tasks of a large board are followers: they have never been touched, and only wait for unfinished predecessors.
+    A follower needs nothing of a person, so it is explained only when somebody asks about it.
+    """
+
+    def __init__(self, board: BoardState, leave_out: Container[Key] = ()) -> None:
+        snapshot, has_problems = board.snapshot, bool(board.problems)
+        self._board = board
+        # A cycle is a problem, so there is none among the followers.
+        self._followers = set() if has_problems else _followers(snapshot)
+        self._found: dict[Key, Wait] = {}
+        by_requirements: dict[Requirements, Wait] = {}
+        # Predecessors come first, so that their root cause is known by then. Tasks in cycles come last.
+        for key in dict.fromkeys([*snapshot.graph.order, *snapshot.graph_problems, *snapshot.unfinished]):
+            if key in self._followers or key in leave_out or (entry := snapshot.unfinished.get(key)) is None:
+                continue
+            wait = _problem(board, entry) if has_problems else None
+            # Parsing a task that has never been touched would be slow, and would tell nothing.
+            if entry.summary.has_state or entry.summary.needs_reconcile:
+                wait = _for_person(board, entry) or wait
+                wait = wait or _finished_early(board, entry, self) or _held(board, entry, self)
+            if wait is None and entry.status is Status.PENDING:
+                if block := why_not_start(board, entry):
+                    wait = _blocked(board, entry, block, self)
+                elif (wait := by_requirements.get(entry.summary.requirements)) is None:
+                    wait = by_requirements[entry.summary.requirements] = _for_executor(board, entry)
+            if wait:
+                self._found[key] = wait
+        # The tasks for which a person must do something.
+        self.with_action = {key for key, wait in self._found.items() if wait.action}
+
+    def __getitem__(self, key: Key) -> Wait:
+        # A chain can be thousands of tasks long, which is too deep for recursion.
+        stack = [key] if self._is_unexplained(key) else []
+        while stack:
+            entry = self._board.snapshot.entries[stack[-1]]
+            if earlier := list(filter(self._is_unexplained, entry.summary.predecessors)):
+                stack += earlier
+            elif self._is_unexplained(stack.pop()):
+                self._found[entry.key] = _after_predecessors(self._board, entry, self)
+        return self._found[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._found or key in self._followers
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._found.keys() | self._followers)
+
+    def __len__(self) -> int:
+        return len(self._found.keys() | self._followers)
+
+    def _is_unexplained(self, key: Key) -> bool:
+        return key in self._followers and key not in self._found
+
+
+def _followers(snapshot: TaskSnapshot) -> set[Key]:
+    cancelled = {entry.key for entry in snapshot.having(Status.CANCELLED)}
+    others = {*snapshot.ready_keys, *snapshot.early_keys, *snapshot.under_way, *snapshot.needs_reconcile}
+    return {
+        key
+        for key, entry in snapshot.unfinished.items()
+        if key not in others and not entry.summary.has_state and cancelled.isdisjoint(entry.summary.predecessors)
+    }
 
 
 def refusal(board: BoardState, entry: Entry, executor: ExecutorInfo) -> str:
@@ -81,7 +125,7 @@ def refusal(board: BoardState, entry: Entry, executor: ExecutorInfo) -> str:
             return "its branch is being fetched; try again"
         case None | BlockCause.STILL_STOPPING:
             return "its last attempt is still stopping; try again"
-    return waits(board)[entry.key].reason
+    return Waits(board)[entry.key].reason
 
 
 def describe_pause(pause: AgentPause, now: float) -> str:
@@ -124,7 +168,7 @@ def _is_being_answered(board: BoardState, entry: Entry) -> bool:
     return entry.status is Status.RUNNING or (entry.status is Status.PENDING and served)
 
 
-def _finished_early(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
+def _finished_early(board: BoardState, entry: Entry, found: Waits) -> Wait | None:
     """Explain finished work that waits for a predecessor. An approval that it needs itself can be given meanwhile."""
     if entry.status is not Status.SUCCESS or entry.summary.has_hand_edit:
         return None
@@ -147,7 +191,7 @@ def _finished_early(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> 
     return None
 
 
-def _held(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait | None:
+def _held(board: BoardState, entry: Entry, found: Waits) -> Wait | None:
     """Explain a task that has a hold, or that only a coordinator can move on."""
     key, hold, name = entry.key, entry.state.hold, shlex.quote(str(entry.key))
     if board.is_interrupted(entry):
@@ -186,7 +230,7 @@ def _held(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait | Non
     return None
 
 
-def _blocked(board: BoardState, entry: Entry, block: Block, found: dict[Key, Wait]) -> Wait:
+def _blocked(board: BoardState, entry: Entry, block: Block, found: Waits) -> Wait:
     """Explain a pending task that no executor can start."""
     project = entry.key.project
     match block.cause:
@@ -276,7 +320,7 @@ def _for_red_head(board: BoardState, branch: str) -> Wait:
     return Wait(red.headline, action, red.headline)
 
 
-def _after_predecessors(board: BoardState, entry: Entry, found: dict[Key, Wait]) -> Wait:
+def _after_predecessors(board: BoardState, entry: Entry, found: Waits) -> Wait:
     snapshot = board.snapshot
     blockers = snapshot.blockers(entry)
     after = f"after {listed(key.id if key.project == entry.key.project else key for key in blockers)}"

@@ -1,13 +1,32 @@
 """The dependency graph of the unfinished tasks. Finishing a task does not change it, so snapshots share it."""
 
-import graphlib
-from collections.abc import Container, Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from papabot.core.names import Key
 from papabot.core.text import listed
 from papabot.tasks.entry import Entry, Requirements
+
+
+def layers(keys: Iterable[Key], before: Mapping[Key, Sequence[Key]]) -> Iterator[list[Key]]:
+    """Yield the tasks in layers, each after all its predecessors. Tasks in or behind a cycle are left out.
+
+    graphlib does the same, but it first searches for a cycle and takes several times as long. Every command pays that.
+    """
+    dependants, left = defaultdict(list), {key: len(earlier) for key, earlier in before.items()}
+    for key, earlier in before.items():
+        for other in earlier:
+            dependants[other].append(key)
+    layer = [key for key in keys if not left.get(key)]
+    while layer:
+        yield layer
+        freed = [later for key in layer for later in dependants.get(key, ())]
+        layer = []
+        for key in freed:
+            left[key] -= 1
+            if not left[key]:
+                layer.append(key)
 
 
 class Graph:
@@ -29,15 +48,7 @@ class Graph:
     @cached_property
     def order(self) -> list[Key]:
         """Return the tasks with predecessors first. Tasks in or behind a cycle are left out."""
-        sorter = graphlib.TopologicalSorter(self._edges)
-        # After a CycleError, the sorter still yields every task that no cycle blocks.
-        with suppress(graphlib.CycleError):
-            sorter.prepare()
-        order = dict.fromkeys(key for key in self._tasks if key not in self._edges)
-        while layer := sorter.get_ready():
-            order.update(dict.fromkeys(layer))
-            sorter.done(*layer)
-        return list(order)
+        return [key for layer in layers(self._tasks, self._edges) for key in layer]
 
     @cached_property
     def ranks(self) -> dict[Key, tuple[int, int, int, int, str]]:

@@ -4,7 +4,7 @@ import pytest
 from states import board, entry, key, moved
 
 from papabot.scheduling.groups import GroupCause, GroupId
-from papabot.scheduling.wait_reasons import waits
+from papabot.scheduling.wait_reasons import Waits
 from papabot.tasks.pull_request import Ci, ForgeState, Group, PullRequest
 
 COMMIT, OWN_COMMIT, MERGE = "1" * 40, "2" * 40, "3" * 40
@@ -58,7 +58,7 @@ BLOCKS = {
 def test_whether_a_pull_request_holds_a_task_back(state, cause, reason):
     block = state.groups.block(state.snapshot.entries[key(2)])
     assert (block and block.cause) == (cause and GroupCause[cause])
-    assert reason in waits(state)[key(2)].reason
+    assert reason in Waits(state)[key(2)].reason
 
 
 def test_a_task_starts_from_its_groups_branch_once_that_exists():

@@ -6,7 +6,7 @@ from states import EXECUTOR, NOW, board, entry, handed_in, held_on_red, key, mov
 from papabot.core.message import Cause
 from papabot.core.settings import TaskSettings
 from papabot.scheduling.red_branch import first_task, head_doubts, needs_repair, waiting_for
-from papabot.scheduling.wait_reasons import waits
+from papabot.scheduling.wait_reasons import Waits
 from papabot.tasks import decisions, lifecycle
 from papabot.tasks.pull_request import ForgeState
 from papabot.tasks.state import AWAITING_APPROVAL, Passed
@@ -123,5 +123,5 @@ WAITS = {
 
 @pytest.mark.parametrize(("state", "reason", "needs_person"), WAITS.values(), ids=WAITS)
 def test_what_work_on_a_red_branch_waits_for(state, reason, needs_person):
-    wait = waits(state)[key(1)]
+    wait = Waits(state)[key(1)]
     assert reason in wait.reason and bool(wait.action) == needs_person and "is red" in wait.root

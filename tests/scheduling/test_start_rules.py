@@ -12,7 +12,7 @@ from papabot.scheduling.board_state import AgentPause, ExecutorInfo, RemoteTroub
 from papabot.scheduling.executor_choice import PREFERENCE_SECONDS, first_choices, offers
 from papabot.scheduling.outages import OUTAGE_SECONDS, goes_last, is_the_tasks_error, outages
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
-from papabot.scheduling.wait_reasons import refusal, waits
+from papabot.scheduling.wait_reasons import Waits, refusal
 from papabot.tasks import decisions, lifecycle
 from papabot.tasks.history import TransitionCause
 from papabot.tasks.state import AWAITING_APPROVAL, Hold
@@ -140,7 +140,7 @@ def test_whether_a_task_may_start(state, cause, reason):
     block = why_not_start(state, item, executor)
     assert (block and block.cause) == (cause and BlockCause[cause])
     assert any(offer.entry is item and offer.start <= NOW for offer in offers(state, executor)) == (cause is None)
-    assert reason in waits(state)[key(1)].reason and (cause is None or refusal(state, item, executor))
+    assert reason in Waits(state)[key(1)].reason and (cause is None or refusal(state, item, executor))
     assert (item in startable(state)) == (why_not_start(state, item) is None)
 
 
@@ -173,7 +173,7 @@ WAITS = {
 
 @pytest.mark.parametrize(("state", "reason", "action"), WAITS.values(), ids=WAITS)
 def test_what_a_waiting_task_asks_of_a_person(state, reason, action):
-    wait = waits(state)[key(1)]
+    wait = Waits(state)[key(1)]
     assert reason in wait.reason and (action in wait.action if action else wait.action is None)
 
 

@@ -9,7 +9,7 @@ from papabot.scheduling.board_state import ExecutorInfo, TrainStatus
 from papabot.scheduling.groups import GroupId
 from papabot.scheduling.start_rules import BlockCause, startable, why_not_start
 from papabot.scheduling.turns import turn_holders
-from papabot.scheduling.wait_reasons import refusal, waits
+from papabot.scheduling.wait_reasons import Waits, refusal
 from papabot.tasks import decisions, lifecycle
 from papabot.tasks.pull_request import ForgeState, Group, PullRequest
 from papabot.tasks.state import AWAITING_APPROVAL, Hold, HoldCause, Work
@@ -145,12 +145,12 @@ WAITS = {
 
 @pytest.mark.parametrize(("state", "reason", "action"), WAITS.values(), ids=WAITS)
 def test_what_finished_work_waits_for(state, reason, action):
-    wait = waits(state)[last_of(state).key]
+    wait = Waits(state)[last_of(state).key]
     assert reason in wait.reason and (action in wait.action if action else wait.action is None)
 
 
 def test_work_that_is_being_checked_waits_for_nothing():
-    assert key(2) not in waits(chain(DONE, DONE, trains={"app": TrainStatus(checking=(2,))}))
+    assert key(2) not in Waits(chain(DONE, DONE, trains={"app": TrainStatus(checking=(2,))}))
 
 
 @pytest.mark.parametrize(("first", "has_turn"), [(LANDED, True), (DONE, False)])
