@@ -134,7 +134,7 @@ class Runner:
         self.agents |= loaded
         resources = self._stack.enter_context(ExitStack())
         info = resources.enter_context(board.executors.become_executor(info))
-        pool = CheckoutPool(board.workspace, lambda: board.settings)
+        pool = CheckoutPool.of(board)
         executor = Executor(LocalDesk(board, info), pool, self._wakeup, loaded, self._patience)
         self._jobs.append((lambda: serve(executor), resources))
 

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol, Self
 
 from pydantic import Field
 
@@ -67,14 +68,28 @@ class SlotState(FrozenModel):
         return self.replace(tag=None, unsaved=None, external=False, recovered=False, new=self.new and not self.unsaved)
 
 
+class _Board(Protocol):
+    """What a pool needs of a board. An executor on another machine has none, so the real one is not imported."""
+
+    @property
+    def workspace(self) -> Workspace: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+
 class CheckoutPool:
-    def __init__(self, workspace: Workspace, settings: Callable[[], Settings] = Settings) -> None:
+    def __init__(self, workspace: Workspace, settings: Callable[[], Settings]) -> None:
         """`settings` returns this machine's current settings, which say how commands in the worktrees are confined."""
         self.workspace = workspace
         self.settings = settings
         self._folder = workspace.scratch / "benches"
         self._location_file = self._folder / "location.json"
         self._is_located = False
+
+    @classmethod
+    def of(cls, board: _Board) -> Self:
+        return cls(board.workspace, lambda: board.settings)
 
     def take(self, owner: str, project: str) -> tuple[SlotState, Lock]:
         """Lock and return one of the owner's slots that nobody else can be writing to."""

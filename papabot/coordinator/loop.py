@@ -47,7 +47,7 @@ class Coordinator:
         self._board = board
         self._wakeup = wakeup
         self._uptime = uptime
-        self._pool = CheckoutPool(board.workspace, lambda: board.settings)
+        self._pool = CheckoutPool.of(board)
         self._reconciler = Reconciler(board, self._pool, uptime)
         self._started_at = time.time()
         # Each driver is under the projects that share its branch, and that branch's repository and name.

@@ -16,8 +16,6 @@ from papabot.operations.catalog import SECTIONS, Offer, Operation
 from papabot.operations.claim import claim
 from papabot.operations.look import Diff, Listing
 
-# Where a misspelt key would silently lose what it says, it is refused.
-_STRICT = ("add", "edit", "done")
 _BUNDLE = "application/x-git-bundle"
 
 
@@ -51,7 +49,7 @@ def _add_route(router: APIRouter, board: Board, operation: Operation, offer: Off
     parameters = [_parameter(name, Annotated[str, Path()]) for name in in_path]
     parameters += [p.replace(annotation=Annotated[p.annotation, Query()]) for p in others if p not in in_body]
     if in_body:
-        model = in_body[0].annotation if whole_body else _body_model(function.__name__, in_body)
+        model = in_body[0].annotation if whole_body else _body_model(function.__name__, offer, in_body)
         is_optional = all(parameter.default is not parameter.empty for parameter in in_body)
         parameters.append(
             _parameter("body", Annotated[model, Body()], None if is_optional else inspect.Parameter.empty)
@@ -82,9 +80,9 @@ def _parameter(name: str, annotation: object, default: object = inspect.Paramete
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
-def _body_model(name: str, parameters: list[inspect.Parameter]) -> type[BaseModel]:
+def _body_model(name: str, offer: Offer, parameters: list[inspect.Parameter]) -> type[BaseModel]:
     fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
-    return create_model(name.title(), __config__=ConfigDict(extra="forbid" if name in _STRICT else "ignore"), **fields)
+    return create_model(name.title(), __config__=ConfigDict(extra="forbid" if offer.is_strict else "ignore"), **fields)
 
 
 def _response(result: Any, status: int) -> Response:

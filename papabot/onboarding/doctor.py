@@ -106,7 +106,7 @@ def _agents(board: Board) -> Iterator[Finding]:
 def _project(board: Board, project: Project, *, quick: bool) -> Iterator[Finding]:
     rules, head = board.settings.project(project.name), board.projects.head(project)
     repository = project.repository
-    CheckoutPool(board.workspace, lambda: board.settings).repair(repository)
+    CheckoutPool.of(board).repair(repository)
     repository.commit_as_user(repository.tree(head), head, "Is signing asked for, and does it work?")
     if locks := [lock.name for lock in repository.common_dir.glob("*.lock")]:
         yield Finding("note", project.name, f"if no git is running, delete {listed(locks)} in {repository.common_dir}")

@@ -42,7 +42,7 @@ def _with_cause(problem: str) -> str:
 
 def check_head(board: Board, project: Project, head: str) -> tuple[Level, str]:
     """Run the checks on the head. If they fail in the sandbox, see whether the same step passes outside it."""
-    repository, pool = project.repository, CheckoutPool(board.workspace, lambda: board.settings)
+    repository, pool = project.repository, CheckoutPool.of(board)
     rules, hook = board.settings.project(project.name), repository.hook("pre-commit")
     path = board.workspace.scratch / "logs" / project.name / "doctor.log"
     path.unlink(missing_ok=True)

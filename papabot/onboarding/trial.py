@@ -28,7 +28,7 @@ def try_checks(board: Board, name: str, checks: Sequence[str]) -> Iterator[Tried
     remaining, is_first_run = list(checks), True
     while remaining:
         job = CheckJob(repository, head, repository.tree(head), head, rules.replace(checks=remaining), no_task(name))
-        pool = CheckoutPool(board.workspace, lambda: board.settings)
+        pool = CheckoutPool.of(board)
         result = run_checks(pool, job.replace(log_path=log_path(board, name)))
         for command in result.commands:
             if command.step is Step.CHECK:

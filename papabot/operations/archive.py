@@ -23,7 +23,7 @@ def archive(board: Board, name: str) -> Path:
     The repository and the unfinished tasks stay where they are.
     """
     project, folder = board.projects.open(name), board.workspace.archives / name
-    head, pool = board.projects.head(project), CheckoutPool(board.workspace, lambda: board.settings)
+    head, pool = board.projects.head(project), CheckoutPool.of(board)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
         code, packed = Path(staging, name), Path(staging, "code.tar.gz")

@@ -32,6 +32,8 @@ class Offer:
     status: int = 200
     # A POST has its parameters in its body, but for these.
     query: tuple[str, ...] = ()
+    # Whether an unknown key in the body is refused. It is where a misspelt one would lose what it says.
+    is_strict: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ SECTIONS = {
     "work": (
         Operation(
             add.add,
-            (Offer("POST /tasks", {"title": "task"}, status=201, label="add_task"),),
+            (Offer("POST /tasks", {"title": "task"}, status=201, label="add_task", is_strict=True),),
             Offer("add", types=_TEXT_DESCRIPTION),
         ),
         Operation(claim.register, (Offer("POST /agents"),)),
@@ -94,7 +96,11 @@ SECTIONS = {
         ),
         Operation(claim.source, (Offer(f"GET {_TASK}/source"),)),
         Operation(claim.renew, (Offer(f"POST {_TASK}/renew"),)),
-        Operation(claim.done, (Offer(f"POST {_TASK}/submit", types=_RESULT_TYPES, label="submit"),), _DONE_TOOL),
+        Operation(
+            claim.done,
+            (Offer(f"POST {_TASK}/submit", types=_RESULT_TYPES, label="submit", is_strict=True),),
+            _DONE_TOOL,
+        ),
         Operation(claim.fail, (Offer(f"POST {_TASK}/fail"),), Offer("fail")),
         Operation(claim.ask, mcp=Offer("ask")),
     ),
@@ -110,7 +116,7 @@ SECTIONS = {
         ),
         Operation(tell.tell, (Offer(f"POST {_TASK}/tell"),), Offer("tell")),
         Operation(claim.take, (Offer(f"POST {_TASK}/take"),), Offer("take")),
-        Operation(edit.edit, (Offer(f"POST {_TASK}/edit"),), Offer("edit", types=_TEXT_DESCRIPTION)),
+        Operation(edit.edit, (Offer(f"POST {_TASK}/edit", is_strict=True),), Offer("edit", types=_TEXT_DESCRIPTION)),
         Operation(
             revert.revert,
             (Offer(f"POST {_TASK}/revert", hidden=("confirm",), status=201),),

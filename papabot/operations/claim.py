@@ -96,14 +96,14 @@ def claim(board: Board, name: str, id: str | None = None, role: str | Sequence[s
         if not assignment.soon:
             raise NothingToClaim(f"nothing to claim. {assignment.reason}")
         time.sleep(min(assignment.seconds, _CLAIM_POLL_SECONDS))
-    return _open_claim(desk, _pool(board), assignment)
+    return _open_claim(desk, CheckoutPool.of(board), assignment)
 
 
 def take(board: Board, id: str) -> OutsideClaim:
     """Stop a task's agent, and claim the task with its work so far. Use it only if the person asks you to."""
     key = board.scan().find(id)
     board.prepare()
-    pool = _pool(board)
+    pool = CheckoutPool.of(board)
     with Lock(board.workspace.lock("takeovers", key.project, key.id), wait=_STOP_SECONDS):
         attempt_id = _take_over(board, key)
         _wait_for_earlier_work(board, pool, attempt_id)
@@ -194,17 +194,13 @@ def find_claim(board: Board, reference: str | None, attempt: int | None, folder:
     key = snapshot.find(reference) if reference else None
     if key and attempt is not None:
         return AttemptId(key=key, attempt=attempt)
-    for slot in CheckoutPool(board.workspace).slot_states():
+    for slot in CheckoutPool.of(board).slot_states():
         work = slot.unsaved if slot.external else None
         if work and folder.resolve().is_relative_to(work.worktree.resolve()) and key in (None, work.attempt_id.key):
             return work.attempt_id if attempt is None else work.attempt_id.replace(attempt=attempt)
     if key and (state := snapshot.state(key)) and state.is_taken:
         return AttemptId(key=key, attempt=state.attempt)
     raise BadInput("this folder is not the worktree of an open claim. Go there, or give the task's id and --attempt N")
-
-
-def _pool(board: Board) -> CheckoutPool:
-    return CheckoutPool(board.workspace, lambda: board.settings)
 
 
 def _executor(board: Board, name: str, roles: Sequence[str]) -> ExecutorInfo:
@@ -301,7 +297,7 @@ def _finish(
     if not (entry and entry.requested_status) and not (state and 0 < attempt <= state.attempt):
         raise Refused(f"attempt {attempt} of {attempt_id.key} is refused: there has been no such attempt")
     name = (entry and entry.state.worker) or USER
-    desk, pool = LocalDesk(board, ExecutorInfo(name=name)), _pool(board)
+    desk, pool = LocalDesk(board, ExecutorInfo(name=name)), CheckoutPool.of(board)
     if not cause and desk.renew(attempt_id) and not pool.external_slot(attempt_id):
         raise Refused(f"attempt {attempt} of {attempt_id.key} is not from `papabot claim`, or lost its worktree")
     if name == USER and not cause:
@@ -384,7 +380,7 @@ def _delivered_tree(board: Board, reference: str, attempt: int, patch: str | Non
 
 def _unsaved_work(board: Board, reference: str, attempt: int) -> UnsavedWork:
     attempt_id = AttemptId(key=board.scan().find(reference), attempt=attempt)
-    slot_state = _pool(board).external_slot(attempt_id)
+    slot_state = CheckoutPool.of(board).external_slot(attempt_id)
     if slot_state is None or slot_state.unsaved is None:
         raise Refused(f"attempt {attempt} of {attempt_id.key} is refused: it is not an open claim")
     return slot_state.unsaved

@@ -153,7 +153,7 @@ def save_work(board: Board, attempt_id: AttemptId) -> None:
     """
     from papabot.checkouts.pool import CheckoutPool  # It is slow to import, and most decisions do not need it.
 
-    CheckoutPool(board.workspace, lambda: board.settings).recover_work(lambda other: other == attempt_id)
+    CheckoutPool.of(board).recover_work(lambda other: other == attempt_id)
 
 
 @dataclass

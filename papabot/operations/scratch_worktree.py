@@ -28,7 +28,7 @@ def project_site(
 ) -> Iterator[tuple[Site, Worktree]]:
     """Yield a site whose worktree is on the base commit, with the files of `tree` if one is given."""
     log_path = board.workspace.scratch / "logs" / project.name / "visits.log"
-    pool = CheckoutPool(board.workspace, lambda: board.settings)
+    pool = CheckoutPool.of(board)
     opened = open_checkout(
         pool, "visits", project.repository, attempt_id, rules, log_path=log_path, role=role, wanted=wanted
     )

@@ -63,7 +63,7 @@ def task_changes(board: Board, entry: Entry) -> WorkChanges | None:
     git = project.repository.git
     if state.status is Status.RUNNING:
         attempt_id = AttemptId(key=entry.key, attempt=state.attempt)
-        for slot in CheckoutPool(board.workspace, lambda: board.settings).slot_states():
+        for slot in CheckoutPool.of(board).slot_states():
             if (work := slot.unsaved) and work.attempt_id == attempt_id and work.edits:
                 return WorkChanges(Source.LIVE, None, Changes(git, work.base, work.current_tree()))
     unlanded = project.work(entry.key, state)

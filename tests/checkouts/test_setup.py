@@ -21,7 +21,7 @@ class Slot:
         self.head = commit(ws.repo, {"deps": "a b", ".gitignore": "*.so\n"})
         install = "mkdir -p .venv gen; for d in $(cat deps); do touch .venv/$d; done; touch 'x [1].so' gen/made"
         self.rules = ProjectSettings(setup=f"{install}; echo ran; test ! -e broken", setup_inputs=("deps",))
-        self.pool = CheckoutPool(ws.board().workspace)
+        self.pool = CheckoutPool.of(ws.board())
 
     def prepare(self, files=None, **options):
         """Return whether setup ran."""

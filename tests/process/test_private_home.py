@@ -223,7 +223,7 @@ def test_a_home_is_deleted_with_its_worktree(ws, confined):
     ws("run", "-j", 1)
     homes = ws.root / ".papabot/worktrees/.homes/app"
     assert (homes / "executor-a-0/go/closed").exists()
-    CheckoutPool(ws.board().workspace).retire("app", Repository(ws.repo), unused_since=float("inf"))
+    CheckoutPool.of(ws.board()).retire("app", Repository(ws.repo), unused_since=float("inf"))
     assert list(homes.iterdir()) == []
 
 

@@ -136,7 +136,7 @@ def test_unsaved_work_in_an_older_versions_linked_worktree_is_recovered(ws):
     executor = ws.executor("executor-a")
     gate.reached()
     executor.kill(), executor.wait()
-    (slot,) = CheckoutPool(ws.board().workspace).slot_states()
+    (slot,) = CheckoutPool.of(ws.board()).slot_states()
     worktree = slot.unsaved.worktree
     (worktree / ".git").rename(ws.root / "private")
     (worktree / ".git").write_text(f"gitdir: {slot.unsaved.git_dir}\n")
