@@ -12,7 +12,7 @@ from papabot.core.errors import BadInput, Invalid
 from papabot.core.message import Message
 from papabot.core.model import FrozenModel
 from papabot.core.names import Key, parse_reference
-from papabot.core.strict_json import parse_object, render
+from papabot.core.strict_json import render
 from papabot.core.text import printable
 from papabot.core.times import format_instant
 from papabot.process import files
@@ -25,7 +25,7 @@ from papabot.tasks.history import Status
 from papabot.tasks.plan import NewTask
 from papabot.tasks.pull_request import PullStatus
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.task import parse_task
+from papabot.tasks.task import validate_task
 
 
 class NewFile(FrozenModel):
@@ -84,7 +84,10 @@ def lay_out(board: Board, project: str, tasks: Sequence[NewTask]) -> list[NewFil
         name = format_file_name(now[:10].replace("-", ""), key, FileName(layers[key], tuple(in_name)), title)
         path = f"{document['status']}/{name}"
         made[task.label] = NewFile(key=key, layer=layers[key], predecessors=tuple(before), path=path, document=document)
-        _validate(made[task.label])
+        try:
+            validate_task(document)
+        except Invalid as error:
+            raise BadInput(f"the task cannot be added: {error.cause}") from None
     return list(made.values())
 
 
@@ -161,15 +164,6 @@ def _write(board: Board, new_files: Sequence[NewFile], messages: Sequence[Messag
 
 def _batch_path(board: Board, project: str) -> Path:
     return board.workspace.records / project / "adding.intent"
-
-
-def _validate(file: NewFile) -> None:
-    try:
-        parse_task(parse_object(file.content))
-    except ValueError:
-        raise BadInput("the task is not valid UTF-8 text") from None
-    except Invalid as error:
-        raise BadInput(f"the task cannot be added: {error.cause}") from None
 
 
 def _on_board(snapshot: TaskSnapshot, project: str, text: str) -> Key:

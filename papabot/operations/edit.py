@@ -9,7 +9,7 @@ from papabot.board.recovery import finish_write
 from papabot.board.telling import deliver, ensure_deliverable
 from papabot.core.errors import BadInput, Invalid, Refused
 from papabot.core.names import Key, parse_reference
-from papabot.core.strict_json import parse_object, render
+from papabot.core.strict_json import render
 from papabot.core.text import listed
 from papabot.core.times import format_instant
 from papabot.operations.result import TaskResult
@@ -19,7 +19,7 @@ from papabot.tasks.entry import Entry
 from papabot.tasks.file_name import FileName, format_file_name
 from papabot.tasks.history import Status
 from papabot.tasks.snapshot import TaskSnapshot
-from papabot.tasks.task import Task, parse_task
+from papabot.tasks.task import Task, validate_task
 
 # These keys identify the task, or papabot writes them.
 _FIXED = ("task_id", "project", "status", "history", "created_at", "plan")
@@ -60,7 +60,7 @@ def edit_task(
     with board.lock_and_recover(key) as task:
         entry = task.open_entry("edit")
         document = {name: value for name, value in (entry.file.document | dict(keys)).items() if value is not None}
-        edited = _validated(document)
+        edited = validate_task(document)
         for role in edited.pipeline or ():
             board.roles.get(role)
         named = _references(edited) if "depends_on" in keys else entry.summary.predecessors
@@ -89,13 +89,6 @@ def _news(old: Task, new: Task) -> str:
     if new.text != old.text:
         parts.append(f"The task's description has changed. It now reads:\n\n{new.text or new.title}")
     return "\n\n".join(parts)
-
-
-def _validated(document: Mapping[str, Any]) -> Task:
-    try:
-        return parse_task(parse_object(render(document)))
-    except ValueError:
-        raise BadInput("the task is not valid UTF-8 text") from None
 
 
 def _references(task: Task) -> list[Key]:
@@ -134,7 +127,7 @@ def _in_project(project: str, text: str) -> Key:
 
 
 def _write(board: Board, task: LockedTask, entry: Entry, document: dict[str, Any], in_name: tuple[int, ...]) -> None:
-    file, edited = entry.file, _validated(document)
+    file, edited = entry.file, validate_task(document)
     if document != file.document and not files.replace_if_unchanged(file.path, file.raw, render(document)):
         raise Refused(f"the file of {entry.key} was changed meanwhile. Try again")
     # The name follows the content, so a crash in between leaves one predecessor too many, and never one too few.

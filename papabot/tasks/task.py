@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from papabot.core.errors import Invalid
+from papabot.core.errors import BadInput, Invalid
 from papabot.core.group_names import StoredGroup
 from papabot.core.model import Argument, Arguments, BlankIsNone, Count, FrozenModel, Keyword, OneOrMany, explain
 from papabot.core.names import CommitId, Key, Name, Number, Reference
 from papabot.core.patterns import ensure_no_slip
 from papabot.core.settings import Dollars, Patterns, Pipeline
+from papabot.core.strict_json import parse_object, render
 from papabot.core.text import nearest, one_line
 from papabot.core.times import PositiveDuration
 from papabot.tasks.history import FINISHED, Status, Transition
@@ -132,3 +133,14 @@ def _meant_by(key: str) -> str | None:
     bare = re.sub(r"[\s_-]", "", key.lower())
     safeguards = (short for short, name in known.items() if name not in _HARMLESS)
     return known.get(bare) or _MISNOMERS.get(bare) or known.get(nearest(bare, safeguards, 0.82) or "")
+
+
+def validate_task(document: dict[str, Any]) -> Task:
+    """Return the task that a file with these keys would be read as. Raises BadInput if it could not be read."""
+    try:
+        content = render(document)
+    except UnicodeError:
+        raise BadInput("the task is not valid UTF-8 text") from None
+    except ValueError:
+        raise BadInput("the task holds NaN or Infinity. Write that value as text") from None
+    return parse_task(parse_object(content))

@@ -230,6 +230,7 @@ def test_bad_requests_change_nothing(ws, api):
     message = {"message_id": "a/b", "msg_type": "query", "from_agent": "a", "to_agent": "b"}
     api("/api/tasks/app/1/fail", {"attempt": 1}, 409)
     api("/api/tasks", b'{"task": "x", "priority": NaN}', 422)
+    assert "holds NaN" in str(api("/api/tasks", b'{"task": "x", "description": {"ratio": NaN}}', 400))
     api("/api/tasks?project=nope", code=400)
     api("/api/messages", message | {"content": "\ud800"}, 400)
     api("/api/messages", message | {"from_agent": "coordinator"}, 400)
