@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
+# An image that is pinned to a digest, as in `docker://alpine:3.19@sha256:...`, has a tag where a password would be.
 URL_PASSWORD = (
-    r"://[^\s:/@?]{0,200}:(?!\d+[/?#]|[{<]|\$[{A-Z]|%[s(])(?P<secret>[^\s'\"]{1,200}?)@(?=[^\s@/]*(?:[\s/]|$))"
+    r"://[^\s:/@?]{0,200}:(?!\d+[/?#]|[{<]|\$[{A-Z]|%[s(]|[\w.-]{1,128}@sha256:[0-9a-f]{7})"
+    r"(?P<secret>[^\s'\"]{1,200}?)@(?=[^\s@/]*(?:[\s/]|$))"
 )
 _SECRET_NAME = re.compile(
     r"(?i)(?:api|access|account|private|secret|master|signing|encryption)_?key$|token$|secret(?:_?key_?base)?$"

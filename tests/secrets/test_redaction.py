@@ -110,8 +110,9 @@ def test_a_run_command_is_run_as_written(ws):
         Path(re.__file__).read_text("utf-8"),
         "curand==10.3.2.106 sk-fading-circle-child-item-2 http://localhost:8080?email=a@b.com",
         'START = "-----BEGIN RSA PRIVATE KEY-----"\nparse(text)\nEND = "-----END RSA PRIVATE KEY-----"',
+        "uses: docker://alpine:3.19@sha256:c5b1261d6d3e43071626931fc004f701",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_ordinary_text_is_left_alone(text):
     assert Filter(FilterSettings())(text) == text
