@@ -66,7 +66,7 @@ chaos: .venv/installed
 chaos-remote: .venv/installed
 	unshare -rn $(BIN)/python tests/chaos_remote.py $(CHAOS)
 
-# About ten minutes. For some only: make bench BENCH="hop status"
+# All of them take over an hour. For some only: make bench BENCH="hop status"
 bench: .venv/installed
 	$(BIN)/python benchmarks/run.py $(BENCH)
 
