@@ -52,6 +52,11 @@ unit:
 """
 COPIED = {
     "a script": ({CI: workflow("test/setup.sh", "test -e x", "mkdir test", "test/run")}, ["test/run"]),
+    "a script that is given the tests": (
+        {CI: workflow("./lint tests", "./build testing", "./runner -v tests/test*", "./build test")}
+        | {"lint": "", "runner": "", "build": ""},
+        ["./runner -v tests/test*", "./build test"],
+    ),
     "gitea, with a BOM and CRLF": (
         {".gitea/workflows/a.yaml": "\ufeffon: push\r\njobs:\r\n a:\r\n  steps:\r\n  - run: |\r\n     test/run\r\n"},
         ["test/run"],
@@ -163,6 +168,11 @@ PREFERRED = {
         "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON && cmake --build cmake-build && "
         "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
     ),
+    "cmake with a switch that only CI names": (
+        CMAKE | {CI: workflow("cmake -B ${{ env.out }} -DENABLE_TESTS:BOOL=1 -DFUZZ_TESTS=OFF -DWERROR=ON", "ctest")},
+        "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON -DENABLE_TESTS=ON && cmake --build cmake-build && "
+        "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
+    ),
     "cmake for those who embed it": (CMAKE | {"Package.swift": ""}, "swift test"),
     "cmake that CI does not use": (CMAKE | {CI: workflow("make test")}, "make test"),
     "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, ".venv/bin/tox -e py"),
@@ -201,6 +211,9 @@ def test_what_ci_runs_besides_is_listed(folder):
     steps = [
         "npm ci",
         "echo hi",
+        "nvm use 20 && npm config set strict-ssl false && npm rm nyc",
+        'node -p process.arch >> "$GITHUB_OUTPUT"',
+        "bash <(curl -s https://codecov.io/bash)",
         "npm run knip",
         "npx size-limit",
         "npx jest",

@@ -21,6 +21,9 @@ _TEST_RUNNER = re.compile(
 _NOT_A_TEST = re.compile(r"cargo (\+\S+ )?check|deno check|(go|cargo|dotnet|swift) build|.* --(no-run|list)\b")
 _SCRIPT = re.compile(r"(?:(?:ba|z)?sh|python[\d.]*|ruby|perl|lua\w*|php|node|tclsh)(?: -\S+)* (\S+)|(\S*/\S+)")
 _TEST_SCRIPT = re.compile(r"(?i)(?<!la)test|(?<![a-z])(spec|check|ci|cibuild)(?![a-z])")
+# A script with any name runs tests if it is told to, or is given them, as in `./build test` and `./runner tests/*.sh`.
+_TEST_ARGUMENT = re.compile(r"(?i)( -\S+)* (\./)?(tests?|specs?)(/\S*)?(?!\S)")
+_LINTS = re.compile(r"(?i)lint|format|fmt|style")
 _INSTALLS = re.compile(r"(?i)install|setup|bootstrap|prepare|(?<![a-z])(deps|clean)")
 _PUBLISHES = re.compile(r"(?<![a-z=-])(?<!-c )(deploy|publish|release|upload|push)|\bsudo\b")
 # These prepare the checkout for its tests, and write nothing outside it but a package manager's own files.
@@ -35,9 +38,10 @@ _COMPARES = re.compile(r"git diff .*--(exit-code|quiet)|diff |cmp ")
 # These say nothing about the project's code.
 _ROUTINE = re.compile(
     r"(echo|printf|cat|ls|pwd|env|set|source|exit|true|test|mkdir|cp|mv|rm|ln|chmod|touch|tar|unzip|curl|wget|sleep|"
-    r"which|sudo|apt|apt-get|apk|brew|rustup|corepack|codecov|coveralls|"
+    r"sed|awk|dirname|which|sudo|apt|apt-get|apk|brew|rustup|nvm|corepack|"
     r"if|then|elif|else|fi|for|while|do|done|case|esac)(?!\S)|git (?!diff)|(cargo|go) build|"
-    r"npm (ci|i)\b|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\b(install|sync|download|venv)\b|.*\bversion$"
+    r"npm (ci|i|rm|ls|config)\b|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\bversion$|"
+    r".*\b(install|uninstall|sync|download|venv|codecov|coveralls|GITHUB_(ENV|PATH|OUTPUT))\b"
 )
 # These programs do different jobs, which the first argument names.
 _SUBCOMMAND = re.compile(r"(npm|cargo|go|g?make|just|ruff)(?: [-+]\S+)* (\S+)")
@@ -112,7 +116,8 @@ class Ci:
         if script := _SCRIPT.match(bare):
             path = script[1] or script[2]
             is_tracked = self.folder.has(posixpath.normpath(posixpath.join(command.folder, path)))
-            return bool(is_tracked and _TEST_SCRIPT.search(path) and not _INSTALLS.search(bare))
+            is_given_tests = _TEST_ARGUMENT.match(bare, script.end()) and not _LINTS.search(path)
+            return bool(is_tracked and (_TEST_SCRIPT.search(path) or is_given_tests) and not _INSTALLS.search(bare))
         return bool(_TEST_RUNNER.match(bare) and not _NOT_A_TEST.match(bare) and not _INSTALLS.search(bare))
 
     def _can_run(self, command: Command) -> bool:

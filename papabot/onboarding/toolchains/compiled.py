@@ -7,6 +7,7 @@ from papabot.onboarding.folder import Folder, table
 from papabot.onboarding.toolchains.guess import Guess
 
 _CMAKE_BUILD = "cmake-build"
+_TEST_SWITCH = r"((?:\w*(?:BUILD|ENABLE|WITH)|[a-z\d]+)_TEST(?:S|ING)?)"
 
 
 def cargo(folder: Folder) -> Guess:
@@ -42,7 +43,10 @@ def cmake(folder: Folder) -> Guess:
     has_other_tests = ci.has_tests or folder.has("Package.swift", "Cargo.toml", "go.mod")
     if has_other_tests and not (ci.runs("ctest") or (ci.runs("cmake") and ci.runs(r"(make|ninja) (test|check)"))):
         return Guess()
-    switches = re.findall(r"(?i)\boption *\(\s*((?:\w*(?:BUILD|ENABLE|WITH)|[a-z\d]+)_TEST(?:S|ING)?)\s", lists)
+    switches = re.findall(rf"(?i)\boption *\(\s*{_TEST_SWITCH}\s", lists)
+    # A switch need not be declared as an option, and then only CI names it.
+    in_ci = "\n".join(command.text for command in ci.commands)
+    switches += re.findall(rf"(?i) -D ?{_TEST_SWITCH}(?::BOOL)?=[\"']?(?:1|on|true|yes)\b", in_ci)
     options = "".join(f" -D{name}=ON" for name in dict.fromkeys(switches) if not re.search(r"(?i)no_|skip|disa", name))
     build = f"cmake -S . -B {_CMAKE_BUILD}{options} && cmake --build {_CMAKE_BUILD}"
     test = f"ctest --test-dir {_CMAKE_BUILD} --output-on-failure --no-tests=error"
