@@ -225,3 +225,13 @@ def test_sandbox_exceptions(folder, tmp_path, monkeypatch, files, opened):
 def test_a_manifest_that_cannot_be_read_is_named_once(folder, caplog):
     detect(folder({"package.json": '{"scripts": {"test": "x"},}'}))
     assert caplog.text.count("package.json cannot be read") == 1
+
+
+LOCKED = '[[package]]\nname = "pytest"\n[package.extras]\ndev = ["mypy"]\n'
+PIPFILE_LOCK = json.dumps({"develop": {"pytest": {"extras": ["mypy"]}}})
+
+
+@pytest.mark.parametrize("lock", [{"poetry.lock": LOCKED}, {"pdm.lock": LOCKED}, {"Pipfile.lock": PIPFILE_LOCK}])
+def test_a_program_that_a_lock_file_only_mentions_is_installed(folder, lock):
+    guess = detect(folder(TESTS | lock | {"pyproject.toml": PROJECT + "[tool.mypy]\n[tool.pytest.ini_options]"}))
+    assert guess.setup[-1].endswith("--disable-pip-version-check mypy")

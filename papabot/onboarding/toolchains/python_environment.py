@@ -52,8 +52,8 @@ def environment(folder: Folder, programs: dict[str, str]) -> Environment:
         return None if builds else with_local_packages(files, _copied_packages(folder).values())
 
     def add_missing(lock_file: str) -> list[str]:
-        locked = folder.text(lock_file)
-        missing = [wanted for name, wanted in programs.items() if f'"{name}"' not in locked]
+        locked = _locked_packages(folder, lock_file)
+        missing = [wanted for name, wanted in programs.items() if name not in locked]
         return [f".venv/bin/python -m ensurepip >/dev/null && {_PIP} {shlex.join(missing)}"] if missing else []
 
     root = next((outer for outer in folder.upwards() if _is_member(outer, folder)), folder)
@@ -85,6 +85,13 @@ def members(folder: Folder) -> list[str]:
 def declared_text(folder: Folder) -> str:
     """Return the text of every file in which the project names its dependencies."""
     return folder.text(*_MANIFESTS, "Pipfile", "tox.ini", *_requirement_lists(folder))
+
+
+def _locked_packages(folder: Folder, lock_file: str) -> set[str]:
+    """Return the packages that a lock file pins. Its text also names those that only other packages' extras want."""
+    if lock_file == "Pipfile.lock":
+        return {name for group in ("default", "develop") for name in table(folder.json(lock_file), group)}
+    return {str(table(package).get("name")) for package in items(folder.toml(lock_file).get("package"))}
 
 
 def _copied_packages(folder: Folder) -> dict[str, str]:
