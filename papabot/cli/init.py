@@ -112,7 +112,7 @@ def _complete(board: "Board", draft: "Draft", trial: bool | None, *, is_new: boo
         trial = can_ask and not missing and bool(draft.checks) and typer.confirm("Try the checks now?", default=True)
     if not trial and draft.guess.linters:
         say("The linters are untried. `papabot init --try` leaves out any that fails already.")
-    return trial and _try(board, draft)
+    return trial and bool(draft.checks) and _try(board, draft)
 
 
 def _try(board: "Board", draft: "Draft") -> bool:
@@ -132,7 +132,8 @@ def _try(board: "Board", draft: "Draft") -> bool:
         elif result.command in draft.guess.linters:
             revise(board, draft, left_out={result.command: f"it failed on {draft.branch}"})
             ending = result.failure.removeprefix(f"check `{result.command}` ")
-            say("  ", Styled("left out", "yellow"), "  ", name, Styled(f"  {ending} on {draft.branch} as it is", "dim"))
+            reason = Styled(f"  on {draft.branch} as it is, it {ending}", "dim")
+            say("  ", Styled("left out", "yellow"), "  ", name, reason)
         else:
             passed = False
             say("  ", Styled("failed  ", "red"), "  ", result.failure)
