@@ -90,6 +90,16 @@ def test_it_names_a_sandbox_that_cannot_start_inside(ws, confined, error):
     assert "turn off the command's own sandbox" in fault
 
 
+def test_it_names_the_backend_that_lets_a_file_be_linked_into_tmp(ws, confined, tmp_path, monkeypatch):
+    if confined != "bubblewrap":
+        pytest.skip("only bubblewrap has mounts")
+    # Unconfined, the link must stay on one filesystem too.
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    ws.settings("[projects.app]\nchecks = ['ln README \"$(mktemp -d)\"']")
+    (fault,) = faults(ws)
+    assert 'inside, set mode = "landlock" under [sandbox]' in fault
+
+
 def test_a_red_head_points_to_doctor_whose_advice_cures_it(ws, confined):
     ws.settings("[projects.app]\nchecks = ['touch ~/reports/a']")
     (Path.home() / "reports").mkdir()

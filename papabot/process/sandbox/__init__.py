@@ -177,6 +177,7 @@ class Sandbox:
         """Return which setting to change, if a failed command's output suggests that the sandbox was in its way."""
         needs = advice.variables_needed(output, self.withheld)
         needs += advice.network_needed(output, refused_hosts, self.network.ports) if self.network else []
+        needs += advice.mode_needed(output) if self.backend and self.backend.has_mounts else []
         needs += advice.paths_needed(output, self.policy, self.home) if self.policy else []
         return advice.advice(needs)
 

@@ -22,6 +22,7 @@ NESTED_SANDBOX = re.compile(
     r"unshare: .*(failed|uid_map)|Failed to move to new namespace|No usable sandbox|sandbox_apply: "
 )
 _NESTED_CURE = "turn off the command's own sandbox, which cannot start inside papabot's, or set mode = \"off\""
+_ACROSS_MOUNTS = re.compile(r"(?i)cross-device link|EXDEV")
 _USUAL_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts|fd|std(in|out|err))\b")
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.~:/-])~?/[^\s'"`:,;()‘’]+""")  # noqa: RUF001 (coreutils quotes paths so)
 # A registry that gets no password may also claim that it has no such package.
@@ -43,6 +44,11 @@ def network_needed(output: str, refused_hosts: Collection[str], open_ports: Coll
     lines = "\n".join(filter(_NO_CONNECTION.search, output.splitlines()))
     ports = sorted({int(port) for port in _LOOPBACK_PORT.findall(lines)}.difference(open_ports))
     return [f'add {listed(found)} to "{key}"' for key, found in (("hosts", refused_hosts), ("ports", ports)) if found]
+
+
+def mode_needed(output: str) -> list[str]:
+    """Name the backend with no mounts, if the command could not rename or link a file from one mount to another."""
+    return ['set mode = "landlock"'] if _ACROSS_MOUNTS.search(output) else []
 
 
 def paths_needed(output: str, policy: Policy, home: PrivateHome | None) -> list[str]:
