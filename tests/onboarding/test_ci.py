@@ -53,8 +53,12 @@ unit:
 COPIED = {
     "a script": ({CI: workflow("test/setup.sh", "test -e x", "mkdir test", "test/run")}, ["test/run"]),
     "a script that is given the tests": (
-        {CI: workflow("./lint tests", "./build testing", "./runner -v tests/test*", "./build test")}
-        | {"lint": "", "runner": "", "build": ""},
+        {
+            CI: workflow(
+                "./lint tests", "./typecheck tests", "./build testing", "./runner -v tests/test*", "./build test"
+            )
+        }
+        | {"lint": "", "typecheck": "", "runner": "", "build": ""},
         ["./runner -v tests/test*", "./build test"],
     ),
     "gitea, with a BOM and CRLF": (
@@ -173,6 +177,24 @@ PREFERRED = {
         "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON -DENABLE_TESTS=ON && cmake --build cmake-build && "
         "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
     ),
+    "cmake with switches for unit tests": (
+        CMAKE | {CI: workflow("cmake -B out -DBUILD_UNIT_TESTS=ON -DTESTS=ON -DBUILD_FUZZ_TESTS=ON", "ctest")},
+        "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON -DBUILD_UNIT_TESTS=ON -DTESTS=ON && cmake --build cmake-build && "
+        "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
+    ),
+    "a recipe before a script that is only given the tests": (
+        {CI: workflow("python tools/fixtures.py tests/data"), "tools/fixtures.py": "", "Makefile": "test:\n"},
+        "make test",
+    ),
+    "a later job's tests before a script that is only given them": (
+        {GITLAB: "a: {script: ./count tests}\nb: {script: busted}", "count": ""},
+        "busted",
+    ),
+    "cmake before a script that is only given the tests": (
+        CMAKE | {CI: workflow("./count tests"), "count": ""},
+        "cmake -S . -B cmake-build -DA_BUILD_TESTS=ON && cmake --build cmake-build && "
+        "ctest --test-dir cmake-build --output-on-failure --no-tests=error",
+    ),
     "cmake for those who embed it": (CMAKE | {"Package.swift": ""}, "swift test"),
     "cmake that CI does not use": (CMAKE | {CI: workflow("make test")}, "make test"),
     "tox": (PYTHON | {CI: workflow("python -m tox"), "tox.ini": "[testenv]\ncommands = pytest"}, ".venv/bin/tox -e py"),
@@ -216,6 +238,7 @@ def test_what_ci_runs_besides_is_listed(folder):
         "bash <(curl -s https://codecov.io/bash)",
         "npm run knip",
         "npx size-limit",
+        "npm run config:schema",
         "npx jest",
         "npm test",
         "npm run test:e2e",
@@ -226,7 +249,12 @@ def test_what_ci_runs_besides_is_listed(folder):
     project = folder({CI: workflow(*actions, *steps), "package.json": json.dumps({"scripts": scripts})})
     guess = detect(project)
     assert guess.checks == ["CI=1 npm run knip", "CI=1 npm run test"]
-    assert left_to_ci(project, guess) == ["npm run test:e2e", "pre-commit/action", "npx size-limit"]
+    assert left_to_ci(project, guess) == [
+        "npm run test:e2e",
+        "pre-commit/action",
+        "npx size-limit",
+        "npm run config:schema",
+    ]
 
 
 def test_pytest_in_ci_is_not_listed_as_left_out(folder):

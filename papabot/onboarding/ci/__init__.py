@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,9 +21,9 @@ _TEST_RUNNER = re.compile(
 _NOT_A_TEST = re.compile(r"cargo (\+\S+ )?check|deno check|(go|cargo|dotnet|swift) build|.* --(no-run|list)\b")
 _SCRIPT = re.compile(r"(?:(?:ba|z)?sh|python[\d.]*|ruby|perl|lua\w*|php|node|tclsh)(?: -\S+)* (\S+)|(\S*/\S+)")
 _TEST_SCRIPT = re.compile(r"(?i)(?<!la)test|(?<![a-z])(spec|check|ci|cibuild)(?![a-z])")
-# A script with any name runs tests if it is told to, or is given them, as in `./build test` and `./runner tests/*.sh`.
+# A script with any name may run the tests if it is given them, as in `./build test` and `./runner tests/*.sh`.
 _TEST_ARGUMENT = re.compile(r"(?i)( -\S+)* (\./)?(tests?|specs?)(/\S*)?(?!\S)")
-_LINTS = re.compile(r"(?i)lint|format|fmt|style")
+_NOT_A_RUNNER = re.compile(r"(?i)lint|format|fmt|style|type|(?<![a-z])gen")
 _INSTALLS = re.compile(r"(?i)install|setup|bootstrap|prepare|(?<![a-z])(deps|clean)")
 _PUBLISHES = re.compile(r"(?<![a-z=-])(?<!-c )(deploy|publish|release|upload|push)|\bsudo\b")
 # These prepare the checkout for its tests, and write nothing outside it but a package manager's own files.
@@ -40,7 +40,7 @@ _ROUTINE = re.compile(
     r"(echo|printf|cat|ls|pwd|env|set|source|exit|true|test|mkdir|cp|mv|rm|ln|chmod|touch|tar|unzip|curl|wget|sleep|"
     r"sed|awk|dirname|which|sudo|apt|apt-get|apk|brew|rustup|nvm|corepack|"
     r"if|then|elif|else|fi|for|while|do|done|case|esac)(?!\S)|git (?!diff)|(cargo|go) build|"
-    r"npm (ci|i|rm|ls|config)\b|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\bversion$|"
+    r"npm (ci|i|rm|ls|config)(?!\S)|(yarn|npm)( -\S+)*$|[^\w.]|\. |.*\bversion$|"
     r".*\b(install|uninstall|sync|download|venv|codecov|coveralls|GITHUB_(ENV|PATH|OUTPUT))\b"
 )
 # These programs do different jobs, which the first argument names.
@@ -91,16 +91,11 @@ class Ci:
     def tests_besides(self, known: Iterable[str]) -> CiTests | None:
         """Return the tests of the first job that has any which can run here and are not among the known commands."""
         names = _names(known)
-        for file, commands in self.jobs:
-            usable = [command for command in commands if self._can_run(command)]
-            if tests := [one for one in usable if self._is_test(one) and _name(one.text) not in names]:
-                # Steps with a condition are mostly alternatives, such as the tests with and without coverage.
-                tests = [one for one in tests if not one.is_conditional] or tests[:1]
-                start = usable.index(tests[0])
-                preparation = [one for one in usable[:start] if _PREPARES.match(essence(one.text))]
-                checks = [one for one in usable[start:] if one in tests or _COMPARES.match(one.text)]
-                return CiTests(file, preparation, checks)
-        return None
+        return self._first_job(lambda command: self._is_test(command) and _name(command.text) not in names)
+
+    def scripts_given_tests(self) -> CiTests | None:
+        """Return the first job's scripts that only their arguments mark as tests, which is weak evidence."""
+        return self._first_job(self._is_given_tests)
 
     def besides(self, known: Iterable[str]) -> list[Command]:
         """Return the commands that may judge the code and are not among the known ones, the tests first."""
@@ -111,14 +106,39 @@ class Ci:
         others = (one for one in telling if _name(one.text) not in names and not _PUBLISHES.search(one.text))
         return sorted(others, key=lambda command: not self._is_test(command))
 
+    def _first_job(self, is_test: Callable[[Command], bool]) -> CiTests | None:
+        for file, commands in self.jobs:
+            usable = [command for command in commands if self._can_run(command)]
+            if tests := list(filter(is_test, usable)):
+                # Steps with a condition are mostly alternatives, such as the tests with and without coverage.
+                tests = [one for one in tests if not one.is_conditional] or tests[:1]
+                start = usable.index(tests[0])
+                preparation = [one for one in usable[:start] if _PREPARES.match(essence(one.text))]
+                checks = [one for one in usable[start:] if one in tests or _COMPARES.match(one.text)]
+                return CiTests(file, preparation, checks)
+        return None
+
     def _is_test(self, command: Command) -> bool:
         bare = essence(command.text)
-        if script := _SCRIPT.match(bare):
-            path = script[1] or script[2]
-            is_tracked = self.folder.has(posixpath.normpath(posixpath.join(command.folder, path)))
-            is_given_tests = _TEST_ARGUMENT.match(bare, script.end()) and not _LINTS.search(path)
-            return bool(is_tracked and (_TEST_SCRIPT.search(path) or is_given_tests) and not _INSTALLS.search(bare))
+        if _SCRIPT.match(bare):
+            return bool(_TEST_SCRIPT.search(self._own_script(command)[0]))
         return bool(_TEST_RUNNER.match(bare) and not _NOT_A_TEST.match(bare) and not _INSTALLS.search(bare))
+
+    def _is_given_tests(self, command: Command) -> bool:
+        path, arguments = self._own_script(command)
+        return bool(_TEST_ARGUMENT.match(arguments) and not _NOT_A_RUNNER.search(path))
+
+    def _own_script(self, command: Command) -> tuple[str, str]:
+        """Return the path and the arguments of the tracked script that a command runs.
+
+        Both are empty if it runs none, or one that installs.
+        """
+        bare = essence(command.text)
+        if (script := _SCRIPT.match(bare)) and not _INSTALLS.search(bare):
+            path = script[1] or script[2]
+            if self.folder.has(posixpath.normpath(posixpath.join(command.folder, path))):
+                return path, bare[script.end() :]
+        return "", ""
 
     def _can_run(self, command: Command) -> bool:
         has_folder = command.folder == "." or any(file.startswith(f"{command.folder}/") for file in self.folder.files)

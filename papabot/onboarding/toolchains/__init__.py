@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from papabot.onboarding.ci import Ci
+from papabot.onboarding.ci import Ci, CiTests
 from papabot.onboarding.ci.shell import Command
 from papabot.onboarding.folder import Folder
 from papabot.onboarding.toolchains import compiled, node, python
@@ -99,10 +99,12 @@ def detect(folder: Folder) -> Guess:
     # The tests of a part, such as the bindings of a C library, say little about the rest.
     is_untested = not has_own_tests and folder.has("CMakeLists.txt", "meson.build", "configure.ac")
     if not found.tests or is_untested or folder.matching(_OTHER_MANIFESTS):
-        found.include(_copy(ci, found.checks))
+        found.include(_copy(folder, ci.tests_besides(found.checks)))
     for fallback in FALLBACKS:
         if not found.tests and (guess := fallback(folder)).tests:
             found.include(guess)
+    if not found.tests:
+        found.include(_copy(folder, ci.scripts_given_tests()))
     # A project's own command, which `init` asks for, will need its packages.
     if not found.checks and folder.has("package.json"):
         found.include(node.guess(folder))
@@ -115,21 +117,21 @@ def left_to_ci(folder: Folder, guess: Guess) -> list[str]:
     return list(dict.fromkeys(in_folder(command.folder, command.text) for command in commands))
 
 
-def _copy(ci: Ci, known: list[str]) -> Guess:
+def _copy(folder: Folder, job: CiTests | None) -> Guess:
     """Make a guess of the test commands that only CI names, with the steps that prepare for them."""
-    if (job := ci.tests_besides(known)) is None:
+    if job is None:
         return Guess()
     found = Guess(copied_from=job.file)
 
     steps = [*job.preparation, *job.tests]
-    if ci.folder.has("Gemfile") and any(_RUBY.match(command.text) for command in steps):
+    if folder.has("Gemfile") and any(_RUBY.match(command.text) for command in steps):
         found.include(Guess(setup=[_INSTALL_GEMS], setup_inputs=None, keep=["/.bundle", "/vendor/bundle"]))
     # CI usually leaves this step to an action.
-    if ci.folder.has("composer.json"):
+    if folder.has("composer.json"):
         found.include(Guess(setup=["composer install --no-interaction"], setup_inputs=None, keep=["/vendor"]))
 
     def line(command: Command) -> str:
-        text = _RUBY.sub(r"bundle exec \2", command.text) if ci.folder.has("Gemfile") else command.text
+        text = _RUBY.sub(r"bundle exec \2", command.text) if folder.has("Gemfile") else command.text
         return replace(command, text=text).with_variables
 
     for command in job.preparation:

@@ -7,7 +7,7 @@ from papabot.onboarding.folder import Folder, table
 from papabot.onboarding.toolchains.guess import Guess
 
 _CMAKE_BUILD = "cmake-build"
-_TEST_SWITCH = r"((?:\w*(?:BUILD|ENABLE|WITH)|[a-z\d]+)_TEST(?:S|ING)?)"
+_TEST_SWITCH = r"((?:\w*(?:BUILD|ENABLE|WITH)_|[a-z\d]+_)?(?:UNIT_?)?TEST(?:S|ING)?)"
 
 
 def cargo(folder: Folder) -> Guess:
