@@ -22,7 +22,7 @@ NESTED_SANDBOX = re.compile(
     r"unshare: .*(failed|uid_map)|Failed to move to new namespace|No usable sandbox|sandbox_apply: "
 )
 _NESTED_CURE = "turn off the command's own sandbox, which cannot start inside papabot's, or set mode = \"off\""
-_ACROSS_MOUNTS = re.compile(r"(?i)cross-device link|EXDEV")
+_ACROSS_MOUNTS = re.compile(r"[Cc]ross-device link|\bEXDEV\b")
 _USUAL_DEVICES = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts|fd|std(in|out|err))\b")
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.~:/-])~?/[^\s'"`:,;()‘’]+""")  # noqa: RUF001 (coreutils quotes paths so)
 # A registry that gets no password may also claim that it has no such package.
