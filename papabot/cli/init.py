@@ -132,7 +132,7 @@ def _try(board: "Board", draft: "Draft") -> bool:
         elif result.command in draft.guess.linters:
             revise(board, draft, left_out={result.command: f"it failed on {draft.branch}"})
             ending = result.failure.removeprefix(f"check `{result.command}` ")
-            reason = Styled(f"  on {draft.branch} as it is, it {ending}", "dim")
+            reason = Styled(f"  already fails on {draft.branch}: it {ending}", "dim")
             say("  ", Styled("left out", "yellow"), "  ", name, reason)
         else:
             passed = False
@@ -140,6 +140,8 @@ def _try(board: "Board", draft: "Draft") -> bool:
             show_lines(" " * 12 + text for text in output.split("\n")[-_OUTPUT_LINES:] if text.strip())
     if not passed:
         _warn("Nothing can land until that passes. Correct the command in papabot.toml, or the code.")
+    elif not draft.checks:
+        _warn('No check remains. Add one to "checks" in papabot.toml, or work lands unchecked.')
     return passed
 
 

@@ -45,6 +45,19 @@ def test_a_linter_that_is_red_already_is_left_out(ws, repo, node_project):
     assert projects(repo)["shop"]["checks"] == ["CI=1 npm run typecheck", "CI=1 npm run test"]
 
 
+def test_it_warns_when_the_only_check_is_left_out(ws, repo, node_project):
+    node_project(lint="false")
+    out = ws("init", "--try", folder=repo).out
+    assert "already fails on main: it exited 1" in out and "No check remains" in out
+    assert projects(repo)["shop"]["checks"] == []
+
+
+def test_with_no_checks_nothing_is_tried(ws, repo):
+    commit(repo, {"README": ""})
+    out = ws("init", "--try", folder=repo).out
+    assert "work lands unchecked" in out and "Trying" not in out
+
+
 def test_tests_that_are_red_are_kept_and_shown(ws, repo, node_project):
     node_project(test="echo 1 + 1 is not 3; false")
     out = ws("init", "--try", folder=repo).out
