@@ -24,6 +24,7 @@ _SPARSE_FILE = "info/sparse-checkout"
 _SPARSE = ("core.sparseCheckout=true", "core.sparseCheckoutCone=false", "index.sparse=false")
 # An index has these bytes if it has a submodule.
 _SUBMODULE_MODE = (0o160000).to_bytes(4)
+_MOVE_RETRIES = 10
 _UNTRACKED = ("ls-files", "-z", "--others", "--exclude-standard")
 
 
@@ -68,15 +69,9 @@ class Worktree:
         """
         remove_tree(path)
         forget(repository, path.resolve())
-        git_dir = repository.common_dir / "worktrees" / f"{path.name}-{secrets.token_hex(3)}"
-        with suppress(FileExistsError):
-            git_dir.parent.mkdir()
-            # In a shared repository, others must be able to add theirs.
-            shutil.copymode(repository.common_dir, git_dir.parent)
+        git_dir = _add_locked_entry(repository.common_dir, f"{path.name}-{secrets.token_hex(3)}")
         worktree, write = cls(path, git_dir), partial(write_atomically, durable=False)
         try:
-            # The lock keeps `git worktree prune` away until the entry is complete.
-            write(git_dir / "locked", b"initializing\n")
             write(git_dir / "commondir", b"../..\n")
             write(git_dir / "HEAD", b"ref: refs/heads/.invalid\n")
             # `git worktree prune` drops an entry whose worktree has no `.git`.
@@ -317,6 +312,33 @@ def relink(repository: Repository, moved: Callable[[Path], Path]) -> None:
     for git_dir, path in _entries(repository):
         if (new := moved(path)) != path:
             write_atomically(git_dir / "gitdir", b"%s\n" % bytes(new / ".git"), durable=False)
+
+
+def _add_locked_entry(common_dir: Path, name: str) -> Path:
+    """Make a worktree's entry that holds only its lock, and return its path.
+
+    `git worktree prune`, which a `fetch` may start in the background, deletes an incomplete entry that has no lock.
+    So the entry is made elsewhere, and moved into place with its lock.
+    """
+    staged, entries = common_dir / f"papabot-new-{name}", common_dir / "worktrees"
+
+    def move() -> Path:
+        with suppress(FileExistsError):
+            entries.mkdir()
+            # In a shared repository, others must be able to add theirs.
+            shutil.copymode(common_dir, entries)
+        return staged.rename(entries / name)
+
+    staged.mkdir()
+    try:
+        (staged / "locked").write_bytes(b"initializing\n")
+        for _ in range(_MOVE_RETRIES):
+            # Pruning also deletes the folder of entries while it is empty.
+            with suppress(FileNotFoundError):
+                return move()
+        return move()
+    finally:
+        remove_tree(staged)
 
 
 def _entries(repository: Repository) -> Iterator[tuple[Path, Path]]:

@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -224,6 +226,28 @@ def test_the_users_git_works_while_worktrees_are_being_made(ws):
             git(ws.repo, "fetch", ".", "main")
             assert git(ws.repo, "rev-list", "--all") == head
     assert git(ws.repo, "worktree", "list", "--porcelain").count(f"HEAD {head}\ndetached") == len(making.result())
+
+
+def test_a_worktree_is_made_whenever_the_users_git_prunes(ws):
+    """Newer versions of git prune in the background after a fetch. Here it happens before each change on disk."""
+    repository, head = Repository(ws.repo), git(ws.repo, "rev-parse", "HEAD")
+    pruned = set()
+
+    def prune(frame, event, function):
+        # Once for each step, since a step that is tried again must get through.
+        if event == "c_call" and function in (os.mkdir, os.chmod, os.open, os.rename, os.replace, os.unlink):
+            step = tuple((caller.f_code, line) for caller, line in traceback.walk_stack(frame))
+            if step not in pruned:
+                pruned.add(step)
+                git(ws.repo, "worktree", "prune")
+
+    sys.setprofile(prune)
+    try:
+        Worktree.create(repository, ws.root / "slot", head)
+    finally:
+        sys.setprofile(None)
+    assert pruned and git(ws.repo, "worktree", "list", "--porcelain").count(f"HEAD {head}\ndetached") == 1
+    assert not list(repository.common_dir.glob("papabot-new-*"))
 
 
 def test_a_worktree_made_anew_replaces_its_old_entry(ws):
