@@ -94,7 +94,7 @@ class Ci:
         return self._first_job(lambda command: self._is_test(command) and _name(command.text) not in names)
 
     def scripts_given_tests(self) -> CiTests | None:
-        """Return the first job's scripts that only their arguments mark as tests, which is weak evidence."""
+        """Return the scripts that are given the tests as an argument, from the first job that has any."""
         return self._first_job(self._is_given_tests)
 
     def besides(self, known: Iterable[str]) -> list[Command]:
@@ -120,25 +120,23 @@ class Ci:
 
     def _is_test(self, command: Command) -> bool:
         bare = essence(command.text)
-        if _SCRIPT.match(bare):
-            return bool(_TEST_SCRIPT.search(self._own_script(command)[0]))
-        return bool(_TEST_RUNNER.match(bare) and not _NOT_A_TEST.match(bare) and not _INSTALLS.search(bare))
+        if _INSTALLS.search(bare):
+            return False
+        if script := _SCRIPT.match(bare):
+            path = script[1] or script[2]
+            return bool(_TEST_SCRIPT.search(path)) and self._is_tracked(command, path)
+        return bool(_TEST_RUNNER.match(bare) and not _NOT_A_TEST.match(bare))
 
     def _is_given_tests(self, command: Command) -> bool:
-        path, arguments = self._own_script(command)
-        return bool(_TEST_ARGUMENT.match(arguments) and not _NOT_A_RUNNER.search(path))
-
-    def _own_script(self, command: Command) -> tuple[str, str]:
-        """Return the path and the arguments of the tracked script that a command runs.
-
-        Both are empty if it runs none, or one that installs.
-        """
         bare = essence(command.text)
-        if (script := _SCRIPT.match(bare)) and not _INSTALLS.search(bare):
-            path = script[1] or script[2]
-            if self.folder.has(posixpath.normpath(posixpath.join(command.folder, path))):
-                return path, bare[script.end() :]
-        return "", ""
+        script = _SCRIPT.match(bare)
+        if not script or _INSTALLS.search(bare) or not _TEST_ARGUMENT.match(bare, script.end()):
+            return False
+        path = script[1] or script[2]
+        return not _NOT_A_RUNNER.search(path) and self._is_tracked(command, path)
+
+    def _is_tracked(self, command: Command, path: str) -> bool:
+        return self.folder.has(posixpath.normpath(posixpath.join(command.folder, path)))
 
     def _can_run(self, command: Command) -> bool:
         has_folder = command.folder == "." or any(file.startswith(f"{command.folder}/") for file in self.folder.files)

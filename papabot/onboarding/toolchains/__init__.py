@@ -70,11 +70,13 @@ TOOLCHAINS = (
     Toolchain(r"Package\.swift", _fixed("swift test", keep="/.build")),
 )
 # These are asked in order, and only while no test has been found.
-FALLBACKS = (
+FALLBACKS: tuple[Callable[[Folder], Guess], ...] = (
     _recipe("make", "Makefile|GNUmakefile|makefile"),
     _recipe("just", "[jJ]ustfile"),
     # Python needs no manifest.
     python.guess,
+    # This comes last, since a script that is given the tests may only write or count them.
+    lambda folder: _copy(folder, Ci.read(folder).scripts_given_tests()),
 )
 # Only CI can say how a project with one of these is tested, whatever other toolchains it has.
 _OTHER_MANIFESTS = r"Gemfile|composer\.json"
@@ -103,8 +105,6 @@ def detect(folder: Folder) -> Guess:
     for fallback in FALLBACKS:
         if not found.tests and (guess := fallback(folder)).tests:
             found.include(guess)
-    if not found.tests:
-        found.include(_copy(folder, ci.scripts_given_tests()))
     # A project's own command, which `init` asks for, will need its packages.
     if not found.checks and folder.has("package.json"):
         found.include(node.guess(folder))
