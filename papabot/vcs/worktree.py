@@ -320,6 +320,7 @@ def _add_locked_entry(common_dir: Path, name: str) -> Path:
     `git worktree prune`, which a `fetch` may start in the background, deletes an incomplete entry that has no lock.
     So the entry is made elsewhere, and moved into place with its lock.
     """
+    # `copy_keys` skips a folder whose name starts with "papabot".
     staged, entries = common_dir / f"papabot-new-{name}", common_dir / "worktrees"
 
     def move() -> Path:

@@ -228,13 +228,13 @@ def test_the_users_git_works_while_worktrees_are_being_made(ws):
     assert git(ws.repo, "worktree", "list", "--porcelain").count(f"HEAD {head}\ndetached") == len(making.result())
 
 
-def test_a_worktree_is_made_whenever_the_users_git_prunes(ws):
+def test_a_prune_at_any_moment_spares_a_worktree_that_is_being_made(ws):
     """Newer versions of git prune in the background after a fetch. Here it happens before each change on disk."""
     repository, head = Repository(ws.repo), git(ws.repo, "rev-parse", "HEAD")
     pruned = set()
 
     def prune(frame, event, function):
-        # Once for each step, since a step that is tried again must get through.
+        # A prune comes before each step only once, since a step that is tried again must get through.
         if event == "c_call" and function in (os.mkdir, os.chmod, os.open, os.rename, os.replace, os.unlink):
             step = tuple((caller.f_code, line) for caller, line in traceback.walk_stack(frame))
             if step not in pruned:
